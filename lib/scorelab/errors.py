@@ -1,0 +1,12 @@
+"""The one exception that means "fix your input"."""
+
+
+class InputError(ValueError):
+    """Refused input. Each problem is a plain line that names the place and the remedy."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)

@@ -1,0 +1,34 @@
+"""Checked item responses: what the readers produce and both studies start from."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+TOTAL = "Total"
+
+
+@dataclass(frozen=True)
+class Form:
+    """The people who took one form.
+
+    `scores` is people by this form's items, float32 points counted from 0. NaN means "not
+    given", which covers every item of a section that a person was absent from. `background`
+    has the same rows and one categorical column per grouping variable, with the same
+    categories on every form.
+    """
+
+    scores: pd.DataFrame
+    background: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Responses:
+    """Every form of a study.
+
+    `items` is indexed by item, with the columns section, type, passage and max_score; type and
+    passage are missing where undeclared. `log` counts what was read, merged and left out.
+    """
+
+    forms: dict[str, Form]
+    items: pd.DataFrame
+    log: pd.DataFrame = field(default_factory=pd.DataFrame)
