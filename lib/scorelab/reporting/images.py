@@ -11,11 +11,10 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatterMathtext, NullFormatter, StrMethodFormatter
 from matplotlib.transforms import Bbox
-from PIL import Image
 
 from scorelab.reporting.style import MUTED
 
-DPI = 150
+DPI = 130
 STAMP_INCHES = 0.2
 MISSING_GLYPH = r"Glyph \d+ .*missing from font|Matplotlib currently does not support"
 
@@ -31,27 +30,27 @@ class Picture:
 
     def data_uri(self) -> str:
         """The sharper SVG, unless thousands of marks make it much larger than the PNG."""
-        if self.lacks_glyphs or len(self.svg) < 2 * len(self.png):
+        if self.lacks_glyphs or len(self.svg) < 1.5 * len(self.png):
             return "data:image/svg+xml;base64," + b64encode(self.svg).decode()
         return "data:image/png;base64," + b64encode(self.png).decode()
 
 
 def draw(figure: Figure, stamp: str | None = None) -> Picture:
     """Draw and close the figure, with the stamp in a strip added below it."""
-    pixels, svg = io.BytesIO(), io.BytesIO()
+    png, svg = io.BytesIO(), io.BytesIO()
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", MISSING_GLYPH)
         _plain_log_labels(figure)
         _freeze_layout(figure)
         box = _stamp(figure, stamp) if stamp else None
-        figure.savefig(pixels, format="tiff", dpi=DPI, bbox_inches=box)
+        figure.savefig(png, format="png", dpi=DPI, bbox_inches=box)
         figure.savefig(svg, format="svg", dpi=DPI, bbox_inches=box, metadata={"Date": None})
     others = [w for w in caught if not re.match(MISSING_GLYPH, str(w.message))]
     for warning in others:
         warnings.warn(warning.message, stacklevel=2)
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close(figure)
-    return Picture(_png(pixels), svg.getvalue(), figure.get_figwidth(), len(others) < len(caught))
+    return Picture(png.getvalue(), svg.getvalue(), figure.get_figwidth(), len(others) < len(caught))
 
 
 def _plain_log_labels(figure: Figure) -> None:
@@ -80,11 +79,3 @@ def _stamp(figure: Figure, text: str) -> Bbox:
     place = {"x": 1 - 0.06 / width, "y": -0.04 / height, "ha": "right", "va": "top"}
     figure.text(s=text, size=8, style="italic", color=MUTED, **place)
     return Bbox.from_extents(0, -STAMP_INCHES, width, height)
-
-
-def _png(pixels: io.BytesIO) -> bytes:
-    """A 256-colour PNG: a third of the size, and quicker to compress."""
-    png = io.BytesIO()
-    image = Image.open(pixels).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
-    image.save(png, "png", dpi=(DPI, DPI))
-    return png.getvalue()
