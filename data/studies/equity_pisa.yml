@@ -1,0 +1,12 @@
+# Real data: the reading items of three PISA 2009 booklets, United States (OECD).
+# Booklet 6 shares one cluster of items with booklet 13 and another with booklet 4.
+study: score_equity
+title: Score equity by home language, PISA 2009 reading
+example: pisa_2009
+responses: responses.csv
+items: reading_items.csv
+form_column: booklet
+new_form: 6
+reference_forms: [13, 4]
+groups: [home_language]
+model: rasch                # a booklet holds only 30 to 42 Spanish speakers
