@@ -1,0 +1,197 @@
+"""Marginal maximum likelihood for the Rasch, 2PL and 3PL models, with partial credit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from scorelab.errors import InputError
+from scorelab.irt import estep
+from scorelab.irt.curves import Array, Curves
+from scorelab.irt.likelihood import integration_grid
+from scorelab.irt.sample import Sample, arrange, earned_categories
+
+MAX_CYCLES = 500
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model's E-step, and the mean and SD of its normal priors."""
+
+    expectation: Callable[[Sample, Curves], estep.EStep]
+    slope_prior: tuple[float, float] | None  # None: one slope for all items, with no prior
+    intercept_prior: tuple[float, float]  # the SD is for each point of the score
+    guess_prior: tuple[float, float] | None = None  # on the logit of the floor
+
+    @property
+    def equal_slopes(self) -> bool:
+        return self.slope_prior is None
+
+
+MODELS = {
+    "2pl": Model(estep.by_weighted_score, (1.0, 2.0), (0.0, 10.0)),
+    "rasch": Model(estep.by_total_score, None, (0.0, 10.0)),
+    "3pl": Model(estep.by_person, (1.5, 1.0), (0.0, 3.0), (-1.4, 0.5)),
+}
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Fitted items. `curves` is on the scale where this sample's ability is N(0, 1).
+
+    `counts` is items by point values, and `precision` is the prior's, parameter by parameter.
+    """
+
+    names: pd.Index
+    curves: Curves
+    model: Model
+    counts: NDArray[np.int64]
+    precision: Array
+    n: int
+    converged: bool
+    cycles: int
+
+    @property
+    def sd(self) -> float:
+        """The SD of ability on the reported scale: estimated in the Rasch model, else 1."""
+        return float(self.curves.slope[0]) if self.model.equal_slopes else 1.0
+
+    @cached_property
+    def items(self) -> pd.DataFrame:
+        """Slope a, difficulty b, guessing c, intercepts d1, d2, ... and n responses (D = 1)."""
+        curves = self.curves.rescale(self.sd, 0.0)
+        steps = np.where(np.isfinite(curves.intercept), curves.intercept, np.nan)[:, 1:]
+        values = np.column_stack([curves.slope, curves.difficulty, curves.guess, steps])
+        responses = self.counts.sum(axis=1)
+        values[responses == 0] = np.nan
+        columns = ["a", "b", "c", *(f"d{k + 1}" for k in range(steps.shape[1]))]
+        table = dict(zip(columns, values.T, strict=True)) | {"n": responses}
+        return pd.DataFrame(table, index=self.names.rename("item"))
+
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else "NOT converged"
+        return f"{len(self.names)} items, {self.n:,} people; {state} after {self.cycles} cycles"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self!r}</p>{self.items.to_html(max_rows=12, float_format='{:.3f}'.format)}"
+
+
+def calibrate(
+    scores: pd.DataFrame,
+    model: str = "2pl",
+    *,
+    prior: bool = True,
+    categories: NDArray[np.bool_] | None = None,
+) -> Calibration:
+    """Fit item curves to scores in whole points, with NaN where an item was not given.
+
+    Items with more than two scores get the matching partial credit model. `categories` (items by
+    point values) fixes which scores can be earned, so that subgroups share one scoring; by
+    default they are the scores that occur. `prior=False` gives plain maximum likelihood.
+    """
+    if model not in MODELS:
+        raise InputError(f"model: {model!r} is unknown. Choose from {', '.join(MODELS)}.")
+    spec, sample = MODELS[model], arrange(scores)
+    if categories is None:
+        categories = earned_categories(sample.counts, scores.columns)
+    if unused := categories.shape[1] - sample.counts.shape[1]:
+        sample = replace(sample, counts=np.pad(sample.counts, [(0, 0), (0, unused)]))
+    start = _start(sample, categories, spec)
+    mean, precision = _prior(start, spec)
+    precision *= prior
+    cycle = _em_cycle(sample, start, spec, mean, precision)
+    parameters, cycles, converged = _accelerate(cycle, start.parameters)
+    curves = start.with_parameters(parameters)
+    n = len(sample.points)
+    return Calibration(
+        scores.columns, curves, spec, sample.counts, precision[start.free], n, converged, cycles
+    )
+
+
+def _start(sample: Sample, categories: NDArray[np.bool_], model: Model) -> Curves:
+    """Middling slopes, and intercepts from how often each score was earned."""
+    logs = np.where(categories, np.log(sample.counts + 0.5), -np.inf)
+    lowest = logs[np.arange(len(logs)), categories.argmax(axis=1)]
+    right_or_wrong = categories[:, :2].all(axis=1) & (categories.sum(axis=1) == 2)
+    floor = 1 / (1 + np.exp(-model.guess_prior[0])) if model.guess_prior else 0.0
+    slope = np.ones(len(logs)) if model.equal_slopes else (categories.sum(axis=1) - 1) ** -0.5
+    return Curves(slope, 1.2 * (logs - lowest[:, None]), floor * right_or_wrong)
+
+
+def _prior(curves: Curves, model: Model) -> tuple[Array, Array]:
+    """The prior's mean and precision, in the shape of `Curves.table`."""
+    centre, spread = model.intercept_prior
+    rows = [model.slope_prior or (0.0, np.inf), *((centre, spread * k) for k in curves.points[1:])]
+    if model.guess_prior and curves.guess.any():
+        rows.append(model.guess_prior)
+    mean, sd = np.array(rows).T[..., None]
+    return mean * curves.free, curves.free / sd**2
+
+
+def _em_cycle(
+    sample: Sample, start: Curves, model: Model, mean: Array, precision: Array
+) -> Callable[[Array], tuple[Array, Array]]:
+    """One EM cycle, as a map from parameters to better ones and their rough standard errors."""
+    expectation = model.expectation(sample, start)
+    moving = start.free.copy()
+    moving[0] = not model.equal_slopes
+    paired = moving.T[:, :, None] & moving.T[:, None, :]
+    ridge = np.eye(len(moving)) * np.where(moving, precision + 1e-9, 1.0).T[:, None]
+    n, theta = len(sample.points), np.empty(0)
+
+    def cycle(parameters: Array) -> tuple[Array, Array]:
+        nonlocal theta
+        curves = start.with_parameters(parameters)
+        theta = max(theta, integration_grid(curves, sample.given)[0], key=len)
+        chance, log_gradient = curves.log_gradients(theta)
+        at_node, gradient = expectation(curves, theta, chance, log_gradient)
+
+        # M-step: one Fisher scoring step for each item, shortened where it is long.
+        pull = precision * (mean - np.where(start.free, curves.table, 0.0))
+        flat = log_gradient.reshape(*log_gradient.shape[:2], -1)
+        weight = (chance * (sample.given.T @ at_node)[:, None]).reshape(len(flat), 1, -1)
+        information = paired * ((flat * weight) @ flat.transpose(0, 2, 1)) + ridge
+        step = np.linalg.solve(information, (moving * (gradient + pull)).T[..., None])[..., 0].T
+        step /= np.maximum(1.0, np.abs(step).max(axis=0))
+        curves = start.with_parameters(parameters + step[start.free])
+
+        # Parameter expansion: rescale so that ability has mean 0 and variance 1 again. The
+        # prior's pull on the scale is added, so that the fixed point is the posterior mode.
+        share = at_node.sum(axis=0) / n
+        stretch, shift = curves.scale_directions() @ pull[start.free] / n
+        centre = share @ theta + shift
+        sd = np.sqrt(max(share @ theta**2 - centre**2 + stretch, 0.25))
+        errors = np.where(moving, np.einsum("jcc->cj", information), np.inf) ** -0.5
+        return curves.rescale(1 / sd, -centre / sd).parameters, errors[start.free]
+
+    return cycle
+
+
+def _accelerate(
+    cycle: Callable[[Array], tuple[Array, Array]], parameters: Array
+) -> tuple[Array, int, bool]:
+    """Iterate to the fixed point, extrapolating from the last few cycles (Anderson's method).
+
+    Converged means that no parameter moved by 0.00002, or by 0.0005 of its standard error.
+    """
+    results: list[Array] = []
+    moves: list[Array] = []
+    for count in range(1, MAX_CYCLES + 1):
+        result, errors = cycle(parameters)
+        move = (result - parameters) / np.maximum(2e-5, 5e-4 * errors)
+        if np.abs(move).max() < 1:
+            return result, count, True
+        if len(moves) > 1 and not move @ move < 2 * moves[-1] @ moves[-1]:
+            parameters, results, moves = results[-1], [], []  # overshot: take the plain step
+            continue
+        near = np.abs(result - parameters).max() < 0.3
+        results, moves = ([*results[-5:], result], [*moves[-5:], move]) if near else ([], [])
+        parameters = result
+        if len(moves) > 1:
+            mix = np.linalg.lstsq(np.diff(moves, axis=0).T, move, rcond=None)[0]
+            leap = mix @ np.diff(results, axis=0)
+            parameters = result - leap / max(1.0, 2 * np.abs(leap).max())
+    return result, MAX_CYCLES, False

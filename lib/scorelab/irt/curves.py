@@ -1,0 +1,173 @@
+"""Item curves: the chance of each score at each ability, for every model in one form.
+
+An item's chance of k points is proportional to exp(k·slope·θ + intercept[k]). That is the
+generalised partial credit model, and the 2PL when k is 0 or 1. A guessing floor on a 0/1 item
+makes it the 3PL, and equal slopes make it the Rasch model.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.floating]
+
+
+def normal_grid(n: int = 41, limit: float = 4.0) -> tuple[Array, Array]:
+    """Equally spaced abilities on [-limit, limit], with normal weights that sum to 1."""
+    theta = np.linspace(-limit, limit, n)
+    density = np.exp(-(theta**2) / 2)
+    return theta, density / density.sum()
+
+
+@dataclass(frozen=True)
+class Curves:
+    """The parameters of J items whose scores run from 0 to at most K - 1.
+
+    `slope` and `guess` have length J. `intercept` is J by K: minus infinity for a score that
+    cannot be earned, and 0 for the lowest that can. Leading axes, if any, hold several sets.
+    """
+
+    slope: Array
+    intercept: Array
+    guess: Array
+
+    @classmethod
+    def dichotomous(cls, a: ArrayLike, b: ArrayLike, c: ArrayLike = 0.0) -> "Curves":
+        """Right/wrong items from slopes, difficulties and guessing floors (D = 1)."""
+        a, b, c = (np.array(v, dtype=float) for v in np.broadcast_arrays(a, b, c))
+        return cls(a, np.stack([np.zeros_like(a), -a * b], axis=-1), c)
+
+    def take(self, positions: ArrayLike) -> "Curves":
+        """The items at these positions."""
+        at = np.asarray(positions)
+        return Curves(self.slope[at], self.intercept[at], self.guess[at])
+
+    @cached_property
+    def points(self) -> Array:
+        return np.arange(self.intercept.shape[-1], dtype=float)
+
+    @cached_property
+    def lowest(self) -> NDArray[np.intp]:
+        return np.isfinite(self.intercept).argmax(axis=-1)
+
+    @cached_property
+    def highest(self) -> NDArray[np.intp]:
+        return len(self.points) - 1 - np.isfinite(self.intercept)[..., ::-1].argmax(axis=-1)
+
+    @cached_property
+    def difficulty(self) -> Array:
+        """The ability at which an item's lowest and highest scores are equally likely."""
+        top = np.take_along_axis(self.intercept, self.highest[..., None], axis=-1)[..., 0]
+        return -top / (self.slope * (self.highest - self.lowest))
+
+    def rescale(self, slope: float, intercept: float) -> "Curves":
+        """The same items on the scale θ* = slope·θ + intercept."""
+        a = self.slope / slope
+        steps = self.points - self.lowest[..., None]
+        return Curves(a, self.intercept - steps * a[..., None] * intercept, self.guess)
+
+    def knowing(self, theta: Array) -> tuple[Array, Array]:
+        """Chances without guessing (J, K, Q), and the log of their normaliser (J, Q)."""
+        logit = (self.slope[..., None] * self.points)[..., None] * theta
+        logit += self.intercept[..., None]
+        peak = logit.max(axis=-2, keepdims=True)
+        logit -= peak
+        odds = np.exp(logit, out=logit)
+        total = odds.sum(axis=-2, keepdims=True)
+        odds /= total
+        return odds, (peak + np.log(total))[..., 0, :]
+
+    def chances(self, theta: Array) -> Array:
+        """The chance of each score at each ability, as (J, K, Q)."""
+        chance = self.knowing(theta)[0]
+        if self.guess.any():
+            chance *= 1 - self.guess[..., None, None]
+            chance[..., 1, :] += self.guess[..., None]
+        return chance
+
+    def probabilities(self, theta: ArrayLike) -> Array:
+        """The chance of each score, as (abilities, items, points)."""
+        return np.moveaxis(self.chances(np.asarray(theta, dtype=float)), -1, -3)
+
+    def expected(self, theta: ArrayLike) -> Array:
+        """Each item's expected score, as (abilities, items)."""
+        return np.swapaxes(self.points @ self.chances(np.asarray(theta, dtype=float)), -1, -2)
+
+    def true_score(self, theta: ArrayLike) -> Array:
+        """The test characteristic curve: the expected total at each ability."""
+        return self.expected(theta).sum(axis=-1)
+
+    def draw(self, theta: ArrayLike, rng: np.random.Generator) -> NDArray[np.float32]:
+        """Simulated scores, one row for each ability."""
+        theta = np.asarray(theta, dtype=float)
+        scores = np.zeros((len(theta), len(self.slope)), dtype=np.float32)
+        for start in range(0, len(theta), 512):
+            rows = slice(start, start + 512)
+            chance = self.chances(theta[rows])
+            luck = rng.random(scores[rows].shape).T
+            for k in range(len(self.points) - 1):
+                luck -= chance[:, k]
+                scores[rows] += (luck > 0).T
+        return np.minimum(scores, self.highest, out=scores, casting="unsafe")
+
+    @cached_property
+    def free(self) -> NDArray[np.bool_]:
+        """Which cells of `table` are parameters."""
+        steps = np.isfinite(self.intercept) & (self.points > self.lowest[:, None])
+        floors = [self.guess > 0] if self.guess.any() else []
+        return np.vstack([np.ones(len(self.slope), dtype=bool), steps.T[1:], *floors])
+
+    @cached_property
+    def table(self) -> Array:
+        """One column an item: slope, intercepts from 1 point up, logit of any guessing floor."""
+        with np.errstate(divide="ignore"):
+            floors = [np.log(self.guess / (1 - self.guess))] if self.guess.any() else []
+        return np.vstack([self.slope, self.intercept.T[1:], *floors])
+
+    @property
+    def parameters(self) -> Array:
+        """The free parameters, in the order that every gradient and Jacobian uses."""
+        return self.table[self.free]
+
+    def with_parameters(self, parameters: Array) -> "Curves":
+        """These items with other parameters; leading axes give several sets at once."""
+        batch, size = parameters.shape[:-1], len(self.points)
+        table = np.tile(self.table, (*batch, 1, 1))
+        table[..., self.free] = parameters
+        slope = table[..., 0, :]
+        intercept = np.tile(self.intercept, (*batch, 1, 1))
+        intercept[..., 1:] = np.swapaxes(table[..., 1:size, :], -1, -2)
+        guess = 1 / (1 + np.exp(-table[..., -1, :])) if self.guess.any() else np.zeros_like(slope)
+        return Curves(slope, intercept, guess)
+
+    def log_gradients(self, theta: Array) -> tuple[Array, Array]:
+        """Chances (J, K, Q), and their logs' derivatives by each row of `table` (J, C, K, Q)."""
+        chance = self.knowing(theta)[0]
+        items, size, nodes = chance.shape
+        gradient = np.empty((items, len(self.free), size, nodes))
+        gradient[:, 0] = (self.points[:, None] - (self.points @ chance)[:, None]) * theta
+        gradient[:, 1:size] = np.eye(size)[1:, :, None] - chance[:, 1:, None]
+        if self.guess.any():
+            floor = self.guess[:, None]
+            chance = self.chances(theta)
+            guessed = floor / np.maximum(chance[:, 1], 1e-300)
+            gradient[:, :size, 1] *= 1 - guessed[:, None]
+            gradient[:, size] = -floor[:, None]
+            gradient[:, size, 1] += guessed
+        return chance, gradient
+
+    def scale_directions(self) -> Array:
+        """How `parameters` change as ability is stretched (row 0) or shifted (row 1) under them."""
+        stretch, shift = np.zeros((2, *self.free.shape))
+        stretch[0] = self.slope
+        shift[1 : len(self.points)] = (self.points[1:, None] - self.lowest) * self.slope
+        return np.stack([stretch[self.free], shift[self.free]])
+
+
+def score_distribution(curves: Curves, theta: ArrayLike) -> Array:
+    """The chance of each total score at each ability, as (abilities, totals)."""
+    size = int(curves.highest.sum()) + 1
+    spectrum = np.fft.rfft(curves.probabilities(theta), n=size).prod(axis=1)
+    return np.maximum(np.fft.irfft(spectrum, n=size), 0)

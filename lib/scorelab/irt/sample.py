@@ -1,0 +1,99 @@
+"""A table of item scores, checked and arranged for calibration."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from scorelab.errors import InputError
+
+MAX_POINTS = 30
+WIDEST_GAP = 5
+
+
+@dataclass(frozen=True)
+class Sample:
+    """People sorted by booklet, a booklet being one set of items given.
+
+    `points` holds 0 where an item was not given. `given` is booklets by items, `booklet` is each
+    person's row of it, and `counts` is items by point values.
+    """
+
+    points: NDArray[np.uint8]
+    booklet: NDArray[np.intp]
+    given: NDArray[np.float32]
+    counts: NDArray[np.int64]
+
+
+def arrange(scores: pd.DataFrame) -> Sample:
+    """Check that scores are whole points, and drop people who were given nothing."""
+    values = _numbers(scores)
+    with np.errstate(invalid="ignore"):
+        points = values.astype(np.uint8)
+    booklet = np.zeros(len(values), dtype=np.intp)
+    given = np.ones((1, values.shape[1]), dtype=np.float32)
+    if (unlike := points != values).any():
+        blank = np.isnan(values)
+        _refuse(scores, unlike & ~blank, "is not a whole number of points from 0 up")
+        points[blank] = 0
+        present = np.flatnonzero(~blank.all(axis=1))
+        packed = np.ascontiguousarray(np.packbits(blank, axis=1)[present])
+        _, first, booklet = np.unique(
+            packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True
+        )
+        given = (~blank[present[first]]).astype(np.float32)
+        order = np.argsort(booklet, kind="stable")
+        points, booklet = points[present[order]], booklet[order]
+    if points.size == 0:
+        raise InputError("There are no scores to calibrate.")
+    top = max(int(points.max()), 1)
+    if top > MAX_POINTS:
+        _refuse(scores, values > MAX_POINTS, f"is above the limit of {MAX_POINTS} points an item")
+    counts = np.zeros((values.shape[1], top + 1), dtype=np.int64)
+    for k in range(1, top + 1):
+        counts[:, k] = _column_sums(points if top == 1 else (points == k).view(np.uint8))
+    counts[:, 0] = np.bincount(booklet) @ given.astype(float) - counts.sum(axis=1)
+    return Sample(points, booklet, given, counts)
+
+
+def earned_categories(counts: NDArray, names: pd.Index) -> NDArray[np.bool_]:
+    """The scores that each item is fitted with: those somebody earned, and at least two."""
+    earned = counts > 0
+    constant = earned.sum(axis=1) < 2
+    earned[constant, 0] = True
+    earned[constant & (earned.sum(axis=1) < 2), 1] = True
+    if earned.shape[1] > WIDEST_GAP + 1:
+        for name, row in zip(names, earned, strict=True):
+            used = np.flatnonzero(row)
+            if len(used) > 2 and used[-1] - used[-2] > WIDEST_GAP:
+                raise InputError(
+                    f"Item {name}: scores jump from {used[-2]} to {used[-1]}. "
+                    f"If {used[-1]} is a code for a missing answer, replace it with NaN."
+                )
+    return earned
+
+
+def _column_sums(flags: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Count the ones in each column, in 16-bit blocks since narrow sums are far quicker."""
+    blocks = range(0, len(flags), 60_000)
+    return np.sum([flags[at : at + 60_000].sum(axis=0, dtype=np.uint16) for at in blocks], axis=0)
+
+
+def _numbers(scores: pd.DataFrame) -> NDArray:
+    values = scores.to_numpy()
+    if values.dtype != object:
+        return values
+    try:
+        return scores.to_numpy(dtype=np.float32, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Item scores must be numbers, or NaN if not given: {error}.") from None
+
+
+def _refuse(scores: pd.DataFrame, wrong: NDArray[np.bool_], fault: str) -> None:
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise InputError(
+            f"Item {scores.columns[column]}: the score {scores.iat[row, column]} {fault}. "
+            "Use NaN where an item was not given."
+        )
