@@ -1,0 +1,56 @@
+# Needs Python 3.11 or later. Every target first builds the pinned environment in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+READY = $(VENV)/.installed
+NOTEBOOKS = $(wildcard notebooks/*.ipynb notebooks/lessons/*.ipynb)
+
+# The tests run side by side, so each keeps to one thread.
+ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+
+.PHONY: reports test lint unit nbval wheel notebooks lab bench env pins
+
+reports: $(READY)
+	$(BIN)/scorelab reproduce
+
+test: lint unit nbval wheel
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+unit: $(READY)
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 8 -m "not install"
+
+nbval: $(READY)
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile --nbval-lax \
+		--nbval-current-env --nbval-sanitize-with tests/nbval.cfg $(NOTEBOOKS)
+
+wheel: $(READY)
+	$(BIN)/pytest -q -m install tests/test_install.py
+
+notebooks: $(READY)
+	$(BIN)/python -m scorelab.reporting.execute $(NOTEBOOKS)
+
+lab: $(READY)
+	$(BIN)/jupyter lab notebooks
+
+bench: $(READY)
+	$(BIN)/python tests/benchmarks/run.py
+
+env: $(READY)
+
+# Moves every pin to the newest release that pyproject.toml allows.
+pins:
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install -q -e ".[real-data,lab,dev]"
+	build/pins/bin/pip list --format freeze --exclude-editable --exclude pip --exclude setuptools \
+		> constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[real-data,lab,dev]"
+	touch $@
