@@ -27,8 +27,10 @@ class Responses:
 
     `items` is indexed by item, with the columns section, type, passage and max_score; type and
     passage are missing where undeclared. `log` counts what was read, merged and left out.
+    `left_out` holds, by form, the section sums of people dropped for missing background.
     """
 
     forms: dict[str, Form]
     items: pd.DataFrame
     log: pd.DataFrame = field(default_factory=pd.DataFrame)
+    left_out: dict[str, pd.DataFrame] = field(default_factory=dict)

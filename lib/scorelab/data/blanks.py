@@ -1,0 +1,119 @@
+"""What a blank cell means: an omission, an absence, or an item that was never given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scorelab.data.items import Item
+from scorelab.data.names import quote, some
+from scorelab.data.scoring import BLANK, NOT_GIVEN, OMITTED
+
+# A block of blanks is at least this many items, shared by this many people and this share.
+BLOCK_ITEMS, BLOCK_PEOPLE, BLOCK_SHARE = 3, 10, 0.05
+_REMEDY = (
+    "If these people took different forms, say which with `form_column`. Otherwise set "
+    "`omitted: wrong` to score blanks 0, or `omitted: not_given` to leave them out."
+)
+
+
+@dataclass(frozen=True)
+class Attendance:
+    """`present` says, for each section, who answered anything in it."""
+
+    rows: dict[str, np.ndarray]  # each section's items
+    present: dict[str, np.ndarray]
+
+    def anyone(self) -> np.ndarray:
+        return np.logical_or.reduce(list(self.present.values()))
+
+
+def attendance(points: np.ndarray, items: list[Item]) -> Attendance:
+    """`points` is items by people."""
+    sections = np.array([item.section for item in items])
+    rows = {name: np.flatnonzero(sections == name) for name in dict.fromkeys(sections.tolist())}
+    return Attendance(rows, {name: points[at].max(axis=0) >= 0 for name, at in rows.items()})
+
+
+def doubts(
+    form: str, points: np.ndarray, items: list[Item], who: Attendance, file_order: dict[str, int]
+) -> list[str]:
+    """Why this form's blanks may not be omissions, if there is a reason."""
+    for section, rows in who.rows.items():
+        blank = (points[rows] == BLANK) & who.present[section]
+        if not blank.any():
+            continue
+        size, counts = int(who.present[section].sum()), np.count_nonzero(blank, axis=1)
+        names = [items[row].name for row in rows]
+        if (mostly := np.flatnonzero(counts > size / 2)).size:
+            also = f" (as are {some([names[j] for j in mostly[1:]], 3)})" if mostly[1:].size else ""
+            return [
+                f"Form {quote(form)}: item {quote(names[mostly[0]])} is blank for "
+                f"{counts[mostly[0]]:,} of {size:,} people{also}. {_REMEDY}"
+            ]
+        orders = [np.arange(len(rows)), np.array([file_order.get(name, 0) for name in names])]
+        if found := _shared_block(blank, max(BLOCK_PEOPLE, BLOCK_SHARE * size), orders):
+            block, people = found
+            return [
+                f"Form {quote(form)}: {people:,} of {size:,} people all leave "
+                f"{some([names[j] for j in block], 4)} blank. {_REMEDY}"
+            ]
+    return []
+
+
+def _shared_block(
+    blank: np.ndarray, least: float, orders: list[np.ndarray]
+) -> tuple[np.ndarray, int] | None:
+    """Items that many people leave blank together, other than a tail that they did not reach.
+
+    Each item and its most frequent companion pick out a set of people, and the block is what
+    nine in ten of them leave blank. So scattered omissions do not hide it.
+    """
+    frequent = np.flatnonzero(np.count_nonzero(blank, axis=1) >= least)
+    if len(frequent) < BLOCK_ITEMS:
+        return None
+    blank = blank[:, blank[frequent].sum(axis=0) >= BLOCK_ITEMS]
+    flags = blank[frequent].astype(np.float32)
+    together = flags @ flags.T
+    np.fill_diagonal(together, 0)
+    for i, partner in enumerate(together.argmax(axis=1)):
+        if together[i, partner] < least:
+            continue
+        theirs = blank[:, blank[frequent[i]] & blank[frequent[partner]]]
+        block = np.flatnonzero(theirs.mean(axis=1) >= 0.9)
+        if len(block) < BLOCK_ITEMS:
+            continue
+        sharing = theirs[:, theirs[block].all(axis=0)]
+        if sharing.shape[1] < least:
+            continue
+        stopped = [sharing[order >= order[block].min()].all(axis=0).mean() for order in orders]
+        if max(stopped) < 0.5:
+            return block, sharing.shape[1]
+    return None
+
+
+def settle(
+    points: np.ndarray, who: Attendance, lowest: list[int], omitted: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Count scores from 0, and make each blank 0 or NOT_GIVEN, in place.
+
+    Returns each person's numbers of omissions and of items not given, in sections attended.
+    """
+    omissions, not_given = np.zeros((2, points.shape[1]), np.int16)
+    for section, rows in who.rows.items():
+        present = who.present[section]
+        for row in rows:
+            scores = points[row]
+            if lowest[row]:
+                scores[scores >= 0] -= lowest[row]
+            if scores.min() >= 0:
+                continue
+            wrong = scores == OMITTED
+            if omitted != "not_given":
+                wrong |= scores == BLANK
+            wrong &= present
+            skipped = (scores < 0) & ~wrong
+            omissions += wrong
+            not_given += skipped & present
+            np.putmask(scores, wrong, 0)
+            np.putmask(scores, skipped, NOT_GIVEN)
+    return omissions, not_given

@@ -1,0 +1,203 @@
+"""The declared items: from a table, a list of names or patterns, or a key."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from scorelab.data import limits
+from scorelab.data.columns import Request, Table
+from scorelab.data.formats import read_table
+from scorelab.data.locations import is_pattern, locate
+from scorelab.data.names import fold, match, natural, number, quote, some, suggest
+from scorelab.data.settings import EquitySettings, ResponseSettings, ScoreColumns
+from scorelab.errors import InputError
+
+SECTION = "Test"
+_FIELDS = ("item", "section", "type", "passage", "max_score", "min_score", "key", "form")
+
+
+@dataclass(frozen=True)
+class Item:
+    """`column` is where its responses stand. The scores are as coded in the file."""
+
+    name: str
+    column: str
+    section: str = SECTION
+    type: str | None = None
+    passage: str | None = None
+    max_score: int | None = None
+    min_score: int | None = None
+    key: str | None = None
+
+
+@dataclass(frozen=True)
+class Declared:
+    """Items listed one by one, or else patterns. `listing` is each row's form and item."""
+
+    items: list[Item] = field(default_factory=list)
+    patterns: list[str] = field(default_factory=list)
+    listing: list[tuple[str, Item]] = field(default_factory=list)
+
+    def test(self) -> Callable[[str], bool]:
+        """Whether a column's name is an item's."""
+        names = {fold(item.column) for item in self.items}
+        regex = re.compile("|".join(map(_regex, self.patterns)) or "(?!)")
+        return lambda name: fold(name) in names or bool(regex.fullmatch(fold(name)))
+
+    def among(self, names: Iterable[str]) -> list[Item]:
+        """The items, given the names that the response files hold."""
+        if self.items:
+            return self.items
+        spelling = {fold(name): name for name in sorted(filter(self.test(), names), reverse=True)}
+        return [Item(name, name) for name in sorted(spelling.values(), key=natural)]
+
+
+def _regex(pattern: str) -> str:
+    # Atomic groups keep a pattern with many stars from backtracking for ever.
+    first, *rest = (re.escape(part).replace(r"\?", ".") for part in fold(pattern).split("*"))
+    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
+    return f"{first}{middle}.*{rest[-1]}" if rest else first
+
+
+def declare(settings: ResponseSettings, problems: list[str]) -> Declared:
+    """What the study file says the items are."""
+    given = settings.items
+    if isinstance(settings, EquitySettings) and settings.score_columns:
+        return Declared(_score_items(settings.score_columns))
+    if given is None and settings.key and settings.answers:
+        given = [f"Q{i + 1}" for i in range(len(settings.key.replace(" ", "")))]
+    if isinstance(given, list) and not any(map(is_pattern, given)):
+        items = [Item(name, name) for name in {fold(name): name for name in given}.values()]
+        return Declared(items)
+    if given is None or isinstance(given, list) or is_pattern(given):
+        return Declared(patterns=given if isinstance(given, list) else [given or "*"])
+    return _read_items(locate(settings, given), settings, problems)
+
+
+def _score_items(columns: ScoreColumns) -> list[Item]:
+    anchors = columns.anchor if isinstance(columns.anchor, dict) else {"": columns.anchor}
+    return [Item("total", columns.total, max_score=columns.total_max, min_score=0)] + [
+        Item(f"anchor {form}".strip(), column, max_score=columns.anchor_max, min_score=0)
+        for form, column in anchors.items()
+        if column
+    ]
+
+
+def _field(name: str) -> str:
+    return re.sub(r"[ .-]", "_", fold(name))
+
+
+def _read_items(
+    source: Path | pd.DataFrame, settings: ResponseSettings, problems: list[str]
+) -> Declared:
+    request = Request(
+        lambda name: _field(name) in _FIELDS,
+        limits.TABLE_ROWS,
+        settings.items_sheet,
+        "items_sheet",
+        settings.encoding,
+    )
+    table = read_table(source, request, "`items`")
+    cells = {_field(name): column.cells() for name, column in table.columns.items()}
+    if "item" not in cells:
+        raise InputError(
+            f"{table.name} has no column 'item', only {some([n for n in table.header if n])}. "
+            "Give that name to the column of item names."
+        )
+    for name in ("section", "type", "passage"):
+        spelling: dict[str, str] = {}
+        cells[name] = [spelling.setdefault(fold(cell), cell) for cell in cells.get(name, [])]
+    sectioned = any(cells["section"])
+    items: dict[str, Item] = {}
+    listing: list[tuple[str, Item]] = []
+    seen = set()
+    faults: list[str] = []
+    for i in range(table.size):
+        row = {name: column[i] for name, column in cells.items() if column and column[i]}
+        if not row:
+            continue
+        place = f"{table.name}, {table.place(i)}"
+        if "item" not in row:
+            faults.append(f"{place} has no item name. Add it or remove the row.")
+            continue
+        if sectioned and "section" not in row:
+            faults.append(f"{place}: item {quote(row['item'])} has no section. Give it one.")
+        item = _item(row, table, i, faults)
+        first = items.setdefault(fold(item.name), item)
+        form = row.get("form", "")
+        if (fold(form), first.name) in seen:
+            faults.append(f"{place} lists item {quote(item.name)} a second time. Keep one.")
+        elif replace(item, name=first.name, column=first.column) != first:
+            faults.append(
+                f"{place} describes item {quote(item.name)} differently from its first row. "
+                "Make them agree, or give different items different names."
+            )
+        seen.add((fold(form), first.name))
+        listing.append((form, first))
+    problems += faults[:10]
+    if not items:
+        raise InputError(f"{table.name} lists no items. Add one row for each.")
+    return Declared(list(items.values()), listing=listing)
+
+
+def _item(row: dict[str, str], table: Table, i: int, faults: list[str]) -> Item:
+    def points(name: str, least: int) -> int | None:
+        if row.get(name, "NA") == "NA":
+            return None
+        value = number(row[name])
+        if value is None or value % 1 or not least <= value <= limits.MAX_SCORE:
+            faults.append(
+                f"{table.name}, {table.place(i)}: {name} is {quote(row[name])}. Give a whole "
+                f"number from {least} to {limits.MAX_SCORE}, or list the item in `exclude_items`"
+                " and leave this blank."
+            )
+            return None
+        return int(value)
+
+    def label(name: str) -> str | None:
+        return None if row.get(name) == "NA" else row.get(name)  # as R writes an empty cell
+
+    lowest = points("min_score", 0)
+    return Item(
+        row["item"],
+        row["item"],
+        row.get("section", SECTION),
+        label("type"),
+        label("passage"),
+        points("max_score", (lowest or 0) + 1),
+        lowest,
+        label("key"),
+    )
+
+
+def with_key(items: list[Item], key: str | None, problems: list[str]) -> list[Item]:
+    """The items with a study file's key, one character each in their order."""
+    if key is None:
+        return items
+    letters = key.replace(" ", "")
+    if len(letters) != len(items):
+        raise InputError(
+            f"`key` has {len(letters)} characters, but there are {len(items)} items. "
+            "Give one for each item."
+        )
+    if any(item.key for item in items):
+        problems.append("Both `key` and the items table give a key. Remove one.")
+    return [replace(item, key=letter) for item, letter in zip(items, letters, strict=True)]
+
+
+def without(items: list[Item], excluded: list[str], problems: list[str]) -> list[Item]:
+    """The items less those named, or matched by a pattern, in `exclude_items`."""
+    names = [item.name for item in items]
+    gone: set[str | None] = set()
+    for name in excluded:
+        found = match(name, names)
+        hits = [found] if found else list(filter(Declared(patterns=[name]).test(), names))
+        if not hits:
+            problems.append(
+                f"`exclude_items`: there is no item {quote(name)}. {suggest(name, names)}"
+            )
+        gone.update(hits)
+    return [item for item in items if item.name not in gone]

@@ -1,0 +1,93 @@
+"""How names and numbers typed by people are cleaned, compared, ordered and quoted."""
+
+import difflib
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import yaml
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad\x1a"))
+_WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+
+
+def tidy(text: str) -> str:
+    """The text without stray spaces or invisible marks, and 2014.0 as 2014."""
+    if text.isascii() and text.isalnum():
+        return text
+    text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+@lru_cache(maxsize=2**16)
+def fold(text: str) -> str:
+    """What two spellings of one name have in common."""
+    return tidy(unicodedata.normalize("NFKC", text)).casefold().replace("\u2019", "'")
+
+
+def number(text: str) -> float | None:
+    """The finite number written, with a decimal point or comma, or None."""
+    text = fold(text).replace("\u2212", "-")
+    if not _NUMBER.fullmatch(text):
+        return None
+    value = float(text.replace(",", "."))
+    return value if math.isfinite(value) else None
+
+
+def match(wanted: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that a study file means by `wanted`.
+
+    Plain papermill reads the file as typed YAML, where 007 becomes 7 and `no` becomes false,
+    so a name with no direct match may match the only one that YAML reads the same way.
+    """
+    names = list(names)
+    for name in names:
+        if fold(name) == fold(wanted):
+            return name
+    alike = {fold(name): name for name in names if _as_yaml(name) == _as_yaml(wanted)}
+    return next(iter(alike.values())) if len(alike) == 1 else None
+
+
+@lru_cache(maxsize=2**16)
+def _as_yaml(name: str) -> str:
+    text = fold(name)
+    try:
+        return repr(yaml.safe_load(text)) if re.fullmatch(r"[\w.:+-]{1,20}", text) else text
+    except (ValueError, yaml.YAMLError):  # shaped like a date or number, but not one
+        return text
+
+
+def natural(text: str) -> tuple[float, list[str | int], str]:
+    """A sort key that puts Q2 before Q10, and numbers in numerical order."""
+    value = number(text)
+    parts = re.split(r"(\d{1,18})", fold(text))
+    return (
+        math.inf if value is None else value,
+        [int(part) if i % 2 else part for i, part in enumerate(parts)],
+        text,
+    )
+
+
+def quote(text: object) -> str:
+    """A user's text, short and free of control characters, for a message."""
+    shown = str(text)
+    return repr(shown if len(shown) <= 60 else shown[:57] + "...")
+
+
+def some(names: Sequence[object], most: int = 6) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quote, names[:most])) + more
+
+
+def suggest(wanted: str, names: Iterable[str]) -> str:
+    """A sentence that offers the nearest name, or else the names there are."""
+    spelling = {fold(name): name for name in names if name}
+    near = difflib.get_close_matches(fold(wanted)[:100], spelling, n=1)
+    if near:
+        return f"Did you mean {quote(spelling[near[0]])}?"
+    return f"Choose from {some(list(spelling.values()), 12)}." if spelling else "There are none."

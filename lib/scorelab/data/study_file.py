@@ -1,0 +1,185 @@
+"""From a study file, or a notebook's parameters, to checked settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import yaml
+from pydantic import ValidationError
+
+from scorelab.data import limits
+from scorelab.data.names import fold, quote, suggest
+from scorelab.data.settings import (
+    STUDIES,
+    EquitySettings,
+    PowerSettings,
+    ResponseSettings,
+    Settings,
+    SubscoreSettings,
+)
+from scorelab.data.text import decode
+from scorelab.errors import InputError
+from scorelab.shipped import shipped
+
+_STAND_INS = {"score_equity": "equity_stand_in", "subscore_structure": "subscore_stand_in"}
+
+
+def load_study(path: str | Path) -> Settings:
+    """Read and check a study file. Its paths are relative to its folder."""
+    path = Path(path)
+    try:
+        keys = _read_yaml(path)
+        name = keys.pop("study", None)
+        if not isinstance(name, str):
+            raise InputError(f"`study` is missing. {suggest('', STUDIES)}")
+        settings = _validate(name, keys)
+    except InputError as error:
+        raise InputError(*(f"{path.name}: {problem}" for problem in error.problems)) from None
+    settings._folder = path.absolute().parent
+    return settings
+
+
+@overload
+def settings_from(name: Literal["score_equity"], parameters: Mapping) -> EquitySettings: ...
+@overload
+def settings_from(name: Literal["subscore_structure"], parameters: Mapping) -> SubscoreSettings: ...
+@overload
+def settings_from(name: Literal["equity_power"], parameters: Mapping) -> PowerSettings: ...
+@overload
+def settings_from(name: str, parameters: Mapping) -> Settings: ...
+def settings_from(name: str, parameters: Mapping) -> Settings:
+    """Check the study's keys among `parameters`, which may be a notebook's `globals()`.
+
+    With neither `responses` nor `example`, the shipped simulated study applies, changed by
+    whichever parameters differ from their defaults.
+    """
+    model = _model(name)
+    keys = {key: parameters[key] for key in model.model_fields if parameters.get(key) is not None}
+    if fold(str(keys.pop("study", name))) != name:
+        raise InputError(
+            f"`study` is {quote(parameters['study'])}, but this notebook runs {name!r}. "
+            "Use that study's notebook."
+        )
+    if name in _STAND_INS and "responses" not in keys:
+        defaults = model()
+        changed = {
+            key: value
+            for key, value in keys.items()
+            if not isinstance(value, str | int | list | dict) or value != getattr(defaults, key)
+        }
+        keys = _shipped_keys(name, keys.get("example", _STAND_INS[name])) | changed
+    return _validate(name, keys)
+
+
+def _shipped_keys(name: str, example: str) -> dict[str, Any]:
+    for path in sorted(shipped("data", "studies").glob("*.yml")):
+        keys = _read_yaml(path)
+        if keys.pop("study", None) == name and keys.get("example") == example:
+            return keys
+    return {}
+
+
+def _model(name: str) -> type[Settings]:
+    if fold(name) not in STUDIES:
+        raise InputError(f"`study`: there is no study {quote(name)}. {suggest(name, STUDIES)}")
+    return STUDIES[fold(name)]
+
+
+def _validate(name: str, keys: dict[str, Any]) -> Settings:
+    model = _model(name)
+    problems = [
+        f"unknown key {quote(key)}. {suggest(key, model.model_fields)}"
+        for key in keys
+        if key not in model.model_fields
+    ]
+    known = {k: v for k, v in keys.items() if k in model.model_fields and v is not None}
+    try:
+        settings = model(**known)
+    except ValidationError as error:
+        raise InputError(*problems, *map(_explain, error.errors())) from None
+    if problems := problems + settings.conflicts():
+        raise InputError(*problems)
+    if isinstance(settings, ResponseSettings) and settings.example:
+        from scorelab.data.examples import SIMULATED
+
+        if settings.example in SIMULATED:
+            return settings.model_copy(update={"simulated": True})
+    return settings
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    place = ": ".join(str(part) for part in error["loc"] if not isinstance(part, int))
+    if error["type"] == "missing":
+        return f"`{place}` is missing. Add it."
+    if error["type"] == "extra_forbidden":
+        return f"unknown key `{place}`. Remove it or correct its spelling."
+    reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ").split(", unable")[0]
+    reason = reason.replace("a valid dictionary", "`name: value` pairs").replace("valid ", "")
+    return f"`{place}` is {quote(error['input'])}: {reason.replace('a integer', 'an integer')}."
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limits.STUDY_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot be read ({error.strerror}). Check the path.") from None
+    if len(raw) > limits.STUDY_BYTES:
+        raise InputError(
+            f"is over the limit of {limits.STUDY_BYTES // 1024} KB for a study file. "
+            "To start from a response file, use `scorelab init`."
+        )
+    text, _ = decode(raw)
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.SafeLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            _check_depth(depth)
+        root = yaml.compose(text, yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise InputError(
+            f"{f'line {mark.line + 1} ' if mark else ''}is not valid YAML "
+            f"({getattr(error, 'problem', 'it holds control characters')}). Indent with spaces, "
+            "and put single quotes around text that holds any of : # * , [ ] { } \\"
+        ) from None
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError("holds no `key: value` lines. Draft a study file with `scorelab init`.")
+    keys: dict[str, Any] = _plain(root, 0, iter(range(limits.STUDY_VALUES)))
+    return keys
+
+
+def _check_depth(depth: int) -> None:
+    if depth > limits.STUDY_DEPTH:
+        raise InputError(f"nests deeper than the limit of {limits.STUDY_DEPTH}. Flatten it.")
+
+
+def _plain(node: yaml.Node, depth: int, budget: Any) -> Any:
+    """Lists, dicts and text as typed, so that `no` and `007` survive and no tag builds objects."""
+    line = f"line {node.start_mark.line + 1}"
+    _check_depth(depth)
+    if next(budget, None) is None:
+        raise InputError(
+            f"expands past the limit of {limits.STUDY_VALUES:,} values. Remove its aliases."
+        )
+    if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
+        raise InputError(f"{line} has the tag {quote(node.tag)}. Use plain values only.")
+    if isinstance(node, yaml.ScalarNode):
+        return None if node.tag.endswith(":null") else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(child, depth + 1, budget) for child in node.value]
+    merged: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, child in node.value:
+        line = f"line {key.start_mark.line + 1}"
+        if not isinstance(key, yaml.ScalarNode):
+            raise InputError(f"{line} has a list or mapping for a key. Put quotes around it.")
+        if key.value in own:
+            raise InputError(f"{line} repeats the key {quote(key.value)}. Keep one.")
+        value = _plain(child, depth + 1, budget)
+        if key.tag.endswith(":merge") and isinstance(value, dict):
+            merged |= value
+        else:
+            own[key.value] = value
+    return merged | own
