@@ -1,6 +1,7 @@
 """Study files and the data that they name: reading, scoring, recoding and checking."""
 
 from scorelab.data.background import NOT_REPORTED, option_table
+from scorelab.data.drafting import Draft, draft
 from scorelab.data.locations import input_files, published
 from scorelab.data.names import match
 from scorelab.data.reading import read_responses
@@ -17,11 +18,13 @@ from scorelab.shipped import shipped
 
 __all__ = [
     "NOT_REPORTED",
+    "Draft",
     "EquitySettings",
     "PowerSettings",
     "ResponseSettings",
     "Settings",
     "SubscoreSettings",
+    "draft",
     "input_files",
     "load_study",
     "match",

@@ -51,6 +51,7 @@ class Table:
     size: int
     place: Callable[[int], str]
     notes: list[tuple[str, str, int]] = field(default_factory=list)  # step, unit, count
+    sheet: str | None = None  # where a workbook has several
 
     def find(self, name: str) -> Column | None:
         found = match(name, self.columns)
@@ -67,7 +68,7 @@ class Request:
     wanted: Callable[[str], bool]
     max_rows: int
     sheet: str | None = None
-    sheet_key: str = "sheet"
+    sheet_key: str | None = "sheet"  # the key that chooses a sheet; None takes the likeliest
     encoding: str | None = None
 
 

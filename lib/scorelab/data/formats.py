@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -182,15 +183,16 @@ def _read_workbook(path: Path, request: Request) -> Table:
         raise InputError(f"{path.name} is empty. It needs a header row and data below it.")
     most = max(hits for _, hits in sheets.values())
     likely = [name for name in filled if sheets[name][1] >= most / 2]
-    if len(likely) > 1:
+    if len(likely) > 1 and request.sheet_key:
         raise InputError(
             f"{path.name} has the sheets {some(likely)}. Choose one with `{request.sheet_key}`."
         )
-    name = f"{path.name} (sheet {quote(likely[0])})" if len(filled) > 1 else path.name
-    opened = sheets[likely[0]][0]
-    if len(filled) > 1:
-        opened.notes.append((f"Sheet {quote(likely[0])} chosen by its header", "files", 1))
-    return collect(name, opened, request)
+    best = max(likely, key=lambda name: sheets[name][1])
+    opened = sheets[best][0]
+    if len(filled) == 1 and not request.sheet:
+        return collect(path.name, opened, request)
+    opened.notes.append((f"Read from the sheet {quote(best)}", "files", 1))
+    return replace(collect(f"{path.name} (sheet {quote(best)})", opened, request), sheet=best)
 
 
 def _check_workbook(path: Path) -> None:

@@ -110,6 +110,8 @@ def _read_items(
     for name in ("section", "type", "passage"):
         spelling: dict[str, str] = {}
         cells[name] = [spelling.setdefault(fold(cell), cell) for cell in cells.get(name, [])]
+    # A leading apostrophe keeps a name such as =1 from being a formula in a spreadsheet.
+    cells["item"] = [re.sub("^'(?=[=+@-])", "", cell) for cell in cells["item"]]
     sectioned = any(cells["section"])
     items: dict[str, Item] = {}
     listing: list[tuple[str, Item]] = []

@@ -15,7 +15,7 @@ from scorelab.data.settings import ResponseSettings
 BLANK, OMITTED, NOT_GIVEN = -1, -2, -3
 _FAULT = -4
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "#null!", "."})
-_WORDS = {"true": 1, "correct": 1, "right": 1, "false": 0, "incorrect": 0, "wrong": 0}
+WORDS = {"true": 1, "correct": 1, "right": 1, "false": 0, "incorrect": 0, "wrong": 0}
 _DECLARE = "If it means no response, list it in `missing_codes`"
 
 
@@ -64,7 +64,7 @@ class Scorer:
         points = np.zeros(len(counts), np.int8 if (item.max_score or 0) < 128 else np.int16)
         keys = keys_of(item) if item.key else []
         # 1 = "right", 2 = "wrong" is common in SPSS; there the labels are the scores.
-        worded = {_WORDS.get(fold(column.labels.get(code, ""))) for code in "12"} == {0, 1}
+        worded = {WORDS.get(fold(column.labels.get(code, ""))) for code in "12"} == {0, 1}
         worded = worded and "0" not in column.labels
         faults = 0
         for code in np.flatnonzero(counts):
@@ -79,7 +79,7 @@ class Scorer:
                 token = label if label in keys else token
                 points[code] = (item.max_score or 1) if token in keys else 0
             else:
-                token = _WORDS.get(label if worded else fold(text), token)
+                token = WORDS.get(label if worded else fold(text), token)
                 fault = _fault(item, token)
                 points[code] = _FAULT if fault else int(token)
             if fault and (faults := faults + 1) > 3:

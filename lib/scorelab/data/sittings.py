@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def _answer_columns(settings: ResponseSettings) -> dict[str, str]:
 def read_files(intake: Intake) -> dict[str | None, Table]:
     """Each form's file, or under None the one file of all forms."""
     settings, roles = intake.settings, intake.roles()
-    sources = {None: settings.responses}
+    sources: dict[str | None, Any] = {None: settings.responses}
     if isinstance(settings.responses, dict):
         sources = {}
         for form in intake.used_forms() or settings.responses:
@@ -84,7 +85,7 @@ def read_files(intake: Intake) -> dict[str | None, Table]:
         limits.LONG_ROWS if long else limits.PEOPLE,
         encoding=settings.encoding,
     )
-    tables = {}
+    tables: dict[str | None, Table] = {}
     for form, source in sources.items():
         sheet = settings.sheet
         if isinstance(sheet, dict):
@@ -121,7 +122,7 @@ def split_forms(intake: Intake, table: Table, form: str | None) -> dict[str, np.
     shown, counts = column.shown(), column.counts()
     codes: dict[str, list[int]] = {}
     for code in sorted(np.flatnonzero(counts), key=lambda code: (-counts[code], shown[code])):
-        codes.setdefault(fold(shown[code]), []).append(code)
+        codes.setdefault(fold(shown[code]), []).append(int(code))
     if blank := codes.pop("", None):
         rows = np.flatnonzero(np.isin(column.codes, blank))
         _check_formless(intake, table, column, rows)
@@ -254,7 +255,7 @@ def _score(
         column = columns[fold(item.column)][1].take(picked)
         points[j] = scorer.score(item, column, lambda i: f"{table.name}, {table.place(rows[i])}")
     file_order = {item.name: columns[fold(item.column)][0] for item in here}
-    groups = {name: column for name in intake.settings.groups if (column := table.find(name))}
+    groups = {name: found for name in intake.settings.groups if (found := table.find(name))}
     start = 0
     for form, own in forms.items():
         part = points[:, start : start + len(own)]

@@ -61,7 +61,7 @@ def settings_from(name: str, parameters: Mapping) -> Settings:
             "Use that study's notebook."
         )
     if name in _STAND_INS and "responses" not in keys:
-        defaults = model()
+        defaults = model(study=name)
         changed = {
             key: value
             for key, value in keys.items()
