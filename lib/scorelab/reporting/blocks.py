@@ -76,7 +76,7 @@ def table(frame: pd.DataFrame, title: Block, digits: Digits, folded: bool) -> Bl
     depth = frame.columns.nlevels
     heads = [("",) * (depth - 1) + (str(frame.index.names[i]),) for i in levels]
     heads += [tuple(map(str, name if depth > 1 else [name])) for name in frame.columns]
-    aligns = [' class="text"'] * len(stubs) + [_align(column) for column in columns]
+    aligns = [_align(stub, True) for stub in stubs] + [_align(column, False) for column in columns]
     rows = list(zip(*stubs, *columns, strict=True))
 
     grid = f"<thead>{_head(heads, aligns, depth)}</thead>"
@@ -104,10 +104,12 @@ def _cell(value: Any, digits: int | None) -> str:
     return str(value)
 
 
-def _align(cells: list[str]) -> str:
-    """Columns of words go left, and columns of numbers right."""
+def _align(cells: list[str], stub: bool) -> str:
+    """Numbers go right and words left. Long labels and sentences get room to wrap in."""
     worded = sum(bool(re.search(r"[^\W\d]", cell)) for cell in cells)
-    return ' class="text"' if 2 * worded > sum(cell not in ("", "–") for cell in cells) else ""
+    if not stub and 2 * worded <= sum(cell not in ("", "–") for cell in cells):
+        return ""
+    return ' class="text long"' if any(len(cell) > 22 for cell in cells) else ' class="text"'
 
 
 def _head(heads: list[tuple[str, ...]], aligns: list[str], depth: int) -> str:

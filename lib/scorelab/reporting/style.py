@@ -12,6 +12,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.legend import Legend
+from matplotlib.rcsetup import cycler
 
 from scorelab.responses import TOTAL
 
@@ -38,7 +39,7 @@ THEME: dict[Any, Any] = {
     "figure.titlesize": 11,
     "figure.labelsize": 9,
     "figure.constrained_layout.use": True,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.edgecolor": "#999999",
     "axes.labelcolor": INK,
     "axes.titlesize": 10,

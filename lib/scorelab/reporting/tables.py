@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def read_table(folder: str | Path, name: str) -> pd.DataFrame:
     labels = pd.read_csv(io.StringIO(content), dtype=str, **options)
     # Only quotes tell a label from a number, and pandas drops them before choosing a type.
     masked = QUOTED.sub(lambda field: "text" if len(field[0]) > 2 else '""', content)
-    table = pd.read_csv(io.StringIO(masked), float_precision="round_trip", **options)
+    table = pd.read_csv(io.StringIO(masked), **options)
     table.columns = labels.columns
     for column in table.select_dtypes(include="str"):
         table[column] = labels[column].str.removeprefix("'")
@@ -45,6 +46,7 @@ def write_workbook(folder: Path, about: str) -> None:
 
     options = {"strings_to_formulas": False, "strings_to_urls": False, "nan_inf_to_errors": True}
     with Workbook(folder / "tables.xlsx", options) as book:
+        book.set_properties({"created": datetime(2000, 1, 1)})  # The same tables, the same bytes.
         bold = book.add_format({"bold": True})
         contents = book.add_worksheet("About this workbook")
         contents.set_column(0, 1, 36)

@@ -1,0 +1,115 @@
+"""The scorelab command. Each subcommand imports what it needs, so that --help is instant."""
+
+import argparse
+import shutil
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from scorelab.errors import InputError
+from scorelab.shipped import shipped
+
+EXIT_STATUS = """exit status:
+  0  finished, whatever the findings
+  1  a fault in scorelab or the machine
+  2  refused input; the message names the place and the remedy"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    options = _parser().parse_args(arguments)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
+    try:
+        return options.command(options)
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted. Unfinished runs changed no earlier output.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="scorelab",
+        description="Score equity and subscore studies, from item responses to a report.",
+        epilog=EXIT_STATUS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(command: Callable[[argparse.Namespace], int]) -> argparse.ArgumentParser:
+        about = command.__doc__
+        made = commands.add_parser(command.__name__, help=about, description=about)
+        made.set_defaults(command=command)
+        return made
+
+    drafting = add(init)
+    drafting.add_argument("responses", type=Path, metavar="RESPONSES", help="a response file")
+    drafting.add_argument(
+        "--out", type=Path, default=Path(), metavar="DIR", help="default: the current folder"
+    )
+
+    running = add(run)
+    running.add_argument("studies", type=Path, nargs="+", metavar="STUDY.yml", help="study files")
+    running.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the output folder; several studies go into DIR/<file stem>/",
+    )
+
+    add(reproduce).add_argument(
+        "--out", type=Path, default=Path("reports"), metavar="DIR", help="default: reports"
+    )
+    add(notebooks).add_argument("folder", type=Path, metavar="DIR", help="where to put them")
+    return parser
+
+
+def init(options: argparse.Namespace) -> int:
+    """Draft a study file from a response file, for you to check."""
+    from scorelab import data
+
+    print(data.draft(options.responses, options.out))
+    return 0
+
+
+def run(options: argparse.Namespace) -> int:
+    """Run your study, or several in parallel."""
+    from scorelab import batch
+
+    return batch.run(options.studies, options.out)
+
+
+def reproduce(options: argparse.Namespace) -> int:
+    """Run every study and lesson that comes with scorelab."""
+    from scorelab import batch
+
+    return batch.reproduce(options.out)
+
+
+def notebooks(options: argparse.Namespace) -> int:
+    """Copy the notebooks out, ready to open in JupyterLab."""
+    home = shipped("notebooks")
+    sources = sorted([*home.glob("*.ipynb"), *home.glob("lessons/*.ipynb")])
+    copies = {options.folder / source.relative_to(home): source for source in sources}
+    try:
+        edited = [
+            f"{copy} differs from the notebook that would replace it. Move it, or name another DIR."
+            for copy, source in copies.items()
+            if copy.exists() and copy.read_bytes() != source.read_bytes()
+        ]
+        if edited:
+            raise InputError(*edited)
+        for copy, source in copies.items():
+            if not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, copy)
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}. Name another DIR.") from None
+    print(f"{len(copies)} notebooks are in {options.folder}. Open them with: jupyter lab")
+    return 0

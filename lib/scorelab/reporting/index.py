@@ -1,0 +1,49 @@
+"""index.html: the page that links the reports and lessons of one command."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from urllib.parse import quote
+
+from scorelab.errors import InputError
+from scorelab.reporting import blocks, page
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of the index: a link relative to it, or else the reason why there is none."""
+
+    name: str
+    title: str = ""
+    link: str | None = None
+    simulated: bool = False
+    problem: str = ""
+
+
+def listing(heading: str, entries: Sequence[Entry]) -> str:
+    """A section of the index, as markup; nothing if there are no entries."""
+    items = "\n".join(f"<li>{_entry(entry)}</li>" for entry in entries)
+    return f'<h2>{escape(heading)}</h2>\n<ul class="index">\n{items}\n</ul>' if entries else ""
+
+
+def render(title: str, sections: Iterable[str]) -> str:
+    """The index page, from sections of markup."""
+    return page.document(title, f"<h1>{escape(title)}</h1>", "\n".join(sections))
+
+
+def refuse_foreign_page(path: Path) -> None:
+    """Raise InputError if something is at `path` that is not a page of ours."""
+    if path.exists() and not (path.is_file() and page.GENERATOR.encode() in path.read_bytes()):
+        raise InputError(
+            f"{path} was not written by scorelab, and this run would replace it. Move it, or "
+            "give another --out."
+        )
+
+
+def _entry(entry: Entry) -> str:
+    if entry.link is None:
+        reason = f'<pre class="stderr">{escape(entry.problem)}</pre>'
+        return f"<b>{escape(entry.name)}</b>: no report{reason}"
+    name = blocks.caption(entry.name, "Simulated" if entry.simulated else None)
+    return f'<a href="{quote(entry.link)}">{escape(entry.title)}</a><small>{name.html}</small>'

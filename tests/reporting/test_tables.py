@@ -1,0 +1,64 @@
+import csv
+
+import numpy as np
+import openpyxl
+import pandas as pd
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from scorelab.reporting import read_table
+from scorelab.reporting.tables import write_table, write_workbook
+
+
+def hostile(labels):
+    count = len(labels)
+    return pd.DataFrame(
+        {
+            "group": labels,
+            "form": "2014",
+            "=difference": -np.arange(1, count + 1) / 7,
+            "se": [np.nan, *np.ones(count - 1) / 3],
+            "n": range(count),
+            "over": np.arange(count) > 2,
+        }
+    )
+
+
+def test_a_table_reads_back_as_it_was(report, labels, tmp_path):
+    table = hostile(labels)
+    report.save("t", table.astype({"group": "category"}))
+    pd.testing.assert_frame_equal(read_table(tmp_path / "out", "t"), table, check_exact=True)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.text("ab1.-+=@'\",;\n\r\t é", min_size=1), min_size=1), st.floats())
+def test_any_labels_and_numbers_read_back(tmp_path_factory, texts, number):
+    folder = tmp_path_factory.mktemp("out")
+    (folder / "tables").mkdir()
+    table = pd.DataFrame({"label": texts, "x": number})
+    write_table(folder / "tables" / "t.csv", table)
+    pd.testing.assert_frame_equal(read_table(folder, "t"), table, check_exact=True)
+
+
+def test_no_csv_field_is_a_formula_and_negative_numbers_stay_numbers(report, labels, tmp_path):
+    report.save("t", hostile(labels))
+    with (tmp_path / "out/tables/t.csv").open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    assert header[2] == "'=difference"
+    assert [row[0] for row in rows if row[0].lstrip()[0] in "=+-@"] == ["-1"]
+    assert [float(row[2]) for row in rows] == list(hostile(labels)["=difference"])
+
+
+def test_the_workbook_keeps_text_as_text_and_numbers_as_numbers(report, labels, tmp_path):
+    report.save("t", hostile(labels))
+    for ending in "12":
+        report.save("a_name_far_too_long_for_any_sheet_" + ending, hostile(labels).head(0))
+    write_workbook(tmp_path / "out", "=title")
+
+    book = openpyxl.load_workbook(tmp_path / "out/tables.xlsx")
+    assert len(book.sheetnames) == 4
+    assert {c.data_type for sheet in book for row in sheet for c in row} == {"s", "n", "b"}
+    assert [cell.value for cell in book["t"]["A"][1:]] == labels
+    _, form, difference, se, n, over = (cell.value for cell in book["t"][2])
+    assert (form, se, n, over) == ("2014", None, 0, False)
+    assert abs(difference + 1 / 7) < 1e-15

@@ -1,0 +1,234 @@
+"""The command, run as a user runs it, on a copy of the package whose notebooks are tiny."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+
+from scorelab import data
+from scorelab.cli import main
+from scorelab.reporting import folder, read_table
+from scorelab.reporting.execute import save
+from scorelab.shipped import PACKAGE, shipped
+
+PARAMETERS = "title = None\nseed = 0\noutput_dir = None"
+START = """
+import os, pathlib, time, types
+import pandas as pd
+from scorelab import InputError, reporting
+findings = reporting.Findings()
+report = reporting.Report(types.SimpleNamespace(output_dir=output_dir, simulated=True))
+report.table("seed", pd.DataFrame({"seed": [seed], "title": [title]}), "Seed")
+"""
+FINISH = """
+if title == "refuse":
+    raise InputError("Found late. Fix it.")
+if title == "crash":
+    1 / 0
+if title == "die":
+    os._exit(1)
+if title == "hang":
+    pathlib.Path("hanging").touch()
+    time.sleep(120)
+findings.show(f"The seed is {seed}.")
+"""
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    bundle = shutil.copytree(PACKAGE, site / "scorelab") / "_shipped"
+    (bundle / "notebooks/lessons").mkdir(parents=True)
+    (bundle / "data/studies").mkdir(parents=True)
+    (bundle / "data/studies/power.yml").write_text("study: equity_power")
+    parameters = new_code_cell(PARAMETERS, metadata={"tags": ["parameters"]})
+    cells = [new_markdown_cell("# Tiny"), parameters, new_code_cell(START), new_code_cell(FINISH)]
+    save(new_notebook(cells=cells), bundle / "notebooks/equity_power.ipynb")
+    cells = [new_markdown_cell("# A lesson"), new_code_cell("print(6 * 7)")]
+    save(new_notebook(cells=cells), bundle / "notebooks/lessons/first.ipynb")
+    return os.environ | {"PYTHONPATH": str(site)}
+
+
+@pytest.fixture
+def start(environment, tmp_path):
+    def start(*arguments):
+        command = [sys.executable, "-m", "scorelab", *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return psutil.Popen(command, cwd=tmp_path, env=environment, **pipes)
+
+    return start
+
+
+@pytest.fixture
+def scorelab(start):
+    def scorelab(*arguments):
+        process = start(*arguments)
+        _, errors = process.communicate(timeout=300)
+        return process.returncode, errors
+
+    return scorelab
+
+
+@pytest.fixture
+def study(tmp_path):
+    def study(name, **keys):
+        (tmp_path / name).write_text(json.dumps({"study": "equity_power", **keys}))
+        return name
+
+    return study
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    """An output folder from an earlier run, and a check that it is still exactly that."""
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "report.html").write_text("earlier")
+    folder.write_record(out, {})
+
+    def listing():
+        return {path: path.is_file() and path.read_bytes() for path in out.rglob("*")}
+
+    before = listing()
+    return lambda: listing() == before
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "scorelab", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "reproduce" in result.stdout
+    assert "argparse" in result.stderr
+    assert not [name for name in ("numpy", "pandas", "jupyter", "yaml") if name in result.stderr]
+
+
+def test_a_run_replaces_earlier_output_with_a_whole_folder(scorelab, study, earlier, tmp_path):
+    title = "=<script>日本語"
+    assert scorelab("run", study("a.yml", seed=7, title=title), "--out", "out") == (0, "")
+
+    out = tmp_path / "out"
+    record = json.loads((out / "run.json").read_bytes())
+    names = ["equity_power.ipynb", "report.html", "tables.xlsx", "tables/seed.csv"]
+    assert record["files"] == {name: folder.checksum(out / name) for name in names}
+    assert record["inputs"] == {"a.yml": folder.checksum(tmp_path / "a.yml")}
+    assert (record["format_version"], record["seed"], record["parameters"]["studies"]) == (1, 7, 20)
+    assert not list(out.glob(".*"))
+    assert read_table(out, "seed").to_numpy().tolist() == [[7, title]]
+
+    html = (out / "report.html").read_text(encoding="utf-8")
+    assert html.index("<p>The seed is 7.</p>") < html.index("<table")
+    assert "<script" not in html
+    for name in ["run.json", "report.html", "equity_power.ipynb"]:
+        assert tmp_path.name.encode() not in (out / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [({"sead": 1}, "unknown key 'sead'"), ({"title": "refuse"}, "Found late. Fix it.\n")],
+)
+def test_refused_input_exits_2_in_plain_words(scorelab, study, earlier, keys, message):
+    status, errors = scorelab("run", study("a.yml", **keys), "--out", "out")
+    assert status == 2
+    assert message in errors
+    assert len(errors.splitlines()) == 1
+    assert earlier()
+
+
+def test_data_are_checked_before_a_kernel_starts(study, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("scorelab.reporting.execute.execute", None)
+    (tmp_path / "s.yml").write_text("study: subscore_structure\nresponses: no.csv\nitems: 'Q*'")
+    assert main(["run", "s.yml", "--out", "new/out"]) == 2
+    assert "no.csv" in capsys.readouterr().err
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_killed_kernel_exits_1(scorelab, study, earlier):
+    status, errors = scorelab("run", study("a.yml", title="die"), "--out", "out")
+    assert status == 1
+    assert "memory" in errors
+    assert earlier()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.parametrize(
+    ("stop", "names"), [(signal.SIGINT, ["a.yml"]), (signal.SIGTERM, ["a.yml", "b.yml"])]
+)
+def test_an_interrupted_run_leaves_no_kernel(start, study, earlier, tmp_path, stop, names):
+    process = start("run", *(study(name, title="hang") for name in names), "--out", "out")
+    while not (tmp_path / "hanging").exists():
+        assert process.poll() is None
+        time.sleep(0.05)
+    children = process.children(recursive=True)
+    assert any("ipykernel_launcher" in child.cmdline() for child in children)
+    process.send_signal(stop)
+    _, errors = process.communicate(timeout=60)
+
+    assert process.returncode == 130
+    assert errors.startswith("Interrupted")
+    assert len(errors.splitlines()) == 1
+    assert earlier()
+    _, left = psutil.wait_procs(children, timeout=2)
+    assert [child for child in left if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_one_failure_in_a_batch_does_not_lose_the_others(scorelab, study, tmp_path):
+    names = [study("crash.yml", title="crash"), study("bad.yml", sead=1), study("<a> #1.yml")]
+    status, errors = scorelab("run", *names, "--out", "out")
+
+    assert status == 1
+    assert "No report for crash.yml" in errors
+    assert "No report for bad.yml" in errors
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["<a> #1", "index.html"]
+    index = (tmp_path / "out/index.html").read_text(encoding="utf-8")
+    assert 'href="%3Ca%3E%20%231/report.html"' in index
+    assert "ZeroDivisionError" in index
+    assert "sead" in index
+    assert "<a>" not in index
+
+
+def test_a_batch_refuses_to_lose_a_file(study, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["run", "2013/a.yml", "2014/A.yml", "--out", "out"]) == 2
+    assert "would both write" in capsys.readouterr().err
+
+    (tmp_path / "index.html").write_text("my home page")
+    assert main(["run", study("a.yml"), study("b.yml"), "--out", "."]) == 2
+    assert (tmp_path / "index.html").read_text() == "my home page"
+
+
+def test_reproduce_links_every_report_and_lesson(scorelab, tmp_path):
+    assert scorelab("reproduce") == (0, "")
+    index = (tmp_path / "reports/index.html").read_text(encoding="utf-8")
+    assert '<a href="power/report.html">Tiny</a>' in index
+    assert '<a href="lessons/first.html">A lesson</a>' in index
+    assert (tmp_path / "reports/power/report.html").is_file()
+    assert ">42\n<" in (tmp_path / "reports/lessons/first.html").read_text(encoding="utf-8")
+
+
+def test_notebooks_are_copied_out_but_never_over_an_edited_one(tmp_path, capsys):
+    assert main(["notebooks", str(tmp_path)]) == main(["notebooks", str(tmp_path)]) == 0
+    copy = tmp_path / "score_equity.ipynb"
+    assert copy.read_bytes() == shipped("notebooks", copy.name).read_bytes()
+
+    copy.write_text("my work")
+    assert main(["notebooks", str(tmp_path)]) == 2
+    assert "score_equity.ipynb differs" in capsys.readouterr().err
+    assert copy.read_text() == "my work"
+
+
+def test_init_drafts_a_study_file_that_loads(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    scores = np.random.default_rng(0).integers(0, 2, (200, 12))
+    pd.DataFrame(scores).add_prefix("Q").to_csv("responses.csv", index=False)
+    assert main(["init", "responses.csv"]) == 0
+    assert "scorelab run study.yml" in capsys.readouterr().out
+    assert len(data.read_responses(data.load_study("study.yml")).items) == 12
