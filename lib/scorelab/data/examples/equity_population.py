@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from scorelab.shipped import shipped
+from scorelab.data.locations import published
 
 
 class Group(NamedTuple):
@@ -103,7 +103,7 @@ SKIP_RATE = 0.3  # of each other question, among people who skip at least one
 
 @cache
 def _percentages() -> pd.Series:
-    table = pd.read_csv(shipped("data", "published", "equity_table2.csv"), dtype={"form": str})
+    table = published("equity_table2")
     return table.set_index(["form", "variable", "group"])["percent"]
 
 

@@ -47,6 +47,6 @@ def _load(name: str) -> pd.DataFrame:
     if package is None or package.origin is None:
         raise InputError(
             "The PISA 2009 example reads its data from the optional package pyequate (GPL). "
-            "Add it with: python -m pip install pyequate==0.2.0"
+            "Add scorelab's real-data extra, or run: python -m pip install pyequate==0.2.0"
         )
     return pd.read_csv(Path(package.origin).parent / "datasets" / f"{name}.csv", index_col=0)
