@@ -12,7 +12,7 @@ from scorelab.errors import InputError
 from scorelab.irt import estep
 from scorelab.irt.curves import Array, Curves
 from scorelab.irt.likelihood import integration_grid
-from scorelab.irt.sample import Sample, arrange, earned_categories
+from scorelab.irt.sample import Sample, arrange, earned_categories, refuse_codes
 
 MAX_CYCLES = 500
 
@@ -96,7 +96,8 @@ def calibrate(
         raise InputError(f"model: {model!r} is unknown. Choose from {', '.join(MODELS)}.")
     spec, sample = MODELS[model], arrange(scores)
     if categories is None:
-        categories = earned_categories(sample.counts, scores.columns)
+        refuse_codes(sample.counts, scores.columns)
+        categories = earned_categories(sample.counts)
     if unused := categories.shape[1] - sample.counts.shape[1]:
         sample = replace(sample, counts=np.pad(sample.counts, [(0, 0), (0, unused)]))
     start = _start(sample, categories, spec)

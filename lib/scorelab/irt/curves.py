@@ -131,6 +131,11 @@ class Curves:
         """The free parameters, in the order that every gradient and Jacobian uses."""
         return self.table[self.free]
 
+    def places(self, positions: ArrayLike) -> NDArray[np.intp]:
+        """Where the parameters of `take(positions)` stand among these items' parameters."""
+        numbered = self.free.cumsum().reshape(self.free.shape) - 1
+        return numbered[:, np.asarray(positions)][self.free[:, np.asarray(positions)]]
+
     def with_parameters(self, parameters: Array) -> "Curves":
         """These items with other parameters; leading axes give several sets at once."""
         batch, size = parameters.shape[:-1], len(self.points)

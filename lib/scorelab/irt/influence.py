@@ -13,36 +13,43 @@ from scorelab.irt.calibration import Calibration
 from scorelab.irt.curves import Array, Curves
 from scorelab.irt.likelihood import indicators, integration_grid, log_terms, normalise
 
+ENOUGH = 1536  # people, evenly spaced by total score, to estimate the information from
 BLOCK = 512  # people at a time, so that the working arrays stay in the processor's cache
 
 
-def inverse_information(fit: Calibration, scores: NDArray) -> Array:
+def inverse_information(fit: Calibration, scores: NDArray, *, linked: bool = False) -> Array:
     """The inverse of the observed information in the scores that were fitted.
 
     By Louis's identity that information is what known abilities would give, less the posterior
     variance of each person's score vector. That variance is expanded in the posterior's first two
-    orthogonal polynomials; the second, which is small, is taken from about 1,000 people.
+    orthogonal polynomials.
+
+    If the fit is to be `linked`, a sample spread evenly over the totals can stand for everybody.
+    That blurs the information about the scale's origin and unit, which a link cancels, and moves
+    standard errors by about 1%. Guessing and missing responses need the whole sample.
     """
-    curves = fit.curves
+    curves, n = fit.curves, len(scores)
+    totals = scores.sum(axis=1, dtype=np.float32)
+    if linked and n > ENOUGH and not curves.guess.any() and not np.isnan(totals).any():
+        places = (np.arange(ENOUGH) + 0.5) * n / ENOUGH
+        scores = scores[np.argsort(totals, kind="stable")[places.astype(int)]]
     theta = integration_grid(curves)[0]
     nodes = theta.astype(np.float32)
     chance, log_gradient = curves.log_gradients(theta)
     row, item = np.nonzero(curves.free)
     lost = np.zeros((len(row), len(row)))
     at_node = np.zeros((len(curves.slope), len(theta)))
-    for order, stride in (1, 1), (2, max(1, len(scores) // 1000)):
-        for block in _blocks(curves, scores[::stride], theta):
-            polynomial = _orthonormal(block.posterior, nodes, order)
+    for block in _blocks(curves, scores, theta):
+        at_node += block.at_node()
+        for polynomial in _orthonormal(block.posterior, nodes):
             term = block.average(block.posterior * polynomial)
-            lost += stride * (term.T @ term)
-            if order == 1:
-                at_node += block.at_node()
+            lost += term.T @ term
 
     # The Hessian with abilities known is taken at its expectation, which is exact but for guessing.
     known = np.einsum("jckq,jdkq,jkq->jcd", log_gradient, log_gradient, chance * at_node[:, None])
     same_item = item[:, None] == item
     information = same_item * known[item[:, None], row[:, None], row] - lost
-    information += np.diag(fit.precision + 1e-6)
+    information = information * n / len(scores) + np.diag(fit.precision + 1e-6)
     if not fit.model.equal_slopes:
         return np.linalg.inv(information)
     tied = np.column_stack([row == 0, np.eye(len(row))[:, row > 0]])
@@ -102,15 +109,13 @@ def _blocks(curves: Curves, scores: NDArray, theta: Array) -> Iterator[_Block]:
         yield _Block(normalise(log_density), answers, given, terms)
 
 
-def _orthonormal(posterior: Array, theta: Array, order: int) -> Array:
-    """Each posterior's orthonormal polynomial of degree 1 or 2, at the nodes."""
+def _orthonormal(posterior: Array, theta: Array) -> tuple[Array, Array]:
+    """Each posterior's orthonormal polynomials of degree 1 and 2, at the nodes."""
 
     def mean(values: Array) -> Array:
         return np.einsum("iq,iq->i", posterior, values)[:, None]
 
     z = theta - (posterior @ theta)[:, None]
     z /= np.sqrt(mean(z * z))
-    if order == 1:
-        return z
     bent = z * z - 1 - mean(z * z * z) * z
-    return bent / np.sqrt(mean(bent * bent) + 1e-12)
+    return z, bent / np.sqrt(mean(bent * bent) + 1e-12)

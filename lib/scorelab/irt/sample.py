@@ -57,21 +57,24 @@ def arrange(scores: pd.DataFrame) -> Sample:
     return Sample(points, booklet, given, counts)
 
 
-def earned_categories(counts: NDArray, names: pd.Index) -> NDArray[np.bool_]:
+def earned_categories(counts: NDArray) -> NDArray[np.bool_]:
     """The scores that each item is fitted with: those somebody earned, and at least two."""
     earned = counts > 0
     constant = earned.sum(axis=1) < 2
     earned[constant, 0] = True
     earned[constant & (earned.sum(axis=1) < 2), 1] = True
-    if earned.shape[1] > WIDEST_GAP + 1:
-        for name, row in zip(names, earned, strict=True):
-            used = np.flatnonzero(row)
-            if len(used) > 2 and used[-1] - used[-2] > WIDEST_GAP:
-                raise InputError(
-                    f"Item {name}: scores jump from {used[-2]} to {used[-1]}. "
-                    f"If {used[-1]} is a code for a missing answer, replace it with NaN."
-                )
     return earned
+
+
+def refuse_codes(counts: NDArray, names: pd.Index) -> None:
+    """Refuse a top score that stands far from the rest: 0/1/9 is not a nine-point item."""
+    for position in np.flatnonzero(counts[:, WIDEST_GAP + 1 :].any(axis=1)):
+        used = np.flatnonzero(counts[position])
+        if len(used) > 2 and used[-1] - used[-2] > WIDEST_GAP:
+            raise InputError(
+                f"Item {names[position]}: scores jump from {used[-2]} to {used[-1]}. "
+                f"If {used[-1]} is a code for a missing answer, replace it with NaN."
+            )
 
 
 def _column_sums(flags: NDArray[np.uint8]) -> NDArray[np.int64]:

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorelab.equity.presmoothing import DEGREE, smooth, smooth_joint
 from scorelab.irt.equating import equipercentile
+from scorelab.observed.presmoothing import DEGREE, smooth, smooth_joint
 
 NO_VARIANCE = 1e-9
 NOBODY = 1e-5  # a smaller share of the people is an artefact of smoothing

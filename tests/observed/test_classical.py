@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from scorelab.equity.classical import (
+from scorelab.irt import Curves, normal_grid, score_distribution
+from scorelab.observed.classical import (
     chained_equipercentile,
     chained_linear,
     frequency_estimation,
     tucker,
 )
-from scorelab.irt import Curves, normal_grid, score_distribution
 
 METHODS = [chained_equipercentile, frequency_estimation, chained_linear, tucker]
 UNSMOOTHED = [partial(method, degree=None) for method in METHODS[:2]]

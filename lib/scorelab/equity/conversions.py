@@ -1,0 +1,167 @@
+"""Each population's raw-to-scale conversion, and how it differs from the total group's."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from scorelab import irt, observed
+from scorelab.equity.design import EVERYONE, Design, Subgroup
+from scorelab.equity.fitting import Cell
+from scorelab.equity.links import Links, Route
+from scorelab.equity.scales import Scale
+from scorelab.irt.curves import Array
+from scorelab.irt.equating import LinkedEquivalents
+
+
+@dataclass(frozen=True)
+class Conversions:
+    """Reference-form equivalents of every raw score, by section, reference form and population.
+
+    `scales` is by section and reference form. `derivatives` is kept by the IRT methods.
+    """
+
+    design: Design
+    links: Links
+    equivalents: dict[Cell, Array]
+    scales: dict[tuple[str, str], Scale]
+    derivatives: dict[Cell, LinkedEquivalents]
+
+    def cells(self, section: str, subgroup: Subgroup) -> list[Cell]:
+        """The links that this population has."""
+        cells = (Cell(section, form, subgroup) for form in self.design.reference_forms)
+        return [cell for cell in cells if cell in self.equivalents]
+
+    def covers(self, score: str, subgroup: Subgroup) -> bool:
+        """Whether this population has its own conversion for a reported score."""
+        return all(self.cells(section, subgroup) for section in self.design.reported[score])
+
+    def through(self, cell: Cell) -> Array:
+        """Unrounded scale scores through one link."""
+        return self.scales[cell.section, cell.form](self.equivalents[cell])
+
+    def gap(self, cell: Cell) -> Array:
+        """Subgroup minus total, through one link."""
+        return self.through(cell) - self.through(cell._replace(subgroup=EVERYONE))
+
+    def difference(self, section: str, subgroup: Subgroup) -> Array:
+        """Subgroup minus total, averaged over the links that the subgroup has."""
+        return np.mean([self.gap(cell) for cell in self.cells(section, subgroup)], axis=0)
+
+    def scale(self, section: str, subgroup: Subgroup) -> Array:
+        """Unrounded scale scores. A subgroup that lacks a link keeps the total group's scale."""
+        total = np.mean([self.through(cell) for cell in self.cells(section, EVERYONE)], axis=0)
+        return total + self.difference(section, subgroup)
+
+    def frequencies(self, section: str, subgroup: Subgroup) -> NDArray[np.intp]:
+        """How many of a population earned each raw score on the new form."""
+        sitting = self.design.sections[section].sittings[self.design.new_form]
+        return np.bincount(sitting.raw[sitting.members(subgroup)], minlength=sitting.top + 1)
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each section, population and raw score."""
+        return pd.concat(
+            _by_raw(
+                {"section": section, **subgroup._asdict()},
+                n=self.frequencies(section, subgroup),
+                scale=self.scale(section, subgroup),
+                difference=self.difference(section, subgroup),
+            )
+            for section, subgroup in product(self.design.sections, self.design.populations)
+            if self.covers(section, subgroup)
+        ).reset_index(drop=True)
+
+    def by_link(self) -> pd.DataFrame:
+        """Each link's own result."""
+        return pd.concat(
+            _by_raw(
+                cell.labels("reference_form"),
+                equivalent=equivalent,
+                scale=self.through(cell),
+                difference=self.gap(cell),
+            )
+            for cell, equivalent in self.equivalents.items()
+        ).reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        return f"{len(self.equivalents)} equating functions"
+
+
+def equate_groups(design: Design, links: Links) -> Conversions:
+    """Equate along every link, by the item curves or by total and anchor scores."""
+    if design.method.uses_items:
+        derivatives = {cell: along(design, cell, route) for cell, route in links.routes.items()}
+        equivalents = {cell: result.scores for cell, result in derivatives.items()}
+    else:
+        derivatives = {}
+        cells = product(design.sections, design.reference_forms, design.populations)
+        equivalents = {
+            cell: from_tables(design, cell)
+            for cell in map(Cell._make, cells)
+            if smaller_sample(design, cell) >= design.min_group_size
+        }
+    scales = {}
+    for (name, section), form in product(design.sections.items(), design.reference_forms):
+        # With no table, the first reference form's raw score is the scale. The others reach it
+        # through the total group's links, which are then the same fixed table for every group.
+        first, this = (
+            equivalents[Cell(name, f, EVERYONE)] for f in (design.reference_forms[0], form)
+        )
+        ends = np.array([-1.0, 2.0]) * section.sittings[form].top
+        by_links = Scale(ends, ends) if this is first else Scale(this, first)
+        scales[name, form] = section.scales.get(form, by_links)
+    return Conversions(design, links, equivalents, scales, derivatives)
+
+
+def smaller_sample(design: Design, cell: Cell) -> int:
+    """The population's size on the new form or on the cell's reference form, whichever is less."""
+    return min(design.count(cell.section, f, cell.subgroup) for f in (design.new_form, cell.form))
+
+
+def along(design: Design, cell: Cell, route: Route) -> LinkedEquivalents:
+    """Equate through the curves of the items that count toward each raw score."""
+    new, reference = (
+        design.sections[cell.section].sittings[f] for f in (design.new_form, cell.form)
+    )
+    return irt.equate(
+        route.new.curves.take(np.flatnonzero(new.scored)),
+        route.reference.curves.take(np.flatnonzero(reference.scored)),
+        *route.constants,
+        method=design.method.equating,
+        tops=(new.top, reference.top),
+    )
+
+
+def from_tables(
+    design: Design,
+    cell: Cell,
+    anchors: pd.Index | None = None,
+    weights: dict[str, Array] | None = None,
+) -> Array:
+    """Equate from each form's table of raw score by anchor score.
+
+    `weights` holds, by form, a column of weights for each bootstrap replicate.
+    """
+    from scipy.sparse import csr_array
+
+    section = design.sections[cell.section]
+    anchors = section.anchors[cell.form] if anchors is None else anchors
+    tables = []
+    for form in design.new_form, cell.form:
+        sitting = section.sittings[form]
+        shape = sitting.top + 1, int(design.max_scores[anchors].sum()) + 1
+        members = sitting.members(cell.subgroup)
+        place = (sitting.raw * shape[1] + sitting.total(anchors))[members]
+        tally = csr_array(
+            (np.ones(len(place), dtype=np.float32), (place, sitting.rows[members])),
+            shape=(shape[0] * shape[1], design.sizes[form]),
+        )
+        counts = tally.sum(axis=1) if weights is None else (tally @ weights[form]).T
+        tables.append(counts.astype(float).reshape(*counts.shape[:-1], *shape))
+    return observed.EQUATINGS[design.method.equating](*tables)
+
+
+def _by_raw(labels: dict[str, str], **columns: NDArray) -> pd.DataFrame:
+    return pd.DataFrame({**labels, "raw": np.arange(len(columns["scale"])), **columns})

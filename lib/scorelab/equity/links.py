@@ -1,0 +1,110 @@
+"""Link the new form to each reference form, within each population."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from scorelab import irt
+from scorelab.equity.design import EVERYONE, Design, Sitting
+from scorelab.equity.fitting import Cell, Fits, Note, constant_items
+from scorelab.equity.planning import FEWEST_ANCHORS
+from scorelab.errors import InputError
+
+
+@dataclass(frozen=True)
+class Route:
+    """From the new form to one reference form. Equivalent groups have no anchors and no link."""
+
+    new: irt.Calibration
+    reference: irt.Calibration
+    anchors: pd.Index
+    link: irt.Link | None
+
+    @property
+    def constants(self) -> tuple[float, float]:
+        """The link's slope and intercept, between two scales on which ability is N(0, 1)."""
+        return (self.link.slope, self.link.intercept) if self.link else (1.0, 0.0)
+
+    @property
+    def converged(self) -> bool:
+        linked = self.link is None or self.link.converged
+        return linked and self.new.converged and self.reference.converged
+
+
+@dataclass(frozen=True)
+class Links:
+    """A route for each section, reference form and population that has one."""
+
+    routes: dict[Cell, Route]
+    notes: list[Note]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Linking constants, between the scales on which the item parameters are reported."""
+        rows = []
+        for cell, route in self.routes.items():
+            slope, intercept = np.multiply(route.constants, route.reference.sd)
+            constants = round(slope / route.new.sd, 9), intercept
+            facts = len(route.anchors), route.converged
+            rows.append((cell.section, *cell.subgroup, cell.form, *constants, *facts))
+        keys = ["section", "variable", "group", "reference_form"]
+        return pd.DataFrame(rows, columns=[*keys, "slope", "intercept", "anchors", "converged"])
+
+    def __repr__(self) -> str:
+        return f"{len(self.routes)} links"
+
+
+def link_groups(design: Design, fits: Fits) -> Links:
+    """Link each population's calibrations through its own responses to the anchors.
+
+    An anchor does not link anywhere if it runs against the test in the total group, as a wrongly
+    keyed item does, and does not link in a population that all earned one score on it.
+    """
+    routes, notes = {}, list(fits.notes)
+    if not fits.calibrations:
+        return Links(routes, notes)
+    for (name, section), form in product(design.sections.items(), design.reference_forms):
+        sound = section.anchors[form]
+        for side in design.new_form, form:
+            against = _running_against(section.sittings[side], sound)
+            words = "falls as the rest of the test rises", f"does not link to form {form}"
+            notes += [Note(Cell(name, side, EVERYONE), item, *words) for item in against]
+            sound = sound.drop(against)
+        for subgroup in design.populations:
+            cell = Cell(name, form, subgroup)
+            new = fits.calibrations.get(cell._replace(form=design.new_form))
+            if new is None or (reference := fits.calibrations.get(cell)) is None:
+                continue
+            anchors = sound.drop(
+                [*constant_items(new), *constant_items(reference)], errors="ignore"
+            )
+            if not design.method.anchored:
+                routes[cell] = Route(new, reference, anchors, None)
+            elif len(anchors) >= FEWEST_ANCHORS:
+                routes[cell] = through(design, new, reference, anchors)
+            elif subgroup == EVERYONE:
+                raise InputError(
+                    f"Section {name}: only {len(anchors)} of the items common to forms "
+                    f"{design.new_form} and {form} vary and rise with the test. Check their keys."
+                )
+            else:
+                notes.append(Note(cell, None, "too few anchors vary", "this link is left out"))
+    return Links(routes, notes)
+
+
+def through(
+    design: Design, new: irt.Calibration, reference: irt.Calibration, anchors: pd.Index
+) -> Route:
+    """The route between two calibrations through these anchors."""
+    ours, theirs = (fit.curves.take(fit.names.get_indexer(anchors)) for fit in (new, reference))
+    link = irt.link(ours, theirs, design.method.linking, shift_only=new.model.equal_slopes)
+    return Route(new, reference, anchors, link)
+
+
+def _running_against(sitting: Sitting, anchors: pd.Index) -> pd.Index:
+    """Anchors whose covariance with the mean of a person's other items is negative."""
+    points = sitting.scores[:, sitting.items.get_indexer(anchors)].astype(np.float32)
+    others = np.maximum((sitting.scores == sitting.scores).sum(axis=1, keepdims=True) - 1, 1)
+    rest = (sitting.total(sitting.items)[:, None] - points) / others
+    return anchors[np.nanmean((points - np.nanmean(points, axis=0)) * rest, axis=0) < 0]

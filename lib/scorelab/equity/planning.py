@@ -1,0 +1,242 @@
+"""From responses and a study's settings to a checked design. All faults are found in one pass."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from scorelab.equity.design import COMPOSITE, EVERYONE, Design, Section, Sitting, Subgroup
+from scorelab.equity.scales import Scale, reportable, visible_step
+from scorelab.errors import InputError
+from scorelab.irt.sample import MAX_POINTS
+from scorelab.methods import Method
+from scorelab.responses import Form, Responses
+
+FEWEST_ANCHORS = 3
+TOTAL_ITEM, ANCHOR_ITEM = "total", "anchor"  # the pseudo-items of a file of scores alone
+
+
+def plan(responses: Responses, settings: Any, scale: pd.DataFrame | None = None) -> Design:
+    """Work out sections, anchors, subgroups and the DTM, or refuse with every reason.
+
+    `settings` has the keys of a score equity study file; `scale` has the columns section, form,
+    raw and scale.
+    """
+    method = Method(settings.model, settings.linking, settings.equating, settings.design)
+    problems = method.problems()
+    forms = {name: responses.forms[name] for name in (settings.new_form, *settings.reference_forms)}
+    new = forms[settings.new_form]
+    problems += _stray_anchors(settings, forms)
+    if settings.score_columns and method.uses_items:
+        problems.append(
+            f"'equating: {method.equating}' needs item scores, and score_columns gives only totals."
+            " Choose chained_equipercentile, frequency_estimation, chained_linear or tucker."
+        )
+    sections = {
+        name: _section(name, responses.items, forms, settings, method, scale, problems)
+        for name in responses.items.loc[new.scores.columns, "section"].unique()
+    }
+    subgroups = tuple(
+        Subgroup(variable, group)
+        for variable in settings.groups
+        for group in new.background[variable].cat.categories
+        if any((form.background[variable] == group).any() for form in forms.values())
+    )
+    if EVERYONE in subgroups:
+        problems.append("groups: 'Total' stands for the total group. Rename that column.")
+    composite = _composite(settings.composite, list(sections), problems)
+    cut_scores = _cut_scores(settings.cut_scores, sections, composite, problems)
+    if problems:
+        raise InputError(*problems)
+    return Design(
+        new_form=settings.new_form,
+        reference_forms=tuple(settings.reference_forms),
+        sections=sections,
+        subgroups=subgroups,
+        method=method,
+        max_scores=responses.items["max_score"].astype(int),
+        composite=composite,
+        cut_scores=cut_scores,
+        min_group_size=settings.min_group_size,
+        has_items=not settings.score_columns,
+        sizes={name: len(form.scores) for name, form in forms.items()},
+        fingerprints={name: _fingerprint(form) for name, form in forms.items()},
+        seed=settings.seed,
+    )
+
+
+def _section(
+    name: str,
+    items: pd.DataFrame,
+    forms: dict[str, Form],
+    settings: Any,
+    method: Method,
+    scale: pd.DataFrame | None,
+    problems: list[str],
+) -> Section:
+    declared = items.index[items["section"] == name]
+    on_form = {form: declared[declared.isin(forms[form].scores.columns)] for form in forms}
+    new = on_form[settings.new_form]
+    common = {form: new[new.isin(on_form[form])] for form in settings.reference_forms}
+    anchors = {form: _anchors(form, shared, settings, method) for form, shared in common.items()}
+    outside = set().union(*common.values()) if method.external else set()
+    if settings.score_columns:
+        outside = set(declared) - {TOTAL_ITEM}
+    for form, chosen in anchors.items():
+        fewest = 1 if settings.score_columns else FEWEST_ANCHORS
+        if method.anchored and len(chosen) < fewest:
+            problems.append(
+                f"Section {name}: forms {settings.new_form} and {form} have {len(chosen) or 'no'} "
+                f"common items to link with, and at least {fewest} are needed. Give common items "
+                "one name on both forms and check anchors, or set 'design: random_groups' if the "
+                "forms were handed out at random."
+            )
+
+    sittings = {}
+    for form, its_items in on_form.items():
+        sitting = sittings[form] = _sitting(forms[form], items.loc[its_items], outside)
+        place = f"Section {name}, form {form}"
+        if sitting.scored.sum() < (FEWEST_ANCHORS if method.uses_items else 1):
+            problems.append(f"{place}: {sitting.scored.sum()} scored items are too few to equate.")
+        elif len(sitting.rows) < settings.min_group_size:
+            problems.append(
+                f"{place}: {len(sitting.rows)} test takers are too few to equate; "
+                f"min_group_size is {settings.min_group_size}."
+            )
+        elif not method.uses_items and sitting.scores.dtype.kind == "f":
+            problems.append(
+                f"{place}: 'equating: {method.equating}' needs whole totals, but some items count "
+                "as not given. Set 'omitted: wrong', or choose an IRT method."
+            )
+    if method.uses_items and not settings.score_columns:
+        problems += [
+            f"Item {item} is worth {points} points, above the {MAX_POINTS} that an item model "
+            "takes. Split or exclude it, or equate from total and anchor scores."
+            for item, points in items.loc[declared, "max_score"].items()
+            if points > MAX_POINTS
+        ]
+
+    scales = {}
+    if scale is not None:
+        for form in settings.reference_forms:
+            rows = scale[(scale["section"] == name) & (scale["form"] == form)].sort_values("raw")
+            scales[form] = Scale(rows["raw"].to_numpy(float), rows["scale"].to_numpy(float))
+            if not len(rows) or rows["raw"].min() > 0 or rows["raw"].max() < sittings[form].top:
+                problems.append(
+                    f"scale: section {name} of form {form} needs a row for every raw score from 0 "
+                    f"to {sittings[form].top}."
+                )
+    return Section(sittings, anchors, scales, *_step(name, scales, settings, problems))
+
+
+def _anchors(form: str, common: pd.Index, settings: Any, method: Method) -> pd.Index:
+    if not method.anchored:
+        return common[:0]
+    if settings.score_columns:
+        return common[common.isin([ANCHOR_ITEM, f"{ANCHOR_ITEM} {form}"])]
+    chosen = settings.anchors
+    chosen = chosen.get(form) if isinstance(chosen, Mapping) else chosen
+    return common if chosen is None else common[common.isin(chosen)]
+
+
+def _stray_anchors(settings: Any, forms: dict[str, Form]) -> list[str]:
+    """Anchors that are named but cannot link."""
+    chosen, references = settings.anchors, settings.reference_forms
+    if not chosen:
+        return []
+    if not Method(design=settings.design).anchored:
+        return ["'design: random_groups' uses no anchors. Remove one of the two keys."]
+    lists = chosen.items() if isinstance(chosen, Mapping) else [(None, chosen)]
+    problems = []
+    for form, names in lists:
+        if form is not None and form not in references:
+            problems.append(f"anchors: {form} is not one of the reference_forms.")
+            continue
+        partners = {
+            item for other in ([form] if form else references) for item in forms[other].scores
+        }
+        usable = partners & set(forms[settings.new_form].scores) | set(settings.exclude_items)
+        if stray := [name for name in names if name not in usable]:
+            problems.append(
+                f"anchors: {', '.join(stray[:8])} must be on form {settings.new_form} and on "
+                f"{form or 'a reference form'}. Check the names, or remove them."
+            )
+    return problems
+
+
+def _sitting(form: Form, items: pd.DataFrame, outside: set[str]) -> Sitting:
+    scores = form.scores[items.index].to_numpy(dtype=np.float32)
+    blank = np.isnan(scores)
+    rows = np.flatnonzero(~blank.all(axis=1))
+    complete = not blank.any(axis=1)[rows].any()
+    points = np.min_scalar_type(int(items["max_score"].to_numpy().max(initial=1)))
+    with np.errstate(invalid="ignore"):
+        scores = scores.astype(points if complete else np.float32, order="C")[rows]
+    scored = ~items.index.isin(outside)
+    top = int(items["max_score"][scored].sum())
+    return Sitting(items.index, scores, scored, top, rows, form.background.iloc[rows])
+
+
+def _step(
+    name: str, scales: dict[str, Scale], settings: Any, problems: list[str]
+) -> tuple[float, float, float]:
+    """The step between reportable scores, the offset of those scores, and the DTM."""
+    values = np.concatenate([[], *(table.scale for table in scales.values())])
+    shown = visible_step(values) if scales else 1.0
+    step = settings.score_step or shown or 2 * (settings.dtm or 0)
+    if not step:
+        problems.append(
+            f"scale: the table for section {name} is unrounded, so it does not show the step "
+            "between reportable scores. Add score_step (such as 1 or 5) or dtm."
+        )
+        return 1.0, 0.0, 0.5
+    on_grid = len(values) and np.allclose(reportable(values, step, values.min()), values)
+    return step, float(values.min() % step) if on_grid else 0.0, settings.dtm or step / 2
+
+
+def _composite(chosen: Any, sections: list[str], problems: list[str]) -> tuple[str, ...]:
+    if not chosen:
+        return ()
+    parts = tuple(sections if chosen is True else dict.fromkeys(chosen))
+    if len(parts) < 2 or not set(parts) <= set(sections):
+        problems.append(f"composite: name two or more of the sections ({', '.join(sections)}).")
+    if COMPOSITE in sections:
+        problems.append(f"composite: a section is already called {COMPOSITE}. Rename it.")
+    return tuple(part for part in parts if part in sections)
+
+
+def _cut_scores(
+    chosen: Any, sections: dict[str, Section], composite: tuple[str, ...], problems: list[str]
+) -> dict[str, tuple[float, ...]]:
+    if chosen is None:
+        return {}
+    if not isinstance(chosen, Mapping):
+        chosen = dict.fromkeys([COMPOSITE] if composite else sections, chosen)
+    ranges = {}
+    for name, section in sections.items():
+        _, first, *_ = section.sittings.values()
+        values = np.concatenate([s.scale for s in section.scales.values()] or [[0, first.top]])
+        ranges[name] = np.array([values.min(initial=np.inf), values.max(initial=-np.inf)])
+    if composite:
+        ranges[COMPOSITE] = np.sum([ranges[name] for name in composite], axis=0)
+    known = {name.casefold(): name for name in ranges}
+    cuts = {}
+    for key, marks in chosen.items():
+        if (name := known.get(key.casefold())) is None:
+            problems.append(f"cut_scores: {key} is not a reported score ({', '.join(ranges)}).")
+            continue
+        cuts[name] = tuple(sorted(np.atleast_1d(marks).astype(float).tolist()))
+        low, high = ranges[name]
+        problems += [
+            f"cut_scores: {mark:g} is outside the scores of {name}, {low:g} to {high:g}."
+            for mark in cuts[name]
+            if not low <= mark <= high
+        ]
+    return cuts
+
+
+def _fingerprint(form: Form) -> int:
+    """Equal for one form's data in two studies, so that their errors can be seen to be shared."""
+    return zlib.crc32(np.sort(form.scores.sum(axis=0).to_numpy(dtype=np.int64)).tobytes())

@@ -1,0 +1,39 @@
+"""Raw-to-scale tables, and the step between the scores that they report."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scorelab.irt.curves import Array
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Scale scores at increasing raw scores; straight in between and level beyond the ends."""
+
+    raw: Array
+    scale: Array
+
+    def __call__(self, raw: Array) -> Array:
+        return np.interp(raw, self.raw, self.scale)
+
+    def slope(self, raw: Array) -> Array:
+        """Scale points gained a raw point, over the half point on either side."""
+        return self(raw + 0.5) - self(raw - 0.5)
+
+
+def visible_step(scale: Array) -> float | None:
+    """The step of a table whose scores are already rounded, or None if they are not.
+
+    A common divisor under a quarter point is taken for the decimals of an unrounded table.
+    """
+    hundredths = np.diff(np.unique(scale)) * 100
+    if not len(hundredths) or not np.allclose(hundredths, np.rint(hundredths), rtol=0, atol=1e-6):
+        return None
+    step = float(np.gcd.reduce(np.rint(hundredths).astype(int))) / 100
+    return step if step >= 0.25 else None
+
+
+def reportable(scale: Array, step: float, origin: float) -> Array:
+    """Round to the nearest reportable score, halves upward."""
+    return origin + step * np.floor((scale - origin) / step + 0.5 + 1e-9)
