@@ -1,0 +1,152 @@
+"""What one trait explains: Rasch item fit, and the residuals that any further structure is in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from scorelab import irt
+from scorelab.irt.likelihood import integration_grid, normalise
+from scorelab.subscores.data_sets import Block, DataSet
+
+FIT_RANGE = (0.7, 1.3)
+CALIBRATION_CELLS = 40_000_000  # beyond this, items are calibrated on every kth person
+TREND_DEGREE = 4
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """One block's scores less what one trait predicts, 0 where an item was not given.
+
+    With m the posterior mean of an item's curve, `posterior` is x − m and `spread` is the
+    posterior's own variation in m. Under one trait, posterior·posterior + spread·spread has mean
+    0 for any two items on any form. `conditional` is x less its mean among people with the same
+    weighted total, so it has mean 0 in every group, however ability is distributed there.
+    """
+
+    posterior: np.ndarray
+    spread: np.ndarray
+    conditional: np.ndarray
+
+
+@dataclass(frozen=True, repr=False)
+class Trait:
+    """A one-trait fit: each person's ability, each item's slope, and residuals by block.
+
+    `rise` is the points that an item gains, on average, per standard deviation of ability.
+    """
+
+    ability: np.ndarray
+    slope: np.ndarray
+    rise: np.ndarray
+    residuals: tuple[Residuals, ...]
+
+    def __repr__(self) -> str:
+        return f"Trait({len(self.slope)} items, median slope {np.median(self.slope):.2f})"
+
+
+def item_fit(data: DataSet) -> pd.DataFrame:
+    """Rasch or partial credit difficulties, with infit and outfit mean squares.
+
+    Squared residuals are averaged over each person's posterior, so both are 1 for a fitting item
+    however few items a person took.
+    """
+    calibration = _calibrate(data, "rasch")
+    theta, prior = _grid(data, calibration.curves)
+    chances, points = calibration.curves.probabilities(theta), calibration.curves.points
+    mean = chances @ points
+    variance = np.maximum(chances @ points**2 - mean**2, 1e-9)
+    sums = np.zeros((3, len(data.items)))
+    for block in data.blocks:
+        posterior, x = _posterior(calibration.curves, block, theta, prior), block.scores
+        e, v = mean[:, block.columns], variance[:, block.columns]
+        people, first, second = (posterior.T @ block.masked(p) for p in (block.given, x, x * x))
+        squares = second - 2 * first * e + people * e**2
+        sums[:, block.columns] += [squares.sum(0), (people * v).sum(0), (squares / v).sum(0)]
+    n = np.diag(data.joint).astype(int)
+    table = pd.DataFrame(
+        {
+            "item": data.items.index,
+            "n": n,
+            "mean": data.moments[0],
+            "difficulty": calibration.items["b"].to_numpy(),
+            "infit": sums[0] / sums[1],
+            "outfit": sums[2] / n,
+        }
+    )
+    return table.assign(fits=table["infit"].between(*FIT_RANGE))
+
+
+def one_trait(data: DataSet) -> Trait:
+    """Fit the 2PL or generalised partial credit model, and keep what it leaves unexplained.
+
+    Each item's residuals are also freed of any smooth trend in ability. That absorbs guessing,
+    skewed ability and other misfit of the curves, which would pass for a difficulty factor.
+    """
+    curves = _calibrate(data, "2pl").curves
+    theta, prior = _grid(data, curves)
+    expected = curves.expected(theta)
+    ability, parts = np.zeros(data.n), []
+    for block in data.blocks:
+        posterior = _posterior(curves, block, theta, prior)
+        e, slope = expected[:, block.columns], curves.slope[block.columns]
+        centre, mean = posterior @ theta, posterior @ e
+        variance = np.maximum(posterior @ theta**2 - centre**2, 1e-6)
+        covariance = block.masked(posterior @ (e * theta[:, None]) - mean * centre[:, None])
+        residual = block.masked(block.scores - mean)
+        shrinkage = residual @ slope / np.maximum(covariance @ slope, 1e-9)
+        spread = covariance / np.sqrt(variance)[:, None]
+        conditional = residual - covariance * shrinkage[:, None]
+        parts.append([part.astype(np.float32) for part in (residual, spread, conditional)])
+        ability[block.rows] = centre
+    basis = trend_basis(ability)
+    gram = np.zeros((len(data.items), basis.shape[1], basis.shape[1]))
+    moments = np.zeros((len(data.items), basis.shape[1], 1))
+    for block, (_, _, conditional) in zip(data.blocks, parts, strict=True):
+        gram[block.columns] += cross(block.given, basis[block.rows], basis[block.rows])
+        moments[block.columns, :, 0] += conditional.T @ basis[block.rows]
+    trends = solve_trends(gram, moments)[:, :, 0]
+    for block, (residual, _, conditional) in zip(data.blocks, parts, strict=True):
+        trend = block.masked(basis[block.rows] @ trends[block.columns].T)
+        residual -= trend
+        conditional -= trend
+    rise = (prior * theta) @ expected
+    return Trait(ability, curves.slope, rise, tuple(Residuals(*part) for part in parts))
+
+
+def trend_basis(ability: np.ndarray) -> np.ndarray:
+    """Smooth functions of ability that level off at the extremes."""
+    return np.polynomial.legendre.legvander(np.tanh(ability / 2), TREND_DEGREE)
+
+
+def cross(given: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """firstᵀ·second among each item's takers, as items by columns by columns."""
+    products = (first[:, :, None] * second[:, None, :]).reshape(len(first), -1)
+    return (given.T @ products).reshape(given.shape[1], first.shape[1], -1)
+
+
+def solve_trends(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """Each item's regression coefficients, from its normal equations."""
+    return np.linalg.solve(gram + 1e-8 * np.eye(gram.shape[1]), moments)
+
+
+def _calibrate(data: DataSet, model: str) -> irt.Calibration:
+    points = data.frequencies.columns.to_numpy().astype(int)
+    categories = np.zeros((len(data.items), points.max() + 1), dtype=bool)
+    categories[:, points] = data.frequencies.to_numpy() > 0
+    step = -(-data.n * len(data.items) // CALIBRATION_CELLS)
+    return irt.calibrate(data.scores(step), model, categories=categories)
+
+
+def _grid(data: DataSet, curves: irt.Curves) -> tuple[np.ndarray, np.ndarray]:
+    longest = np.zeros((len(data.blocks), len(data.items)))
+    for row, block in zip(longest, data.blocks, strict=True):
+        row[block.columns] = block.given.mean(axis=0)
+    return integration_grid(curves, longest)
+
+
+def _posterior(
+    curves: irt.Curves, block: Block, theta: np.ndarray, prior: np.ndarray
+) -> np.ndarray:
+    log_likelihood = irt.log_likelihood(curves.take(block.columns), block.scores, theta)
+    return normalise(log_likelihood + np.log(prior))

@@ -1,0 +1,68 @@
+"""How well are clusters recovered from a pool with planned missingness, at default settings?
+
+python tests/validation/subscores_recovery.py [--studies 20] [--jobs 2]
+
+30,000 people each take 30% of the items. The clusters' traits correlate .7, and their number
+runs through 3 to 8 with the seed.
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from scorelab import subscores
+from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
+
+DESIGNS = {
+    "10 items a cluster, 60 forms": {"forms": 60},
+    "100 items, 60 forms": {"forms": 60, "items": 100},
+    "100 items, 20 forms": {"forms": 20, "items": 100},
+    "10 items a cluster, own patterns": {"forms": None},
+}
+
+
+def study(seed, slope, forms, items=None):
+    rng = np.random.default_rng(seed)
+    count = 3 + seed % 6
+    sizes = [len(part) for part in np.array_split(range(items or 10 * count), count)]
+    test = simulate(correlated_traits(30_000, count, 0.7, rng), sizes, rng, slope=slope)
+    data = subscores.usable_items(subscores.data_set(deal_forms(test.scores, 0.3, rng, forms)))
+    parallel = subscores.parallel_analysis(data)
+    folds = subscores.fold_sums(data, subscores.one_trait(data))
+    confirmation = subscores.confirm(folds)
+    dimensions = subscores.choose_dimensions(parallel, confirmation)
+    matrix = subscores.correlation_matrix(data).matrix
+    tree = subscores.grow_tree(subscores.factor(matrix, dimensions))
+    clusters = subscores.find_clusters(tree, folds, confirmation)
+    alone = subscores.grow_tree(subscores.factor(matrix, max(parallel.dimensions, 1)))
+    truth = test.items["cluster"][data.items.index]
+    return {
+        "index": subscores.adjusted_rand(clusters.codes, truth),
+        "right number": len(clusters.names) == count,
+        "items analysed": len(data.items) / sum(sizes),
+        "tree": subscores.adjusted_rand(tree.codes, truth),
+        "parallel analysis and tree alone": subscores.adjusted_rand(alone.codes, truth),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=int, default=20)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    arguments = parser.parse_args()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.studies)
+    table = {}
+    for slope in (1.3, 0.9):
+        for name, design in DESIGNS.items():
+            jobs = (delayed(study)(seed, slope, **design) for seed in seeds)
+            runs = pd.DataFrame(Parallel(arguments.jobs)(jobs))
+            table[f"slope {slope}: {name}"] = {
+                "median index": runs["index"].median(),
+                "lowest": runs["index"].min(),
+                **runs[["right number", "items analysed"]].mean(),
+                **runs.iloc[:, 3:].median(),
+            }
+    print(pd.DataFrame(table).T.round(3).to_string())

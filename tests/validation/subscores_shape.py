@@ -1,0 +1,95 @@
+"""The size and power of the test of profile shape, beside the usual test of parallel profiles.
+
+python tests/validation/subscores_shape.py [--studies 400] [--jobs 2] [--only WORD]
+
+Eight clusters have the lengths of the paper's Table 9, with slopes that give about its
+reliabilities. Three groups stand 0, 0.5 and 1 SD apart.
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from scorelab import data, subscores
+from scorelab.subscores.simulation import deal_forms, simulate
+
+TABLE_9 = data.published("subscores_table9")
+SLOPES = [3.04, 10.4, 1.02, 0.94, 1.45, 1.39, 1.76, 0.62]
+SPREADS = [0.15, 0.15, 0.6, 0.6, 0.6, 0.6, 0.6, 0.6]
+UNEQUAL = np.array([0, 0, -1.5, 1.5, 1, -1, -1, 1.5])
+
+CONDITIONS = {
+    "one trait, 80 a group": {"size": 80},
+    "one trait, 1,000 a group": {"size": 1000},
+    "one trait, 1,000 a group, unequal difficulty": {"size": 1000, "difficulty": UNEQUAL},
+    "one trait, 5,000 a group, unequal difficulty": {"size": 5000, "difficulty": UNEQUAL},
+    "one trait, 5,000 a group, unequal difficulty, unequal SDs": {
+        "size": 5000,
+        "difficulty": UNEQUAL,
+        "sds": (1.2, 1, 0.7),
+    },
+    "one trait, 1,000 a group, unequal difficulty, guessing": {
+        "size": 1000,
+        "difficulty": UNEQUAL,
+        "guessing": 0.2,
+    },
+    "one trait, 2,000 a group, groups mostly on different forms": {
+        "size": 2000,
+        "difficulty": UNEQUAL,
+        "share": 0.5,
+    },
+    **{
+        f"0.3 SD bend in {name}, {size:,} a group": {"size": size, "bent": bent}
+        for name, bent in [("16 items of reliability .79", 2), ("6 items of reliability .57", 3)]
+        for size in (80, 250, 1000)
+    },
+}
+
+
+def study(seed, size, sds=(1, 1, 1), bent=None, share=1, **options):
+    rng = np.random.default_rng(seed)
+    group = np.repeat([0, 1, 2], size)
+    ability = rng.normal((group - 1) / 2, np.array(sds)[group])
+    abilities = np.tile(ability[:, None], len(SLOPES))
+    if bent is not None:
+        abilities[group == 1, bent] += 0.3
+    test = simulate(
+        abilities, TABLE_9["items"], rng, slope=SLOPES, difficulty_sd=SPREADS, **options
+    )
+    scores = test.scores
+    if share < 1:
+        series = np.where(rng.random(len(group)) < 0.7, group, rng.integers(3, size=len(group)))
+        parts = [deal_forms(part, share, rng, 3) for _, part in scores.groupby(series)]
+        scores = pd.concat(parts).sort_index()
+    items = test.items.assign(section=test.items["cluster"])
+    sample = subscores.usable_items(
+        subscores.data_set(scores, items, pd.DataFrame({"group": group}))
+    )
+    trait, (partition,) = subscores.one_trait(sample), subscores.declared_partitions(sample.items)
+    people = subscores.score_people(sample, trait, partition)
+    tests = subscores.profile_tests(sample, trait, partition, people).iloc[0]
+    steps = people.values.diff(axis=1).iloc[:, 1:]
+    moments = subscores.score_moments(sample, subscores.fold_sums(sample, trait), partition)
+    return {
+        "shape_p < .05": tests["shape_p"] < 0.05,
+        "usual test": subscores.manova(steps, pd.Series(group))["manova_p"] < 0.05,
+        **{f"α{k + 1}": moments.of(k).prmse_subscore[0] for k in range(len(SLOPES))},
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=int, default=400)
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--only", default="")
+    arguments = parser.parse_args()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.studies)
+    table = {}
+    for name, condition in CONDITIONS.items():
+        if arguments.only in name:
+            runs = Parallel(arguments.jobs)(delayed(study)(seed, **condition) for seed in seeds)
+            table[name] = pd.DataFrame(runs).mean()
+    print(pd.DataFrame(table).T.round(3).to_string())
