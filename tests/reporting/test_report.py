@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.image import imread
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from scorelab import reporting
 from scorelab.reporting import style
@@ -60,6 +61,14 @@ def test_captions_and_figures_say_where_their_numbers_come_from(report, tmp_path
     stamped, plain = (imread(tmp_path / f"out/figures/{name}.png") for name in ("made", "real"))
     assert np.abs(stamped[: len(plain)] - plain).mean() < 1e-3, "the stamp moved something"
     assert stamped[len(plain) :].min() < 0.6
+
+
+def test_both_formats_share_one_layout(report, monkeypatch):
+    laid_out = []
+    monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda _, f: laid_out.append(f))
+    figure = lines("abc")
+    report.figure("f", figure, "caption", "alt")
+    assert laid_out == [figure]
 
 
 def test_labels_stay_text_in_figures(report, labels, tmp_path):

@@ -56,11 +56,9 @@ def caption(text: str, source: str | None) -> Block:
 
 def figure(uri: str, inches: float, title: Block, alt: str) -> Block:
     """A figure under its caption, at about the size it was drawn."""
-    wide = " wide" if inches > 6 else ""
     image = f'<img src="{uri}" alt="{escape(alt)}" width="{round(inches * 104)}">'
     return Block(
-        f"<figure><figcaption>{title.html}</figcaption>"
-        f'<div class="scroll{wide}" tabindex="0">{image}</div></figure>',
+        f"<figure><figcaption>{title.html}</figcaption>{image}</figure>",
         f"{title.text}\n[Figure: {alt}]",
     )
 
@@ -109,7 +107,9 @@ def _align(cells: list[str], stub: bool) -> str:
     worded = sum(bool(re.search(r"[^\W\d]", cell)) for cell in cells)
     if not stub and 2 * worded <= sum(cell not in ("", "–") for cell in cells):
         return ""
-    return ' class="text long"' if any(len(cell) > 22 for cell in cells) else ' class="text"'
+    longest = max(map(len, cells), default=0)
+    room = " sentence" if longest > 60 else " long" if longest > 22 else ""
+    return f' class="text{room}"'
 
 
 def _head(heads: list[tuple[str, ...]], aligns: list[str], depth: int) -> str:

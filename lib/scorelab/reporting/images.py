@@ -6,6 +6,7 @@ import sys
 import warnings
 from base64 import b64encode
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -16,6 +17,8 @@ from scorelab.reporting.style import MUTED
 
 DPI = 130
 STAMP_INCHES = 0.2
+# A figure without a layout engine takes one from these defaults each time that it is saved.
+NO_LAYOUT: dict[Any, bool] = {"figure.constrained_layout.use": False, "figure.autolayout": False}
 MISSING_GLYPH = r"Glyph \d+ .*missing from font|Matplotlib currently does not support"
 
 
@@ -38,7 +41,7 @@ class Picture:
 def draw(figure: Figure, stamp: str | None = None) -> Picture:
     """Draw and close the figure, with the stamp in a strip added below it."""
     png, svg = io.BytesIO(), io.BytesIO()
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, mpl.rc_context(NO_LAYOUT):
         warnings.filterwarnings("always", MISSING_GLYPH)
         _plain_log_labels(figure)
         _freeze_layout(figure)
@@ -66,8 +69,7 @@ def _freeze_layout(figure: Figure) -> None:
     """Lay out now, because savefig would do so again, with a trial draw, for each format."""
     if engine := figure.get_layout_engine():
         engine.execute(figure)
-    with mpl.rc_context({"figure.constrained_layout.use": False, "figure.autolayout": False}):
-        figure.set_layout_engine(None)
+    figure.set_layout_engine(None)
 
 
 def _stamp(figure: Figure, text: str) -> Bbox:
