@@ -11,8 +11,19 @@ import pandas as pd
 
 from scorelab.data import limits
 from scorelab.data.columns import Column
-from scorelab.data.names import fold, match, natural, number, quote, some, suggest, tidy
-from scorelab.data.scoring import BLANKS
+from scorelab.data.names import (
+    BLANKS,
+    fold,
+    match,
+    natural,
+    nearest,
+    number,
+    quote,
+    some,
+    suggest,
+    tidy,
+    usual_spellings,
+)
 from scorelab.data.settings import ResponseSettings
 
 NOT_REPORTED = "not reported"
@@ -76,9 +87,9 @@ def group(
     spellings: Counter[str] = Counter()
     for (_, label), count in people.items():
         spellings[label] += count
-    usual: dict[str, str] = {}
-    for label in sorted(spellings, key=lambda label: (-spellings[label], label)):
-        usual.setdefault(fold(label), label)
+    usual = usual_spellings(spellings)
+    if set(usual) == {""}:
+        problems.append(f"The column {quote(variable)} is empty. Take it out of `groups`.")
     rules = rules_for(variable, settings)
     assigned = _assign(variable, list(people), usual, rules, settings, problems)
     found = set(assigned.values())
@@ -121,7 +132,7 @@ def _assign(
     for label, rule in rules.items():
         for option in rule if isinstance(rule, list) else []:
             if (found := match(option, known)) is None:
-                unmatched.append(option)
+                unmatched.append((option, label))
             else:
                 listed[fold(found)] = label
     missing = {fold(code) for code in settings.group_missing_codes or []} | {"", NOT_REPORTED}
@@ -155,11 +166,13 @@ def _assign(
             "real value here."
         )
     # An option that nobody chose is harmless, unless it may be a misspelling of one left over.
-    for option in unmatched[:5] if unnamed else []:
-        problems.append(
-            f"{where}: nobody has the option {quote(option)}. {suggest(option, unnamed)} If "
-            "nobody chose it, remove it, or name every other option in `collapse`."
-        )
+    unnamed = unnamed[: limits.LEVELS]
+    problems += [
+        f"{where}: nobody has the option {quote(option)}. {suggest(option, unnamed)} If "
+        "nobody chose it, remove it, or name every other option in `collapse`."
+        for option, label in unmatched
+        if unnamed and (label not in listed.values() or nearest(option, unnamed))
+    ][:5]
     return assigned
 
 

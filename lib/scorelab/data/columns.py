@@ -70,6 +70,7 @@ class Request:
     sheet: str | None = None
     sheet_key: str | None = "sheet"  # the key that chooses a sheet; None takes the likeliest
     encoding: str | None = None
+    skim: bool = False  # give up on a column once it has too many values to be items or forms
 
 
 @dataclass
@@ -117,8 +118,16 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
         size += len(occupied[-1])
         check_size(name, size, len(chosen), request)
         for i in chosen:
-            codes, known[i] = _encode(block[i], known[i])
+            if request.skim and len(known[i]) > 2 * limits.ITEMS:
+                codes = np.zeros(len(block[i]), np.uint8)
+            else:
+                codes, known[i] = _encode(block[i], known[i])
             parts[i].append(codes)
+        if not request.skim and sum(map(len, known.values())) > limits.VALUES:
+            raise InputError(
+                f"{name} has over {limits.VALUES:,} different values, the limit, most of them in "
+                f"{quote(header[max(known, key=lambda i: len(known[i]))])}. Check `items`."
+            )
     keep = np.concatenate([np.zeros(0, bool), *occupied])
     if not size:
         raise InputError(f"{name} has a header but no rows. Check that it was saved whole.")
@@ -132,7 +141,7 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
         for i in chosen
     }
     pa.default_memory_pool().release_unused()
-    if header[named[0]] in columns:
+    if header[named[0]] in columns and not request.skim:
         keep = columns[header[named[0]]].filled()
     for column in columns.values():
         if (doubtful := np.flatnonzero(~keep)).size:

@@ -73,8 +73,9 @@ def _bytes(path: Path, stack: ExitStack) -> IO[bytes]:
 def open_delimited(path: Path, request: Request, stack: ExitStack) -> Opened:
     stream = io.BufferedReader(_Metered(path, _bytes(path, stack)), SAMPLE)
     sample = stream.peek()
-    if len(sample) == SAMPLE:  # end the sample between characters
-        sample = sample[: next((i for i in range(SAMPLE - 4, 0, -4) if sample[i] < 48), SAMPLE)]
+    if len(sample) == SAMPLE:  # end it before a digit or separator, not inside a character
+        ends = (i for i in range(SAMPLE - 4, SAMPLE // 2, -4) if sample[i] < 64)
+        sample = sample[: next(ends, SAMPLE)]
     if request.encoding:
         try:
             "".encode(request.encoding)
@@ -84,7 +85,7 @@ def open_delimited(path: Path, request: Request, stack: ExitStack) -> Opened:
             ) from None
     head, encoding = decode(sample, request.encoding)
     head = head[:BLOCK]
-    if "\0" in head:
+    if "\0" in head[:20] or head.count("\0") > len(head) / 5:
         raise InputError(
             f"{path.name} is not plain text. Give it the extension of its real format (.xlsx, "
             ".sav, .dta, .parquet, .gz), or set `encoding`, for example to utf-16-le."
@@ -143,9 +144,12 @@ def _blocks(
             _check_line(path, lines[-1])
             quotes += lines[-1].count('"')
         chunk = "".join(lines)
+        breaks = chunk.count("\n")
+        if breaks * width > limits.SHEET_CELLS:
+            raise InputError(f"{path.name} is mostly empty lines from row {row}. Remove them.")
         regular = delimiter != " " and not (quotes % 2 or (quotes and f'{delimiter} "' in chunk))
         block = _parse_regular(chunk, delimiter, width, positions) if regular else None
-        if block is None:
+        if block is None or len(block[positions[0]]) < breaks + (chunk[-1] != "\n"):
             block, padded = _parse_ragged(path, chunk, delimiter, width, positions, row)
             short += padded
         row += len(block[positions[0]])
@@ -190,9 +194,18 @@ def _parse_ragged(
         rows.extend(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         rows.append([])
-    if rows.pop() != [end]:
+    unclosed = [len(rows) + 1] if rows.pop() != [end] else []
+    if len(rows) < len(lines) - 1 and width > 3:
+        # Two stray marks in one column would hide the whole rows between them.
+        unclosed += [
+            i + 1
+            for i, cells in enumerate(rows)
+            for cell in cells
+            if "\n" in cell and cell.count(delimiter) == cell.count("\n") * (width - 1)
+        ]
+    if unclosed:
         raise InputError(
-            f"{path.name}, row {first_row + len(rows)}: a quotation mark is never closed. "
+            f"{path.name}, row {first_row + min(unclosed) - 1}: a quotation mark is not closed. "
             "Close or remove it."
         )
     for i, cells in enumerate(rows):
@@ -202,8 +215,6 @@ def _parse_ragged(
                 f"{width}. Name every column, and put quotes around cells that hold "
                 f"{quote(delimiter)}."
             )
-    if len(rows) * len(positions) > limits.SHEET_CELLS:
-        raise InputError(f"{path.name} is mostly empty lines from row {first_row}. Remove them.")
     block = {
         i: pa.array([cells[i] if i < len(cells) else "" for cells in rows], pa.string())
         for i in positions

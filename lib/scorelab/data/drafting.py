@@ -41,7 +41,9 @@ def draft(responses: str | Path, folder: str | Path = ".") -> Draft:
     """Write study.yml and items.csv into `folder`, under numbered names if those are taken."""
     responses, folder = Path(responses), Path(folder)
     table = read_table(
-        responses, Request(lambda name: True, limits.LONG_ROWS, sheet_key=None), "RESPONSES"
+        responses,
+        Request(lambda name: True, limits.LONG_ROWS, sheet_key=None, skim=True),
+        "RESPONSES",
     )
     found = survey(table)
     if not found.items:

@@ -1,6 +1,7 @@
 """The declared items: from a table, a list of names or patterns, or a key."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,7 +12,18 @@ from scorelab.data import limits
 from scorelab.data.columns import Request, Table
 from scorelab.data.formats import read_table
 from scorelab.data.locations import is_pattern, locate
-from scorelab.data.names import fold, match, natural, number, quote, some, suggest
+from scorelab.data.names import (
+    BLANKS,
+    fold,
+    match,
+    natural,
+    nearest,
+    number,
+    quote,
+    some,
+    suggest,
+    usual_spellings,
+)
 from scorelab.data.settings import EquitySettings, ResponseSettings, ScoreColumns
 from scorelab.errors import InputError
 
@@ -107,9 +119,15 @@ def _read_items(
             f"{table.name} has no column 'item', only {some([n for n in table.header if n])}. "
             "Give that name to the column of item names."
         )
+    spare = [name for name in table.header if _field(name) not in _FIELDS]
+    problems += [
+        f"{table.name} has a column {quote(near)}. Did you mean {name!r}? Rename it either way."
+        for name in ("section", "type", "passage", "max_score", "key")
+        if name not in cells and (near := nearest(name, spare, 0.84))
+    ]
     for name in ("section", "type", "passage"):
-        spelling: dict[str, str] = {}
-        cells[name] = [spelling.setdefault(fold(cell), cell) for cell in cells.get(name, [])]
+        usual = usual_spellings(Counter(cells.get(name, [])))
+        cells[name] = [usual[fold(cell)] for cell in cells.get(name, [])]
     # A leading apostrophe keeps a name such as =1 from being a formula in a spreadsheet.
     cells["item"] = [re.sub("^'(?=[=+@-])", "", cell) for cell in cells["item"]]
     sectioned = any(cells["section"])
@@ -125,7 +143,9 @@ def _read_items(
         if "item" not in row:
             faults.append(f"{place} has no item name. Add it or remove the row.")
             continue
-        if sectioned and "section" not in row:
+        if match(row["item"], settings.exclude_items):
+            row.pop("max_score", None)  # often 0, for an unscored item
+        elif sectioned and "section" not in row:
             faults.append(f"{place}: item {quote(row['item'])} has no section. Give it one.")
         item = _item(row, table, i, faults)
         first = items.setdefault(fold(item.name), item)
@@ -147,14 +167,13 @@ def _read_items(
 
 def _item(row: dict[str, str], table: Table, i: int, faults: list[str]) -> Item:
     def points(name: str, least: int) -> int | None:
-        if row.get(name, "NA") == "NA":
+        if fold(row.get(name, "")) in BLANKS:
             return None
         value = number(row[name])
         if value is None or value % 1 or not least <= value <= limits.MAX_SCORE:
             faults.append(
                 f"{table.name}, {table.place(i)}: {name} is {quote(row[name])}. Give a whole "
-                f"number from {least} to {limits.MAX_SCORE}, or list the item in `exclude_items`"
-                " and leave this blank."
+                f"number from {least} to {limits.MAX_SCORE}, or list the item in `exclude_items`."
             )
             return None
         return int(value)

@@ -9,19 +9,21 @@ import pandas as pd
 from scorelab.data import limits
 from scorelab.data.columns import Column, Table
 from scorelab.data.items import Item
-from scorelab.data.names import fold, quote, tidy
-from scorelab.data.scoring import BLANKS
+from scorelab.data.names import BLANKS, fold, quote, tidy
 from scorelab.errors import InputError
 
 _NO_ANSWER = " ._-"
 
 
 def merged(column: Column, same: Callable[[str], str] = fold) -> Column:
-    """The column with one code for each value however spelt, and code 0 for blank."""
-    first = {"": 0}
-    lookup = [first.setdefault(same(value), code) for code, value in enumerate(column.values)]
-    if len(first) == len(lookup):
+    """The column with the usual spelling's code for each value, and code 0 for blank."""
+    keys = list(map(same, column.values))
+    if len(set(keys)) == len(keys):
         return column
+    counts, usual = column.counts(), {"": 0}
+    for code in sorted(range(len(keys)), key=lambda code: (-counts[code], column.values[code])):
+        usual.setdefault(keys[code], code)
+    lookup = [usual[key] for key in keys]
     return replace(column, codes=np.array(lookup, column.codes.dtype)[column.codes])
 
 

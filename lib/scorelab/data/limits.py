@@ -9,6 +9,7 @@ LONG_ROWS = 100_000_000
 TABLE_ROWS = 200_000  # of an items or scale table
 COLUMNS = 20_000
 CELLS = 1_000_000_000  # read from one file, and people times items in one study
+VALUES = 12_000_000  # different values, summed over the columns read from one file
 SHEET_CELLS = 50_000_000  # a workbook's sheet is held in memory whole
 LINE_LENGTH = 1_000_000
 TEXT_BYTES = 8 * 2**30

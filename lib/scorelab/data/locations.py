@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from scorelab.data.examples import example_folder
 from scorelab.data.settings import ResponseSettings, Settings
 from scorelab.shipped import shipped
 
@@ -19,8 +20,6 @@ def locate(settings: ResponseSettings, source: str | pd.DataFrame) -> Path | pd.
         return source
     path = Path(source.strip().replace("\\", "/")).expanduser()
     if settings.example:
-        from scorelab.data.examples import example_folder
-
         return example_folder(settings.example, settings.seed) / path
     return settings.folder / path
 

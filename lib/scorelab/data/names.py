@@ -4,13 +4,16 @@ import difflib
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import yaml
 
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad\x1a"))
+# What programs write for a missing number. In a background variable these are ordinary labels.
+BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "#null!", "."})
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
+_THOUSANDS = re.compile(r"-?\d{1,3}(?:([,.])\d{3}(?!\1)[.,]\d+|([ '])\d{3}(?:[.,]\d+)?)")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 
 
@@ -18,7 +21,7 @@ def tidy(text: str) -> str:
     """The text without stray spaces or invisible marks, and 2014.0 as 2014."""
     if text.isascii() and text.isalnum():
         return text
-    text = " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text
 
@@ -26,12 +29,23 @@ def tidy(text: str) -> str:
 @lru_cache(maxsize=2**16)
 def fold(text: str) -> str:
     """What two spellings of one name have in common."""
-    return tidy(unicodedata.normalize("NFKC", text)).casefold().replace("\u2019", "'")
+    text = tidy(unicodedata.normalize("NFKC", text)).casefold().replace("\u2019", "'")
+    return text.removesuffix(".") if text[-2:-1].isalpha() else text
+
+
+def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """The most frequent spelling of each name, by its folded form."""
+    usual: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        usual.setdefault(fold(name), name)
+    return usual
 
 
 def number(text: str) -> float | None:
     """The finite number written, with a decimal point or comma, or None."""
     text = fold(text).replace("\u2212", "-")
+    if grouped := _THOUSANDS.fullmatch(text):
+        text = text.replace(grouped[1] or grouped[2], "")
     if not _NUMBER.fullmatch(text):
         return None
     value = float(text.replace(",", "."))
@@ -84,10 +98,15 @@ def some(names: Sequence[object], most: int = 6) -> str:
     return ", ".join(map(quote, names[:most])) + more
 
 
+def nearest(wanted: str, names: Iterable[str], likeness: float = 0.6) -> str | None:
+    spelling = {fold(name)[:100]: name for name in names}
+    near = difflib.get_close_matches(fold(wanted)[:100], spelling, 1, likeness)
+    return spelling[near[0]] if near else None
+
+
 def suggest(wanted: str, names: Iterable[str]) -> str:
     """A sentence that offers the nearest name, or else the names there are."""
-    spelling = {fold(name): name for name in names if name}
-    near = difflib.get_close_matches(fold(wanted)[:100], spelling, n=1)
-    if near:
-        return f"Did you mean {quote(spelling[near[0]])}?"
-    return f"Choose from {some(list(spelling.values()), 12)}." if spelling else "There are none."
+    names = list(dict.fromkeys(filter(None, names)))
+    if near := nearest(wanted, names):
+        return f"Did you mean {quote(near)}?"
+    return f"Choose from {some(names, 12)}." if names else "There are none."

@@ -1,5 +1,7 @@
 """Raw-to-scale tables."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -40,6 +42,11 @@ def read_scale_file(settings: EquitySettings) -> tuple[str, pd.DataFrame]:
             for row in frame.index[bad][:3]
         ]
         frame[name] = values
+    if all(re.fullmatch(r"[1-9],\d{3}", cell) for cell in cells["scale"]):
+        problems.append(
+            f"{table.name}: the comma in {quote(cells['scale'][0])} could mark thousands or "
+            "decimals. Remove it, or write a point."
+        )
     if problems:
         raise InputError(*problems)
     frame = frame.astype({"raw": int}).sort_values("raw", kind="stable")
@@ -79,7 +86,7 @@ def read_scale(settings: EquitySettings, responses: Responses) -> pd.DataFrame |
     name, frame = read_scale_file(settings)
     tables, problems = [], []
     for form in settings.reference_forms:
-        for section, tops in _top_scores(settings, responses, form).items():
+        for section, top in _top_scores(settings, responses, form).items():
             part = frame
             for key, wanted in (("section", section), ("form", form)):
                 part = part[part[key] == (match(wanted, part[key].unique()) or "")]
@@ -88,33 +95,25 @@ def read_scale(settings: EquitySettings, responses: Responses) -> pd.DataFrame |
                 problems.append(f"{name} has no rows for this reference form{where}. Add them.")
                 continue
             low, high = part["raw"].iloc[[0, -1]]
-            if low != 0 or high not in tops:
+            if low != 0 or high != top:
                 problems.append(
                     f"{name} covers raw scores {low} to {high}, but the reference form{where} is "
-                    f"scored 0 to {tops[-1]}. Give a row for each, or check `max_score` and "
+                    f"scored 0 to {top}. Give a row for each, or check `max_score` and "
                     "`exclude_items`."
                 )
             tables.append(part.assign(section=section, form=form))
     if problems:
         raise InputError(*problems)
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat(tables or [frame[:0]], ignore_index=True)
 
 
-def _top_scores(
-    settings: EquitySettings, responses: Responses, form: str
-) -> dict[str, range | list[int]]:
-    """The highest raw score that each of a form's sections can have."""
+def _top_scores(settings: EquitySettings, responses: Responses, form: str) -> dict[str, int]:
+    """The highest raw score in each section that a reference form shares with the new form."""
     items = responses.items.loc[responses.forms[form].scores.columns]
+    new = responses.items.loc[responses.forms[settings.new_form].scores.columns]
     if settings.score_columns:
-        return {items.loc["total", "section"]: [settings.score_columns.total_max]}
-    new = responses.forms[settings.new_form].scores.columns
-    tops: dict[str, range | list[int]] = {}
-    for section, part in items.groupby("section", sort=False):
-        if section not in set(responses.items.loc[new, "section"]):
-            continue
-        top = int(part["max_score"].sum())
-        tops[section] = [top]
-        if settings.design == "external_anchor":  # some or all common items earn no points
-            common = int(part["max_score"][part.index.isin(new)].sum())
-            tops[section] = range(top - common, top + (settings.anchors is not None))[::-1] or [top]
-    return tops
+        items = items[items.index == "total"]
+    elif settings.design == "external_anchor":  # common items earn no points
+        items = items[~items.index.isin(new.index)]
+    items = items[items["section"].isin(new["section"])]
+    return items.groupby("section", sort=False)["max_score"].sum().to_dict()

@@ -9,12 +9,11 @@ import numpy as np
 from scorelab.data import limits
 from scorelab.data.columns import Column
 from scorelab.data.items import Item
-from scorelab.data.names import fold, number, quote, some, tidy
+from scorelab.data.names import BLANKS, fold, number, quote, some, tidy
 from scorelab.data.settings import ResponseSettings
 
 BLANK, OMITTED, NOT_GIVEN = -1, -2, -3
 _FAULT = -4
-BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "#null!", "."})
 WORDS = {"true": 1, "correct": 1, "right": 1, "false": 0, "incorrect": 0, "wrong": 0}
 _DECLARE = "If it means no response, list it in `missing_codes`"
 
@@ -32,8 +31,10 @@ def stray(scores: Counter[int]) -> int | None:
     """The lowest of an item's values that is more likely a code or a slip than a score."""
     values = sorted(scores)
     for below, value in zip([0, *values], values, strict=False):
-        weighted = len(values) <= 2 and below == 0 and value <= 6  # all or nothing
-        if value - below > (2 if value <= 6 else 1) and not weighted:
+        # A small value may be the lowest earned, or the worth of an all-or-nothing item.
+        if value <= 6 and (value == values[0] or values == [0, value]):
+            continue
+        if value - below > (2 if value <= 6 else 1):
             return value
     if len(values) == 3 and values[:2] == [0, 1] and scores[values[2]] == 1:
         return values[2] if scores.total() >= 500 else None
@@ -71,7 +72,9 @@ class Scorer:
             text = column.values[code]
             token, label = _token(text), fold(column.labels.get(text, text))
             meaning = self.codes.get(token, self.codes.get(label))
-            if meaning is not None and token not in keys:
+            # 9 can mean "no response" on most items and still be a score on one marked out of 10.
+            earned = isinstance(token, float) and 0 < token <= (item.max_score or 0)
+            if meaning is not None and token not in keys and not (earned and not keys):
                 points[code] = meaning
                 continue
             fault = None
@@ -83,6 +86,8 @@ class Scorer:
                 fault = _fault(item, token)
                 points[code] = _FAULT if fault else int(token)
             if fault and (faults := faults + 1) > 3:
+                if faults > 100:  # not an item at all
+                    break
                 continue
             if fault or ((item.name, token) not in self.places and _notable(token)):
                 where = place(int(np.argmax(column.codes == code)))

@@ -71,7 +71,7 @@ def read_files(intake: Intake) -> dict[str | None, Table]:
     sources: dict[str | None, Any] = {None: settings.responses}
     if isinstance(settings.responses, dict):
         sources = {}
-        for form in intake.used_forms() or settings.responses:
+        for form in intake.used_forms() or sorted(settings.responses, key=natural):
             if found := match(form, settings.responses):
                 sources[form] = settings.responses[found]
             else:
@@ -153,8 +153,14 @@ def split_forms(intake: Intake, table: Table, form: str | None) -> dict[str, np.
     *parts, rest = np.split(
         order, np.cumsum(np.bincount(forms, minlength=len(chosen)))[: len(chosen)]
     )
-    if others := len(rest) - int(counts[blank or []].sum()):
-        intake.notes.append(("", "On forms outside the study", "rows", others))
+    if len(rest):
+        formless = int(counts[blank or []].sum())
+        steps = {
+            "In the file": table.size,
+            "Left out: no form and no responses": formless,
+            "Left out: on forms outside the study": len(rest) - formless,
+        }
+        intake.notes += [("", step, "rows", count) for step, count in steps.items() if count]
     return dict(zip(chosen, parts, strict=True))
 
 
@@ -170,7 +176,6 @@ def _check_formless(intake: Intake, table: Table, column: Column, rows: np.ndarr
             f"{table.name}, {table.place(rows[holds][0])} has responses but no "
             f"{quote(column.name)} ({holds.sum():,} in all). Fill in the form or remove the row."
         )
-    intake.notes.append(("", "No form and no responses", "rows", len(rows)))
 
 
 def sittings(

@@ -8,6 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from scorelab.data import limits
+from scorelab.data.examples import SIMULATED
 from scorelab.data.names import fold, quote, suggest
 from scorelab.data.settings import (
     STUDIES,
@@ -96,14 +97,14 @@ def _validate(name: str, keys: dict[str, Any]) -> Settings:
     try:
         settings = model(**known)
     except ValidationError as error:
-        raise InputError(*problems, *map(_explain, error.errors())) from None
+        faulty = {fault["loc"][0] for fault in error.errors()}
+        rest = model(**{key: value for key, value in known.items() if key not in faulty})
+        others = [line for line in rest.conflicts() if not any(f"`{k}`" in line for k in faulty)]
+        raise InputError(*problems, *map(_explain, error.errors()), *others) from None
     if problems := problems + settings.conflicts():
         raise InputError(*problems)
-    if isinstance(settings, ResponseSettings) and settings.example:
-        from scorelab.data.examples import SIMULATED
-
-        if settings.example in SIMULATED:
-            return settings.model_copy(update={"simulated": True})
+    if not isinstance(settings, ResponseSettings) or settings.example in SIMULATED:
+        return settings.model_copy(update={"simulated": True})
     return settings
 
 
@@ -129,7 +130,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
             f"is over the limit of {limits.STUDY_BYTES // 1024} KB for a study file. "
             "To start from a response file, use `scorelab init`."
         )
-    text, _ = decode(raw)
+    text = decode(raw)[0].replace("\xa0", " ").replace("\u3000", " ")  # as pasted from a page
     try:
         depth = 0
         for event in yaml.parse(text, yaml.SafeLoader):

@@ -1,0 +1,43 @@
+"""Typed cells as the text that a CSV file would hold, so that every format is scored alike."""
+
+import datetime
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from scorelab.data.names import quote
+from scorelab.errors import InputError
+
+BLOCK_CELLS = 4_000_000
+
+
+def unreadable(path: Path, error: BaseException) -> InputError:
+    return InputError(
+        f"{path.name} cannot be read as a {path.suffix or 'text'} file ({quote(error)}). Check "
+        "that it is whole, has no password and has the right extension, or save it as CSV."
+    )
+
+
+def cell_text(value: Any) -> str:
+    """A cell as a CSV file would hold it."""
+    if isinstance(value, float | np.floating):
+        return "" if np.isnan(value) else f"{value:.15g}"
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    return "" if value is None else str(value)
+
+
+def cell_texts(cells: pd.Series) -> pa.Array:
+    try:
+        codes, values = pd.factorize(cells)
+    except TypeError:  # lists or other unhashable cells
+        codes, values = pd.factorize(cells.map(str))
+    return pa.array(["", *map(cell_text, values)], pa.string()).take(codes + 1)
+
+
+def block_rows(positions: Sequence[int]) -> int:
+    return max(1, BLOCK_CELLS // len(positions))
