@@ -71,7 +71,7 @@ def calibrate_groups(design: Design) -> Fits:
                 left_out = (
                     "no conversion for this subgroup"
                     if form == design.new_form
-                    else "this link is left out, for the subgroup and for the total it is compared with"
+                    else "this link is left out on both sides of the subgroup's comparison"
                 )
                 if n < design.min_group_size:
                     event = f"only {n} test takers" if n else "no test takers"

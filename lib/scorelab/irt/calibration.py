@@ -142,6 +142,7 @@ def _em_cycle(
     paired = moving.T[:, :, None] & moving.T[:, None, :]
     ridge = np.eye(len(moving)) * np.where(moving, precision + 1e-9, 1.0).T[:, None]
     n, theta = len(sample.points), np.empty(0)
+    last, damping = np.zeros(moving.shape), np.ones(moving.shape[1])
 
     def cycle(parameters: Array) -> tuple[Array, Array]:
         nonlocal theta
@@ -157,14 +158,22 @@ def _em_cycle(
         information = paired * ((flat * weight) @ flat.transpose(0, 2, 1)) + ridge
         step = np.linalg.solve(information, (moving * (gradient + pull)).T[..., None])[..., 0].T
         step /= np.maximum(1.0, np.abs(step).max(axis=0))
+        size = (last**2).sum(axis=0)  # an item that keeps reversing its step takes half as much
+        damping[((step * last).sum(axis=0) < -0.8 * size) & (size > 0.01)] /= 2
+        last[:] = step
+        step *= damping
         curves = start.with_parameters(parameters + step[start.free])
 
         # Parameter expansion: rescale so that ability has mean 0 and variance 1 again. The
-        # prior's pull on the scale is added, so that the fixed point is the posterior mode.
+        # prior's pull on the scale is added, so that the fixed point is the posterior mode, and
+        # its curvature shortens the move, which would otherwise overshoot in a small group.
         share = at_node.sum(axis=0) / n
-        stretch, shift = curves.scale_directions() @ pull[start.free] / n
+        directions = curves.scale_directions()
+        stretch, shift = directions @ pull[start.free] / n
+        stiff = 1 + directions**2 @ precision[start.free] / n * (0.5, 1.0)
         centre = share @ theta + shift
-        sd = np.sqrt(max(share @ theta**2 - centre**2 + stretch, 0.25))
+        excess = share @ theta**2 - centre**2 + stretch - 1
+        centre, sd = centre / stiff[1], np.sqrt(max(1 + excess / stiff[0], 0.25))
         errors = np.where(moving, np.einsum("jcc->cj", information), np.inf) ** -0.5
         return curves.rescale(1 / sd, -centre / sd).parameters, errors[start.free]
 

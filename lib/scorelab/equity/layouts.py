@@ -1,0 +1,148 @@
+"""The study's tidy tables, rearranged for reading. Given a published table, both are shown."""
+
+import pandas as pd
+
+from scorelab.equity.fitting import Note
+from scorelab.responses import TOTAL
+
+HEADINGS = {
+    "n": "N",
+    "sd": "SD",
+    "dtm": "DTM",
+    "remsd": "REMSD",
+    "resd": "RESD",
+    "mean_diff": "Mean difference",
+    "mean_diff_se": "SE",
+    "resd_low": "Lower bound",
+    "resd_high": "Upper bound",
+    "resd_noise": "Noise alone",
+    "remsd_low": "Lower bound",
+    "remsd_high": "Upper bound",
+    "remsd_noise": "Noise alone",
+    "p": "p",
+    "p_adjusted": "Adjusted p",
+    "p_links_agree": "p, links agree",
+    "n_needed": "N to settle it",
+    "r_new": "Anchor r, new",
+    "r_reference": "Anchor r, reference",
+    "alpha_new": "Alpha, new",
+    "alpha_reference": "Alpha, reference",
+    "rms_gap": "RMS gap",
+    "dif_new": "DIF, new",
+    "dif_reference": "DIF, reference",
+    "effect_se": "SE",
+    "resd_ability": "RESD from ability",
+    "mean_diff_ability": "Mean difference from ability",
+    "resd_remaining": "RESD remaining",
+}
+SUBGROUP = ["section", "variable", "group"]
+
+
+def readable(table: pd.DataFrame, columns: list[str] | None = None) -> pd.DataFrame:
+    """Headings in words, and any leading section, variable and group as row headings."""
+    keys = [key for key in SUBGROUP if key in table]
+    shown = table.set_index(keys) if keys else table
+    return _in_words(shown if columns is None else shown[columns])
+
+
+def leading(table: pd.DataFrame) -> pd.DataFrame:
+    """The first five rows for each subgroup."""
+    return readable(table.groupby(SUBGROUP).head(5))
+
+
+def score_summary(table: pd.DataFrame, published: pd.DataFrame | None = None) -> pd.DataFrame:
+    return _beside(table, published, ["section", "form", "sample"], ["n", "mean", "sd"])
+
+
+def composition(table: pd.DataFrame, published: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Percentages, a column for each form."""
+    forms = list(table["form"].unique())
+
+    def wide(long: pd.DataFrame) -> pd.DataFrame:
+        return long.pivot_table("percent", ["variable", "group"], "form", sort=False).reset_index()
+
+    theirs = None if published is None else wide(published)
+    return _beside(wide(table), theirs, ["variable", "group"], forms, in_words=False)
+
+
+def prerequisites(table: pd.DataFrame, published: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The total group's figures, a column for each link."""
+    keys = ["section", "reference_form"]
+    values = ["alpha_new", "alpha_reference", "r_new", "r_reference", "effect_size"]
+
+    def long(wide: pd.DataFrame) -> pd.DataFrame:
+        stacked = wide.set_index(keys)[values].rename(columns=_heading).stack()
+        return stacked.rename_axis([*keys, "statistic"]).reset_index(name="value")
+
+    ours = long(table[table["variable"] == TOTAL])
+    theirs = None if published is None else long(published)
+    return _beside(ours, theirs, [*keys, "statistic"], ["value"])
+
+
+def indices(table: pd.DataFrame, published: pd.DataFrame | None = None) -> pd.DataFrame:
+    """The paper's three indices, with REMSD once for each variable."""
+    shown = _beside(table, published, SUBGROUP, ["remsd", "resd", "mean_diff"])
+    repeated = shown.index.droplevel(-1).duplicated()
+    remsd = shown.columns.get_level_values(-1) == HEADINGS["remsd"]
+    shown = shown.astype(object)
+    shown.loc[repeated, remsd] = ""
+    return shown
+
+
+def verdicts(table: pd.DataFrame) -> pd.DataFrame:
+    bounds = ["resd", "resd_low", "resd_high", "resd_noise"]
+    return readable(table, ["n", *bounds, "p_adjusted", "verdict", "n_needed"])
+
+
+def other_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    means = ["mean_diff", "mean_diff_low", "mean_diff_high"]
+    return readable(table, [*means, "remsd", "remsd_low", "remsd_high", "remsd_noise"])
+
+
+def percentages(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of shares, in per cent."""
+    shares = table.columns.difference([*SUBGROUP, "n", "cut_score"])
+    return readable(table.assign(**{name: 100 * table[name] for name in shares}))
+
+
+def by_method(table: pd.DataFrame) -> pd.DataFrame:
+    """For each method, its verdicts in number and how many differ from the study's own."""
+    own = table[table["method"] == table["method"].iloc[0]].set_index(SUBGROUP)["verdict"]
+    marked = table.join(own.rename("own"), on=SUBGROUP)
+    counts = pd.crosstab(marked["method"], marked["verdict"]).rename_axis(columns=None)
+    counts["changed"] = (marked["verdict"] != marked["own"]).groupby(marked["method"]).sum()
+    counts["largest_difference"] = marked.groupby("method")["resd"].max()
+    return _in_words(counts.loc[table["method"].unique()]).rename(
+        columns={"Largest difference": "Largest RESD"}
+    )
+
+
+def notes(entries: list[Note]) -> pd.DataFrame:
+    rows = [
+        (*n.cell.labels().values(), n.item, n.event, n.treatment) for n in dict.fromkeys(entries)
+    ]
+    columns = ["section", "form", "variable", "group", "item", "event", "treatment"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _beside(
+    ours: pd.DataFrame,
+    published: pd.DataFrame | None,
+    keys: list[str],
+    values: list[str],
+    in_words: bool = True,
+) -> pd.DataFrame:
+    shown = ours.set_index(keys)[values]
+    if published is not None:
+        theirs = published.set_index(keys)[values].convert_dtypes().reindex(shown.index)
+        shown = pd.concat({"Simulated": shown, "Published": theirs}, axis=1)
+    return _in_words(shown) if in_words else shown.rename_axis(index=_heading)
+
+
+def _in_words(table: pd.DataFrame) -> pd.DataFrame:
+    names = [name and _heading(name) for name in table.index.names]
+    return table.rename(columns=_heading).rename_axis(names)
+
+
+def _heading(name: str) -> str:
+    return HEADINGS.get(name, name.replace("_", " ").capitalize())

@@ -1,0 +1,298 @@
+"""What the tables say, in words. Every sentence is computed, and all of it is plain text."""
+
+import pandas as pd
+
+from scorelab.equity.design import Design, Subgroup
+from scorelab.equity.diagnosis import Diagnosis
+from scorelab.equity.fitting import Fits
+from scorelab.equity.links import Links
+from scorelab.equity.noise import ALPHA
+from scorelab.equity.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
+from scorelab.prose import counted, listed
+from scorelab.responses import TOTAL
+
+SUBGROUP = ["section", "variable", "group"]
+MOST_BULLETS = 8
+ANCHOR_GAP = 0.25  # in SD; a gap above this strains the methods that assume similar groups
+WEAK_ANCHOR = 0.7
+
+
+def setting(design: Design) -> str:
+    references = listed(design.reference_forms)
+    return (
+        f"Form {design.new_form} ({design.sizes[design.new_form]:,} test takers) is equated to "
+        f"{'forms' if len(design.reference_forms) > 1 else 'form'} {references} by "
+        f"{design.method}. Differences are in {design.unit}."
+    )
+
+
+def headline(design: Design, verdicts: pd.DataFrame, conversions: pd.DataFrame) -> str:
+    """The study's answer, for a reader who stops here."""
+    if verdicts.empty:
+        total = conversions[conversions["variable"] == TOTAL]
+        typical = (total["scale_se"] * total["n"]).sum() / total["n"].sum()
+        return (
+            "No subgroups were named, so this is a plain equating report. At a typical test "
+            f"taker's score the conversion has a standard error of {typical:.2f}."
+        )
+    count = (
+        verdicts["verdict"]
+        .value_counts()
+        .reindex([MATTERS, NEGLIGIBLE, INCONCLUSIVE], fill_value=0)
+    )
+    if count[MATTERS]:
+        answer = "Scores do not mean the same for every group."
+    elif not count[INCONCLUSIVE]:
+        answer = "Scores mean the same for every group studied."
+    elif count[NEGLIGIBLE]:
+        answer = (
+            "No group was found for which scores mean something different, but not all are cleared."
+        )
+    else:
+        answer = "These data cannot tell whether scores mean the same for every group."
+    dtms = listed(dict.fromkeys(f"{design.dtm(score):g}" for score in design.reported))
+    return (
+        f"{answer} Of {counted(len(verdicts), 'comparison')} between a subgroup's own score "
+        f"conversion and everybody's, the difference matters in {count[MATTERS] or 'none'}, is "
+        f"negligible in {count[NEGLIGIBLE] or 'none'} and is inconclusive in "
+        f"{count[INCONCLUSIVE] or 'none'}. A difference matters if it reaches {dtms}, which is "
+        "enough to change reported scores, and is more than sampling noise would give."
+    )
+
+
+def main_points(
+    verdicts: pd.DataFrame, changes: pd.DataFrame, decisions: pd.DataFrame
+) -> list[str]:
+    """One line for each difference that matters, then what is left open."""
+    table = verdicts.merge(changes[[*SUBGROUP, "changed"]], on=SUBGROUP, how="left")
+    crossing = decisions.groupby(SUBGROUP)["changed"].max()
+    matters = table[table["verdict"] == MATTERS].sort_values("resd", ascending=False)
+    lines = []
+    for row in matters.head(MOST_BULLETS).itertuples():
+        way = f"by {abs(row.mean_diff):.2f} on average"
+        shift = f"would {'raise' if row.mean_diff > 0 else 'lower'} its scores {way}"
+        if abs(row.mean_diff) < row.resd / 2:
+            shift = "would raise some of its scores and lower others"
+        line = (
+            f"Matters: {_who(row)}. The group's own conversion {shift} (RESD {row.resd:.2f}), and "
+            f"change the reported score of {row.changed:.0%} of its members"
+        )
+        if (key := (row.section, row.variable, row.group)) in crossing:
+            line += f" and up to {crossing[key]:.1%} of its pass/fail decisions"
+        lines.append(line + ".")
+    if len(matters) > MOST_BULLETS:
+        lines.append(f"{counted(len(matters) - MOST_BULLETS, 'smaller difference')} also matter.")
+    undecided = table[table["verdict"] == INCONCLUSIVE]
+    for obstacle, rows in undecided.groupby("obstacle"):
+        lines.append(f"Inconclusive ({obstacle}): {_groups(rows)}.")
+    if len(unsure := undecided[undecided["obstacle"].isna()]):
+        lines.append(f"Inconclusive, as the sample is too small to tell: {_groups(unsure)}.")
+    if len(needed := undecided.dropna(subset="n_needed")):
+        growth = (needed["n_needed"] / needed["n"]).median()
+        lines.append(
+            f"About {float(f'{growth:.2g}'):,g} times as many test takers would settle a typical "
+            "inconclusive comparison. The table of verdicts gives the number for each."
+        )
+    return lines
+
+
+def cautions(
+    design: Design, links: Links, prerequisites: pd.DataFrame, ability: pd.DataFrame
+) -> list[str]:
+    """What weakens the findings."""
+    lines, total = [], prerequisites[prerequisites["variable"] == TOTAL]
+    if len(innocent := ability[ability["explained"].astype(bool)]):
+        lines.append(
+            f"Caution: for {_groups(innocent)}, ability alone would give much the same difference "
+            "on a fair test with guessing. The method, rather than the items, is the likely cause."
+        )
+    if design.method.assumes_similar_groups and design.subgroups:
+        lines.append(
+            f"Caution: {design.method} depends on the population by its nature when groups differ "
+            "in ability between forms, even on a fair test. The largest such gap here is "
+            f"{prerequisites['effect_size'].abs().max():.2f} SD on the anchor; above about "
+            f"{ANCHOR_GAP}, check a difference with a chained or IRT method."
+        )
+    if len(weak := total[total[["r_new", "r_reference"]].min(axis=1) < WEAK_ANCHOR]):
+        names = (f"{row.section} with form {row.reference_form}" for row in weak.itertuples())
+        lines.append(f"Caution: anchor and total correlate under {WEAK_ANCHOR} in {listed(names)}.")
+    wrong_way = [
+        note.item for note in links.notes if note.cell.subgroup.variable == TOTAL and note.item
+    ]
+    if wrong_way:
+        lines.append(
+            f"Caution: in the total group, {listed(dict.fromkeys(wrong_way))} did not behave as "
+            "items should. The table of special cases says how each was treated."
+        )
+    if not all(route.converged for route in links.routes.values()):
+        lines.append("Caution: some estimates did not converge. See the table of special cases.")
+    return lines
+
+
+def calibrations(design: Design, fits: Fits) -> str:
+    if not fits.calibrations:
+        return f"This study uses {design.method}, which needs no item model and no link."
+    table = fits.convergence()
+    return (
+        f"{counted(len(table), 'calibration')} were run, on {table['n'].min():,} to "
+        f"{table['n'].max():,} test takers. {table['converged'].sum()} converged, and the slowest "
+        f"took {table['cycles'].max()} cycles."
+    )
+
+
+def linking(design: Design, links: Links) -> str | None:
+    if not links.routes:
+        return None
+    if not design.method.anchored:
+        return "The forms went to equivalent groups, so their ability scales are taken as the same."
+    table = links.to_frame()
+    spans = (
+        f"{table[key].min():z.2f} to {table[key].max():z.2f}" for key in ("slope", "intercept")
+    )
+    return "The {} have slopes from {} and intercepts from {}.".format(
+        counted(len(table), "link"), *spans
+    )
+
+
+def paper_rule(verdicts: pd.DataFrame, ranges: pd.DataFrame) -> str | None:
+    """What comparing with the DTM alone would conclude, and how much of it survives."""
+    if verdicts.empty:
+        return None
+    curves, over = len(ranges.drop_duplicates(SUBGROUP)), verdicts[verdicts["over_dtm"]]
+    crossing = f"{counted(curves, 'difference curve')} reach the DTM at some score"
+    crossing = crossing.replace("reach", "reaches") if curves == 1 else crossing
+    if over.empty:
+        return (
+            f"By the DTM alone, {crossing}, but no RESD does."
+            if curves
+            else "No difference reaches the DTM at any score."
+        )
+    real = (over["verdict"] == MATTERS).sum()
+    return (
+        f"By the DTM alone, {crossing}, and RESD reaches it for {listed(map(_who, over.itertuples()), 6, '; ')}. "
+        f"Once sampling noise is allowed for, {real or 'none'} of these can be said to matter."
+    )
+
+
+def research_questions(design: Design, verdicts: pd.DataFrame) -> list[str]:
+    """The paper's two questions: which characteristics, and whether sections differ."""
+    if verdicts.empty:
+        return []
+    first = "Which background characteristics affect the conversion? " + _sorted_out(
+        verdicts, "variable"
+    )
+    second = "Do the sections differ in this? "
+    if len(design.sections) == 1:
+        return [first, second + "There is only one section."]
+    sections = verdicts[verdicts["section"].isin(list(design.sections))]
+    found = sections[sections["verdict"] == MATTERS].groupby("section")["variable"].agg(frozenset)
+    patterns = {found.get(name, frozenset()) for name in design.sections}
+    if found.empty:
+        second += "There is no evidence of it: no difference matters in any section."
+    elif len(patterns) == 1:
+        second += "No: the same characteristics matter in every section."
+    else:
+        parts = (
+            f"in {name}, {listed(sorted(found.get(name, ['none'])))}" for name in design.sections
+        )
+        second += f"They appear to. The characteristics that matter are: {'; '.join(parts)}."
+    largest = sections.groupby("section", sort=False)["remsd"].max().dropna()
+    sizes = listed(f"{value:.2f} in {name}" for name, value in largest.items())
+    return [first, f"{second} The largest REMSD is {sizes}." if len(largest) else second]
+
+
+def sources(diagnosis: Diagnosis, ability: pd.DataFrame) -> list[str] | str:
+    """For each flagged subgroup, what the diagnosis points to."""
+    if not diagnosis.flags:
+        return "No subgroup is flagged, so there is nothing to trace."
+    lines = []
+    for section, subgroup in diagnosis.flags:
+        links, siblings, items, anchors, alone = (
+            table[(table[SUBGROUP] == [section, *subgroup]).all(axis=1)]
+            for table in (
+                diagnosis.links,
+                diagnosis.siblings,
+                diagnosis.items,
+                diagnosis.anchors,
+                ability,
+            )
+        )
+        parts = [f"{subgroup} on {section}.", *_about_siblings(subgroup, siblings)]
+        if len(links) > 1 and links["p_links_agree"].min() < ALPHA:
+            worst = links.loc[links["resd"].idxmax(), "reference_form"]
+            parts.append(f"The links disagree: the difference is largest through form {worst}.")
+        elif len(links) > 1:
+            parts.append("The links agree within noise.")
+        parts += _about_items(items, anchors)
+        parts += [_about_ability(row) for row in alone.itertuples()]
+        lines.append(" ".join(parts))
+    return lines
+
+
+def robustness(methods: pd.DataFrame) -> str:
+    """Whether verdicts survive a change of method."""
+    by_subgroup = methods.groupby(SUBGROUP, sort=False)["verdict"].agg(frozenset)
+    split = by_subgroup[[MATTERS in seen and len(seen) > 1 for seen in by_subgroup]]
+    summary = (
+        f"Across {counted(methods['method'].nunique(), 'method')}, the verdict is the same "
+        f"throughout in {(by_subgroup.map(len) == 1).sum()} of {len(by_subgroup)} comparisons."
+    )
+    if split.empty:
+        return f"{summary} No finding that a difference matters depends on the method."
+    names = listed(map(_who, split.reset_index().itertuples()), 6, "; ")
+    return f"{summary} Whether the difference matters depends on the method for {names}."
+
+
+def _sorted_out(verdicts: pd.DataFrame, key: str) -> str:
+    seen = verdicts.groupby(key, sort=False)["verdict"].agg(frozenset)
+    matters = [name for name, kinds in seen.items() if MATTERS in kinds]
+    cleared = [name for name, kinds in seen.items() if kinds == {NEGLIGIBLE}]
+    undecided = [name for name in seen.index if name not in matters + cleared]
+    parts = [f"A difference matters for {listed(matters)}." if matters else "None is shown to."]
+    parts += [f"Every difference is negligible for {listed(cleared)}."] * bool(cleared)
+    parts += [f"The question stays open for {listed(undecided)}."] * bool(undecided)
+    return " ".join(parts)
+
+
+def _about_siblings(subgroup: Subgroup, siblings: pd.DataFrame) -> list[str]:
+    if siblings.empty:
+        return []
+    if len(siblings) == 1:
+        other = siblings["sibling"].iloc[0]
+        return [f"With two groups, the data show only that it and {other} differ from each other."]
+    if (source := siblings["likely_source"].iloc[0]) == subgroup.group:
+        return ["Among its siblings, this group stands apart and is the likely source."]
+    return [f"The likely source is its sibling {source}, which pulls the total its way."]
+
+
+def _about_items(items: pd.DataFrame, anchors: pd.DataFrame) -> list[str]:
+    if items.empty:
+        return []
+    clear = items[items["effect"].abs() > 4 * items["effect_se"]]
+    if clear.empty:
+        return ["No single item stands out."]
+    names = (f"{row.item}{' (anchor)' * row.anchor}" for row in clear.itertuples())
+    parts = [f"Items that work differently for it, by their effect: {listed(names, 5)}."]
+    if len(anchors):
+        best = anchors.iloc[0]
+        parts.append(f"Without anchor {best['left_out']}, RESD would be {best['resd']:.2f}.")
+    return parts
+
+
+def _about_ability(row: tuple) -> str:
+    alone = f"On a fair test with guessing, its ability alone would give an RESD of {row.resd_ability:.2f}"
+    if row.explained:
+        return (
+            f"{alone}. So guessing, or something else that this method does not model, explains "
+            "the flag; the items need not be at fault."
+        )
+    return f"{alone}, which does not explain the flag."
+
+
+def _who(row: tuple) -> str:
+    return f"{Subgroup(row.variable, row.group)} on {row.section}"
+
+
+def _groups(rows: pd.DataFrame) -> str:
+    by_group = rows.groupby(["variable", "group"], sort=False)["section"].agg(listed)
+    return listed((f"{Subgroup(*key)} on {scores}" for key, scores in by_group.items()), 6, "; ")
