@@ -126,6 +126,12 @@ def test_blocks_may_end_anywhere(desk, monkeypatch):
     assert "row 101, item 'R1'" in desk.refusal(desk.csv(desk.changed(99, "R1", "x")))
 
 
+def test_a_long_file_of_equal_lines_keeps_its_whole_header(desk, read_one, monkeypatch):
+    monkeypatch.setattr(delimited, "SAMPLE", 1024)
+    path = desk.file("Q10,Q11,Q12\n" + "0,1,0\n1,0,1\n" * 500)
+    assert read_one(path).forms["all"].scores.sum().tolist() == [500] * 3
+
+
 @pytest.mark.parametrize(("encoding", "label"), [("cp932", "日本語"), ("cp1250", "Čeština")])
 def test_a_named_encoding(desk, encoding, label):
     path = desk.csv(desk.frame.assign(language=label), encoding=encoding)

@@ -24,15 +24,16 @@ from scorelab.errors import InputError
 
 BLOCK = 4 * 2**20  # characters parsed at a time
 SAMPLE = 32 * 2**20  # bytes that settle the encoding
-_UNPACK: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_UNPACK: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-def check_expansion(path: Path, unpacked: int, limit: int) -> None:
+def check_expansion(path: Path, unpacked: int, limit: int, packed: int | None = None) -> None:
+    """Refuse a file, or its first `packed` bytes, that unpacks to too much."""
     if unpacked > limit:
         raise InputError(
             f"{path.name} holds over {limit // 2**30} GB, the limit for its format. Use a sample."
         )
-    if unpacked > max(limits.FREE_BYTES, limits.EXPANSION * path.stat().st_size):
+    if unpacked > max(limits.FREE_BYTES, limits.EXPANSION * (packed or path.stat().st_size)):
         raise InputError(
             f"{path.name} unpacks to over {limits.EXPANSION} times its size, the limit. "
             "If it really holds responses, unpack it and save it as CSV."
@@ -40,10 +41,12 @@ def check_expansion(path: Path, unpacked: int, limit: int) -> None:
 
 
 class _Metered(io.RawIOBase):
-    """A stream that refuses to grow past the limits."""
+    """A file's unpacked bytes, refused as soon as they grow past the limits."""
 
-    def __init__(self, path: Path, stream: IO[bytes]) -> None:
-        self.path, self.stream, self.total = path, stream, 0
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self.path, self.total = path, 0
+        self.file = stack.enter_context(path.open("rb"))
+        self.stream = stack.enter_context(_unpacked(path, self.file))
 
     def readable(self) -> bool:
         return True
@@ -51,27 +54,27 @@ class _Metered(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         data = self.stream.read(len(buffer))
         self.total += len(data)
-        check_expansion(self.path, self.total, limits.TEXT_BYTES)
+        check_expansion(self.path, self.total, limits.TEXT_BYTES, self.file.tell())
         buffer[: len(data)] = data
         return len(data)
 
 
-def _bytes(path: Path, stack: ExitStack) -> IO[bytes]:
+def _unpacked(path: Path, file: IO[bytes]) -> IO[bytes]:
     check_expansion(path, path.stat().st_size, limits.TEXT_BYTES)
     if path.suffix.lower() != ".zip":
         unpack = _UNPACK.get(path.suffix.lower())
-        return stack.enter_context(unpack(path) if unpack else path.open("rb"))
-    archive = stack.enter_context(zipfile.ZipFile(path))
+        return unpack(file) if unpack else file
+    archive = zipfile.ZipFile(file)
     files = [f for f in archive.infolist() if not f.is_dir() and "__MACOSX" not in f.filename]
     if len(files) != 1:
-        names = some([file.filename for file in files]) or "nothing"
+        names = some([each.filename for each in files]) or "nothing"
         raise InputError(f"{path.name} holds {names}. Unpack it and name one file.")
     check_expansion(path, files[0].file_size, limits.TEXT_BYTES)
-    return stack.enter_context(archive.open(files[0]))
+    return archive.open(files[0])
 
 
 def open_delimited(path: Path, request: Request, stack: ExitStack) -> Opened:
-    stream = io.BufferedReader(_Metered(path, _bytes(path, stack)), SAMPLE)
+    stream = io.BufferedReader(_Metered(path, stack), SAMPLE)
     sample = stream.peek()
     if len(sample) == SAMPLE:  # end it before a digit or separator, not inside a character
         ends = (i for i in range(SAMPLE - 4, SAMPLE // 2, -4) if sample[i] < 64)

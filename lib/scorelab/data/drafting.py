@@ -172,7 +172,8 @@ def _links(found: Survey) -> tuple[str, dict[str, int]]:
 
 
 def _background_lines(found: Survey) -> list[str]:
-    groups, lines, bands = _groups(found), [], []
+    groups, lines = _groups(found), []
+    bands: list[str] = []
     for name, sizes in list(found.background.items())[:40]:
         numbers = [x for text in sizes.elements() if (x := number(text)) is not None]
         if name in groups:

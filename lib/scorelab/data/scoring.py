@@ -73,8 +73,7 @@ class Scorer:
             token, label = _token(text), fold(column.labels.get(text, text))
             meaning = self.codes.get(token, self.codes.get(label))
             # 9 can mean "no response" on most items and still be a score on one marked out of 10.
-            earned = isinstance(token, float) and 0 < token <= (item.max_score or 0)
-            if meaning is not None and token not in keys and not (earned and not keys):
+            if meaning is not None and token not in (keys or range(1, (item.max_score or 0) + 1)):
                 points[code] = meaning
                 continue
             fault = None

@@ -71,12 +71,12 @@ def read_files(intake: Intake) -> dict[str | None, Table]:
     sources: dict[str | None, Any] = {None: settings.responses}
     if isinstance(settings.responses, dict):
         sources = {}
-        for form in intake.used_forms() or sorted(settings.responses, key=natural):
-            if found := match(form, settings.responses):
-                sources[form] = settings.responses[found]
+        for name in intake.used_forms() or sorted(settings.responses, key=natural):
+            if found := match(name, settings.responses):
+                sources[name] = settings.responses[found]
             else:
                 intake.problems.append(
-                    f"`responses` has no form {quote(form)}. {suggest(form, settings.responses)}"
+                    f"`responses` has no form {quote(name)}. {suggest(name, settings.responses)}"
                 )
     long = settings.layout == "long"
     is_item = Declared().test() if long or settings.answers else intake.declared.test()
