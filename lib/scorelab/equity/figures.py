@@ -42,7 +42,7 @@ def overview(design: Design, verdicts: pd.DataFrame) -> Figure:
         for verdict, mark in VERDICT_MARKS.items():
             these = (table["verdict"] == verdict).to_numpy()
             ax.hlines(y[these], table["resd_low"][these], table["resd_high"][these], mark["color"])
-            ax.plot(table["resd"][these], y[these], linestyle="", clip_on=False, **mark)
+            ax.plot(table["resd"][these], y[these], linestyle="", **mark)
         for place in y[table["resd"].isna()]:
             ax.text(0, place, " not equated", va="center", fontsize=7.5, color=MUTED)
         ax.axvline(design.dtm(score), **DTM_LINE)
@@ -164,7 +164,7 @@ def _score_panels(
     figure, axes = panels(max(n, 1), across, 4.2 / across + 1.5, height, **subplots)
     unit = shorten(design.unit, 40)
     figure.supxlabel(f"Score under the total group's conversion ({unit})")
-    figure.supylabel(f"{quantity}\n({unit})", ha="center")
+    figure.supylabel(f"{quantity}\n({unit})", multialignment="center")
     return figure, axes
 
 

@@ -66,17 +66,14 @@ def composition(table: pd.DataFrame, published: pd.DataFrame | None = None) -> p
 
 
 def prerequisites(table: pd.DataFrame, published: pd.DataFrame | None = None) -> pd.DataFrame:
-    """The total group's figures, a column for each link."""
+    """The total group's figures for each link, with any published ones on the row below."""
     keys = ["section", "reference_form"]
-    values = ["alpha_new", "alpha_reference", "r_new", "r_reference", "effect_size"]
-
-    def long(wide: pd.DataFrame) -> pd.DataFrame:
-        stacked = wide.set_index(keys)[values].rename(columns=_heading).stack()
-        return stacked.rename_axis([*keys, "statistic"]).reset_index(name="value")
-
-    ours = long(table[table["variable"] == TOTAL])
-    theirs = None if published is None else long(published)
-    return _beside(ours, theirs, [*keys, "statistic"], ["value"])
+    shown = table[table["variable"] == TOTAL].drop(columns=["variable", "group"]).set_index(keys)
+    if published is not None:
+        rows = {"Simulated": shown, "Published": published.set_index(keys)}
+        shown = pd.concat(rows, names=["source"]).reorder_levels([*keys, "source"])
+        shown = shown.sort_index(level=keys, sort_remaining=False, kind="stable")
+    return _in_words(shown)
 
 
 def indices(table: pd.DataFrame, published: pd.DataFrame | None = None) -> pd.DataFrame:

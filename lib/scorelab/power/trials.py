@@ -55,7 +55,7 @@ def rates(
 ) -> pd.DataFrame:
     """For each condition and rule, the share of studies with its 95% Wilson interval."""
     runs = list(product(enumerate(conditions), range(studies)))
-    results = repeat(outcome, [(conditions[key], [seed, place, k]) for (place, key), k in runs])
+    results = repeat(outcome, [(conditions[key], [seed, place, k]) for (place, key), k in runs], -1)
     index = pd.MultiIndex.from_tuples([key for (_, key), _ in runs], names=names)
     means = pd.DataFrame(results, index).astype(float).groupby(names, sort=False).mean()
     table = means.rename(columns={"resd": "mean_resd"}).reset_index()
