@@ -1,6 +1,8 @@
 """Every format, and every way of saving it, gives the tables of the clean file."""
 
 import unicodedata
+import zipfile
+from xml.sax.saxutils import escape
 
 import numpy as np
 import openpyxl
@@ -17,6 +19,30 @@ def floats(frame):
 
 def csv_with(**options):
     return lambda frame, path: frame.to_csv(path, index=False, **options)
+
+
+def write_ods(frame, path):
+    def cell(value):
+        if pd.isna(value):
+            return "<table:table-cell/>"
+        text = f"<text:p>{escape(str(value))}</text:p>"
+        return f'<table:table-cell office:value-type="string">{text}</table:table-cell>'
+
+    rows = [list(frame), *frame.to_numpy().tolist()]
+    body = "".join(f"<table:table-row>{''.join(map(cell, r))}</table:table-row>" for r in rows)
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="Data">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
 
 
 WRITERS = {
@@ -37,6 +63,7 @@ WRITERS = {
         engine="xlsxwriter",
         engine_kwargs={"options": {"strings_to_formulas": False}},
     ),
+    "a.ods": write_ods,
     "a.parquet": lambda frame, path: frame.to_parquet(path),
     "a.sav": lambda frame, path: pyreadstat.write_sav(floats(frame), path),
     "a.zsav": lambda frame, path: pyreadstat.write_sav(floats(frame), path, compress=True),

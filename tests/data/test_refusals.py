@@ -10,6 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from scorelab import InputError, equity
 from scorelab.data import limits
 
 
@@ -123,6 +124,13 @@ def test_faults_in_the_items_table(desk):
 def test_faults_in_a_scale_table(desk, raw, scale, expected):
     path = desk.csv(pd.DataFrame({"raw": raw, "scale": scale}), "scale.csv")
     assert expected in desk.refusal(scale=path)
+
+
+@pytest.mark.parametrize(("excluded", "count"), [(["L2", "L3"], "no"), (["L2"], "1")])
+def test_too_few_common_items(desk, excluded, count):
+    settings = desk.settings(exclude_items=excluded)
+    with pytest.raises(InputError, match=f"Listening: forms 2014 and Old have {count} common item"):
+        equity.plan(desk.read(exclude_items=excluded), settings)
 
 
 def test_every_problem_is_found_in_one_pass(desk):

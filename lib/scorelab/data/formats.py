@@ -38,10 +38,12 @@ def read_table(source: Path | pd.DataFrame, request: Request, name: str = "") ->
         return collect(f"the {name} DataFrame", _open_frame(source), request)
     suffix = source.suffix.lower()
     try:
+        if source.is_dir():
+            raise InputError(f"{name}: {source.absolute()} is a folder. Name a file in it.")
         if not source.is_file():
             nearby = [path.name for path in source.parent.glob("*") if path.is_file()]
             raise InputError(
-                f"{name}: there is no file {quote(source.name)} in {source.parent}. "
+                f"{name}: there is no file {quote(source.name)} in {source.absolute().parent}. "
                 + (suggest(source.name, sorted(nearby)) if nearby else "Check the path.")
             )
         if not source.stat().st_size:

@@ -18,7 +18,9 @@ def locate(settings: ResponseSettings, source: str | pd.DataFrame) -> Path | pd.
     """The file that a study's key names. A DataFrame stands for itself."""
     if isinstance(source, pd.DataFrame):
         return source
-    path = Path(source.strip().replace("\\", "/")).expanduser()
+    path = Path(source.strip().replace("\\", "/"))
+    if path.parts[:1] == ("~",):  # not ~$name.xlsx, which is a file
+        path = path.expanduser()
     if settings.example:
         return example_folder(settings.example, settings.seed) / path
     return settings.folder / path

@@ -82,7 +82,9 @@ _NAMES, _COUNT = TypeAdapter(Names), TypeAdapter(Count)
 
 
 def _items(value: Any) -> Any:
-    return _NAMES.validate_python(value) if isinstance(value, list | tuple) else _source(value)
+    if isinstance(value, list | tuple | pd.Index):
+        return _NAMES.validate_python(list(value)) or None
+    return _source(value)
 
 
 def _forms(value: Any) -> int | list[str]:

@@ -38,7 +38,7 @@ def read_workbook(path: Path, request: Request) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     _check_workbook(path)
-    merges = path.suffix.lower() != ".ods"  # calamine cannot read them there
+    merges = _has_merges(path)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             names = [
@@ -77,6 +77,10 @@ def read_workbook(path: Path, request: Request) -> Table:
         return collect(path.name, opened, request)
     opened.notes.append((f"Read from the sheet {quote(best)}", "files", 1))
     return replace(collect(f"{path.name} (sheet {quote(best)})", opened, request), sheet=best)
+
+
+def _has_merges(path: Path) -> bool:
+    return path.suffix.lower() != ".ods"  # calamine cannot read them there
 
 
 def _check_workbook(path: Path) -> None:
@@ -137,7 +141,8 @@ def _open_sheet(path: Path, sheet: Any, request: Request) -> tuple[Opened, int]:
     def blocks(positions: list[int]) -> Iterator[Block]:
         faulty = _faulty_cells(path, sheet.name)
         # A cell merged down a column holds for every row that it spans.
-        spans = {a: b[0] for a, b in sheet.merged_cell_ranges or [] if a[1] == b[1]}
+        merged = sheet.merged_cell_ranges if _has_merges(path) else []
+        spans = {a: b[0] for a, b in merged or [] if a[1] == b[1]}
         spanning: dict[tuple[int, int], Any] = {}
         rows, start = islice(sheet.iter_rows(), first, None), first
         while chunk := list(islice(rows, block_rows(range(4 * width)))):
