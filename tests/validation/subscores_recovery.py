@@ -17,17 +17,17 @@ from scorelab.subscores.simulation import correlated_traits, deal_forms, simulat
 
 DESIGNS = {
     "10 items a cluster, 60 forms": {"forms": 60},
-    "100 items, 60 forms": {"forms": 60, "items": 100},
     "100 items, 20 forms": {"forms": 20, "items": 100},
+    "60 items, 60 forms, traits correlated .3": {"forms": 60, "items": 60, "correlation": 0.3},
     "10 items a cluster, own patterns": {"forms": None},
 }
 
 
-def study(seed, slope, forms, items=None):
+def study(seed, slope, forms, items=None, correlation=0.7):
     rng = np.random.default_rng(seed)
     count = 3 + seed % 6
     sizes = [len(part) for part in np.array_split(range(items or 10 * count), count)]
-    test = simulate(correlated_traits(30_000, count, 0.7, rng), sizes, rng, slope=slope)
+    test = simulate(correlated_traits(30_000, count, correlation, rng), sizes, rng, slope=slope)
     data = subscores.usable_items(subscores.data_set(deal_forms(test.scores, 0.3, rng, forms)))
     parallel = subscores.parallel_analysis(data)
     folds = subscores.fold_sums(data, subscores.one_trait(data))
@@ -55,8 +55,8 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.studies)
     table = {}
-    for slope in (1.3, 0.9):
-        for name, design in DESIGNS.items():
+    for slope, count in [(1.3, None), (0.9, None), (0.7, 1), (0.5, 1)]:
+        for name, design in list(DESIGNS.items())[:count]:
             jobs = (delayed(study)(seed, slope, **design) for seed in seeds)
             runs = pd.DataFrame(Parallel(arguments.jobs)(jobs))
             table[f"slope {slope}: {name}"] = {

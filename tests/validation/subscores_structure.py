@@ -33,6 +33,13 @@ CONDITIONS = {
         "share": 0.3,
         "guessing": 0.25,
     },
+    "one trait: four forms whose takers span 1.5 SD": {
+        "clusters": 6,
+        "people": 10_000,
+        "share": 0.5,
+        "forms": 4,
+        "span": 1.5,
+    },
     "one trait: 440 people": {"clusters": 6, "people": 440},
     **{
         f"{clusters} clusters at .8: slope {slope}, {people:,} people": {
@@ -44,6 +51,7 @@ CONDITIONS = {
         for slope, people in [(1.3, 2000), (0.9, 2000), (1.3, 440), (0.9, 440)]
         for clusters in (2, 3, 6)
     },
+    "8 clusters at .8: slope 1.3, 2,000 people": {"clusters": 8, "correlation": 0.8},
 }
 
 
@@ -53,10 +61,12 @@ def study(seed, clusters=3, size=10, people=2000, correlation=1.0, **options):
     if options.pop("skewed", False):
         abilities[:] = (rng.gamma(2, size=(people, 1)) - 2) / np.sqrt(2)
     share, forms = options.pop("share", 1), options.pop("forms", None)
+    if span := options.pop("span", 0):
+        abilities += np.linspace(-span / 2, span / 2, forms)[np.arange(people) % forms, None]
     test = simulate(abilities, [size] * clusters, rng, **options)
     scores = test.scores if share == 1 else deal_forms(test.scores, share, rng, forms)
     data = subscores.data_set(scores, test.items)
-    data = data.without(pd.Series("constant", data.items.index[data.moments[1] == 0]))
+    data = subscores.usable_items(data)
     folds = subscores.fold_sums(data, subscores.one_trait(data))
     found = subscores.confirm(folds).contrast
     codes = test.items["cluster"][data.items.index].to_numpy()

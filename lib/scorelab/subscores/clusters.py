@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.cluster.hierarchy import cut_tree, leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from scorelab.subscores.confirmation import Confirmation, Contrast, declared_contrast
+from scorelab.subscores.confirmation import Confirmation, Contrast, consolidate, declared_contrast
 from scorelab.subscores.data_sets import DataSet
 from scorelab.subscores.factors import Solution, most_dimensions
 from scorelab.subscores.folds import Folds, membership
@@ -132,14 +132,15 @@ def find_clusters(
         sums, counts = (part[np.ix_(kept, kept)] for part in folds.whole)
         count = clusters and int(codes.max()) + 1
         codes[kept] = search(sums, counts, folds.loading[kept], count, [codes[kept]])
+        codes = codes if clusters else consolidate(folds, codes)
     place = np.argsort(leaves_list(tree.merges))
     order = np.argsort([np.median(place[codes[kept] == c]) for c in range(codes.max() + 1)])
     codes[kept] = np.argsort(order)[codes[kept]]
-    content = content_labels(folds.items)
+    content = content_labels(folds.data.items)
     names = [_name(c + 1, content, codes == c) for c in range(codes.max() + 1)]
     if len(names) == 1:
         names = [WHOLE_TEST]
-    return Partition(CLUSTER, folds.items.index, codes, tuple(names))
+    return Partition(CLUSTER, folds.data.items.index, codes, tuple(names))
 
 
 def declared_partitions(items: pd.DataFrame) -> list[Partition]:

@@ -20,7 +20,7 @@ PARTIAL_POOL = 0.8  # of all responses; below this, whole forms get a say of the
 
 
 def headline(summary: pd.DataFrame, structures: pd.DataFrame, verdicts: pd.DataFrame) -> str:
-    own, advice = pool(structures), pool(verdicts)["recommendation"]
+    own, advice = pool(structures), pool(verdicts)
     close = " This is borderline: another seed or sample could reverse it."
     close *= bool(pool(summary)["borderline"].iloc[0])
     if not own["confirmed"].any():
@@ -31,13 +31,21 @@ def headline(summary: pd.DataFrame, structures: pd.DataFrame, verdicts: pd.DataF
         )
     which = listing(f"the {NAMES[source]}" for source in own.loc[own["confirmed"], "source"])
     text = f"A subscore structure is confirmed for {which}.{close}"
-    people, groups = (int((advice == kind).sum()) for kind in (INDIVIDUALS, GROUPS))
-    if not people + groups:
+    people, groups = (
+        advice.loc[advice["recommendation"] == kind] for kind in (INDIVIDUALS, GROUPS)
+    )
+    if people.empty and groups.empty:
         return f"{text} Even so, none of the {len(advice)} candidates is worth reporting."
     return (
-        f"{text} Of {len(advice)} candidate subscores, {people or 'none'} can be reported to "
-        f"individuals, and {groups or 'none'} for groups only."
+        f"{text} Of {len(advice)} candidate subscores, {_named(people)} can be reported to "
+        f"individuals, and {_named(groups)} for groups only."
     )
+
+
+def _named(verdicts: pd.DataFrame) -> str:
+    if len(verdicts) > 4:
+        return str(len(verdicts))
+    return f"{len(verdicts)} ({listing(verdicts['cluster'])})" if len(verdicts) else "none"
 
 
 def coverage(responses: Responses, data: DataSet) -> float:
@@ -142,10 +150,10 @@ def verdict_table(
     table["verdict"] += np.where(table["borderline"], " (borderline)", "")
     columns = ["cluster", "items", "verdict", "why"]
     if coverage < PARTIAL_POOL and len(matches):
-        table["on_whole_forms"] = [
+        table["whole forms fit for individuals"] = [
             _on_forms(r, recommendations, matches) for _, r in table.iterrows()
         ]
-        columns.append("on_whole_forms")
+        columns.append("whole forms fit for individuals")
     table = table.rename(columns={"reason": "why"})
     types = table[(table["source"] == "type") & (table["recommendation"] != INDIVIDUALS)]
     if len(types) > MANY_TYPES:
@@ -165,8 +173,8 @@ def verdict_table(
 
 
 _MERGED = {
-    GROUPS: "Each falls short for one person. The last section lists them all.",
-    NEITHER: "Reasons vary. The last section lists them all.",
+    GROUPS: "Each falls short for one person. See The verdicts, below.",
+    NEITHER: "Reasons vary. See The verdicts, below.",
 }
 
 
@@ -183,4 +191,4 @@ def _on_forms(row: pd.Series, recommendations: pd.DataFrame, matches: pd.DataFra
     else:
         forms = forms[forms["cluster"] == row["cluster"]]
     fit = (forms["recommendation"] == INDIVIDUALS).sum()
-    return f"for individuals on {fit} of {len(forms)}" if len(forms) else "not found"
+    return f"{fit} of {len(forms)}" if len(forms) else "not found"

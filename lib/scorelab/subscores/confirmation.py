@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from scorelab.subscores.folds import FOLDS, Folds, membership
-from scorelab.subscores.search import MIN_ITEMS, PRACTICAL, search
+from scorelab.subscores.data_sets import DataSet
+from scorelab.subscores.folds import FOLDS, Folds, fold_sums, membership
+from scorelab.subscores.search import MIN_ITEMS, PRACTICAL, block_means, search
+from scorelab.subscores.trait import one_trait
 
 SPLITS = 10  # each is used in both directions
 BEYOND_NOISE = 2.0  # standard errors of one half-sample
@@ -101,8 +103,39 @@ def confirm(folds: Folds, clusters: int | None = None, seed: int = 0) -> Confirm
     partitions = [search(*folds.sample(~half), folds.loading, count) for half in held_out]
     tests = [_test(folds, *_pairs(c), half) for c, half in zip(partitions, held_out, strict=True)]
     contrast = _average(np.array(tests), _enough_people(folds))
-    found = search(*folds.whole, folds.loading, count).max() + 1 if contrast.confirmed else 1
+    found = 1
+    if contrast.confirmed:
+        found = count or consolidate(folds, search(*folds.whole, folds.loading)).max() + 1
     return Confirmation(contrast, int(found), tuple(partitions), tuple(held_out))
+
+
+def consolidate(folds: Folds, codes: np.ndarray) -> np.ndarray:
+    """Join any two clusters that, taken by themselves, measure one trait.
+
+    A skill that stands far apart has a difficulty factor of its own, which conditioning on overall
+    ability leaves in, and the search then splits it. So clusters that correlate positively are
+    tested again, conditional on the ability that those two measure.
+    """
+    settled = set()
+    while codes.max() > 1:
+        means = block_means(codes, *folds.whole)
+        for first, second in sorted(np.argwhere(np.triu(means, 1) > 0), key=lambda p: -means[*p]):
+            side = np.select([codes == first, codes == second], [0, 1], -1)
+            if side.tobytes() not in settled and not _differ(folds.data, side):
+                joined = np.where(codes == second, first, codes)
+                codes = joined - (joined > second)
+                break
+            settled.add(side.tobytes())
+        else:
+            break
+    return codes
+
+
+def _differ(data: DataSet, side: np.ndarray) -> bool:
+    """The split was chosen on these people, and in pure noise the best one reaches √items SEs."""
+    both = data.without(pd.Series("in neither cluster", data.items.index[side < 0]))
+    contrast = declared_contrast(fold_sums(both, one_trait(both)), side[side >= 0])
+    return not contrast.value < max(PRACTICAL, np.sqrt(len(both.items)) * contrast.se)
 
 
 def declared_contrast(folds: Folds, codes: np.ndarray) -> Contrast:

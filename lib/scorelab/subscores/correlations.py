@@ -116,17 +116,36 @@ def impute(observed: np.ndarray, joint: np.ndarray) -> np.ndarray:
     means = np.where(unknown, 0, observed).sum(axis=1) / np.maximum((~unknown).sum(axis=1), 1)
     filled = np.where(unknown, means[:, None] + means - known.mean(), observed)
     penalty = max(4 * (1 / joint[~unknown]).sum() / len(observed), 0.01)
-    gaps = [np.flatnonzero(row) for row in unknown]
     for _ in range(2):
-        # One inverse serves every column: a rank-one update takes the column itself out of it.
-        precision = np.linalg.inv(filled @ filled + penalty * diagonal)
-        pulls = filled @ precision
-        spare = 1 - (pulls * filled).sum(axis=1)
-        predicted = filled.copy()
-        for column, rows in enumerate(gaps):
-            pull = pulls[column, rows] / spare[column]
-            system = precision[rows[:, None], rows] + spare[column] * pull[:, None] * pull
-            predicted[column, rows] -= np.linalg.solve(system, pull)
+        predicted = _regress(filled, unknown, penalty)
         predicted = np.clip((predicted + predicted.T) / 2, known.min(), known.max())
         filled = np.where(unknown, predicted, observed)
     return np.where(diagonal, 1, filled)
+
+
+def _regress(filled: np.ndarray, unknown: np.ndarray, penalty: float) -> np.ndarray:
+    """Every column's ridge regression at once, each fitted on that column's known rows.
+
+    With P the inverse of (other columns)·(other columns)ᵀ + penalty·I, the predictions are the
+    values that make P·column vanish on the unknown rows. One inverse serves all the columns, since
+    a rank-one update takes a column out of it; conjugate gradients then solve them side by side.
+    """
+    precision = np.linalg.inv(filled @ filled + penalty * np.eye(len(filled)))
+    pulls = filled @ precision
+    spare = 1 - (pulls * filled).sum(axis=1, keepdims=True)
+
+    def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ij->i", first, second)[:, None]
+
+    predicted, residual = filled.copy(), -pulls / spare * unknown
+    direction, size = residual.copy(), dot(residual, residual)
+    for _ in range(100):
+        if size.max() * penalty**2 < 1e-10:
+            break
+        image = (direction @ precision + pulls * (dot(pulls, direction) / spare)) * unknown
+        step = size / (dot(direction, image) + 1e-300)
+        predicted += step * direction
+        residual -= step * image
+        size, previous = dot(residual, residual), size
+        direction = residual + size / (previous + 1e-300) * direction
+    return predicted

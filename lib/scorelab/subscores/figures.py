@@ -50,7 +50,7 @@ def parallel(result: ParallelAnalysis) -> Figure:
     handles = _crossing(near, result)
     whole.set(title="A. All eigenvalues", ylabel="Eigenvalue")
     near.set_title("B. Where the curves cross")
-    style.legend(figure, handles, _EIGENVALUE_KEY)
+    style.legend(figure, handles, _EIGENVALUE_KEY, ncols=3)
     return figure
 
 
@@ -59,9 +59,9 @@ def parallel_by_form(results: Mapping[str, ParallelAnalysis]) -> Figure:
     figure, axes = style.panels(len(results), columns, max(2.1, 6 / columns), height=2.5)
     for ax, (name, result) in zip(axes, results.items(), strict=True):
         handles = _crossing(ax, result)
-        ax.set_title(f"{style.shorten(name, 14)}: {result.dimensions} kept")
+        ax.set_title(f"Form {style.shorten(name, 10)}: {result.dimensions} kept")
     axes[0].set_ylabel("Eigenvalue")
-    style.legend(figure, handles, _EIGENVALUE_KEY)
+    style.legend(figure, handles, _EIGENVALUE_KEY, ncols=3)
     return figure
 
 
@@ -99,7 +99,7 @@ def correlations(result: Correlations, folds: Folds, partition: Partition, tree:
         f"{result.method.capitalize()} correlations": np.where(missing, np.nan, result.observed),
         "Given overall ability": conditional,
     }
-    figure, axes = style.panels(2, 2, width=4.1, height=3.6)
+    figure, axes = style.panels(2, 2, width=4.1, height=3.9)
     for ax, (title, matrix) in zip(axes, matrices.items(), strict=True):
         limit = max(np.percentile(np.abs(np.nan_to_num(matrix)), 99), 0.1)
         shown = matrix[np.ix_(order, order)]
@@ -148,6 +148,7 @@ def dendrogram(data: DataSet, tree: Tree, partition: Partition) -> Figure:
     columns = -(-len(leaves) // LEAVES_A_COLUMN) if labelled else 1
     rows = -(-len(leaves) // columns)
     content = content_labels(data.items)
+    content = content[:1] if columns > 2 else content  # sections have the shorter names
     room = {1: 44, 2: 34, 3: 24}.get(columns, 16)
     labels = [
         style.shorten(f"{item}  {content[-1].fillna('')[item]}" if content else item, room)
@@ -178,7 +179,7 @@ def dendrogram(data: DataSet, tree: Tree, partition: Partition) -> Figure:
             )
         for row in part if labelled else []:
             # One text a leaf is several times quicker to draw than a tick a leaf.
-            ax.text(-0.03 * top, row, labels[row], ha="right", va="center", fontsize=7)
+            ax.text(-0.018 * columns * top, row, labels[row], ha="right", va="center", fontsize=7)
         ax.set(xlim=(0, top), ylim=(part.start + rows - 0.4, part.start - 0.6), yticks=[])
         ax.set_xlabel("Angle (degrees)")
         ax.spines["left"].set_visible(False)

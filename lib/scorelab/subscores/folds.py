@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from scorelab.subscores.data_sets import DataSet
 from scorelab.subscores.trait import Trait
@@ -25,7 +24,7 @@ class Folds:
     `loading` is each item's relative strength, which weights its pairs in the search.
     """
 
-    items: pd.DataFrame
+    data: DataSet
     counts: np.ndarray
     products: np.ndarray
     conditional: np.ndarray
@@ -33,7 +32,7 @@ class Folds:
     loading: np.ndarray
 
     def __repr__(self) -> str:
-        return f"Folds({FOLDS} folds, {len(self.items)} items)"
+        return f"Folds({FOLDS} folds, {len(self.data.items)} items)"
 
     def sample(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Sums of conditional products, and their counts, with each fold taken `weights` times."""
@@ -70,7 +69,7 @@ def fold_sums(data: DataSet, trait: Trait, seed: int = 0) -> Folds:
     loading = np.clip(strength / max(np.median(strength), 1e-6), 0.5, 2)
     conditional -= counts * _general(conditional.sum(axis=0), data.joint * usable, loading)
     conditional *= usable
-    return Folds(data.items, counts, products, conditional, usable, loading)
+    return Folds(data, counts, products, conditional, usable, loading)
 
 
 def _grams(values: np.ndarray, seats: np.ndarray) -> np.ndarray:

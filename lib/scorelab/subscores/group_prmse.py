@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from scorelab.subscores.prmse import RELIABLE, ScoreMoments, Variances
 from scorelab.subscores.data_sets import DataSet
+from scorelab.subscores.prmse import RELIABLE, ScoreMoments, Variances
 from scorelab.subscores.profiles import Subscores, compared_groups
 
 ASSUMED = "assumed"

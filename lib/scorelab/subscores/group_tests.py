@@ -95,7 +95,7 @@ def shape_test(
     and difficulties. This is the score test of that, with a variance taken from the people.
     People are compared within forms, so groups that share no form cannot be tested.
     """
-    k, g = len(partition.names), groups.max() + 1
+    k, g = len(partition.names), int(groups.max()) + 1
     if k < 2:
         return {}
     contrasts = g if (groups < 0).any() else g - 1

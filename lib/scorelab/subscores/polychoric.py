@@ -65,13 +65,13 @@ def _solve(at_least: np.ndarray) -> np.ndarray:
     """Maximum likelihood by Fisher scoring, kept inside a bracket that shrinks each step.
 
     Thresholds come from each pair's own margins, so a category that is empty there has no
-    probability and drops out. An empty cell can push the estimate to ±1, so such tables get the
-    weak prior 1 - r².
+    probability and drops out. Where empty cells would push the estimate to ±1, and only there, it
+    gets the weak prior 1 − r².
     """
     counts, n = _cells(at_least), np.maximum(at_least[:, :1, :1], 1)
     used_rows, used_columns = counts.sum(axis=2) > 0, counts.sum(axis=1) > 0
     varies = (used_rows.sum(axis=1) > 1) & (used_columns.sum(axis=1) > 1)
-    prior = ((counts == 0) & used_rows[:, :, None] & used_columns[:, None, :]).any(axis=(1, 2))
+    prior = ~(_has_concordant(counts) & _has_concordant(counts[:, ::-1]))
     h = np.clip(ndtri(at_least[:, :, :1] / n), -9, 9)
     k = np.clip(ndtri(at_least[:, :1, :] / n), -9, 9)
     r, low, high = np.zeros(len(n)), np.full(len(n), -LIMIT), np.full(len(n), LIMIT)
@@ -92,6 +92,12 @@ def _solve(at_least: np.ndarray) -> np.ndarray:
         r[live] = np.where(trusted, step, (low[live] + high[live]) / 2)
         live = live[np.abs(r[live] - now) > 1e-7]
     return np.where(varies, r, np.nan)
+
+
+def _has_concordant(counts: np.ndarray) -> np.ndarray:
+    """Is anyone higher than someone else on both items?"""
+    below = counts.cumsum(axis=1).cumsum(axis=2)[:, :-1, :-1]
+    return (counts[:, 1:, 1:] * below).any(axis=(1, 2))
 
 
 def _bivariate_normal(h: np.ndarray, k: np.ndarray, r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -81,7 +81,7 @@ def compared_groups(data: DataSet, most: int = MAX_GROUPS) -> Iterator[tuple[str
     for variable, groups in data.background.items():
         sizes = groups.value_counts(sort=False)
         large = sizes[sizes >= MIN_GROUP].nlargest(most).index
-        yield str(variable), groups.cat.set_categories(sizes.index[sizes.index.isin(large)])
+        yield str(variable), groups.cat.set_categories([g for g in sizes.index if g in large])
 
 
 def group_profiles(data: DataSet, scores: Subscores) -> pd.DataFrame:

@@ -4,10 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from scorelab.subscores.prmse import RELIABLE
 from scorelab.subscores.clusters import CLUSTER, Partition
 from scorelab.subscores.confirmation import Contrast
 from scorelab.subscores.group_prmse import ASSUMED
+from scorelab.subscores.prmse import RELIABLE
+from scorelab.subscores.sentences import count
 from scorelab.subscores.stability import STABLE, Stability
 
 INDIVIDUALS, GROUPS, NEITHER = "report to individuals", "report for groups only", "do not report"
@@ -44,14 +45,14 @@ def recommend(
         columns=["recommendation", "reason", "borderline"],
     )
     shown = ["cluster", "items", "items_taken", "reliability"]
-    evidence = ["contrast", "contrast_se", "stability", "group_size"]
+    evidence = ["contrast", "contrast_se", "stability", "group_size", "basis"]
     evidence += ["possibly_one_passage", "possibly_one_block"]
     return table[shown].join(verdicts).join(table[evidence])
 
 
-def _decide(row: Any, contrast: Contrast, count: int) -> tuple[str, str, bool]:
+def _decide(row: Any, contrast: Contrast, parts: int) -> tuple[str, str, bool]:
     close = contrast.borderline
-    if count == 1:
+    if parts == 1:
         return NEITHER, "This is the whole test: report the total.", close
     if not contrast.confirmed:
         return NEITHER, f"The structure is not confirmed ({contrast.verdict}).", close
@@ -75,13 +76,13 @@ def _decide(row: Any, contrast: Contrast, count: int) -> tuple[str, str, bool]:
             gain = f"PRMSE {row.prmse_subscore:.2f} against {row.prmse_total:.2f}"
             return INDIVIDUALS, f"Reliable, and beats the total ({gain}).", close
     if not row.adds_value:
-        more = "" if pd.isna(row.more_items) else f" (items short: {row.more_items})"
-        person = f"For one person the total predicts it better{more}"
+        person = "The total predicts one person's score better"
+        if pd.notna(row.more_items):
+            person = f"{count(row.more_items, 'item')} short of beating the total"
     elif row.reliability < RELIABLE:
         person = f"Too unreliable for one person ({row.reliability:.2f})"
     else:
-        person = "For one person its gain over the total is within noise"
+        person = "Its gain for one person is within noise"
     if pd.isna(row.group_size) or row.group_size > LARGEST_GROUP:
-        return NEITHER, f"{person}, and it adds nothing for groups of practical size.", close
-    basis = "" if row.basis == ASSUMED else f" ({row.basis})"
-    return GROUPS, f"{person}; useful for groups of {row.group_size} or more{basis}.", close
+        return NEITHER, f"{person}, and no use for groups of practical size.", close
+    return GROUPS, f"{person}; sound for groups of {row.group_size} or more.", close

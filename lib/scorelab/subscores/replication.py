@@ -59,7 +59,8 @@ def replicate(
             for (i, j), value in np.ndenumerate(overlap):
                 match = "same" if value >= SAME else "partial" if value >= PARTIAL else "none"
                 matches.append([a, clusters[a].names[i], b, clusters[b].names[j], value, match])
-        pairs.append(row | _congruence(solutions[a], solutions[b], shared, rng))
+        most = min(len(clusters[a].names), len(clusters[b].names))
+        pairs.append(row | _congruence(solutions[a][:most], solutions[b][:most], shared, rng))
     return Replication(
         pd.DataFrame(matches, columns=MATCH_COLUMNS), pd.DataFrame(pairs, columns=PAIR_COLUMNS)
     )
@@ -111,7 +112,7 @@ def _congruence(
     k = min(len(a), len(b))
     needed = max(MIN_SHARED, SHARED_PER_FACTOR * k)
     if k < 2:
-        return {"note": "one of the two has a single factor"}
+        return {"note": "one of the two has a single cluster"}
     if len(shared) < needed:
         return {"note": f"too few shared items to rotate: {needed} needed"}
     target, source = (s[k - 1].loadings.loc[shared].to_numpy() for s in (a, b))

@@ -91,10 +91,15 @@ def _improve(
     return best, best_gain
 
 
+def block_means(codes: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The mean conditional correlation within each cluster and between each two."""
+    member = membership(codes)
+    return member.T @ sums @ member / (member.T @ counts @ member + 1e-6)
+
+
 def _separation(codes: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """For each two clusters, the mean conditional correlation within them less that between."""
-    member = membership(codes)
-    means = member.T @ sums @ member / (member.T @ counts @ member + 1e-6)
+    means = block_means(codes, sums, counts)
     within = np.diag(means)
     return (within[:, None] + within) / 2 - means + np.diag(np.full(len(means), np.inf))
 

@@ -58,7 +58,7 @@ def design(responses: Responses, sets: Mapping[str, DataSet]) -> str:
         names = f" ({listing(items)})" if len(items) <= 6 else ""
         text += f" Left out as {reason}: {count(len(items), 'item')}{names}."
     if forms:
-        return f"{text} Also analysed one by one: {listing(f'form {form}' for form in forms)}."
+        return f"{text} Forms analysed one by one: {listing(forms)}."
     return text
 
 
@@ -200,7 +200,8 @@ def composites(result: Composites) -> str:
     upper = np.triu_indices(k, 1)
     return (
         f"Each composite lies {span(result.to_axes.min(axis=1), 0)}° from its nearest axis. With "
-        f"the axes at right angles, the composites are {span(result.between.to_numpy()[upper], 0)}° "
+        "the axes at right angles, the composites are "
+        f"{span(result.between.to_numpy()[upper], 0)}° "
         "apart. Allowing for the factor correlations, they are "
         f"{span(result.between_oblique.to_numpy()[upper], 0)}° apart."
     )

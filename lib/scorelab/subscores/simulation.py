@@ -83,7 +83,7 @@ def simulate(
 def deal_forms(
     scores: pd.DataFrame, share: float, rng: np.random.Generator, forms: int | None = None
 ) -> pd.DataFrame:
-    """Leave each person a random `share` of the items: one of `forms` sets, or a set of their own."""
+    """Leave each person a random `share` of the items: one of `forms` sets, or their own."""
     ranks = rng.random((forms or len(scores), scores.shape[1])).argsort(axis=1)
     given = ranks < round(share * scores.shape[1])
     return scores.where(given[np.arange(len(scores)) % len(given)])

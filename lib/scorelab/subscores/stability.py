@@ -35,7 +35,10 @@ class Stability:
 def bootstrap_stability(
     folds: Folds, partition: Partition, clusters: int | None = None, seed: int = 0
 ) -> Stability:
-    """Repeat the search in 100 bootstrap samples, for any number of clusters unless it is given."""
+    """Repeat the search in 100 bootstrap samples, for any number of clusters unless one is given.
+
+    A cluster that a resample only subdivides has not lost any item, so its parts count together.
+    """
     kept, k = partition.codes >= 0, len(partition.names)
     member, pairs, starts = partition.member[kept], np.ix_(kept, kept), [partition.codes[kept]]
     overlaps, joined = np.ones((RESAMPLES, k)), np.zeros((len(kept), k))
@@ -45,9 +48,11 @@ def bootstrap_stability(
         sums, counts = folds.sample(weights)
         codes = search(sums[pairs], counts[pairs], folds.loading[kept], clusters and k, starts)
         found = membership(codes)
-        overlap = jaccard(member, found)
-        overlaps[draw] = overlap.max(axis=1)
-        joined[kept] += found @ membership(overlap.argmax(axis=0), k) / RESAMPLES
+        matched = found @ membership((member.T @ found).argmax(axis=0), k)
+        overlaps[draw] = np.maximum(
+            np.diag(jaccard(member, matched)), jaccard(member, found).max(1)
+        )
+        joined[kept] += matched / RESAMPLES
     joined[~kept] = np.nan
     return Stability(
         pd.Series(overlaps.mean(axis=0), list(partition.names), name="stability"),
@@ -63,7 +68,7 @@ def distinctness(folds: Folds, partition: Partition, confirmation: Confirmation)
     given together: they share a place in the session, and so haste and fatigue.
     """
     found = confirmation if partition.source == CLUSTER else None
-    undeclared = folds.items["passage"].isna().all()
+    undeclared = folds.data.items["passage"].isna().all()
     blocks = _blocks(folds)
     rows = []
     for code, name in enumerate(partition.names):
@@ -71,7 +76,7 @@ def distinctness(folds: Folds, partition: Partition, confirmation: Confirmation)
         contrast = cluster_contrast(folds, members, found)
         passage = block = False
         if 1 < members.sum() < len(members):
-            runs = _short_runs(folds.items["position"].to_numpy(), members)
+            runs = _short_runs(folds.data.items["position"].to_numpy(), members)
             one_run = runs.max() >= 0 and len(set(runs[members])) == 1
             passage = undeclared and (one_run or _rests_on(runs, folds, members))
             if found and blocks.max() > 1:
@@ -93,16 +98,16 @@ def distinctness(folds: Folds, partition: Partition, confirmation: Confirmation)
 
 def _blocks(folds: Folds) -> np.ndarray:
     """Number the sets of items that (nearly) the same people took."""
-    joint = folds.counts.sum(axis=0)
+    joint = folds.data.joint
     together = joint >= 0.7 * np.maximum.outer(np.diag(joint), np.diag(joint))
     return pd.factorize(together.argmax(axis=1))[0]
 
 
 def _short_runs(position: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """Number the short runs among `members` (−1 elsewhere). A run may skip one item, once."""
+    """Number the short runs among `members` (−1 elsewhere). Members all close by count as one."""
     place = position[members]
     run = np.cumsum(np.diff(place, prepend=-9) > 1)
-    if np.ptp(place) <= len(place):
+    if np.ptp(place) < LONGEST_PASSAGE:
         run[:] = 0
     runs = np.full(len(position), -1)
     runs[members] = np.where(np.bincount(run)[run] <= LONGEST_PASSAGE, run, -1)
@@ -110,7 +115,7 @@ def _short_runs(position: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 def _rests_on(units: np.ndarray, folds: Folds, members: np.ndarray) -> bool:
-    """Is the cluster's contrast across `units` clearly smaller than within them, and under a third?"""
+    """Is the contrast across `units` under a third of that within them, and beyond noise?"""
     together = (units[:, None] == units) & (units >= 0)
     within = cluster_contrast(folds, members, ignored=~together)
     across = cluster_contrast(folds, members, ignored=together)

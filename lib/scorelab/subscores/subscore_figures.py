@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from textwrap import wrap
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 
 from scorelab.reporting import style
 from scorelab.subscores.clusters import CLUSTER, Partition
@@ -20,6 +22,12 @@ from scorelab.subscores.stability import STABLE, Stability
 
 SHADES = {"none": "#ffffff", "partial": GREY, "same": style.INK}
 GROUPS_A_PANEL = 5
+OVAL: dict[str, Any] = {
+    "color": "#f0f0f0",
+    "linewidth": 9,
+    "solid_capstyle": "round",
+    "path_effects": [withStroke(linewidth=10.5, foreground="#aaaaaa")],
+}
 
 
 def stability(result: Stability, partition: Partition) -> Figure:
@@ -108,17 +116,20 @@ def _profiles(table: pd.DataFrame, tukey: pd.DataFrame) -> Figure:
     grey_key = Line2D([], [], color=style.MUTED, linestyle="--", linewidth=1)
     if len(sizes) <= GROUPS_A_PANEL:
         figure, (ax,) = style.panels(1, width=7.8, height=4.2)
-        shifts = dict(zip(sizes.index, np.linspace(-0.13, 0.13, len(sizes)), strict=True))
+        shifts = dict(
+            zip(sizes.index, np.linspace(-1, 1, len(sizes)) * 0.045 * len(sizes), strict=True)
+        )
         handles = [_line(ax, by_group[g], shifts[g], colour[g]) for g in sizes.index]
         means = table.set_index(["group", "cluster"])["mean"]
         for pair in alike.itertuples():
             both = (pair.group, pair.other_group)
             x = [clusters.index(pair.cluster) + shifts[group] for group in both]
             y = [means[group, pair.cluster] for group in both]
-            ax.plot(x, y, color="#dcdcdc", linewidth=12, solid_capstyle="round", zorder=1.6)
+            ax.plot(x, y, zorder=1.6, **OVAL)
         ax.set_xticks(range(len(clusters)), [_wrapped(name, len(clusters)) for name in clusters])
         ax.set_ylabel("Mean subscore (SDs)")
-        tie = Line2D([], [], color="#dcdcdc", linewidth=9, solid_capstyle="round")
+        _keep_in_proportion(ax)
+        tie = Line2D([], [], **OVAL)
         names = [f"{style.shorten(group)} ({n:,})" for group, n in sizes.items()]
         style.legend(figure, [*handles, grey_key, tie], [*names, "One trait", "Do not differ"])
         return figure
@@ -136,6 +147,7 @@ def _profiles(table: pd.DataFrame, tukey: pd.DataFrame) -> Figure:
     axes[0].set_xticks(range(len(clusters)), brief)
     for ax in axes:
         ax.tick_params(axis="x", labelsize=7, rotation=90 * (len("".join(brief)) > 14))
+    _keep_in_proportion(axes[0])
     figure.supylabel("Mean subscore (SDs)")
     hollow = Line2D([], [], marker="o", linestyle="", color=style.MUTED, markerfacecolor="white")
     key = ["One trait", f"Does not differ from {style.shorten(largest)}, the largest group"]
@@ -150,6 +162,13 @@ def _line(ax: Axes, rows: pd.DataFrame, shift: float, colour: str) -> Line2D:
     return ax.plot(x, rows["mean"], "o-", color=colour, linewidth=1.3)[0]
 
 
+def _keep_in_proportion(ax: Axes) -> None:
+    """Show at least ±0.25 SD, so that trifling differences look trifling."""
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(low, -0.25), max(high, 0.25))
+
+
 def _wrapped(name: str, count: int) -> str:
     width = max(95 // count, 3)
-    return "\n".join(wrap(name, width, max_lines=3, placeholder="…")) if width > 7 else name[:width]
+    words = [style.shorten(word, width) for word in name.split()]
+    return "\n".join(wrap(" ".join(words), width, max_lines=3 if width > 7 else 1, placeholder=""))

@@ -85,7 +85,7 @@ def composite_angles(composites: Composites) -> pd.DataFrame:
 
 def added_value(table: pd.DataFrame) -> pd.DataFrame:
     gain = [
-        "–" if pd.isna(low) else f"{value:+.2f} ({low:+.2f}, {high:+.2f})".replace("-", "−")
+        "–" if pd.isna(low) else f"{value:+z.2f} ({low:+z.2f}, {high:+z.2f})".replace("-", "−")
         for value, low, high in table[["gain", "gain_low", "gain_high"]].to_numpy()
     ]
     columns = ["cluster", "items_taken", "prmse_subscore", "prmse_total", "gain (95% interval)"]

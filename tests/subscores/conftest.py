@@ -1,0 +1,81 @@
+import contextlib
+import io
+import json
+import warnings
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from scorelab import data, reporting, subscores
+from scorelab.reporting.tables import read_table
+from scorelab.subscores.simulation import correlated_traits, simulate
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def make(rng):
+    """A simulated test whose clusters' traits have the given correlation."""
+
+    def make(sizes=(10, 10, 10), correlation=0.6, people=2000, **options):
+        abilities = correlated_traits(people, len(sizes), correlation, rng)
+        return simulate(abilities, sizes, rng, **options)
+
+    return make
+
+
+@pytest.fixture
+def prepare():
+    """A data set with its trait, folds, and the partition that its sections declare."""
+
+    def prepare(scores, items, groups=None):
+        background = None if groups is None else pd.DataFrame({"group": groups})
+        sample = subscores.data_set(scores, items.assign(section=items["cluster"]), background)
+        trait = subscores.one_trait(sample)
+        return SimpleNamespace(
+            data=sample,
+            trait=trait,
+            folds=subscores.fold_sums(sample, trait),
+            partition=next(iter(subscores.declared_partitions(sample.items)), None),
+        )
+
+    return prepare
+
+
+@pytest.fixture
+def run(tmp_path_factory, monkeypatch):
+    """Run the study's notebook in this process, with any warning an error.
+
+    Figures are always built, but drawn only on request, since drawing takes most of the time.
+    """
+    notebook = json.loads(data.shipped("notebooks", "subscore_structure.ipynb").read_bytes())
+    shown = []
+    monkeypatch.setattr(reporting.Findings, "show", lambda _, *parts: shown.append(parts))
+
+    def run(responses, items, draw=False, **parameters):
+        folder = tmp_path_factory.mktemp("report")
+        given = {"responses": responses, "items": items, "replications": 30, **parameters}
+        names = {}
+        with monkeypatch.context() as patch, warnings.catch_warnings():
+            warnings.simplefilter("error")
+            if not draw:
+                patch.setattr(reporting.Report, "figure", lambda *_: None)
+            for cell in notebook["cells"]:
+                if cell["cell_type"] == "code":
+                    with contextlib.redirect_stdout(io.StringIO()):
+                        exec("".join(cell["source"]), names)
+                if "parameters" in cell["metadata"].get("tags", []):
+                    names |= given | {"output_dir": str(folder)}
+        return SimpleNamespace(
+            table=lambda name: read_table(folder, name),
+            findings=names["report"].say(*shown[-1]).text,
+            folder=folder,
+            names=names,
+        )
+
+    return run

@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from scorelab import subscores
+from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
+
+
+def moments(case):
+    return subscores.score_moments(case.data, case.folds, case.partition)
+
+
+def alpha(parts):
+    k = parts.shape[1]
+    return k / (k - 1) * (1 - parts.var().sum() / parts.sum(axis=1).var())
+
+
+def r2(first, second):
+    return np.corrcoef(first, second)[0, 1] ** 2
+
+
+def test_one_form_gives_alpha_and_the_correlations_of_sums(make, prepare):
+    test = make(points=2)
+    matrix = subscores.subscore_correlations(moments(prepare(test.scores, test.items)))
+    first, second = test.scores.iloc[:, :10], test.scores.iloc[:, 10:20]
+    raw = first.sum(axis=1).corr(second.sum(axis=1))
+    assert matrix.iloc[0, 1] == pytest.approx(raw, abs=1e-6)
+    assert matrix.iloc[1, 0] == pytest.approx(raw / np.sqrt(alpha(first) * alpha(second)), abs=1e-6)
+
+
+def test_a_passage_counts_as_one_item(make, prepare):
+    test = make([12, 4, 1], passages=[4] * 4)
+    value = subscores.added_value(moments(prepare(test.scores, test.items)))
+    passages = test.scores.T.groupby(test.items["passage"]).sum().T
+    assert value["reliability"][0] == pytest.approx(alpha(passages.iloc[:, :3]), abs=1e-6)
+    assert value["reliability"][1:].isna().all()
+    assert not value["adds_value"][1:].any()
+
+
+def test_prmse_matches_the_true_values(make, prepare):
+    test = make([20, 10, 15], 0.7, 20_000)
+    case = prepare(test.scores, test.items)
+    value = subscores.added_value(moments(case))
+    augmented = subscores.augment(test.scores, case.partition, value)
+    for k, row in value.iterrows():
+        true, own = test.true_subscores[:, k], test.scores.loc[:, case.partition.codes == k]
+        assert row["prmse_subscore"] == pytest.approx(r2(true, own.sum(axis=1)), abs=0.02)
+        assert row["prmse_total"] == pytest.approx(r2(true, test.scores.sum(axis=1)), abs=0.02)
+        assert row["prmse_augmented"] == pytest.approx(r2(true, augmented.iloc[:, k]), abs=0.02)
+        assert np.polyfit(augmented.iloc[:, k], true, 1)[0] == pytest.approx(1, abs=0.03)
+
+
+def test_a_pool_is_judged_at_the_length_that_a_person_takes(make, prepare, rng):
+    test = make([24, 24], 0.6, 12_000)
+    value = subscores.added_value(
+        moments(prepare(deal_forms(test.scores, 1 / 3, rng, 60), test.items))
+    )
+    whole = alpha(test.scores.iloc[:, :24])
+    assert value["items_taken"][0] == pytest.approx(8, abs=0.5)
+    assert value["reliability"][0] == pytest.approx(whole / (3 - 2 * whole), abs=0.025)
+
+
+def test_the_extra_items_named_are_about_enough(rng, prepare, monkeypatch):
+    monkeypatch.setattr("scorelab.subscores.simulation.SLOPE_SPREAD", 0)
+    test = simulate(correlated_traits(30_000, 2, 0.8, rng), [30, 40], rng, difficulty_sd=0)
+
+    def value(length):
+        case = prepare(test.scores.iloc[:, : 30 + length], test.items)
+        return subscores.added_value(moments(case)).iloc[1]
+
+    needed = 5 + value(5)["more_items"]
+    assert not value(needed - 2)["adds_value"]
+    assert value(needed + 2)["adds_value"]
+
+
+@pytest.mark.parametrize("basis", ["assumed", "groups of group"])
+def test_group_prmse_matches_the_true_values(rng, prepare, basis):
+    group = np.arange(400).repeat(100)
+    between, within = correlated_traits(400, 2, 0.8, rng), correlated_traits(40_000, 2, 0.8, rng)
+    test = simulate(np.sqrt(0.1) * between[group] + np.sqrt(0.9) * within, [6, 24], rng)
+    case = prepare(test.scores, test.items, group)
+    scores = subscores.score_people(case.data, case.trait, case.partition)
+    table = subscores.group_value(case.data, moments(case), scores)
+    row = table[table["basis"] == basis].iloc[0]
+    means = pd.DataFrame(test.scores).groupby(group).mean()
+    own, total = (
+        r2(between[:, 0], means.iloc[:, :6].sum(axis=1)),
+        r2(between[:, 0], means.sum(axis=1)),
+    )
+    assert row["prmse_subscore"] == pytest.approx(own, abs=0.04)
+    assert row["prmse_total"] == pytest.approx(total, abs=0.06)
+    assert row["group_size"] < 100 and own > total

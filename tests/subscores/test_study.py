@@ -1,0 +1,149 @@
+"""The notebook from end to end, on the designs and the awkward data that users bring."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from scorelab import data, subscores
+from scorelab.errors import InputError
+from scorelab.subscores.simulation import deal_forms
+
+PROMISED = {
+    "summary": ["data_set", "n", "items", "dimensions", "clusters", "structure"],
+    "clusters": ["data_set", "item", "cluster"],
+    "added_value": [
+        "data_set",
+        "cluster",
+        "reliability",
+        "prmse_subscore",
+        "prmse_total",
+        "adds_value",
+    ],
+    "profiles": ["data_set", "variable", "group", "cluster", "n", "mean", "sd"],
+    "profile_tests": ["data_set", "variable", "manova_p", "shape_p"],
+}
+
+
+def listed(test, **columns):
+    return test.items[["passage"]].assign(**columns).reset_index()
+
+
+def pool_row(result):
+    for name, columns in PROMISED.items():
+        assert set(columns) <= set(result.table(name).columns), name
+    return result.table("summary").iloc[0]
+
+
+def test_distinct_skills_on_two_forms_with_awkward_labels(make, run, rng):
+    test = make([24, 24], 0.4, 1600, slope=1.6)
+    scores = deal_forms(test.scores, 0.8, rng, 2)
+    scores = scores.assign(form=["pool", "../x"] * 800, l1=rng.choice(["_rest", "$5%-$10%"], 1600))
+    items = listed(test, type=np.array(["<b>", "=1+1"])[test.items["cluster"]])
+    items = items[items["item"].isin(scores.dropna(axis=1, how="all"))]
+    result = run(scores, items, draw=True, form_column="form", groups=["l1"])
+    assert list(pool_row(result)[["clusters", "structure"]]) == [2, "confirmed"]
+    assert set(result.table("summary")["data_set"]) == {"pool", "form pool", "../x"}
+    assert set(result.table("recommendations")["recommendation"]) == {"report to individuals"}
+    assert result.table("cluster_matches")["match"].value_counts().to_dict() == {
+        "same": 6,
+        "none": 6,
+    }
+    pair = result.table("replication").iloc[-1]
+    assert pair["congruence"] > 0.95 > pair["congruence_chance"]
+    assert "better than chance in 1 of 1 pair" in result.findings
+    drawn = {path.stem for path in (result.folder / "figures").glob("*.svg")}
+    assert {
+        "parallel_analysis",
+        "dendrogram_pool",
+        "cluster_grid",
+        "profiles_pool_cluster_l1",
+    } <= drawn
+
+
+def test_one_trait_gets_no_subscores_and_the_report_says_so_first(make, run):
+    test = make([30], people=3000)
+    result = run(test.scores, "Q*")
+    assert pool_row(result)["structure"] == "not confirmed"
+    assert result.findings.startswith("The subscore structure is not confirmed")
+    assert "no structure" in result.findings
+    assert set(result.table("recommendations")["recommendation"]) == {"do not report"}
+
+
+def test_no_factor_retained(run, rng):
+    noise = pd.DataFrame(rng.integers(2, size=(400, 12))).add_prefix("Q")
+    result = run(noise.assign(g=["a", "b"] * 200), "Q*", groups=["g"])
+    row = pool_row(result)
+    assert list(row[["parallel_dimensions", "clusters", "structure"]]) == [0, 1, "not confirmed"]
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_passages_are_not_skills(make, run, declared):
+    test = make([8] * 5, 1, 3000, passages=[8] * 5, passage_sd=0.9)
+    result = run(test.scores, listed(test) if declared else "Q*")
+    verdicts = result.table("recommendations")
+    assert set(verdicts["recommendation"]) == {"do not report"}
+    assert (pool_row(result)["structure"] == "confirmed") != declared
+    assert verdicts["possibly_one_passage"].all() != declared
+
+
+def test_constant_duplicate_and_reversed_items_and_a_lone_group(make, run):
+    scores = make().scores
+    scores = scores.assign(Q1=1, Q2=scores["Q3"], Q4=1 - scores["Q4"], g="everyone")
+    result = run(scores, "Q*", groups=["g"], clusters=6, dimensions=5, correlation="pearson")
+    assert list(pool_row(result)[["items", "dimensions", "clusters"]]) == [29, 5, 6]
+    assert result.table("items_left_out")["reason"].str.startswith("constant").all()
+    assert result.table("clusters").set_index("item")["cluster"]["Q4"] == "set aside"
+    assert result.table("profile_tests")["manova_p"].isna().all()
+
+
+def test_the_smallest_study_with_one_item_clusters(make, run):
+    test = make([3, 3], 0.3, 60, slope=2, difficulty_sd=0.3)
+    result = run(test.scores.assign(g=["a", "b"] * 30), "Q*", groups=["g"], clusters=5)
+    value = result.table("added_value")
+    assert pool_row(result)["clusters"] == 5
+    assert value.loc[value["items"] == 1, "reliability"].isna().all()
+
+
+def test_row_order_changes_nothing(make, run, rng):
+    scores = deal_forms(make(people=1500).scores, 0.7, rng).assign(g=rng.choice(["a", "b"], 1500))
+    first, second = (
+        run(rows, "Q*", groups=["g"], omitted="not_given")
+        for rows in (scores, scores.sample(frac=1, random_state=0))
+    )
+    for path in (first.folder / "tables").iterdir():
+        assert path.read_bytes() == (second.folder / "tables" / path.name).read_bytes(), path.name
+
+
+def test_a_sparse_design_is_narrowed_and_says_so(make, run):
+    test = make([30, 30], 0.5, 1800)
+    start = np.arange(1800) % 6 * 9
+    place = np.arange(60).reshape(2, 30).T.ravel().argsort()
+    scores = test.scores.where((place >= start[:, None]) & (place < start[:, None] + 15))
+    result = run(scores.assign(form=start), "Q*", form_column="form", forms=0)
+    repairs = result.table("correlation_summary").iloc[0]
+    assert repairs["imputed"] <= repairs["pairs"] / 3
+    assert pool_row(result)["items"] < 40
+    assert "too sparse to carry an analysis of all" in result.findings
+
+
+@pytest.mark.parametrize(
+    ("people", "keys", "message"),
+    [
+        (40, {}, "too small or too sparse.*50 people or more"),
+        (
+            400,
+            {"rotation": "geomen", "dimensions": 25},
+            "(?s)rotation: 'geomen'.*dimensions: at most",
+        ),
+        (400, {"clusters": 21}, "clusters: at most 20"),
+        (400, {"pool_size": 3}, "pool_size: give a number from 6"),
+        (400, {"forms": ["Z9"]}, "no form 'Z9'"),
+        (80, {"forms": ["A"]}, "form A has 40 people"),
+    ],
+)
+def test_refusals(make, people, keys, message):
+    scores = make(people=people).scores.assign(form=["A", "B"] * (people // 2))
+    given = {"responses": scores, "items": "Q*", "form_column": "form", **keys}
+    settings = data.settings_from("subscore_structure", given)
+    with pytest.raises(InputError, match=message):
+        subscores.check(data.read_responses(settings), settings)
