@@ -60,7 +60,7 @@ def run(scenario, options, place, diagnose=False):
 
 
 def accuracy(results, truth, resd):
-    """Standard errors over the Monte Carlo spread, and how often bands and bounds hold the truth."""
+    """Standard errors over the Monte Carlo spread, and the coverage of bands and bounds."""
     column = {name: np.array([b[name] for b in results["bands"]]) for name in results["bands"][0]}
     banded = np.isfinite(column["band_low"]).mean(axis=0) > 0.5
     ratio = np.sqrt((column["se"] ** 2).mean(axis=0))[banded] / column["difference"].std(0)[banded]
@@ -103,24 +103,22 @@ def boundary(options):
 
 
 def power(options):
+    """A true RESD of twice the DTM, then one anchor that is half a logit easier."""
     base = Scenario(focal=4000)
     conditions = {
-        "five anchors drift": base,
-        "one anchor drifts": replace(base, drifting=1),
-        "one anchor, two links": replace(base, drifting=1, references=2),
-        "one anchor, 1 SD lower, guessing": replace(base, drifting=1, gap=-1, guessing=0.22),
-        "one anchor, partial credit": replace(base, drifting=1, items=40, partial_credit=0.5),
+        "equal abilities": base,
+        "1 SD lower, guessing": replace(base, gap=-1, guessing=0.22),
+        "partial credit": replace(base, items=40, partial_credit=0.5),
     }
     for place, (name, fair) in enumerate(conditions.items()):
         scenario, resd = at_resd(fair, 2)
-        results = run(scenario, options, 200 + place, diagnose=fair.drifting == 1)
+        results = run(scenario, options, 200 + place)
         found = (results["verdict"] == "matters") & (results["mean_diff"] > 0)
+        leak = replace(fair, drifting=1, drift=0.5)
+        firsts = run(leak, options, 250 + place, diagnose=True)["first"].tolist()
+        ranked, left_out = (np.array(firsts) == "I001").mean(axis=0)
         row = {"true_resd": resd, "found_with_sign": found.mean()}
-        if "first" in results:
-            drifting = ["I001", f"I{fair.items // 4 + 1:03}"][: fair.references]
-            ranked, left_out = np.isin(results["first"].tolist(), drifting).mean(axis=0)
-            row |= {"ranks_first": ranked, "first_when_left_out": left_out}
-        yield name, row
+        yield name, row | {"ranks_first": ranked, "first_when_left_out": left_out}
 
 
 def paper_study(seed):

@@ -1,6 +1,7 @@
 """The figures of the score equity study, drawn from its tables."""
 
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,19 +10,20 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from scorelab.equity.design import Design
+from scorelab.equity.design import Design, Subgroup
 from scorelab.equity.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
 from scorelab.reporting.style import INK, MUTED, colours, legend, panels, shorten
 from scorelab.responses import TOTAL
 
-VERDICT_MARKS = {
+Style = dict[str, Any]
+VERDICT_MARKS: dict[str, Style] = {
     MATTERS: {"color": "#b2182b", "marker": "D"},
     INCONCLUSIVE: {"color": "#8c6d1f", "marker": "o", "markerfacecolor": "white"},
     NEGLIGIBLE: {"color": "#2166ac", "marker": "o"},
 }
 NOISE = "#e3e3e3"
 CURVES_A_PANEL = 4
-DTM_LINE = {"color": INK, "linewidth": 1.0}
+DTM_LINE: Style = {"color": INK, "linewidth": 1.0}
 
 
 def overview(design: Design, verdicts: pd.DataFrame) -> Figure:
@@ -37,7 +39,7 @@ def overview(design: Design, verdicts: pd.DataFrame) -> Figure:
     figure, axes = panels(len(scores), 3, 5.0 / across + 1.2, 1.3 + 0.2 * len(labels), sharey=True)
     for ax, score in zip(axes, scores, strict=True):
         table = verdicts[verdicts["section"] == score]
-        y = np.array([rows[key] for key in zip(table["variable"], table["group"], strict=True)])
+        y = np.array([rows[Subgroup(row.variable, row.group)] for row in table.itertuples()])
         ax.barh(y, table["resd_noise"].fillna(0), height=0.75, color=NOISE, linewidth=0)
         for verdict, mark in VERDICT_MARKS.items():
             these = (table["verdict"] == verdict).to_numpy()
@@ -54,8 +56,8 @@ def overview(design: Design, verdicts: pd.DataFrame) -> Figure:
         for place, label in enumerate(ax.get_yticklabels()):
             label.set_fontweight("normal" if place in rows.values() else "bold")
     handles = [Line2D([], [], **mark) for mark in VERDICT_MARKS.values()]
-    handles += [Patch(color=NOISE), Line2D([], [], **DTM_LINE)]
-    legend(figure, handles, [*VERDICT_MARKS, "noise alone", "DTM"], ncols=5)
+    guides = [Patch(color=NOISE), Line2D([], [], **DTM_LINE)]
+    legend(figure, [*handles, *guides], [*VERDICT_MARKS, "noise alone", "DTM"], ncols=5)
     return figure
 
 
@@ -108,7 +110,7 @@ def rmsd(design: Design, curves: pd.DataFrame, verdicts: pd.DataFrame, section: 
     by_variable = curves[curves["section"] == section].groupby("variable", sort=False)
     summary = verdicts[verdicts["section"] == section].groupby("variable").first()
     figure, axes = _score_panels(design, len(by_variable), 2.3, "RMSD", sharey=True)
-    styles = {
+    styles: dict[str, Style] = {
         "RMSD": {"color": "#0072b2"},
         "REMSD": {"color": "#0072b2", "linestyle": "--", "linewidth": 1.0},
         "REMSD from noise alone": {"color": MUTED, "linestyle": ":", "linewidth": 1.0},

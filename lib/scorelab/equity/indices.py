@@ -24,7 +24,7 @@ class Weights:
     joint: Array
 
     def rms(self, curve: Array) -> float:
-        return float(np.sqrt(max(curve @ self.joint @ curve, 0.0)))
+        return float(np.sqrt(abs(curve @ self.joint @ curve)))
 
 
 def weights(design: Design, score: str, subgroup: Subgroup) -> Weights:

@@ -61,7 +61,8 @@ def link_groups(design: Design, fits: Fits) -> Links:
     An anchor does not link anywhere if it runs against the test in the total group, as a wrongly
     keyed item does, and does not link in a population that all earned one score on it.
     """
-    routes, notes = {}, list(fits.notes)
+    routes: dict[Cell, Route] = {}
+    notes = list(fits.notes)
     if not fits.calibrations:
         return Links(routes, notes)
     for (name, section), form in product(design.sections.items(), design.reference_forms):

@@ -217,16 +217,18 @@ def _cut_scores(
     ranges = {}
     for name, section in sections.items():
         _, first, *_ = section.sittings.values()
-        values = np.concatenate([s.scale for s in section.scales.values()] or [[0, first.top]])
+        tables = [table.scale for table in section.scales.values()] or [np.array([0.0, first.top])]
+        values = np.concatenate(tables)
         ranges[name] = np.array([values.min(initial=np.inf), values.max(initial=-np.inf)])
     if composite:
         ranges[COMPOSITE] = np.sum([ranges[name] for name in composite], axis=0)
     known = {name.casefold(): name for name in ranges}
     cuts = {}
     for key, marks in chosen.items():
-        if (name := known.get(key.casefold())) is None:
+        if key.casefold() not in known:
             problems.append(f"cut_scores: {key} is not a reported score ({', '.join(ranges)}).")
             continue
+        name = known[key.casefold()]
         cuts[name] = tuple(sorted(np.atleast_1d(marks).astype(float).tolist()))
         low, high = ranges[name]
         problems += [

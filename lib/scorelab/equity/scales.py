@@ -25,13 +25,13 @@ class Scale:
 def visible_step(scale: Array) -> float | None:
     """The step of a table whose scores are already rounded, or None if they are not.
 
-    A common divisor under a quarter point is taken for the decimals of an unrounded table.
+    Rounded scores are whole numbers, or go in halves or quarters as band scores do.
     """
-    hundredths = np.diff(np.unique(scale)) * 100
-    if not len(hundredths) or not np.allclose(hundredths, np.rint(hundredths), rtol=0, atol=1e-6):
+    quarters = np.unique(scale) * 4
+    if len(quarters) < 2 or not np.allclose(quarters, np.rint(quarters), rtol=0, atol=1e-6):
         return None
-    step = float(np.gcd.reduce(np.rint(hundredths).astype(int))) / 100
-    return step if step >= 0.25 else None
+    step = float(np.gcd.reduce(np.diff(np.rint(quarters)).astype(int))) / 4
+    return step if step.is_integer() or step <= 0.5 else None
 
 
 def reportable(scale: Array, step: float, origin: float) -> Array:

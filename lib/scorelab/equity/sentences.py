@@ -1,5 +1,7 @@
 """What the tables say, in words. Every sentence is computed, and all of it is plain text."""
 
+from typing import Any
+
 import pandas as pd
 
 from scorelab.equity.design import Design, Subgroup
@@ -159,18 +161,13 @@ def paper_rule(verdicts: pd.DataFrame, ranges: pd.DataFrame) -> str | None:
     if verdicts.empty:
         return None
     curves, over = len(ranges.drop_duplicates(SUBGROUP)), verdicts[verdicts["over_dtm"]]
-    crossing = f"{counted(curves, 'difference curve')} reach the DTM at some score"
-    crossing = crossing.replace("reach", "reaches") if curves == 1 else crossing
+    crossing = f"The DTM is reached at some score by {counted(curves, 'difference curve')}"
     if over.empty:
-        return (
-            f"By the DTM alone, {crossing}, but no RESD does."
-            if curves
-            else "No difference reaches the DTM at any score."
-        )
-    real = (over["verdict"] == MATTERS).sum()
+        return f"{crossing}, and by no RESD."
+    names, real = listed(map(_who, over.itertuples()), 6, "; "), (over["verdict"] == MATTERS).sum()
     return (
-        f"By the DTM alone, {crossing}, and RESD reaches it for {listed(map(_who, over.itertuples()), 6, '; ')}. "
-        f"Once sampling noise is allowed for, {real or 'none'} of these can be said to matter."
+        f"{crossing}, and by the RESD of {names}. Once sampling noise is allowed for, "
+        f"{real or 'none'} of these RESDs can be said to matter."
     )
 
 
@@ -279,8 +276,8 @@ def _about_items(items: pd.DataFrame, anchors: pd.DataFrame) -> list[str]:
     return parts
 
 
-def _about_ability(row: tuple) -> str:
-    alone = f"On a fair test with guessing, its ability alone would give an RESD of {row.resd_ability:.2f}"
+def _about_ability(row: Any) -> str:
+    alone = f"On a fair test with guessing, ability alone would give RESD {row.resd_ability:.2f}"
     if row.explained:
         return (
             f"{alone}. So guessing, or something else that this method does not model, explains "
@@ -289,7 +286,7 @@ def _about_ability(row: tuple) -> str:
     return f"{alone}, which does not explain the flag."
 
 
-def _who(row: tuple) -> str:
+def _who(row: Any) -> str:
     return f"{Subgroup(row.variable, row.group)} on {row.section}"
 
 

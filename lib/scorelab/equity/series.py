@@ -39,6 +39,7 @@ class Pooled(NamedTuple):
 class Series:
     """Every administration's mean difference and each subgroup's pooled one, all in DTMs."""
 
+    administrations: list[str]
     differences: pd.DataFrame
     pooled: pd.DataFrame
     shares_forms: bool
@@ -96,7 +97,7 @@ def pool(administrations: Mapping[str, Administration]) -> Series:
         )
         rows.append((*key, len(y), *whole, systematic))
     pooled = pd.DataFrame(rows, columns=[*KEYS, "administrations", *Pooled._fields, "systematic"])
-    return Series(differences, pooled, bool(connected.sum() > len(names)))
+    return Series(names, differences, pooled, bool(connected.sum() > len(names)))
 
 
 def random_effects(y: Array, within: Array, between: Array) -> Pooled:
@@ -111,8 +112,8 @@ def random_effects(y: Array, within: Array, between: Array) -> Pooled:
     tau2 = max(excess / room, 0.0) if room > 1e-9 * weight.sum() else 0.0
     weight = 1 / (np.diag(within) + tau2 + 1e-12)
     weight /= weight.sum()
-    se = np.sqrt(max(weight @ (within + tau2 * between) @ weight, 0.0))
-    mean, margin = weight @ y, stdtrit(len(y) - 1, 1 - ALPHA / 2) * se
+    se = np.sqrt(abs(weight @ (within + tau2 * between) @ weight))
+    mean, margin = float(weight @ y), stdtrit(len(y) - 1, 1 - ALPHA / 2) * se
     return Pooled(mean, mean - margin, mean + margin, np.sqrt(tau2))
 
 

@@ -141,7 +141,7 @@ def _em_cycle(
     moving[0] = not model.equal_slopes
     paired = moving.T[:, :, None] & moving.T[:, None, :]
     ridge = np.eye(len(moving)) * np.where(moving, precision + 1e-9, 1.0).T[:, None]
-    n, theta = len(sample.points), np.empty(0)
+    n, theta = len(sample.points), integration_grid(start, sample.given)[0]
     last, damping = np.zeros(moving.shape), np.ones(moving.shape[1])
 
     def cycle(parameters: Array) -> tuple[Array, Array]:

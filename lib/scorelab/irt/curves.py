@@ -7,11 +7,12 @@ makes it the 3PL, and equal slopes make it the Rasch model.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.floating]
+Array = NDArray[Any]
 
 
 def normal_grid(n: int = 41, limit: float = 4.0) -> tuple[Array, Array]:

@@ -35,7 +35,7 @@ def by_size(rates: pd.DataFrame) -> Figure:
             ax=ax,
         )
         handles, labels = ax.get_legend_handles_labels()
-        ax.get_legend().remove()
+        ax.legend().remove()
         ax.set(
             xscale="log",
             xlabel="Subgroup size, on each form",
@@ -58,7 +58,7 @@ def by_fault(rates: pd.DataFrame) -> Figure:
     sns.barplot(table, y="fault", x="mean_resd", hue="truth", palette=palette, saturation=1, ax=ax)
     ax.set(xlabel="Mean RESD found (raw points)", ylabel="Background answers")
     legend(figure, *ax.get_legend_handles_labels())
-    ax.get_legend().remove()
+    ax.legend().remove()
     return figure
 
 

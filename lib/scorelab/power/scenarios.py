@@ -107,7 +107,7 @@ def design(scenario: Scenario, seed: int | list[int]) -> Design:
     """One simulated study, ready to be calibrated."""
     new, *references = scenario.forms
     keys = {"new_form": new, "reference_forms": references, "groups": [VARIABLE], "dtm": DTM}
-    return plan(sample(scenario, seed), EquitySettings(**keys, **vars(scenario.method)))
+    return plan(sample(scenario, seed), EquitySettings.model_validate(keys | vars(scenario.method)))
 
 
 def true_difference(scenario: Scenario, people: int = 200_000) -> tuple[Array, float]:

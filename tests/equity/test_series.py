@@ -1,0 +1,63 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from scorelab import equity, power
+from scorelab.equity import descriptives, series
+
+SCENARIO = power.Scenario(focal=500, total=1500, items=20)
+
+
+def administration(errors):
+    forms = descriptives.forms(errors.conversions.design)
+    return series.Administration(equity.verdicts(errors), series.replicates(errors), forms)
+
+
+def invented(k, difference, rng):
+    keys = {"section": ["Test"], "variable": "v", "group": "g"}
+    indices = pd.DataFrame(keys).assign(
+        n=1, mean_diff=difference, mean_diff_se=0.1, dtm=0.5, obstacle=None
+    )
+    draws = pd.DataFrame(keys | {f"r{r}": rng.normal() for r in range(50)})
+    forms = pd.DataFrame({"form": ["a", "b"], "role": ["new", "reference"], "fingerprint": [k, -k]})
+    return series.Administration(indices, draws, forms)
+
+
+def test_independent_studies_give_dersimonian_and_laird():
+    """By hand: weights 1, 1, 1/4; mean 2; Q = 9; τ² = (9 - 2) / (2.25 - 2.0625 / 2.25) = 5.25."""
+    pooled = series.random_effects(np.array([0.0, 3, 6]), np.diag([1.0, 1, 4]), np.eye(3))
+    weights = 1 / (np.array([1, 1, 4]) + 5.25)
+    assert pooled.tau**2 == pytest.approx(5.25)
+    assert pooled.pooled == pytest.approx(weights @ [0, 3, 6] / weights.sum())
+    assert pooled.high - pooled.pooled == pytest.approx(4.3027 / np.sqrt(weights.sum()), rel=1e-4)
+
+
+@pytest.mark.parametrize("truth, systematic", [([0.3] * 12, True), ([0] * 11 + [1.5], False)])
+def test_a_steady_shift_is_systematic_and_a_blip_is_not(truth, systematic):
+    rng = np.random.default_rng(0)
+    studies = {str(k): invented(k + 1, rng.normal(d, 0.1), rng) for k, d in enumerate(truth)}
+    assert series.pool(studies).pooled["systematic"].tolist() == [systematic]
+
+
+def test_one_study_repeated_is_no_more_certain_than_once(sample, analyse):
+    once = administration(analyse(sample))
+    result = series.pool(dict.fromkeys("abcdefghij", once))
+    row = result.pooled.iloc[0]
+    assert result.shares_forms
+    assert (row["high"] - row["pooled"]) / 2.262 == pytest.approx(
+        result.differences["se"][0], rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("equating", ["true_score", "chained_linear"])
+def test_a_shared_reference_form_shares_about_half_of_the_error(analyse, equating):
+    first, second = (power.sample(SCENARIO, seed) for seed in (1, 2))
+    shared = replace(second, forms={**second.forms, "old 1": first.forms["old 1"]})
+    draws = [
+        series.replicates(analyse(s, equating=equating)).iloc[0, 3:]
+        for s in (first, shared, second)
+    ]
+    correlations = np.corrcoef(np.array(draws, dtype=float))[0, 1:]
+    assert correlations == pytest.approx([0.5, 0], abs=0.17)
