@@ -1,9 +1,9 @@
 """The methods that a score equity study can choose, and the choices that do not go together."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 from scorelab import irt
+from scorelab.names import quote, suggest
 from scorelab.observed import EQUATINGS as TABLE_EQUATINGS
 
 DESIGNS = ("internal_anchor", "external_anchor", "random_groups")
@@ -65,7 +65,9 @@ class Method:
     def problems(self) -> list[str]:
         """Why this method cannot be used; empty if it can."""
         unknown = [
-            _unknown(key, value) for key, value in vars(self).items() if value not in CHOICES[key]
+            f"{key}: {quote(value)} is unknown. {suggest(value, CHOICES[key])}"
+            for key, value in vars(self).items()
+            if value not in CHOICES[key]
         ]
         if unknown:
             return unknown
@@ -90,10 +92,3 @@ class Method:
         steps = [f"{model} calibration"] * self.uses_items
         steps += [f"{linking} linking"] * (self.uses_items and self.anchored)
         return ", ".join([*steps, f"{equating} equating"])
-
-
-def _unknown(key: str, value: str) -> str:
-    nearest = "".join(
-        f" Did you mean {name}?" for name in get_close_matches(value, CHOICES[key], 1)
-    )
-    return f"{key}: {value!r} is unknown.{nearest} Choose from {', '.join(CHOICES[key])}."

@@ -167,3 +167,8 @@ def test_scale_tables(desk):
     grouped = scale.assign(scale=scale["scale"].map("{:,.1f}".format))
     assert data.read_scale(desk.settings(scale=grouped), desk.clean).equals(table)
     assert data.read_scale(desk.settings(), desk.clean) is None
+
+
+def test_groups_keep_their_order_when_people_are_dropped(desk):
+    read = desk.read(desk.changed([0], "age", None), missing_background="drop")
+    assert list(read.forms["2014"].background["age"].cat.categories) == ["young", "old"]

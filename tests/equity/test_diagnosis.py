@@ -7,27 +7,28 @@ from scorelab.equity import sentences
 from scorelab.equity.design import Subgroup
 from scorelab.power.scenarios import FOCAL
 
-ONE_LEAK = power.Scenario(focal=3000, total=8000, items=40, references=2, drifting=1)
+ONE_ANCHOR = power.Scenario(focal=12_000, total=32_000, items=40, references=2, drifting=1)
 
 
 @pytest.fixture
-def leaked(regroup):
-    """Anchor I001, which links to 'old 1', leaked to one of three groups."""
-    sample, fair = (power.sample(replace(ONE_LEAK, drift=drift), seed=1) for drift in (3, 0))
+def drifted(regroup):
+    """Anchor I001, which links to 'old 1', turned hard for one of three groups: RESD about 0.2."""
+    sample, fair = (power.sample(replace(ONE_ANCHOR, drift=drift), seed=1) for drift in (-3, 0))
     sample.forms["new"].scores["I011"] = fair.forms["new"].scores["I011"]
-    return regroup(sample, lambda _, old: old.where(old.index < 5500, "third"))
+    return regroup(sample, lambda _, old: old.where(old.index < 22_000, "third"))
 
 
 @pytest.mark.parametrize("equating", ["true_score", "chained_linear"])
-def test_a_leaked_anchor_is_traced(leaked, analyse, equating):
-    errors = analyse(leaked, equating=equating, dtm=0.15)
+def test_a_drifted_anchor_is_traced(drifted, analyse, equating):
+    errors = analyse(drifted, equating=equating, dtm=0.1)
     verdicts = equity.verdicts(errors)
-    assert verdicts.loc[0, "verdict"] == "matters" and verdicts.loc[0, "mean_diff"] > 0
+    assert verdicts.loc[0, "verdict"] == "matters" and verdicts.loc[0, "mean_diff"] < 0
     flags = equity.flagged(errors.conversions.design, verdicts)
     assert flags[0] == ("Test", FOCAL)
     found = equity.diagnose(errors, [flags[0], ("Test", Subgroup("group", "third"))])
     assert found.items.loc[0, "item"] == found.anchors.loc[0, "left_out"] == "I001"
-    assert found.anchors.loc[0, "resd"] < verdicts.loc[0, "resd"] / 2
+    # Out of the link but still in the score, the hard item now raises the group's conversion.
+    assert found.anchors.loc[0, "mean_diff"] == pytest.approx(0.34 * 5 / 8, abs=0.1)
     assert set(found.siblings["likely_source"]) == {"focal"}
     assert found.links.loc[0, "p_links_agree"] < 0.001
     ability = equity.ability_alone(errors, flags[:1])
@@ -36,10 +37,10 @@ def test_a_leaked_anchor_is_traced(leaked, analyse, equating):
     assert "likely source is its sibling focal" in sibling
 
 
-def test_dif_on_both_forms_is_seen_but_does_not_rank_first(leaked, analyse):
+def test_dif_on_both_forms_is_seen_but_does_not_rank_first(drifted, analyse):
     for name in "new", "old 1":
-        leaked.forms[name].scores.loc[:1499, "I005"] = 0
-    items = equity.diagnose(analyse(leaked), [("Test", FOCAL)]).items.set_index("item")
+        drifted.forms[name].scores.loc[:5999, "I005"] = 0
+    items = equity.diagnose(analyse(drifted), [("Test", FOCAL)]).items.set_index("item")
     assert items.index[0] == "I001"
     assert items.loc["I005", ["dif_new", "dif_reference"]].max() < -0.1
 
@@ -56,7 +57,9 @@ def test_guessing_explains_a_flag_on_a_fair_test(analyse):
 
 
 def test_a_violation_survives_every_change_of_method(analyse):
-    sample = power.sample(power.planted(replace(ONE_LEAK, references=1, drifting=5), 4), seed=4)
+    sample = power.sample(
+        power.planted(power.Scenario(focal=3000, total=8000, items=40), 4), seed=4
+    )
     errors = analyse(sample)
     table = equity.other_methods(errors.conversions.design, equity.verdicts(errors))
     focal = table[table["group"] == "focal"]

@@ -28,7 +28,7 @@ def test_anchors_are_common_items_unless_narrowed(sample, plan):
     assert list(plan(sample).sections["Test"].anchors["old 2"]) == [
         f"I{k:03}" for k in range(7, 13)
     ]
-    narrowed = plan(sample, anchors={"old 1": ["I003", "I001", "I002"]}).sections["Test"].anchors
+    narrowed = plan(sample, anchors={"Old 1": ["I003", "i001", "I002"]}).sections["Test"].anchors
     assert [len(anchors) for anchors in narrowed.values()] == [3, 6]
 
 
@@ -41,7 +41,7 @@ def test_an_external_anchor_is_outside_the_raw_score(sample, plan):
 @pytest.mark.parametrize(
     "keys, words",
     [
-        ({"linking": "stoking_lord"}, "Did you mean stocking_lord"),
+        ({"linking": "stoking_lord"}, "Did you mean 'stocking_lord'"),
         (
             {"model": "3pl", "equating": "tucker"},
             "'model: 3pl' does not go with 'equating: tucker'",
@@ -54,7 +54,7 @@ def test_an_external_anchor_is_outside_the_raw_score(sample, plan):
         ({"anchors": {"old 1": ["I001", "I002"]}}, "have 2 common items.*at least 3"),
         (
             {"anchors": {"old 1": ["I001", "I002", "I003", "I020"]}},
-            "I020 must be on form new and on old 1",
+            "'I020' must be on form new and on old 1",
         ),
         ({"composite": True}, "two or more of the sections"),
         ({"cut_scores": [60]}, "60 is outside the scores of Test, 0 to 24"),

@@ -3,7 +3,6 @@
 from scorelab.data.background import NOT_REPORTED, option_table
 from scorelab.data.drafting import Draft, draft
 from scorelab.data.locations import input_files, published
-from scorelab.data.names import match
 from scorelab.data.reading import read_responses
 from scorelab.data.scale import read_scale
 from scorelab.data.settings import (
@@ -27,7 +26,6 @@ __all__ = [
     "draft",
     "input_files",
     "load_study",
-    "match",
     "option_table",
     "published",
     "read_responses",

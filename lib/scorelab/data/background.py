@@ -11,7 +11,8 @@ import pandas as pd
 
 from scorelab.data import limits
 from scorelab.data.columns import Column
-from scorelab.data.names import (
+from scorelab.data.settings import ResponseSettings
+from scorelab.names import (
     BLANKS,
     fold,
     match,
@@ -24,7 +25,6 @@ from scorelab.data.names import (
     tidy,
     usual_spellings,
 )
-from scorelab.data.settings import ResponseSettings
 
 NOT_REPORTED = "not reported"
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from scorelab.data.items import Item
-from scorelab.data.names import quote, some
 from scorelab.data.scoring import BLANK, NOT_GIVEN, OMITTED
+from scorelab.names import quote, some
 
 # A block of blanks is at least this many items, shared by this many people and this share.
 BLOCK_ITEMS, BLOCK_PEOPLE, BLOCK_SHARE = 3, 10, 0.05

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from scorelab.data.names import quote
 from scorelab.errors import InputError
+from scorelab.names import quote
 
 BLOCK_CELLS = 4_000_000
 

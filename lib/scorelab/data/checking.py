@@ -8,11 +8,11 @@ from scorelab.data import blanks, limits
 from scorelab.data.background import check_rules, group
 from scorelab.data.columns import Table
 from scorelab.data.items import Declared, Item, declare, with_key, without
-from scorelab.data.names import fold, quote, some
 from scorelab.data.scoring import Scorer
 from scorelab.data.settings import EquitySettings, ResponseSettings
 from scorelab.data.sittings import Intake, Sitting, item_names, read_files, sittings
 from scorelab.errors import InputError
+from scorelab.names import fold, quote, some
 
 
 @dataclass(frozen=True)

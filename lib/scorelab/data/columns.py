@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from scorelab.data import limits
-from scorelab.data.names import fold, match, quote, suggest, tidy
 from scorelab.errors import InputError
+from scorelab.names import fold, match, quote, suggest, tidy
 
 HEADER_SEARCH = 50  # rows in which a header is looked for
 Block = dict[int, pa.Array]  # some rows of the chosen columns, as text, by position

@@ -18,9 +18,9 @@ import pyarrow.csv
 
 from scorelab.data import limits
 from scorelab.data.columns import HEADER_SEARCH, Block, Opened, Request, find_header
-from scorelab.data.names import quote, some, tidy
 from scorelab.data.text import decode
 from scorelab.errors import InputError
+from scorelab.names import quote, some, tidy
 
 BLOCK = 4 * 2**20  # characters parsed at a time
 SAMPLE = 32 * 2**20  # bytes that settle the encoding

@@ -15,9 +15,9 @@ import yaml
 from scorelab.data import limits
 from scorelab.data.columns import Request
 from scorelab.data.formats import read_table
-from scorelab.data.names import natural, number, quote, some
 from scorelab.data.survey import Survey, survey
 from scorelab.errors import InputError
+from scorelab.names import natural, number, quote, some
 
 MOST_GROUPS = 12  # a variable with more is offered, not chosen
 MOST_FORMS = 6  # more forms than this suggest an item pool, not an equating

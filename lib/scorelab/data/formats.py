@@ -22,9 +22,9 @@ from scorelab.data.columns import (
     collect,
 )
 from scorelab.data.delimited import check_expansion, open_delimited
-from scorelab.data.names import quote, suggest
 from scorelab.data.workbooks import read_workbook
 from scorelab.errors import InputError
+from scorelab.names import quote, suggest
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PACKAGES = {".sav": "sav", ".zsav": "sav", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}

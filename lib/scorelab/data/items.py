@@ -12,7 +12,9 @@ from scorelab.data import limits
 from scorelab.data.columns import Request, Table
 from scorelab.data.formats import read_table
 from scorelab.data.locations import is_pattern, locate
-from scorelab.data.names import (
+from scorelab.data.settings import EquitySettings, ResponseSettings, ScoreColumns
+from scorelab.errors import InputError
+from scorelab.names import (
     BLANKS,
     fold,
     match,
@@ -24,8 +26,6 @@ from scorelab.data.names import (
     suggest,
     usual_spellings,
 )
-from scorelab.data.settings import EquitySettings, ResponseSettings, ScoreColumns
-from scorelab.errors import InputError
 
 SECTION = "Test"
 _FIELDS = ("item", "section", "type", "passage", "max_score", "min_score", "key", "form")

@@ -9,8 +9,8 @@ import pandas as pd
 from scorelab.data import limits
 from scorelab.data.columns import Column, Table
 from scorelab.data.items import Item
-from scorelab.data.names import BLANKS, fold, quote, tidy
 from scorelab.errors import InputError
+from scorelab.names import BLANKS, fold, quote, tidy
 
 _NO_ANSWER = " ._-"
 

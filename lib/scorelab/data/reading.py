@@ -6,12 +6,12 @@ import pandas as pd
 from scorelab.data import blanks
 from scorelab.data.background import NOT_REPORTED
 from scorelab.data.checking import Checked, check, sums_only
-from scorelab.data.names import quote
 from scorelab.data.scale import read_scale_file
 from scorelab.data.scoring import NOT_GIVEN
 from scorelab.data.settings import EquitySettings, ResponseSettings
 from scorelab.data.sittings import Sitting
 from scorelab.errors import InputError
+from scorelab.names import quote
 from scorelab.responses import Form, Responses
 
 MOST_PROBLEMS = 30
@@ -125,9 +125,9 @@ def _same_groups(forms: dict[str, Form]) -> dict[str, Form]:
             np.bincount(form.background[variable].cat.codes, minlength=len(column.cat.categories))
             for form in forms.values()
         )
-        if len(unused := column.cat.categories[sizes == 0]):
-            for form in forms.values():
-                form.background[variable] = form.background[variable].cat.remove_categories(unused)
+        for form in forms.values():
+            used = column.cat.categories[sizes > 0]
+            form.background[variable] = form.background[variable].cat.set_categories(used)
     return forms
 
 

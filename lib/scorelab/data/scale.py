@@ -9,9 +9,9 @@ from scorelab.data import limits
 from scorelab.data.columns import Request
 from scorelab.data.formats import read_table
 from scorelab.data.locations import locate
-from scorelab.data.names import fold, match, number, quote, some
 from scorelab.data.settings import EquitySettings
 from scorelab.errors import InputError
+from scorelab.names import fold, match, number, quote, some
 from scorelab.responses import Responses
 
 _FIELDS = ("section", "form", "raw", "scale")

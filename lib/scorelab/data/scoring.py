@@ -9,8 +9,8 @@ import numpy as np
 from scorelab.data import limits
 from scorelab.data.columns import Column
 from scorelab.data.items import Item
-from scorelab.data.names import BLANKS, fold, number, quote, some, tidy
 from scorelab.data.settings import ResponseSettings
+from scorelab.names import BLANKS, fold, number, quote, some, tidy
 
 BLANK, OMITTED, NOT_GIVEN = -1, -2, -3
 _FAULT = -4

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from scorelab.data import limits
-from scorelab.data.names import fold, quote, tidy
+from scorelab.names import fold, quote, tidy
 from scorelab.responses import TOTAL
 
 

@@ -12,10 +12,10 @@ from scorelab.data.formats import read_table
 from scorelab.data.items import Declared, Item
 from scorelab.data.layouts import merged, split_answers, widen
 from scorelab.data.locations import locate
-from scorelab.data.names import fold, match, natural, quote, some, suggest, tidy
 from scorelab.data.scoring import BLANK, OMITTED, Scorer
 from scorelab.data.settings import EquitySettings, ResponseSettings
 from scorelab.errors import InputError
+from scorelab.names import fold, match, natural, quote, some, suggest, tidy
 
 ONLY_FORM = "all"
 Note = tuple[str, str, str, int]  # form, step, unit, count

@@ -9,7 +9,6 @@ from pydantic import ValidationError
 
 from scorelab.data import limits
 from scorelab.data.examples import SIMULATED
-from scorelab.data.names import fold, quote, suggest
 from scorelab.data.settings import (
     STUDIES,
     EquitySettings,
@@ -20,6 +19,7 @@ from scorelab.data.settings import (
 )
 from scorelab.data.text import decode
 from scorelab.errors import InputError
+from scorelab.names import fold, quote, suggest
 from scorelab.shipped import shipped
 
 _STAND_INS = {"score_equity": "equity_stand_in", "subscore_structure": "subscore_stand_in"}

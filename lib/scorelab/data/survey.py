@@ -9,8 +9,8 @@ import numpy as np
 from scorelab.data import limits
 from scorelab.data.columns import Column, Table
 from scorelab.data.layouts import merged
-from scorelab.data.names import BLANKS, fold, natural, number, tidy
 from scorelab.data.scoring import WORDS, stray
+from scorelab.names import BLANKS, fold, natural, number, tidy
 
 _FORM = re.compile(r"(test)?(form|book|booklet|version|administration)(id|no|name|code|number)?")
 _PERSON = re.compile(r"id|(person|student|candidate|examinee|subject|participant|user)(id)?")

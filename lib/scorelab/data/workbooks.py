@@ -25,8 +25,8 @@ from scorelab.data.columns import (
     find_header,
 )
 from scorelab.data.delimited import check_expansion
-from scorelab.data.names import match, quote, some, suggest
 from scorelab.errors import InputError
+from scorelab.names import match, quote, some, suggest
 
 _FAULTY = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?:[^>]* t="e"[^>]*>(?:<f[^>]*>(?:[^<]*</f>)?)?<v>([^<]+)</v>'

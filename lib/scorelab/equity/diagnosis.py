@@ -73,7 +73,7 @@ def diagnose(errors: Errors, flags: list[Flag]) -> Diagnosis:
         ),
         table(
             {flag: _without_each_anchor(conversions, *flag, left_out) for flag in with_items},
-            ["left_out", "resd", "mean_diff"],
+            ["left_out", "moved", "resd", "mean_diff"],
         ),
     )
 
@@ -179,7 +179,10 @@ def _standardised_dif(sitting: Sitting, subgroup: Subgroup) -> pd.DataFrame:
 def _without_each_anchor(
     conversions: Conversions, section: str, subgroup: Subgroup, done: dict[tuple[Cell, str], Array]
 ) -> list[tuple]:
-    """RESD and mean difference when one anchor links in neither the subgroup nor the total."""
+    """The result when one anchor links in neither the subgroup nor the total, largest move first.
+
+    The item stays in the raw score, so part of its effect remains, with the opposite sign.
+    """
     design, cells = conversions.design, conversions.cells(section, subgroup)
     anchors, own = design.sections[section].anchors, weights(design, section, subgroup)
 
@@ -197,8 +200,9 @@ def _without_each_anchor(
             )
         return conversions.scales[cell[:2]](done[cell, item])
 
-    rows = []
+    found, rows = conversions.difference(section, subgroup), []
     for item in dict.fromkeys(item for cell in cells for item in anchors[cell.form]):
         gaps = [converted(c, item) - converted(c._replace(subgroup=EVERYONE), item) for c in cells]
-        rows.append((item, own.rms(np.mean(gaps, axis=0)), own.share @ np.mean(gaps, axis=0)))
-    return sorted(rows, key=lambda row: row[1])
+        without = np.mean(gaps, axis=0)
+        rows.append((item, own.rms(without - found), own.rms(without), own.share @ without))
+    return sorted(rows, key=lambda row: -row[1])

@@ -133,23 +133,22 @@ def rmsd(design: Design, curves: pd.DataFrame, verdicts: pd.DataFrame, section: 
 
 
 def anchors_left_out(design: Design, anchors: pd.DataFrame, verdicts: pd.DataFrame) -> Figure:
-    """RESD with each anchor left out in turn; the item that lowers it most is named."""
+    """The mean difference with each anchor left out in turn; the largest move is named."""
     by_flag = anchors.groupby(["section", "variable", "group"], sort=False)
-    found = verdicts.set_index(["section", "variable", "group"])["resd"]
+    found = verdicts.set_index(["section", "variable", "group"])["mean_diff"]
     figure, (ax,) = panels(1, width=7.5, height=1.3 + 0.45 * len(by_flag))
     labels = []
     for y, (key, rows) in enumerate(by_flag):
         section, variable, group = key
         shade = colours(g.group for g in design.variables[variable])[group]
-        ax.plot(rows["resd"], np.full(len(rows), y), "o", color=shade, alpha=0.5)
+        ax.plot(rows["mean_diff"], np.full(len(rows), y), "o", color=shade, alpha=0.5)
         ax.plot(found[key], y, "|", color=INK, markersize=16, markeredgewidth=2)
-        ax.vlines(design.dtm(section), y - 0.5, y + 0.5, **DTM_LINE)
-        name, lowest = shorten(rows["left_out"].iloc[0], 16), rows["resd"].iloc[0]
-        ax.annotate(name, (lowest, y), (0, 5), textcoords="offset points", ha="center", fontsize=8)
+        ax.vlines([-design.dtm(section), design.dtm(section)], y - 0.5, y + 0.5, **DTM_LINE)
+        name, x = shorten(rows["left_out"].iloc[0], 16), rows["mean_diff"].iloc[0]
+        ax.annotate(name, (x, y), (0, 5), textcoords="offset points", ha="center", fontsize=8)
         labels.append(f"{shorten(group, 28)}\n{shorten(variable, 16)}, {shorten(section, 16)}")
     ax.set_yticks(range(len(labels)), labels)
-    ax.set(xlabel=f"RESD ({shorten(design.unit, 40)})", ylim=(len(labels) - 0.5, -0.6))
-    ax.set_xlim(left=0)
+    ax.set(xlabel=f"Mean difference ({shorten(design.unit, 40)})", ylim=(len(labels) - 0.5, -0.6))
     handles = [
         Line2D([], [], color=MUTED, marker="o", linestyle=""),
         Line2D([], [], color=INK, marker="|", markersize=12, markeredgewidth=2, linestyle=""),

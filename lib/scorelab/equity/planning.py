@@ -12,8 +12,10 @@ from scorelab.equity.scales import Scale, reportable, visible_step
 from scorelab.errors import InputError
 from scorelab.irt.sample import MAX_POINTS
 from scorelab.methods import Method
+from scorelab.names import match, quote, some, suggest
 from scorelab.responses import Form, Responses
 
+Named = dict[str, list[str]]
 FEWEST_ANCHORS = 3
 TOTAL_ITEM, ANCHOR_ITEM = "total", "anchor"  # the pseudo-items of a file of scores alone
 
@@ -28,14 +30,14 @@ def plan(responses: Responses, settings: Any, scale: pd.DataFrame | None = None)
     problems = method.problems()
     forms = {name: responses.forms[name] for name in (settings.new_form, *settings.reference_forms)}
     new = forms[settings.new_form]
-    problems += _stray_anchors(settings, forms)
+    named = _named_anchors(settings, method, forms, problems)
     if settings.score_columns and method.uses_items:
         problems.append(
             f"'equating: {method.equating}' needs item scores, and score_columns gives only totals."
             " Choose chained_equipercentile, frequency_estimation, chained_linear or tucker."
         )
     sections = {
-        name: _section(name, responses.items, forms, settings, method, scale, problems)
+        name: _section(name, responses.items, forms, named, settings, method, scale, problems)
         for name in responses.items.loc[new.scores.columns, "section"].unique()
     }
     subgroups = tuple(
@@ -71,6 +73,7 @@ def _section(
     name: str,
     items: pd.DataFrame,
     forms: dict[str, Form],
+    named: Named,
     settings: Any,
     method: Method,
     scale: pd.DataFrame | None,
@@ -80,7 +83,7 @@ def _section(
     on_form = {form: declared[declared.isin(forms[form].scores.columns)] for form in forms}
     new = on_form[settings.new_form]
     common = {form: new[new.isin(on_form[form])] for form in settings.reference_forms}
-    anchors = {form: _anchors(form, shared, settings, method) for form, shared in common.items()}
+    anchors = {form: _anchors(common[form], form, named, settings, method) for form in common}
     outside = set().union(*common.values()) if method.external else set()
     if settings.score_columns:
         outside = set(declared) - {TOTAL_ITEM}
@@ -131,39 +134,41 @@ def _section(
     return Section(sittings, anchors, scales, *_step(name, scales, settings, problems))
 
 
-def _anchors(form: str, common: pd.Index, settings: Any, method: Method) -> pd.Index:
+def _anchors(common: pd.Index, form: str, named: Named, settings: Any, method: Method) -> pd.Index:
     if not method.anchored:
         return common[:0]
     if settings.score_columns:
         return common[common.isin([ANCHOR_ITEM, f"{ANCHOR_ITEM} {form}"])]
-    chosen = settings.anchors
-    chosen = chosen.get(form) if isinstance(chosen, Mapping) else chosen
-    return common if chosen is None else common[common.isin(chosen)]
+    return common[common.isin(named.get(form, common))]
 
 
-def _stray_anchors(settings: Any, forms: dict[str, Form]) -> list[str]:
-    """Anchors that are named but cannot link."""
+def _named_anchors(
+    settings: Any, method: Method, forms: dict[str, Form], problems: list[str]
+) -> Named:
+    """The anchors that the study file names for each reference form, as the data spell them."""
     chosen, references = settings.anchors, settings.reference_forms
-    if not chosen:
-        return []
-    if not Method(design=settings.design).anchored:
-        return ["'design: random_groups' uses no anchors. Remove one of the two keys."]
-    lists = chosen.items() if isinstance(chosen, Mapping) else [(None, chosen)]
-    problems = []
-    for form, names in lists:
-        if form is not None and form not in references:
-            problems.append(f"anchors: {form} is not one of the reference_forms.")
-            continue
-        partners = {
-            item for other in ([form] if form else references) for item in forms[other].scores
-        }
-        usable = partners & set(forms[settings.new_form].scores) | set(settings.exclude_items)
-        if stray := [name for name in names if name not in usable]:
+    if chosen and not method.anchored:
+        problems.append("'design: random_groups' uses no anchors. Remove one of the two keys.")
+    if not chosen or not method.anchored:
+        return {}
+    named: Named = {}
+    new = forms[settings.new_form].scores.columns
+    for key, names in chosen.items() if isinstance(chosen, Mapping) else [("", chosen)]:
+        partners = [match(key, references)] if key else references
+        if not all(partners):
             problems.append(
-                f"anchors: {', '.join(stray[:8])} must be on form {settings.new_form} and on "
-                f"{form or 'a reference form'}. Check the names, or remove them."
+                f"anchors: {quote(key)} is no reference form. {suggest(key, references)}"
             )
-    return problems
+            continue
+        common = [item for item in new if any(item in forms[str(form)].scores for form in partners)]
+        found = {name: match(name, [*common, *settings.exclude_items]) for name in names}
+        if stray := [name for name, item in found.items() if item is None]:
+            problems.append(
+                f"anchors: {some(stray)} must be on form {settings.new_form} and on "
+                f"{key or 'a reference form'}. Check the names, or remove them."
+            )
+        named |= dict.fromkeys(map(str, partners), list(filter(None, found.values())))
+    return named
 
 
 def _sitting(form: Form, items: pd.DataFrame, outside: set[str]) -> Sitting:
@@ -199,7 +204,8 @@ def _step(
 def _composite(chosen: Any, sections: list[str], problems: list[str]) -> tuple[str, ...]:
     if not chosen:
         return ()
-    parts = tuple(sections if chosen is True else dict.fromkeys(chosen))
+    wanted = sections if chosen is True else chosen
+    parts = tuple(dict.fromkeys(match(name, sections) or name for name in wanted))
     if len(parts) < 2 or not set(parts) <= set(sections):
         problems.append(f"composite: name two or more of the sections ({', '.join(sections)}).")
     if COMPOSITE in sections:
@@ -222,13 +228,11 @@ def _cut_scores(
         ranges[name] = np.array([values.min(initial=np.inf), values.max(initial=-np.inf)])
     if composite:
         ranges[COMPOSITE] = np.sum([ranges[name] for name in composite], axis=0)
-    known = {name.casefold(): name for name in ranges}
     cuts = {}
     for key, marks in chosen.items():
-        if key.casefold() not in known:
+        if not (name := match(key, ranges) or ""):
             problems.append(f"cut_scores: {key} is not a reported score ({', '.join(ranges)}).")
             continue
-        name = known[key.casefold()]
         cuts[name] = tuple(sorted(np.atleast_1d(marks).astype(float).tolist()))
         low, high = ranges[name]
         problems += [

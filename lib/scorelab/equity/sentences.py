@@ -272,7 +272,10 @@ def _about_items(items: pd.DataFrame, anchors: pd.DataFrame) -> list[str]:
     parts = [f"Items that work differently for it, by their effect: {listed(names, 5)}."]
     if len(anchors):
         best = anchors.iloc[0]
-        parts.append(f"Without anchor {best['left_out']}, RESD would be {best['resd']:.2f}.")
+        parts.append(
+            f"Leaving anchor {best['left_out']} out of the link moves the result most, to a mean "
+            f"difference of {best['mean_diff']:+.2f} and an RESD of {best['resd']:.2f}."
+        )
     return parts
 
 

@@ -13,6 +13,7 @@ from scorelab.equity.indices import weights
 from scorelab.equity.noise import ALPHA
 from scorelab.equity.uncertainty import REPLICATES, Errors
 from scorelab.irt.curves import Array
+from scorelab.names import fold
 
 KEYS = ["section", "variable", "group"]
 FEWEST_FOR_PATTERN = 3
@@ -71,9 +72,7 @@ def pool(administrations: Mapping[str, Administration]) -> Series:
     }
     stacked = pd.concat(tables, names=["administration"]).reset_index(level=0)
     for key in KEYS:  # files differ in letter case; the first spelling stands
-        stacked[key] = (
-            stacked[key].groupby(stacked[key].map(str.casefold).to_numpy()).transform("first")
-        )
+        stacked[key] = stacked[key].groupby(stacked[key].map(fold).to_numpy()).transform("first")
     stacked = stacked[stacked.duplicated(KEYS, keep=False)].reset_index(drop=True)
     differences = stacked[["administration", *KEYS, "n"]].assign(
         difference=stacked["mean_diff"] / stacked["dtm"],

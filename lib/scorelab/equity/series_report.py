@@ -62,7 +62,7 @@ def figure(series: Series, section: str) -> Figure:
     for ax, (variable, shades) in zip(axes, batches, strict=True):
         offsets = 0.16 * (np.arange(len(shades)) - (len(shades) - 1) / 2)
         for (group, shade), offset in zip(shades, offsets, strict=True):
-            rows: pd.DataFrame = table[(table["variable"] == variable) & (table["group"] == group)]
+            rows = table[(table["variable"] == variable) & (table["group"] == group)]
             x = rows["administration"].map(place) + offset
             ax.errorbar(x, rows["difference"], 1.96 * rows["se"], fmt="o", color=shade, linewidth=1)
             row = pooled.loc[section, variable, group]
@@ -82,6 +82,6 @@ def figure(series: Series, section: str) -> Figure:
         )
     named = list(place)[:: -(-len(place) // MOST_LABELS)]
     labels = [*(shorten(name, 18) for name in named), "pooled"]
-    axes[-1].set_xticks([*map(place.get, named), end], labels, rotation=45, ha="right")
+    axes[-1].set_xticks([*(place[name] for name in named), end], labels, rotation=45, ha="right")
     axes[-1].set_xlabel("Administration")
     return drawing
