@@ -59,9 +59,8 @@ def execute(
                 language="python",
                 kernel_manager_class=manager,
                 # Without this, a pandas.py that came with a study's data would be imported.
-                extra_arguments=["--InteractiveShellApp.ignore_cwd=True", "--log-level=ERROR"],
+                extra_arguments=["--InteractiveShellApp.ignore_cwd=True"],
                 resources={"metadata": {"path": str(cwd or path.parent)}},
-                shutdown_kernel="immediate",
                 record_timing=False,
                 progress_bar={"desc": "Analysing", "leave": False} if progress else False,
             )
@@ -91,9 +90,17 @@ def _own_kernel() -> Iterator[type[AsyncKernelManager]]:
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
             started.append(self)
 
-    with tempfile.TemporaryDirectory() as sockets:
+        def start_kernel(self, *arguments: Any, **options: Any) -> Any:
+            # ipykernel often logs harmless errors as it shuts down. Cells' own output is not here.
+            return super().start_kernel(*arguments, stderr=log, **options)
+
+    with tempfile.TemporaryDirectory() as sockets, tempfile.TemporaryFile() as log:
         try:
             yield Manager
+        except RuntimeError as error:  # The log says why a kernel failed to start.
+            log.seek(0)
+            error.add_note(log.read().decode(errors="replace"))
+            raise
         finally:  # papermill leaves the kernel running if interrupted while it starts.
             for manager in started:
                 if manager.has_kernel:
