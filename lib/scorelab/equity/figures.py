@@ -68,9 +68,12 @@ def total_conversion(design: Design, conversions: pd.DataFrame) -> Figure:
         table = _rows(conversions, section, TOTAL, TOTAL)
         left.plot(table["raw"], table["scale"], color=INK)
         right.plot(table["raw"], table["scale_se"], color=INK)
-        raw, unit = f"Raw score on form {shorten(design.new_form)}", shorten(design.unit, 30)
-        left.set(title=f"{shorten(section)}: conversion", xlabel=raw, ylabel=unit.capitalize())
-        right.set(title=f"{shorten(section)}: standard error", xlabel=raw, ylabel=unit.capitalize())
+        raw, unit = (
+            f"Raw score on form {shorten(design.new_form)}",
+            shorten(design.unit[0].upper() + design.unit[1:], 30),
+        )
+        left.set(title=f"{shorten(section)}: conversion", xlabel=raw, ylabel=unit)
+        right.set(title=f"{shorten(section)}: standard error", xlabel=raw, ylabel=unit)
         right.set_ylim(bottom=0)
     return figure
 

@@ -45,11 +45,9 @@ def headline(design: Design, verdicts: pd.DataFrame, conversions: pd.DataFrame) 
     if count[MATTERS]:
         answer = "Scores do not mean the same for every group."
     elif not count[INCONCLUSIVE]:
-        answer = "Scores mean the same for every group studied."
-    elif count[NEGLIGIBLE]:
-        answer = (
-            "No group was found for which scores mean something different, but not all are cleared."
-        )
+        answer = "For practical purposes, scores mean the same for every group studied."
+    elif count[NEGLIGIBLE] > count[INCONCLUSIVE]:
+        answer = "Scores mean the same for most groups, and the data leave the others open."
     else:
         answer = "These data cannot tell whether scores mean the same for every group."
     dtms = listed(dict.fromkeys(f"{design.dtm(score):g}" for score in design.reported))

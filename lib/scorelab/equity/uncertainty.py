@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
+from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from scorelab.equity.conversions import Conversions, from_tables
@@ -96,8 +97,10 @@ def _by_bootstrap(conversions: Conversions) -> Errors:
     }
     basis = dict(zip(blocks, _side_by_side(list(blocks.values())), strict=True))
     draws: dict[Subgroup, Array] = defaultdict(float)  # type: ignore[arg-type]
-    for cell in conversions.equivalents:
-        scale = conversions.scales[cell[:2]](from_tables(design, cell, weights=weights))
+    cells = list(conversions.equivalents)
+    replicated = Parallel()(delayed(from_tables)(design, cell, weights=weights) for cell in cells)
+    for cell, equivalents in zip(cells, replicated, strict=True):
+        scale = conversions.scales[cell[:2]](equivalents)
         draws[cell.subgroup] += (scale - scale.mean(axis=0)) @ basis[cell[:2]]
     total = draws[EVERYONE]
     own = {g: rows.T @ rows / (REPLICATES - 1) for g, rows in draws.items()}

@@ -15,6 +15,8 @@ from scorelab.irt.likelihood import integration_grid
 from scorelab.irt.sample import Sample, arrange, earned_categories, refuse_codes
 
 MAX_CYCLES = 500
+TOLERANCE = 2e-4  # how far any parameter may still be from its limit
+SLOWEST_RATE = 0.9
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Calibration:
         values[responses == 0] = np.nan
         columns = ["a", "b", "c", *(f"d{k + 1}" for k in range(steps.shape[1]))]
         table = dict(zip(columns, values.T, strict=True)) | {"n": responses}
-        return pd.DataFrame(table, index=self.names.rename("item"))
+        return pd.DataFrame(table, index=self.names.rename("item"), copy=False)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"
@@ -104,9 +106,11 @@ def calibrate(
     mean, precision = _prior(start, spec)
     precision *= prior
     cycle = _em_cycle(sample, start, spec, mean, precision)
-    parameters, cycles, converged = _accelerate(cycle, start.parameters)
+    # EM is as slow as one item's answer is influential, so short tests and guessing slow it.
+    n, answers = len(sample.points), sample.counts.sum()
+    rate = SLOWEST_RATE if spec.guess_prior else min(8 * n / answers, SLOWEST_RATE)
+    parameters, cycles, converged = _accelerate(cycle, start.parameters, rate)
     curves = start.with_parameters(parameters)
-    n = len(sample.points)
     return Calibration(
         scores.columns, curves, spec, sample.counts, precision[start.free], n, converged, cycles
     )
@@ -134,17 +138,18 @@ def _prior(curves: Curves, model: Model) -> tuple[Array, Array]:
 
 def _em_cycle(
     sample: Sample, start: Curves, model: Model, mean: Array, precision: Array
-) -> Callable[[Array], tuple[Array, Array]]:
-    """One EM cycle, as a map from parameters to better ones and their rough standard errors."""
-    expectation = model.expectation(sample, start)
-    moving = start.free.copy()
+) -> Callable[[Array], Array]:
+    """One EM cycle, as a map from parameters to better ones."""
+    expectation, free = model.expectation(sample, start), start.free
+    moving = free.copy()
     moving[0] = not model.equal_slopes
     paired = moving.T[:, :, None] & moving.T[:, None, :]
     ridge = np.eye(len(moving)) * np.where(moving, precision + 1e-9, 1.0).T[:, None]
     n, theta = len(sample.points), integration_grid(start, sample.given)[0]
     last, damping = np.zeros(moving.shape), np.ones(moving.shape[1])
+    mean, precision = mean[free], precision[free]
 
-    def cycle(parameters: Array) -> tuple[Array, Array]:
+    def cycle(parameters: Array) -> Array:
         nonlocal theta
         curves = start.with_parameters(parameters)
         theta = max(theta, integration_grid(curves, sample.given)[0], key=len)
@@ -152,53 +157,57 @@ def _em_cycle(
         at_node, gradient = expectation(curves, theta, chance, log_gradient)
 
         # M-step: one Fisher scoring step for each item, shortened where it is long.
-        pull = precision * (mean - np.where(start.free, curves.table, 0.0))
+        pull = precision * (mean - parameters)
+        gradient[free] += pull
         flat = log_gradient.reshape(*log_gradient.shape[:2], -1)
         weight = (chance * (sample.given.T @ at_node)[:, None]).reshape(len(flat), 1, -1)
         information = paired * ((flat * weight) @ flat.transpose(0, 2, 1)) + ridge
-        step = np.linalg.solve(information, (moving * (gradient + pull)).T[..., None])[..., 0].T
+        step = np.linalg.solve(information, (moving * gradient).T[..., None])[..., 0].T
         step /= np.maximum(1.0, np.abs(step).max(axis=0))
         size = (last**2).sum(axis=0)  # an item that keeps reversing its step takes half as much
         damping[((step * last).sum(axis=0) < -0.8 * size) & (size > 0.01)] /= 2
         last[:] = step
-        step *= damping
-        curves = start.with_parameters(parameters + step[start.free])
+        parameters = parameters + (step * damping)[free]
 
         # Parameter expansion: rescale so that ability has mean 0 and variance 1 again. The
         # prior's pull on the scale is added, so that the fixed point is the posterior mode, and
         # its curvature shortens the move, which would otherwise overshoot in a small group.
         share = at_node.sum(axis=0) / n
-        directions = curves.scale_directions()
-        stretch, shift = directions @ pull[start.free] / n
-        stiff = 1 + directions**2 @ precision[start.free] / n * (0.5, 1.0)
+        directions = start.scale_directions(parameters)
+        stretch, shift = directions @ pull / n
+        stiff = 1 + directions**2 @ precision / n * (0.5, 1.0)
         centre = share @ theta + shift
         excess = share @ theta**2 - centre**2 + stretch - 1
-        centre, sd = centre / stiff[1], np.sqrt(max(1 + excess / stiff[0], 0.25))
-        errors = np.where(moving, np.einsum("jcc->cj", information), np.inf) ** -0.5
-        return curves.rescale(1 / sd, -centre / sd).parameters, errors[start.free]
+        sd = max(1 + excess / stiff[0], 0.25) ** 0.5
+        return parameters + (sd - 1) * directions[0] + centre / stiff[1] * directions[1]
 
     return cycle
 
 
 def _accelerate(
-    cycle: Callable[[Array], tuple[Array, Array]], parameters: Array
+    cycle: Callable[[Array], Array], parameters: Array, least_rate: float
 ) -> tuple[Array, int, bool]:
     """Iterate to the fixed point, extrapolating from the last few cycles (Anderson's method).
 
-    Converged means that no parameter moved by 0.00002, or by 0.0005 of its standard error.
+    If each cycle shrinks the error by a rate r, a move m leaves m·r / (1 - r) still to go, and the
+    fit has converged when that is within TOLERANCE. The rate is the slowest seen since the moves
+    became small, and at least `least_rate`.
     """
     results: list[Array] = []
     moves: list[Array] = []
+    rate = least_rate
     for count in range(1, MAX_CYCLES + 1):
-        result, errors = cycle(parameters)
-        move = (result - parameters) / np.maximum(2e-5, 5e-4 * errors)
-        if np.abs(move).max() < 1:
+        result = cycle(parameters)
+        move = result - parameters
+        size = np.abs(move).max()
+        if moves and size < 0.02:
+            rate = min(max(rate, size / np.abs(moves[-1]).max()), SLOWEST_RATE)
+        if size * rate / (1 - rate) < TOLERANCE and count > 1:
             return result, count, True
         if len(moves) > 1 and not move @ move < 2 * moves[-1] @ moves[-1]:
             parameters, results, moves = results[-1], [], []  # overshot: take the plain step
             continue
-        near = np.abs(result - parameters).max() < 0.3
-        results, moves = ([*results[-5:], result], [*moves[-5:], move]) if near else ([], [])
+        results, moves = ([*results[-5:], result], [*moves[-5:], move]) if size < 0.3 else ([], [])
         parameters = result
         if len(moves) > 1:
             mix = np.linalg.lstsq(np.diff(moves, axis=0).T, move, rcond=None)[0]

@@ -27,7 +27,7 @@ class Curves:
     """The parameters of J items whose scores run from 0 to at most K - 1.
 
     `slope` and `guess` have length J. `intercept` is J by K: minus infinity for a score that
-    cannot be earned, and 0 for the lowest that can. Leading axes, if any, hold several sets.
+    cannot be earned, and 0 for the lowest that can. `with_parameters` may add a leading axis.
     """
 
     slope: Array
@@ -60,7 +60,7 @@ class Curves:
     @cached_property
     def difficulty(self) -> Array:
         """The ability at which an item's lowest and highest scores are equally likely."""
-        top = np.take_along_axis(self.intercept, self.highest[..., None], axis=-1)[..., 0]
+        top = self.intercept[..., np.arange(len(self.highest)), self.highest]
         return -top / (self.slope * (self.highest - self.lowest))
 
     def rescale(self, slope: float, intercept: float) -> "Curves":
@@ -139,14 +139,18 @@ class Curves:
 
     def with_parameters(self, parameters: Array) -> "Curves":
         """These items with other parameters; leading axes give several sets at once."""
-        batch, size = parameters.shape[:-1], len(self.points)
-        table = np.tile(self.table, (*batch, 1, 1))
-        table[..., self.free] = parameters
-        slope = table[..., 0, :]
-        intercept = np.tile(self.intercept, (*batch, 1, 1))
-        intercept[..., 1:] = np.swapaxes(table[..., 1:size, :], -1, -2)
-        guess = 1 / (1 + np.exp(-table[..., -1, :])) if self.guess.any() else np.zeros_like(slope)
-        return Curves(slope, intercept, guess)
+        batch, (items, size) = parameters.shape[:-1], self.intercept.shape
+        row, item, steps = self.owners
+        floors = items + np.count_nonzero(steps)
+        intercept = self.intercept + np.zeros((*batch, 1, 1))
+        intercept[..., item[items:floors], row[items:floors]] = parameters[..., items:floors]
+        guess = np.zeros((*batch, items))
+        guess[..., item[floors:]] = 1 / (1 + np.exp(-parameters[..., floors:]))
+        curves = Curves(parameters[..., :items], intercept, guess)
+        # Which scores can be earned has not changed, and calibration asks for it in every cycle.
+        vars(curves).update(points=self.points, lowest=self.lowest, highest=self.highest)
+        vars(curves).update(free=self.free, owners=self.owners)
+        return curves
 
     def log_gradients(self, theta: Array) -> tuple[Array, Array]:
         """Chances (J, K, Q), and their logs' derivatives by each row of `table` (J, C, K, Q)."""
@@ -164,12 +168,17 @@ class Curves:
             gradient[:, size, 1] += guessed
         return chance, gradient
 
-    def scale_directions(self) -> Array:
-        """How `parameters` change as ability is stretched (row 0) or shifted (row 1) under them."""
-        stretch, shift = np.zeros((2, *self.free.shape))
-        stretch[0] = self.slope
-        shift[1 : len(self.points)] = (self.points[1:, None] - self.lowest) * self.slope
-        return np.stack([stretch[self.free], shift[self.free]])
+    @cached_property
+    def owners(self) -> tuple[NDArray[np.intp], NDArray[np.intp], Array]:
+        """Each parameter's row of `table` and its item; for an intercept, its points above the
+        item's lowest score too."""
+        row, item = np.nonzero(self.free)
+        return row, item, ((row > 0) & (row < len(self.points))) * (row - self.lowest[item] + 0.0)
+
+    def scale_directions(self, parameters: Array) -> Array:
+        """How parameters change as ability is stretched (row 0) or shifted (row 1) under them."""
+        row, item, steps = self.owners
+        return np.array([parameters * (row == 0), parameters[item] * steps])
 
 
 def score_distribution(curves: Curves, theta: ArrayLike) -> Array:

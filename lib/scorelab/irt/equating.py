@@ -92,12 +92,10 @@ def equate(
     tops = tops or (int(new.highest.sum()), int(reference.highest.sum()))
     result = EQUATINGS[method](new, reference.rescale(1 / slope, -intercept / slope), tops)
     # The chain rule through that rescaling: a → a·slope and d_k → d_k + k·a·intercept.
-    row, item = np.nonzero(reference.free)
-    stretch_and_shift = reference.scale_directions()
-    points = np.where(row < len(reference.points), row - reference.lowest[item], 0) * (row > 0)
+    row, item, steps = reference.owners
     chain = np.diag(np.where(row == 0, slope, 1.0))
-    chain[np.arange(len(row)), item] += points * intercept
-    by_link = result.by_reference @ stretch_and_shift.T
+    chain[np.arange(len(row)), item] += steps * intercept
+    by_link = result.by_reference @ reference.scale_directions(reference.parameters).T
     return LinkedEquivalents(result.scores, result.by_new, result.by_reference @ chain, by_link)
 
 
@@ -119,7 +117,8 @@ def _true_score_terms(curves: Curves, theta: Array) -> tuple[Array, Array, Array
     chance, log_gradient = curves.log_gradients(theta)
     weighted = chance * curves.points[:, None]
     by_parameter = np.einsum("jkq,jckq->cjq", weighted, log_gradient)[curves.free].T
-    return weighted.sum(axis=(0, 1)), by_parameter @ curves.scale_directions()[1], by_parameter
+    shift = curves.scale_directions(curves.parameters)[1]
+    return weighted.sum(axis=(0, 1)), by_parameter @ shift, by_parameter
 
 
 def _total_distribution(curves: Curves, top: int) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from scorelab.irt.likelihood import earnable_steps, indicators, log_terms, norma
 from scorelab.irt.sample import Sample
 
 EStep = Callable[[Curves, Array, Array, Array], tuple[Array, Array]]
-BIN_WIDTH = 0.25  # of the weighted score; the estimates move by less than 0.0002
+BIN_WIDTH = 0.35  # of the weighted score; binning moves the estimates by about 0.0002
 
 
 def by_weighted_score(sample: Sample, start: Curves) -> EStep:
@@ -35,15 +35,16 @@ def by_weighted_score(sample: Sample, start: Curves) -> EStep:
             position = (score - low) * (bins / (high - low))
             cell = np.minimum(position.astype(np.intp), bins - 1)
             upper = position - cell
-            cell += sample.booklet * (bins + 1)
+            if booklets > 1:
+                cell += sample.booklet * (bins + 1)
             cells = booklets * (bins + 1)
             moved = np.bincount(cell, upper, cells)
             people = np.bincount(cell, minlength=cells) - moved
             people[1:] += moved[:-1]
-            values = np.tile(np.linspace(low, high, bins + 1), booklets)
-            booklet = np.arange(booklets).repeat(bins + 1)
+            booklet, place = np.divmod(np.arange(cells), bins + 1)
+            values = low + place * ((high - low) / bins)
             at_node, mean = _posteriors(sample, curves, theta, chance, values, booklet, people)
-            ability = mean[cell] + upper * np.diff(mean)[cell]
+            ability = mean.take(cell) + upper * np.diff(mean).take(cell)
         else:
             everyone = np.ones(len(score))
             at_node, ability = _posteriors(
@@ -102,9 +103,10 @@ def _posteriors(
 ) -> tuple[Array, Array]:
     """People at each node by booklet, and the posterior mean at each weighted score."""
     lowest = np.maximum(chance[np.arange(len(chance)), curves.lowest], 1e-300)
-    log_normaliser = np.outer(curves.slope * curves.lowest, theta) - np.log(lowest)
-    log_density = np.outer(score, theta)
-    log_density -= (sample.given @ log_normaliser + theta**2 / 2)[booklet]
+    log_normaliser = (curves.slope * curves.lowest)[:, None] * theta - np.log(lowest)
+    offset = sample.given @ log_normaliser + theta**2 / 2
+    log_density = score[:, None] * theta
+    log_density -= offset if len(offset) == 1 else offset[booklet]
     posterior = normalise(log_density)
     mean = posterior @ theta
     if len(sample.given) == 1:

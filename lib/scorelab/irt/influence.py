@@ -36,7 +36,7 @@ def inverse_information(fit: Calibration, scores: NDArray, *, linked: bool = Fal
     theta = integration_grid(curves)[0]
     nodes = theta.astype(np.float32)
     chance, log_gradient = curves.log_gradients(theta)
-    row, item = np.nonzero(curves.free)
+    row, item, _ = curves.owners
     lost = np.zeros((len(row), len(row)))
     at_node = np.zeros((len(curves.slope), len(theta)))
     for block in _blocks(curves, scores, theta):
@@ -90,10 +90,10 @@ class _Block:
 
 
 def _blocks(curves: Curves, scores: NDArray, theta: Array) -> Iterator[_Block]:
-    row, item = np.nonzero(curves.free)
+    row, item, steps = curves.owners
     log_gradient = curves.log_gradients(theta)[1]
     base = log_gradient[item, row, 0]
-    gain = log_gradient[item, row, np.where((row > 0) & (row < len(curves.points)), row, 1)] - base
+    gain = log_gradient[item, row, np.where(steps > 0, row, 1)] - base
     terms = base.T.astype(np.float32), gain.T.astype(np.float32), item
     log_base, log_steps = log_terms(curves, theta)
     log_prior = (-(theta**2) / 2).astype(np.float32)

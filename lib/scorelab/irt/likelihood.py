@@ -1,5 +1,8 @@
 """What each test taker's answers say about their ability, under any of the models."""
 
+import math
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +16,12 @@ def integration_grid(curves: Curves, given: NDArray | None = None) -> tuple[Arra
     """
     most_information = (curves.slope * (curves.highest - curves.lowest)) ** 2 / 4
     peak = most_information.sum() if given is None else (given @ most_information).max()
-    return normal_grid(1 + 10 * int(np.clip(np.ceil(0.75 * np.sqrt(peak)), 4, 40)), 6.0)
+    return _grid(min(max(math.ceil(0.75 * math.sqrt(peak)), 4), 40))
+
+
+@cache
+def _grid(tens: int) -> tuple[Array, Array]:
+    return normal_grid(1 + 10 * tens, 6.0)
 
 
 def normalise(log_density: Array) -> Array:
@@ -27,8 +35,8 @@ def normalise(log_density: Array) -> Array:
 
 def earnable_steps(curves: Curves) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The item and the point value of each free intercept."""
-    row, item = np.nonzero(curves.free[1 : len(curves.points)])
-    return item, row + 1
+    row, item, steps = curves.owners
+    return item[steps > 0], row[steps > 0]
 
 
 def indicators(curves: Curves, scores: NDArray) -> NDArray[np.float32]:

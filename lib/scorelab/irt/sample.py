@@ -33,7 +33,8 @@ def arrange(scores: pd.DataFrame) -> Sample:
         points = values.astype(np.uint8)
     booklet = np.zeros(len(values), dtype=np.intp)
     given = np.ones((1, values.shape[1]), dtype=np.float32)
-    if (unlike := points != values).any():
+    if not _all_kept(values, points):
+        unlike = points != values
         blank = np.isnan(values)
         _refuse(scores, unlike & ~blank, "is not a whole number of points from 0 up")
         points[blank] = 0
@@ -75,6 +76,13 @@ def refuse_codes(counts: NDArray, names: pd.Index) -> None:
                 f"Item {names[position]}: scores jump from {used[-2]} to {used[-1]}. "
                 f"If {used[-1]} is a code for a missing answer, replace it with NaN."
             )
+
+
+def _all_kept(values: NDArray, points: NDArray[np.uint8]) -> bool:
+    """Whether every value is a small whole number. Read as unsigned, a negative integer is huge."""
+    if values.dtype.kind in "iub":
+        return bool(values.view(f"u{values.itemsize}").max(initial=0) < 128)
+    return not (points != values).any()
 
 
 def _column_sums(flags: NDArray[np.uint8]) -> NDArray[np.int64]:
