@@ -1,5 +1,6 @@
 """Running studies and lessons, several at once, and publishing each as it finishes."""
 
+import json
 import sys
 import textwrap
 import traceback
@@ -18,7 +19,7 @@ from scorelab.reporting import folder, index, page
 from scorelab.shipped import shipped
 
 FAILED, REFUSED = 1, 2
-LESSONS = "lessons"
+LESSONS, ACROSS = "lessons", "across-administrations"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,11 @@ class Outcome:
     title: str = ""
     simulated: bool = False
 
+    @property
+    def study(self) -> str:
+        """Which study a finished job ran."""
+        return json.loads((self.job.out / folder.RECORD).read_bytes())["study"]
+
 
 def run(study_files: Sequence[Path], out: Path) -> int:
     """Run one study into `out`, or several into its subfolders. Return the exit status."""
@@ -55,7 +61,7 @@ def run(study_files: Sequence[Path], out: Path) -> int:
         _announce(outcome, named=False)
         return outcome.status
 
-    seen: dict[str, Path] = {}
+    seen: dict[str, Path | str] = {ACROSS: "the pooled results"}
     for path in study_files:
         if (other := seen.get(path.stem.casefold())) is not None:
             raise InputError(f"{other} and {path} would both write {out / path.stem}. Rename one.")
@@ -104,10 +110,19 @@ def _index(outcomes: Sequence[Outcome], out: Path) -> str:
     studies = [outcome for outcome in outcomes if not outcome.job.is_lesson]
     lessons = [outcome for outcome in outcomes if outcome.job.is_lesson]
     sections = [
+        _pooled(studies, out),
         index.listing("Reports", [_entry(outcome, out) for outcome in studies]),
         index.listing("Lessons", [_entry(outcome, out) for outcome in lessons]),
     ]
     return index.render("scorelab reports", sections)
+
+
+def _pooled(outcomes: Sequence[Outcome], out: Path) -> str:
+    from scorelab.administrations import pooled_section
+
+    equity = [o for o in outcomes if not o.status and o.study == "score_equity"]
+    folders = {outcome.job.source.stem: outcome.job.out for outcome in equity}
+    return pooled_section(folders, out / ACROSS, any(outcome.simulated for outcome in equity))
 
 
 def _entry(outcome: Outcome, out: Path) -> index.Entry:

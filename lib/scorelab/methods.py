@@ -45,6 +45,11 @@ class Method:
     equating: str = "true_score"
     design: str = "internal_anchor"
 
+    @classmethod
+    def of(cls, settings: object) -> "Method":
+        """The method that a study's settings choose."""
+        return cls(**{key: getattr(settings, key) for key in CHOICES})
+
     @property
     def uses_items(self) -> bool:
         """Whether it equates through item curves, rather than total and anchor scores."""

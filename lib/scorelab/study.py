@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from scorelab import data
+from scorelab.errors import InputError
 from scorelab.reporting import folder, page
 from scorelab.reporting.tables import write_workbook
 from scorelab.shipped import shipped
@@ -54,7 +55,12 @@ def build(study_file: Path, staged: Path, progress: bool = False) -> page.Page:
 def _check(settings: data.Settings) -> None:
     """Raise InputError now for whatever the notebook would refuse."""
     if isinstance(settings, data.EquitySettings):
-        responses = data.read_responses(settings)
+        try:
+            responses = data.read_responses(settings)
+        except InputError as error:  # Faults in the choice of method join the same message.
+            from scorelab.methods import Method
+
+            raise InputError(*error.problems, *Method.of(settings).problems()) from None
         from scorelab import equity
 
         equity.plan(responses, settings, data.read_scale(settings, responses))

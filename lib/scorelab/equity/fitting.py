@@ -109,7 +109,7 @@ def _categories(section: Section) -> dict[str, NDArray[np.bool_]]:
 
 def _oddities(cell: Cell, fit: irt.Calibration) -> list[Note]:
     constant = fit.names.isin(constant_items(fit))
-    unused = (np.isfinite(fit.curves.intercept) & (fit.counts == 0)).any(axis=1)
+    unused = (fit.curves.earnable & (fit.counts == 0)).any(axis=1)
     kinds = [
         (constant, "everybody earned the same score", "kept in the raw score, but does not link"),
         (unused & ~constant, "a score that nobody earned", "kept, so that points keep their value"),

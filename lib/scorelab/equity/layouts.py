@@ -20,6 +20,7 @@ HEADINGS = {
     "remsd_high": "Upper bound",
     "remsd_noise": "Noise alone",
     "p": "p",
+    "tau": "SD between",
     "p_adjusted": "Adjusted p",
     "p_links_agree": "p, links agree",
     "n_needed": "N to settle it",

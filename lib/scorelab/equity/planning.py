@@ -26,7 +26,7 @@ def plan(responses: Responses, settings: Any, scale: pd.DataFrame | None = None)
     `settings` has the keys of a score equity study file; `scale` has the columns section, form,
     raw and scale.
     """
-    method = Method(settings.model, settings.linking, settings.equating, settings.design)
+    method = Method.of(settings)
     problems = method.problems()
     forms = {name: responses.forms[name] for name in (settings.new_form, *settings.reference_forms)}
     new = forms[settings.new_form]

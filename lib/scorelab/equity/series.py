@@ -70,7 +70,7 @@ def pool(administrations: Mapping[str, Administration]) -> Series:
         name: each.indices[each.indices["obstacle"].isna()].merge(each.replicates, on=KEYS)
         for name, each in administrations.items()
     }
-    stacked = pd.concat(tables, names=["administration"]).reset_index(level=0)
+    stacked = pd.concat(tables, names=["administration"]).copy().reset_index(level=0)
     for key in KEYS:  # files differ in letter case; the first spelling stands
         stacked[key] = stacked[key].groupby(stacked[key].map(fold).to_numpy()).transform("first")
     stacked = stacked[stacked.duplicated(KEYS, keep=False)].reset_index(drop=True)

@@ -49,13 +49,17 @@ class Curves:
     def points(self) -> Array:
         return np.arange(self.intercept.shape[-1], dtype=float)
 
+    @property
+    def earnable(self) -> NDArray[np.bool_]:
+        return np.isfinite(self.intercept if self.intercept.ndim == 2 else self.intercept[0])
+
     @cached_property
     def lowest(self) -> NDArray[np.intp]:
-        return np.isfinite(self.intercept).argmax(axis=-1)
+        return self.earnable.argmax(axis=1)
 
     @cached_property
     def highest(self) -> NDArray[np.intp]:
-        return len(self.points) - 1 - np.isfinite(self.intercept)[..., ::-1].argmax(axis=-1)
+        return len(self.points) - 1 - self.earnable[:, ::-1].argmax(axis=1)
 
     @cached_property
     def difficulty(self) -> Array:
@@ -116,7 +120,7 @@ class Curves:
     @cached_property
     def free(self) -> NDArray[np.bool_]:
         """Which cells of `table` are parameters."""
-        steps = np.isfinite(self.intercept) & (self.points > self.lowest[:, None])
+        steps = self.earnable & (self.points > self.lowest[:, None])
         floors = [self.guess > 0] if self.guess.any() else []
         return np.vstack([np.ones(len(self.slope), dtype=bool), steps.T[1:], *floors])
 

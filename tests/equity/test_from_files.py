@@ -1,0 +1,114 @@
+"""Score equity studies from a user's files, through the library, papermill and the command."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from joblib import parallel_config
+
+from scorelab import batch, data, equity, power
+from scorelab.cli import main
+from scorelab.equity.sensitivity import convert
+from scorelab.reporting import read_table
+
+KEYS = {"study": "score_equity", "form_column": "form", "new_form": "new"}
+KEYS |= {"reference_forms": ["old 1"], "groups": ["group"]}
+SMALL = power.Scenario(focal=1000, total=2500, items=24)
+
+
+def as_file(scenario, seed=0):
+    forms = power.sample(scenario, seed).forms
+    tables = {name: form.scores.join(form.background) for name, form in forms.items()}
+    return pd.concat(tables, names=["form"]).reset_index(level=0).reset_index(drop=True)
+
+
+def write(folder, name, table, **keys):
+    table.to_csv(folder / f"{name}.csv", index=False)
+    keys = KEYS | {"responses": f"{name}.csv", "items": "I*"} | keys
+    (folder / f"{name}.yml").write_text(json.dumps(keys))
+    return folder / f"{name}.yml"
+
+
+def verdicts(table, **keys):
+    settings = data.settings_from("score_equity", KEYS | {"responses": table, "items": "I*"} | keys)
+    design = equity.plan(data.read_responses(settings), settings)
+    return equity.verdicts(equity.sampling_errors(convert(design)))
+
+
+@pytest.mark.parametrize("equating", ["true_score", "frequency_estimation"])
+def test_shuffling_rows_and_columns_changes_no_number(equating):
+    table = as_file(SMALL)
+    shuffled = table.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2)
+    pd.testing.assert_frame_equal(
+        verdicts(shuffled, equating=equating), verdicts(table, equating=equating), check_exact=True
+    )
+
+
+@pytest.mark.parametrize("equating", ["chained_equipercentile", "tucker"])
+def test_total_and_anchor_scores_alone_give_the_same_indices(equating):
+    table = as_file(SMALL)
+    items = table.filter(like="I0")
+    sums = table[["form", "group"]].assign(
+        raw=items.sum(axis=1), common=items.iloc[:, :6].sum(axis=1)
+    )
+    columns = {"total": "raw", "anchor": "common", "total_max": 24, "anchor_max": 6}
+    alone = verdicts(sums, items=None, score_columns=columns, equating=equating)
+    expected = verdicts(table, equating=equating)
+    assert alone["resd"].tolist() == pytest.approx(expected["resd"].tolist())
+    assert alone["mean_diff_se"].tolist() == pytest.approx(
+        expected["mean_diff_se"].tolist(), rel=0.25
+    )
+
+
+def test_faults_in_the_data_and_in_the_method_come_together(tmp_path, capsys):
+    table = as_file(SMALL)
+    table.loc[3, "I002"] = 99
+    assert (
+        main(["run", str(write(tmp_path, "a", table, model="4pl")), "--out", str(tmp_path / "o")])
+        == 2
+    )
+    message = capsys.readouterr().err
+    assert "I002" in message and "'4pl' is unknown" in message
+
+
+def test_plain_papermill_gives_the_commands_numbers_without_groups(tmp_path):
+    study = write(tmp_path, "a", as_file(SMALL), groups=[])
+    assert main(["run", str(study), "--out", str(tmp_path / "command")]) == 0
+    notebook = data.shipped("notebooks", "score_equity.ipynb")
+    command = [sys.executable, "-m", "papermill", notebook, "out.ipynb", "-f", "a.yml"]
+    subprocess.run(
+        [*command, "-p", "output_dir", "plain"], cwd=tmp_path, check=True, capture_output=True
+    )
+    ours, theirs = (read_table(tmp_path / name, "conversions") for name in ("command", "plain"))
+    pd.testing.assert_frame_equal(ours, theirs)
+    assert set(ours["group"]) == {"Total"}
+    page = (tmp_path / "command/report.html").read_text(encoding="utf-8")
+    assert "plain equating report" in page and 'class="stderr"' not in page
+
+
+def test_a_batch_on_a_dask_cluster_diagnoses_and_pools(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    leaks = [power.planted(replace(SMALL, test_seed=k), 2) for k in range(4)]
+    tables = [as_file(leak, seed) for seed, leak in enumerate(leaks)]
+    studies = [write(tmp_path, f"year{k}", table) for k, table in enumerate(tables)]
+    local = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.Client(**local), parallel_config("dask"):
+        assert batch.run(studies, tmp_path / "out") == 0
+
+    found = read_table(tmp_path / "out/year0", "indices")
+    assert found["resd"].tolist() == pytest.approx(verdicts(tables[0])["resd"].tolist(), abs=1e-5)
+    assert read_table(tmp_path / "out/year0", "diagnosis_items")["anchor"][0]
+    assert 'class="stderr"' not in Path(tmp_path / "out/year0/report.html").read_text("utf-8")
+    pooled = read_table(tmp_path / "out/across-administrations", "pooled").set_index("group")
+    assert pooled.loc["focal", "systematic"]
+    assert pooled.loc["focal", "pooled"] == pytest.approx(2, abs=0.4)
+    assert "focal (group) on Test" in (tmp_path / "out/index.html").read_text(encoding="utf-8")
