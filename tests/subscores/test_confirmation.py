@@ -59,14 +59,18 @@ def test_long_or_scattered_clusters_are_not_suspected(make, prepare, rng):
     assert not verdicts["possibly_one_passage"].any()
 
 
-def test_clusters_that_follow_the_booklets_blocks_are_suspected(make, prepare):
+@pytest.mark.parametrize("declared", [False, True])
+def test_clusters_that_follow_blocks_are_suspected_unless_declared(make, prepare, declared):
     test = make([12] * 4, 0.6, 6000)
     pairs = np.array([(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3)])[np.arange(6000) % 6]
     given = (test.items["cluster"].to_numpy() == pairs[:, :, None]).any(axis=1)
-    case = prepare(test.scores.where(given), test.items)
-    found = subscores.Partition("cluster", test.items.index, case.partition.codes, tuple("abcd"))
+    case = prepare(
+        test.scores.where(given), test.items if declared else test.items.assign(cluster=0)
+    )
+    codes = test.items["cluster"].to_numpy()
+    found = subscores.Partition("cluster", test.items.index, codes, tuple("abcd"))
     verdicts = subscores.distinctness(case.folds, found, subscores.confirm(case.folds))
-    assert verdicts["possibly_one_block"].all()
+    assert list(verdicts["possibly_position"]) == [not declared] * 4
 
 
 @pytest.mark.parametrize(("correlation", "low", "high"), [(0.6, 0.9, 1), (1, 0, 0.7)])
@@ -76,3 +80,14 @@ def test_only_real_clusters_are_stable(make, prepare, rng, correlation, low, hig
     stability = subscores.bootstrap_stability(case.folds, case.partition)
     assert stability.clusters.between(low, high).all()
     assert stability.items.sum(axis=1).to_numpy() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("forms", [2, 4, 30])
+def test_skills_that_cut_across_blocks_are_not_suspected(make, prepare, rng, forms):
+    test = make([36, 12], 0.6, 3000)
+    scores = deal_forms(test.scores, 0.7, rng, forms).dropna(axis=1, how="all")
+    case = prepare(scores, test.items.assign(cluster=0))
+    codes = test.items["cluster"][scores.columns].to_numpy()
+    found = subscores.Partition("cluster", scores.columns, codes, tuple("ab"))
+    verdicts = subscores.distinctness(case.folds, found, subscores.confirm(case.folds))
+    assert not verdicts["possibly_position"].any()

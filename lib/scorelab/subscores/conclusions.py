@@ -9,7 +9,7 @@ from scorelab.responses import Responses
 from scorelab.subscores import sentences
 from scorelab.subscores.clusters import CLUSTER
 from scorelab.subscores.data_sets import POOL, DataSet
-from scorelab.subscores.profiles import Subscores
+from scorelab.subscores.group_tests import ALPHA
 from scorelab.subscores.recommendation import GROUPS, INDIVIDUALS, NEITHER
 from scorelab.subscores.sentences import count, listing
 from scorelab.subscores.views import plain, pool
@@ -87,7 +87,6 @@ def answers(
     verdicts: pd.DataFrame,
     pairs: pd.DataFrame,
     tests: Mapping[tuple[str, str], pd.DataFrame],
-    scores: Mapping[tuple[str, str], Subscores],
 ) -> list[str]:
     """One for each question. Profiles are read on a confirmed split of the test if there is one."""
     row, own = pool(summary).iloc[0], pool(structures).set_index("source")
@@ -124,7 +123,7 @@ def answers(
         *own.index[own["confirmed"]],
     ]
     key = POOL, [*ranked, CLUSTER][0]
-    groups = " ".join(sentences.profile_tests(tests[key], scores[key]))
+    groups = _group_differences(tests[key])
     if len(tests[key]) and key[1] != CLUSTER:
         groups += f" These profiles are over the {NAMES[key[1]]}."
     elif len(tests[key]) and not real and row["clusters"] > 1:
@@ -135,6 +134,22 @@ def answers(
         f"Do the clusters come back on other forms? {replicated}",
         f"Do the subscores show useful differences between groups? {groups}",
     ]
+
+
+def _group_differences(tests: pd.DataFrame) -> str:
+    if tests.empty:
+        return "The study names no groups."
+    if tests["manova_p"].isna().all():
+        return "The groups are too few or too small to compare."
+    level = tests.loc[tests["manova_p"] < ALPHA, "variable"]
+    text = f"Means differ by {listing(level)}." if len(level) else "Means do not clearly differ."
+    if tests["shape_p"].isna().all():
+        return f"{text} The shape of the profiles cannot be tested."
+    bent = tests[tests["shape_p"] < ALPHA]
+    if bent.empty:
+        return f"{text} The profiles are what one trait would give, so the total tells that story."
+    sizes = (f"{row.variable} (up to {row.largest_bend:.2f} SD)" for row in bent.itertuples())
+    return f"{text} Profiles bend more than one trait explains for {listing(sizes)}."
 
 
 def verdict_table(

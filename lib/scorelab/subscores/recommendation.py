@@ -46,7 +46,7 @@ def recommend(
     )
     shown = ["cluster", "items", "items_taken", "reliability"]
     evidence = ["contrast", "contrast_se", "stability", "group_size", "basis"]
-    evidence += ["possibly_one_passage", "possibly_one_block"]
+    evidence += ["possibly_one_passage", "possibly_position"]
     return table[shown].join(verdicts).join(table[evidence])
 
 
@@ -60,8 +60,8 @@ def _decide(row: Any, contrast: Contrast, parts: int) -> tuple[str, str, bool]:
         return NEITHER, "No reliability: one item, one passage, or items that do not agree.", False
     if row.possibly_one_passage:
         return NEITHER, "Possibly one passage: it rests on adjacent items.", False
-    if row.possibly_one_block:
-        return NEITHER, "Possibly a position effect: it rests on items given as a block.", False
+    if row.possibly_position:
+        return NEITHER, "Possibly a position effect: it follows the forms' blocks of items.", False
     if row.items < FEWEST_ITEMS:
         return NEITHER, f"Too few items ({row.items}) to stand for a skill.", False
     close |= row.distinct_borderline

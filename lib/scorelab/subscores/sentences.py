@@ -49,14 +49,13 @@ def span(values: Iterable[float], digits: int = 2) -> str:
 def design(responses: Responses, sets: Mapping[str, DataSet]) -> str:
     pool, forms = sets[POOL], [name for name in sets if name != POOL]
     people = sum(len(form.scores) for form in responses.forms.values())
-    text = (
-        f"{people:,} people took {count(len(responses.forms), 'form')}, with "
-        f"{len(responses.items):,} items in all. The pool holds {len(pool.items)} items and "
-        f"{pool.n:,} people, who took {pool.joint.trace() / pool.n:.0f} of them on average."
-    )
-    for reason, items in pool.left_out.groupby(pool.left_out).groups.items():
-        names = f" ({listing(items)})" if len(items) <= 6 else ""
-        text += f" Left out as {reason}: {count(len(items), 'item')}{names}."
+    taken, items = pool.joint.trace() / pool.n, len(responses.items)
+    text = f"{people:,} people took {count(len(responses.forms), 'form')}, with {items:,} items."
+    if taken < items:
+        text += f" The pool holds {len(pool.items)} of them, and a person took about {taken:.0f}."
+    for reason, lost in pool.left_out.groupby(pool.left_out).groups.items():
+        names = f" ({listing(lost)})" if len(lost) <= 6 else ""
+        text += f" Left out as {reason}: {count(len(lost), 'item')}{names}."
     if forms:
         return f"{text} Forms analysed one by one: {listing(forms)}."
     return text

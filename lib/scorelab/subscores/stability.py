@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from scorelab.subscores.clusters import CLUSTER, Partition
+from scorelab.subscores.clusters import CLUSTER, Partition, declared_partitions
 from scorelab.subscores.confirmation import Confirmation, cluster_contrast, jaccard
 from scorelab.subscores.folds import Folds, membership, resamples
 from scorelab.subscores.search import search
 
 RESAMPLES = 100
 STABLE = 0.7
+ALIKE = 0.7  # the agreement at which two sets of items are taken to be one
+SMALLEST_BLOCK = 5
 LONGEST_PASSAGE = 9  # without a passage column, a run of adjacent items up to this long may be one
 
 
@@ -64,7 +66,7 @@ def distinctness(folds: Folds, partition: Partition, confirmation: Confirmation)
     """Each candidate's own contrast with the rest of the test, and two ways it can mislead.
 
     With no passages declared, it is possibly one passage if it rests on short runs of adjacent
-    items. A cluster found across forms is possibly one block if it rests on items that are always
+    items. A cluster found across forms is possibly a position effect if it rests on items that are always
     given together: they share a place in the session, and so haste and fatigue.
     """
     found = confirmation if partition.source == CLUSTER else None
@@ -79,9 +81,8 @@ def distinctness(folds: Folds, partition: Partition, confirmation: Confirmation)
             runs = _short_runs(folds.data.items["position"].to_numpy(), members)
             one_run = runs.max() >= 0 and len(set(runs[members])) == 1
             passage = undeclared and (one_run or _rests_on(runs, folds, members))
-            if found and blocks.max() > 1:
-                one_block = jaccard(members[:, None], membership(blocks)).max() > 0.5
-                block = one_block or _rests_on(blocks, folds, members)
+            if found and blocks.max() > 1 and not _is_declared(folds.data.items, members):
+                block = _whole_blocks(blocks, members) or _rests_on(blocks, folds, members)
         rows.append(
             {
                 "cluster": name,
@@ -90,7 +91,7 @@ def distinctness(folds: Folds, partition: Partition, confirmation: Confirmation)
                 "distinct": contrast.confirmed,
                 "distinct_borderline": contrast.borderline,
                 "possibly_one_passage": bool(passage),
-                "possibly_one_block": bool(block),
+                "possibly_position": bool(block),
             }
         )
     return pd.DataFrame(rows)
@@ -101,6 +102,19 @@ def _blocks(folds: Folds) -> np.ndarray:
     joint = folds.data.joint
     together = joint >= 0.7 * np.maximum.outer(np.diag(joint), np.diag(joint))
     return pd.factorize(together.argmax(axis=1))[0]
+
+
+def _is_declared(items: pd.DataFrame, members: np.ndarray) -> bool:
+    """Is this much the same as one of the test's own sections or item types?"""
+    parts = declared_partitions(items)
+    return any(jaccard(members[:, None], part.member).max() >= ALIKE for part in parts)
+
+
+def _whole_blocks(blocks: np.ndarray, members: np.ndarray) -> bool:
+    """Does the cluster take blocks whole or leave them, where a skill would cut across them?"""
+    sizes = np.bincount(blocks)
+    taken = ((np.bincount(blocks, members) > sizes / 2) & (sizes >= SMALLEST_BLOCK))[blocks]
+    return bool(taken.std() > 0 and np.corrcoef(taken, members)[0, 1] >= ALIKE)
 
 
 def _short_runs(position: np.ndarray, members: np.ndarray) -> np.ndarray:
