@@ -6,11 +6,7 @@ The true value is the squared correlation of a score with the true subscore, amo
 the estimate comes from 2,000 of them (8,000 in the pool, who each take half of the items).
 """
 
-import argparse
-
 import numpy as np
-import pandas as pd
-from joblib import Parallel, delayed
 
 from scorelab import subscores
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
@@ -49,12 +45,6 @@ def study(seed, size=10, correlation=0.8, share=1, people=2000, **options):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=200)
-    parser.add_argument("--jobs", type=int, default=1)
-    arguments = parser.parse_args()
-    table = {}
-    for name, condition in CONDITIONS.items():
-        jobs = (delayed(study)(1000 + seed, **condition) for seed in range(arguments.studies))
-        table[name] = pd.DataFrame(Parallel(arguments.jobs)(jobs)).mean()
-    print(pd.DataFrame(table).T.round(3).to_string())
+    from subscores_conditions import tabulate
+
+    tabulate(__doc__, study, CONDITIONS, 200)

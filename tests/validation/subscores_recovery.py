@@ -6,11 +6,7 @@ python tests/validation/subscores_recovery.py [--studies 20] [--jobs 2]
 runs through 3 to 8 with the seed.
 """
 
-import argparse
-
 import numpy as np
-import pandas as pd
-from joblib import Parallel, delayed
 
 from scorelab import subscores
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
@@ -20,6 +16,11 @@ DESIGNS = {
     "100 items, 20 forms": {"forms": 20, "items": 100},
     "60 items, 60 forms, traits correlated .3": {"forms": 60, "items": 60, "correlation": 0.3},
     "10 items a cluster, own patterns": {"forms": None},
+}
+CONDITIONS = {
+    f"slope {slope}: {name}": {"slope": slope, **design}
+    for slope, count in [(1.3, None), (0.9, None), (0.7, 1), (0.5, 1)]
+    for name, design in list(DESIGNS.items())[:count]
 }
 
 
@@ -47,22 +48,16 @@ def study(seed, slope, forms, items=None, correlation=0.7):
     }
 
 
+def summarise(runs):
+    return {
+        "median index": runs["index"].median(),
+        "lowest": runs["index"].min(),
+        **runs[["right number", "items analysed"]].mean(),
+        **runs.iloc[:, 3:].median(),
+    }
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=20)
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--first-seed", type=int, default=1000)
-    arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.studies)
-    table = {}
-    for slope, count in [(1.3, None), (0.9, None), (0.7, 1), (0.5, 1)]:
-        for name, design in list(DESIGNS.items())[:count]:
-            jobs = (delayed(study)(seed, slope, **design) for seed in seeds)
-            runs = pd.DataFrame(Parallel(arguments.jobs)(jobs))
-            table[f"slope {slope}: {name}"] = {
-                "median index": runs["index"].median(),
-                "lowest": runs["index"].min(),
-                **runs[["right number", "items analysed"]].mean(),
-                **runs.iloc[:, 3:].median(),
-            }
-    print(pd.DataFrame(table).T.round(3).to_string())
+    from subscores_conditions import tabulate
+
+    tabulate(__doc__, study, CONDITIONS, 20, summarise)

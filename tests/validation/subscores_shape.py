@@ -6,11 +6,8 @@ Eight clusters have the lengths of the paper's Table 9, with slopes that give ab
 reliabilities. Three groups stand 0, 0.5 and 1 SD apart.
 """
 
-import argparse
-
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from scorelab import data, subscores
 from scorelab.subscores.simulation import deal_forms, simulate
@@ -80,16 +77,6 @@ def study(seed, size, sds=(1, 1, 1), bent=None, share=1, **options):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=400)
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--only", default="")
-    arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.studies)
-    table = {}
-    for name, condition in CONDITIONS.items():
-        if arguments.only in name:
-            runs = Parallel(arguments.jobs)(delayed(study)(seed, **condition) for seed in seeds)
-            table[name] = pd.DataFrame(runs).mean()
-    print(pd.DataFrame(table).T.round(3).to_string())
+    from subscores_conditions import tabulate
+
+    tabulate(__doc__, study, CONDITIONS, 400)

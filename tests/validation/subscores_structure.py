@@ -3,11 +3,7 @@
 python tests/validation/subscores_structure.py [--studies 200] [--jobs 2] [--only WORD]
 """
 
-import argparse
-
 import numpy as np
-import pandas as pd
-from joblib import Parallel, delayed
 
 from scorelab import subscores
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
@@ -82,16 +78,6 @@ def study(seed, clusters=3, size=10, people=2000, correlation=1.0, **options):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=200)
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--only", default="")
-    arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.studies)
-    table = {}
-    for name, condition in CONDITIONS.items():
-        if arguments.only in name:
-            runs = Parallel(arguments.jobs)(delayed(study)(seed, **condition) for seed in seeds)
-            table[name] = pd.DataFrame(runs).mean()
-    print(pd.DataFrame(table).T.round(3).to_string())
+    from subscores_conditions import tabulate
+
+    tabulate(__doc__, study, CONDITIONS, 200)

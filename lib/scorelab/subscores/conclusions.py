@@ -9,6 +9,7 @@ from scorelab.responses import Responses
 from scorelab.subscores import sentences
 from scorelab.subscores.clusters import CLUSTER
 from scorelab.subscores.data_sets import POOL, DataSet
+from scorelab.subscores.group_prmse import ASSUMED
 from scorelab.subscores.group_tests import ALPHA
 from scorelab.subscores.recommendation import GROUPS, INDIVIDUALS, NEITHER
 from scorelab.subscores.sentences import count, listing
@@ -69,6 +70,16 @@ def scope(coverage: float, verdicts: pd.DataFrame) -> str | None:
         f"{text} On whole forms, where subscores are longer, {fit or 'none'} of "
         f"{count(len(forms), 'cluster')} can be reported to individuals."
     )
+
+
+def group_basis(verdicts: pd.DataFrame) -> str | None:
+    """Where the group sizes in the opening table come from."""
+    bases = pool(verdicts[verdicts["recommendation"] == GROUPS])["basis"].unique()
+    if not len(bases):
+        return None
+    assumed = "the assumption that groups differ as people do, with a tenth of the true variance"
+    sources = (assumed if basis == ASSUMED else f"the {basis}" for basis in bases)
+    return f"The group sizes rest on {listing(sources)}."
 
 
 def passages(verdicts: pd.DataFrame) -> str | None:

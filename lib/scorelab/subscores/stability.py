@@ -66,8 +66,8 @@ def distinctness(folds: Folds, partition: Partition, confirmation: Confirmation)
     """Each candidate's own contrast with the rest of the test, and two ways it can mislead.
 
     With no passages declared, it is possibly one passage if it rests on short runs of adjacent
-    items. A cluster found across forms is possibly a position effect if it rests on items that are always
-    given together: they share a place in the session, and so haste and fatigue.
+    items. A cluster found across forms is possibly a position effect if it rests on items that
+    are always given together: they share a place in the session, and so haste and fatigue.
     """
     found = confirmation if partition.source == CLUSTER else None
     undeclared = folds.data.items["passage"].isna().all()
