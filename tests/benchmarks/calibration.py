@@ -4,7 +4,8 @@
 
 Each peer tries more quadrature points and tighter tolerances until every parameter is within the
 case's bound of a tightly converged solution; only that run's time counts. The R peers need
-Rscript on PATH. Run it on an idle machine: times are wall times.
+Rscript on PATH. The 2pl case also times whole score equity studies against those fits. Run it
+on an idle machine: times are wall times.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import secrets
 import time
 from typing import NamedTuple
 
+import equity_studies
 import numpy as np
 import pandas as pd
 import peers
@@ -63,13 +65,14 @@ def measured(seconds, table, best, case, settings):
 
 
 def time_scorelab(scores, case, best):
-    """The median of five calls, after one that warms the caches."""
+    """The median of twenty calls, after one that warms the caches."""
     times = []
-    for _ in range(6):
+    for _ in range(21):
         start = time.perf_counter()
         fit = scorelab.calibrate(scores, case.model, prior=case.model == "3pl")
-        table = peers.REFERENCE["parameters"](fit)
+        fit.items  # noqa: B018 (building the table is part of the work)
         times.append(time.perf_counter() - start)
+    table = peers.REFERENCE["parameters"](fit)
     return measured(np.median(times[1:]), table, best, case, f"{fit.cycles} cycles")
 
 
@@ -146,6 +149,8 @@ def main():
             print(
                 f"The fastest accurate peer, {rivals.idxmin()}, takes {rivals.min():.0f}x as long."
             )
+        if name == "2pl" and len(rivals):
+            equity_studies.compare(table.loc[rivals.index, "seconds"], options.seed)
 
 
 if __name__ == "__main__":
