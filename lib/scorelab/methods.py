@@ -60,10 +60,6 @@ class Method:
         return self.design != "random_groups"
 
     @property
-    def external(self) -> bool:
-        return self.design == "external_anchor"
-
-    @property
     def assumes_similar_groups(self) -> bool:
         return self.anchored and self.equating in ASSUME_SIMILAR_GROUPS
 

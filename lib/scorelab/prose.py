@@ -13,5 +13,5 @@ def listed(names: Iterable[object], most: int = 12, separator: str = ", ") -> st
     words = [str(name) for name in names]
     if len(words) > most:
         words = [*words[:most], f"{len(words) - most} more"]
-    last = " and " if separator == ", " else f"{separator}and "
+    last = " and " if separator == ", " or len(words) == 2 else f"{separator}and "
     return last.join(filter(None, [separator.join(words[:-1]), *words[-1:]]))

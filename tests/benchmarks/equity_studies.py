@@ -7,7 +7,7 @@ import pandas as pd
 
 from scorelab import data, equity
 from scorelab.data.examples.equity_stand_in import scale_table, simulate
-from scorelab.equity.sensitivity import convert
+from scorelab.equity.conversions import convert
 from scorelab.methods import CHOICES, Method
 
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from scorelab import data, equity, power
-from scorelab.equity.sensitivity import convert
+from scorelab.equity.conversions import convert
 from scorelab.responses import Form
 
 

@@ -5,6 +5,7 @@ import pytest
 from scorelab import equity, power
 from scorelab.equity import sentences
 from scorelab.equity.design import Subgroup
+from scorelab.methods import Method
 from scorelab.power.scenarios import FOCAL
 
 ONE_ANCHOR = power.Scenario(focal=12_000, total=32_000, items=40, references=2, drifting=1)
@@ -65,3 +66,19 @@ def test_a_violation_survives_every_change_of_method(analyse):
     focal = table[table["group"] == "focal"]
     assert len(focal) == 11 and set(focal["verdict"]) == {"matters"}
     assert (focal["mean_diff"] > 1).all()
+
+
+def test_ability_does_not_explain_a_harder_form_for_equivalent_groups(analyse):
+    method = Method(design="random_groups")
+    scenario = power.Scenario(focal=2000, total=5000, items=24, drift=-1, drifting=6, method=method)
+    errors = analyse(power.sample(scenario, seed=1), design="random_groups")
+    row = equity.ability_alone(errors, [("Test", FOCAL)]).iloc[0]
+    assert row["resd"] > 0.5 and row["resd_ability"] < 0.15 and not row["explained"]
+
+
+def test_opposite_violations_name_no_single_source(analyse, regroup):
+    base = power.Scenario(focal=3000, total=9000, items=24)
+    easier, harder = (power.sample(replace(base, drift=d), seed) for seed, d in [(1, 1), (2, -1)])
+    easier.forms["new"].scores[3000:6000] = harder.forms["new"].scores[:3000].to_numpy()
+    errors = analyse(regroup(easier, lambda _, old: old.where(old.index < 6000, "third")))
+    assert equity.diagnose(errors, [("Test", FOCAL)]).siblings["likely_source"].isna().all()

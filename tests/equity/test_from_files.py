@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 from joblib import parallel_config
 
-from scorelab import batch, data, equity, power
+from scorelab import InputError, batch, data, equity, power
 from scorelab.cli import main
-from scorelab.equity.sensitivity import convert
+from scorelab.equity.conversions import convert
 from scorelab.reporting import read_table
 
 KEYS = {"study": "score_equity", "form_column": "form", "new_form": "new"}
@@ -112,3 +112,33 @@ def test_a_batch_on_a_dask_cluster_diagnoses_and_pools(tmp_path):
     assert pooled.loc["focal", "systematic"]
     assert pooled.loc["focal", "pooled"] == pytest.approx(2, abs=0.4)
     assert "focal (group) on Test" in (tmp_path / "out/index.html").read_text(encoding="utf-8")
+
+
+def test_missing_an_external_anchor_is_an_absence():
+    table, anchor = as_file(SMALL), [f"I00{k}" for k in range(1, 7)]
+    expected = verdicts(table.drop(index=range(120)), design="external_anchor")
+    table.loc[:59, anchor] = None
+    table.loc[60:119, table.filter(like="I0").columns.drop(anchor)] = None
+    pd.testing.assert_frame_equal(verdicts(table, design="external_anchor"), expected)
+
+
+def test_files_of_scores_alone_may_hold_forms_of_different_lengths():
+    table = as_file(SMALL).drop(columns=["I023", "I024"])
+    items = table.filter(like="I0")
+    sums = table[["form", "group"]].assign(raw=items.sum(axis=1), v=items.iloc[:, :6].sum(axis=1))
+    columns = {
+        "total": "raw",
+        "anchor": "v",
+        "total_max": {"new": 22, "Old 1": 24},
+        "anchor_max": 6,
+    }
+    keys = {"equating": "chained_equipercentile"}
+    alone = verdicts(sums, items=None, score_columns=columns, **keys)
+    assert alone["resd"].tolist() == pytest.approx(verdicts(table, **keys)["resd"].tolist())
+    with pytest.raises(InputError, match="above total_max, 20"):
+        verdicts(
+            sums,
+            items=None,
+            score_columns=columns | {"total_max": {"new": 20, "old 1": 24}},
+            **keys,
+        )

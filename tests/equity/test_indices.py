@@ -75,11 +75,7 @@ def test_consequences_use_rounded_scores(conversions):
     assert changes.loc[("L", "a"), ["higher", "lower"]].tolist() == [0.5, 0]
     assert changes.loc[("Composite", "b"), "changed"] == 0  # a point lost and a point gained
     decisions = equity.decision_changes(conversions).set_index("group")
-    assert decisions.loc["a", ["pass_rate", "fail_to_pass", "pass_to_fail"]].tolist() == [
-        0.25,
-        0.5,
-        0,
-    ]
+    assert decisions.loc["a", ["fail_to_pass", "pass_to_fail"]].tolist() == [0.5, 0]
 
 
 def test_a_coarser_step_changes_fewer_scores(conversions):

@@ -41,14 +41,21 @@ def test_a_steady_shift_is_systematic_and_a_blip_is_not(truth, systematic):
     assert series.pool(studies).pooled["systematic"].tolist() == [systematic]
 
 
-def test_one_study_repeated_is_no_more_certain_than_once(sample, analyse):
-    once = administration(analyse(sample))
-    result = series.pool(dict.fromkeys("abcdefghij", once))
-    row = result.pooled.iloc[0]
-    assert result.shares_forms
-    assert (row["high"] - row["pooled"]) / 2.262 == pytest.approx(
-        result.differences["se"][0], rel=1e-3
-    )
+def test_one_study_repeated_is_one_administration(sample, analyse):
+    methods = "true_score", "tucker", "chained_linear"
+    result = series.pool({name: administration(analyse(sample, equating=name)) for name in methods})
+    assert result.pooled.empty and result.repeats == ["tucker", "chained_linear"]
+
+
+def test_a_shared_error_does_not_average_out():
+    """Ten studies whose whole sampling error comes from one reference form."""
+    studies = {str(k): invented(k + 1, 0.3, np.random.default_rng(0)) for k in range(10)}
+    alone = series.pool(studies).pooled.iloc[0]
+    for study in studies.values():
+        study.forms.loc[1, "fingerprint"] = 0
+    shared = series.pool(studies).pooled.iloc[0]
+    margins = [(row["high"] - row["pooled"]) / 2.262 for row in (alone, shared)]
+    assert margins == pytest.approx([0.2 / np.sqrt(10), 0.2], rel=1e-3)
 
 
 @pytest.mark.parametrize("equating", ["true_score", "chained_linear"])

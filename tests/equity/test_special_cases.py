@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from scorelab import equity, irt
-from scorelab.equity import layouts
+from scorelab.equity import descriptives, layouts, sentences
 from scorelab.equity.design import EVERYONE
 from scorelab.equity.fitting import Cell
 from scorelab.methods import CHOICES
@@ -122,3 +122,35 @@ def test_a_scale_table_multiplies_differences_and_their_errors(sample, analyse):
     ones, fives = with_slope(1), with_slope(5)
     columns = ["resd", "mean_diff_se", "resd_high", "dtm"]
     assert fives[columns].to_numpy() == pytest.approx(5 * ones[columns].to_numpy(), rel=1e-3)
+
+
+def test_a_small_sample_on_one_reference_form_gives_way_to_a_large_one(sample, analyse, regroup):
+    def thin(form, old):
+        return old.where(old.index < 30, "other") if form == "old 2" else old
+
+    for equating in "true_score", "tucker":
+        errors = analyse(regroup(sample, thin), equating=equating)
+        assert [cell.form for cell in errors.conversions.cells("Test", FOCAL)] == ["old 1"]
+        assert equity.verdicts(errors)["obstacle"].isna().all()
+        assert notes(errors)["event"].tolist() == ["only 30 test takers"]
+
+
+def test_a_wrongly_keyed_anchor_is_left_out_of_an_anchor_score_too(sample, analyse):
+    sample.forms["old 1"].scores["I001"] = 1 - sample.forms["old 1"].scores["I001"]
+    errors = analyse(sample, equating="chained_linear")
+    assert "I001" not in errors.conversions.design.sections["Test"].anchors["old 1"]
+    assert notes(errors)["item"].tolist() == ["I001"]
+
+
+def test_a_variable_with_one_group_clears_nothing(sample, analyse, regroup):
+    errors = analyse(regroup(sample, lambda _, old: ["all"] * len(old)))
+    headline = sentences.headline(errors.conversions, equity.verdicts(errors), equity.bands(errors))
+    assert headline.startswith("Each variable has only one group")
+
+
+def test_one_persons_score_cannot_be_read_off_the_tables(sample, analyse):
+    conversions = analyse(sample).conversions
+    assert "n" not in conversions.to_frame()
+    for dropped, samples in (1, {"analysis"}), (40, {"analysis", "all"}):
+        left_out = {"new": pd.DataFrame({"Test": [7.0] * dropped})}
+        assert set(descriptives.score_summary(conversions, left_out)["sample"]) == samples

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from scorelab import equity, power
+from scorelab.equity.conversions import convert
 from scorelab.equity.noise import Noise, band_multiplier
-from scorelab.equity.sensitivity import convert
 from scorelab.equity.verdicts import holm
 from scorelab.methods import Method
 from scorelab.power.scenarios import FOCAL

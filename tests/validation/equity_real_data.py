@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from scorelab import data, equity
+from scorelab.equity.conversions import convert
 from scorelab.equity.design import Subgroup
-from scorelab.equity.sensitivity import convert
 from scorelab.power.trials import repeat
 from scorelab.responses import Form, Responses
 
@@ -64,5 +64,5 @@ if __name__ == "__main__":
         rows = bands[bands["group"] == label].reset_index().query("band_low.notna() and se > 1e-6")
         ratio = rows["se"] / bootstrap[rows.index]
         print(
-            f"{label}: SE over bootstrap {ratio.median():.3f} ({ratio.min():.3f} to {ratio.max():.3f})"
+            f"{label}: SE/bootstrap {ratio.median():.3f} ({ratio.min():.3f} to {ratio.max():.3f})"
         )

@@ -16,7 +16,7 @@ from joblib import parallel_config
 
 from scorelab import data, equity, power
 from scorelab.equity import descriptives, series
-from scorelab.equity.sensitivity import convert
+from scorelab.equity.conversions import convert
 from scorelab.power.trials import repeat
 
 ADMINISTRATIONS = 12

@@ -34,6 +34,22 @@ def attendance(points: np.ndarray, items: list[Item]) -> Attendance:
     return Attendance(rows, {name: points[at].max(axis=0) >= 0 for name, at in rows.items()})
 
 
+def void_halves(points: np.ndarray, items: list[Item], external: set[str]) -> int:
+    """Blank, in place, the sections of which a person sat only the test or only its anchor.
+
+    Scoring the missed half as all wrong would bend the link. Returns how many people that was.
+    """
+    anchor = np.array([item.name in external for item in items])
+    voided = np.zeros(points.shape[1], dtype=bool)
+    for rows in attendance(points, items).rows.values() if anchor.any() else []:
+        halves = rows[anchor[rows]], rows[~anchor[rows]]
+        if all(map(len, halves)):
+            one_only = np.not_equal(*(points[half].max(axis=0) >= 0 for half in halves))
+            points[np.ix_(rows, one_only)] = BLANK
+            voided |= one_only
+    return int(voided.sum())
+
+
 def doubts(
     form: str, points: np.ndarray, items: list[Item], who: Attendance, file_order: dict[str, int]
 ) -> list[str]:

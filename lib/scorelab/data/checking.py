@@ -10,9 +10,10 @@ from scorelab.data.columns import Table
 from scorelab.data.items import Declared, Item, declare, with_key, without
 from scorelab.data.scoring import Scorer
 from scorelab.data.settings import EquitySettings, ResponseSettings
-from scorelab.data.sittings import Intake, Sitting, item_names, read_files, sittings
+from scorelab.data.sittings import Intake, RawForm, item_names, read_files, sittings
 from scorelab.errors import InputError
 from scorelab.names import fold, quote, some
+from scorelab.raw_scores import unscored_items
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Checked:
     intake: Intake
     items: list[Item]
     ranges: dict[str, tuple[int, int]]
-    forms: dict[str, Sitting]
+    forms: dict[str, RawForm]
     attendance: dict[str, blanks.Attendance]
     background: dict[str, pd.DataFrame]
 
@@ -49,12 +50,19 @@ def check(settings: ResponseSettings, problems: list[str]) -> Checked:
         _check_pattern(intake, items)
     problems += check_rules(settings, [name for table in tables.values() for name in table.header])
     scorer = Scorer(settings)
-    forms: dict[str, Sitting] = {}
+    forms: dict[str, RawForm] = {}
     for form in list(tables):
         forms.update(sittings(intake, tables.pop(form), form, everything, items, scorer))
     ranges = scorer.finish(items, problems)
     _check_size(forms)
     _check_listing(intake, forms, items)
+    if isinstance(settings, EquitySettings) and not sums_only(settings):
+        on_form = {name: [item.name for item in raw.items] for name, raw in forms.items()}
+        anchors = unscored_items(on_form, settings)
+        for name, raw in forms.items():
+            if count := blanks.void_halves(raw.points, raw.items, anchors):
+                step = "Sat only a section or only its external anchor, so absent from it"
+                intake.notes.append((name, step, "people", count))
     attendance = {name: blanks.attendance(s.points, s.items) for name, s in forms.items()}
     for name, sitting in list(forms.items()):
         if sitting.items:
@@ -136,7 +144,7 @@ def _check_pattern(intake: Intake, items: list[Item]) -> None:
         )
 
 
-def _check_listing(intake: Intake, forms: dict[str, Sitting], items: list[Item]) -> None:
+def _check_listing(intake: Intake, forms: dict[str, RawForm], items: list[Item]) -> None:
     """An item that the items table puts on a form must have responses there."""
     listed: dict[str, set[str]] = {}
     for form, item in intake.declared.listing:
@@ -150,7 +158,7 @@ def _check_listing(intake: Intake, forms: dict[str, Sitting], items: list[Item])
             )
 
 
-def _check_size(forms: dict[str, Sitting]) -> None:
+def _check_size(forms: dict[str, RawForm]) -> None:
     people = sum(sitting.points.shape[1] for sitting in forms.values())
     if people > limits.PEOPLE or sum(s.points.size for s in forms.values()) > limits.CELLS:
         raise InputError(
@@ -159,7 +167,7 @@ def _check_size(forms: dict[str, Sitting]) -> None:
         )
 
 
-def _group(intake: Intake, forms: dict[str, Sitting]) -> dict[str, pd.DataFrame]:
+def _group(intake: Intake, forms: dict[str, RawForm]) -> dict[str, pd.DataFrame]:
     frames = {name: pd.DataFrame(index=range(s.points.shape[1])) for name, s in forms.items()}
     for variable in intake.settings.groups:
         columns = {n: s.background[variable] for n, s in forms.items() if variable in s.background}

@@ -14,7 +14,7 @@ import yaml
 
 from scorelab.data import limits
 from scorelab.data.columns import Request
-from scorelab.data.formats import read_table
+from scorelab.data.formats import read_file
 from scorelab.data.survey import Survey, survey
 from scorelab.errors import InputError
 from scorelab.names import natural, number, quote, some
@@ -40,7 +40,7 @@ class Draft:
 def draft(responses: str | Path, folder: str | Path = ".") -> Draft:
     """Write study.yml and items.csv into `folder`, under numbered names if those are taken."""
     responses, folder = Path(responses), Path(folder)
-    table = read_table(
+    table = read_file(
         responses,
         Request(lambda name: True, limits.LONG_ROWS, sheet_key=None, skim=True),
         "RESPONSES",

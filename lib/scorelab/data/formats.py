@@ -32,7 +32,7 @@ PARQUET = (".parquet", ".pq")
 _DAMAGED = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
-def read_table(source: Path | pd.DataFrame, request: Request, name: str = "") -> Table:
+def read_file(source: Path | pd.DataFrame, request: Request, name: str = "") -> Table:
     """The wanted columns of a file or DataFrame. `name` stands for a DataFrame in messages."""
     if isinstance(source, pd.DataFrame):
         return collect(f"the {name} DataFrame", _open_frame(source), request)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from scorelab.data import limits
 from scorelab.data.columns import Request, Table
-from scorelab.data.formats import read_table
+from scorelab.data.formats import read_file
 from scorelab.data.locations import is_pattern, locate
 from scorelab.data.settings import EquitySettings, ResponseSettings, ScoreColumns
 from scorelab.errors import InputError
@@ -26,6 +26,7 @@ from scorelab.names import (
     suggest,
     usual_spellings,
 )
+from scorelab.raw_scores import ANCHOR_ITEM, TOTAL_ITEM
 
 SECTION = "Test"
 _FIELDS = ("item", "section", "type", "passage", "max_score", "min_score", "key", "form")
@@ -91,8 +92,13 @@ def declare(settings: ResponseSettings, problems: list[str]) -> Declared:
 
 def _score_items(columns: ScoreColumns) -> list[Item]:
     anchors = columns.anchor if isinstance(columns.anchor, dict) else {"": columns.anchor}
-    return [Item("total", columns.total, max_score=columns.total_max, min_score=0)] + [
-        Item(f"anchor {form}".strip(), column, max_score=columns.anchor_max, min_score=0)
+    top = (
+        max(columns.total_max.values())
+        if isinstance(columns.total_max, dict)
+        else columns.total_max
+    )
+    return [Item(TOTAL_ITEM, columns.total, max_score=top, min_score=0)] + [
+        Item(f"{ANCHOR_ITEM} {form}".strip(), column, max_score=columns.anchor_max, min_score=0)
         for form, column in anchors.items()
         if column
     ]
@@ -112,7 +118,7 @@ def _read_items(
         "items_sheet",
         settings.encoding,
     )
-    table = read_table(source, request, "`items`")
+    table = read_file(source, request, "`items`")
     cells = {_field(name): column.cells() for name, column in table.columns.items()}
     if "item" not in cells:
         raise InputError(

@@ -9,7 +9,7 @@ from scorelab.data.checking import Checked, check, sums_only
 from scorelab.data.scale import read_scale_file
 from scorelab.data.scoring import NOT_GIVEN
 from scorelab.data.settings import EquitySettings, ResponseSettings
-from scorelab.data.sittings import Sitting
+from scorelab.data.sittings import RawForm
 from scorelab.errors import InputError
 from scorelab.names import quote
 from scorelab.responses import Form, Responses
@@ -82,7 +82,7 @@ def _section_sums(points: np.ndarray, who: blanks.Attendance) -> pd.DataFrame:
     return pd.DataFrame(sums).sort_values(list(sums), ignore_index=True)
 
 
-def _form(sitting: Sitting, background: pd.DataFrame, people: np.ndarray) -> Form:
+def _form(sitting: RawForm, background: pd.DataFrame, people: np.ndarray) -> Form:
     people = people[_canonical_order(sitting.points, background, people)]
     scores = np.empty((len(sitting.items), len(people)), np.float32)
     for row, points in zip(scores, sitting.points, strict=True):

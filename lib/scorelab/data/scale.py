@@ -7,11 +7,12 @@ import pandas as pd
 
 from scorelab.data import limits
 from scorelab.data.columns import Request
-from scorelab.data.formats import read_table
+from scorelab.data.formats import read_file
 from scorelab.data.locations import locate
 from scorelab.data.settings import EquitySettings
 from scorelab.errors import InputError
 from scorelab.names import fold, match, number, quote, some
+from scorelab.raw_scores import top_score, unscored_items
 from scorelab.responses import Responses
 
 _FIELDS = ("section", "form", "raw", "scale")
@@ -26,7 +27,7 @@ def read_scale_file(settings: EquitySettings) -> tuple[str, pd.DataFrame]:
         "scale_sheet",
         settings.encoding,
     )
-    table = read_table(locate(settings, settings.scale), request, "`scale`")
+    table = read_file(locate(settings, settings.scale), request, "`scale`")
     if problems := [table.lacks(name, "`scale`") for name in _FIELDS[2:] if not table.find(name)]:
         raise InputError(*problems)
     cells = {fold(name): column.cells() for name, column in table.columns.items()}
@@ -85,6 +86,7 @@ def read_scale(settings: EquitySettings, responses: Responses) -> pd.DataFrame |
         return None
     name, frame = read_scale_file(settings)
     tables, problems = [], []
+    maxima = "`total_max`" if settings.score_columns else "`max_score` and `exclude_items`"
     for form in settings.reference_forms:
         for section, top in _top_scores(settings, responses, form).items():
             part = frame
@@ -98,8 +100,7 @@ def read_scale(settings: EquitySettings, responses: Responses) -> pd.DataFrame |
             if low != 0 or high != top:
                 problems.append(
                     f"{name} covers raw scores {low} to {high}, but the reference form{where} is "
-                    f"scored 0 to {top}. Give a row for each, or check `max_score` and "
-                    "`exclude_items`."
+                    f"scored 0 to {top}. Give a row for each, or check {maxima}."
                 )
             tables.append(part.assign(section=section, form=form))
     if problems:
@@ -109,11 +110,8 @@ def read_scale(settings: EquitySettings, responses: Responses) -> pd.DataFrame |
 
 def _top_scores(settings: EquitySettings, responses: Responses, form: str) -> dict[str, int]:
     """The highest raw score in each section that a reference form shares with the new form."""
-    items = responses.items.loc[responses.forms[form].scores.columns]
-    new = responses.items.loc[responses.forms[settings.new_form].scores.columns]
-    if settings.score_columns:
-        items = items[items.index == "total"]
-    elif settings.design == "external_anchor":  # common items earn no points
-        items = items[~items.index.isin(new.index)]
-    items = items[items["section"].isin(new["section"])]
-    return items.groupby("section", sort=False)["max_score"].sum().to_dict()
+    on_form = {name: each.scores.columns for name, each in responses.forms.items()}
+    items, new = (responses.items.loc[on_form[name]] for name in (form, settings.new_form))
+    shared = items[items["section"].isin(new["section"])].groupby("section", sort=False)
+    unscored = unscored_items(on_form, settings)
+    return {name: top_score(rows["max_score"], form, unscored, settings) for name, rows in shared}

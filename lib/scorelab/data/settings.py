@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from scorelab.data import limits
-from scorelab.names import fold, quote, tidy
+from scorelab.names import fold, match, quote, some, tidy
 from scorelab.responses import TOTAL
 
 
@@ -99,13 +99,16 @@ def _composite(value: Any) -> Any:
     return _NAMES.validate_python(value)
 
 
+_Top = Annotated[int, Field(ge=1, le=limits.ITEMS)]
+
+
 class ScoreColumns(_Keys):
     """The columns of a file that holds only total and anchor scores."""
 
     total: Name
     anchor: NameOrNamed = None
-    total_max: Annotated[int, Field(ge=1, le=limits.ITEMS)]
-    anchor_max: Annotated[int, Field(ge=1, le=limits.ITEMS)] | None = None
+    total_max: Annotated[Any, _either(dict[Name, _Top], _Top)]
+    anchor_max: _Top | None = None
 
     @model_validator(mode="after")
     def _anchor_has_maximum(self) -> Self:
@@ -221,6 +224,10 @@ class EquitySettings(ResponseSettings):
             )
         if self.score_columns and (self.answers or self.layout == "long"):
             found.append("`score_columns` needs one row a person, and no `answers`.")
+        if self.score_columns and isinstance(tops := self.score_columns.total_max, dict):
+            forms = [self.new_form, *self.reference_forms]
+            if lacking := [form for form in forms if match(form, tops) is None]:
+                found.append(f"`score_columns`: add a `total_max` for form {some(lacking)}.")
         return found
 
     def _items_implied(self) -> bool:

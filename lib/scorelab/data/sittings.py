@@ -8,7 +8,7 @@ import numpy as np
 
 from scorelab.data import limits
 from scorelab.data.columns import Column, Request, Table
-from scorelab.data.formats import read_table
+from scorelab.data.formats import read_file
 from scorelab.data.items import Declared, Item
 from scorelab.data.layouts import merged, split_answers, widen
 from scorelab.data.locations import locate
@@ -18,11 +18,11 @@ from scorelab.errors import InputError
 from scorelab.names import fold, match, natural, quote, some, suggest, tidy
 
 ONLY_FORM = "all"
-Note = tuple[str, str, str, int]  # form, step, unit, count
+LogLine = tuple[str, str, str, int]  # form, step, unit, count
 
 
 @dataclass
-class Sitting:
+class RawForm:
     """One form. `points` is items by people, with the codes of `scoring` for blanks."""
 
     items: list[Item]
@@ -38,7 +38,7 @@ class Intake:
     settings: ResponseSettings
     declared: Declared
     problems: list[str]
-    notes: list[Note] = field(default_factory=list)
+    notes: list[LogLine] = field(default_factory=list)
 
     def used_forms(self) -> list[str] | None:
         if isinstance(self.settings, EquitySettings):
@@ -91,7 +91,7 @@ def read_files(intake: Intake) -> dict[str | None, Table]:
         if isinstance(sheet, dict):
             sheet = sheet.get(match(form or "", sheet))
         try:
-            table = read_table(
+            table = read_file(
                 locate(settings, source), replace(request, sheet=sheet), "`responses`"
             )
         except InputError as error:
@@ -185,7 +185,7 @@ def sittings(
     everything: list[Item],
     items: list[Item],
     scorer: Scorer,
-) -> Iterator[tuple[str, Sitting]]:
+) -> Iterator[tuple[str, RawForm]]:
     """Score `items` in one file. `everything` also has the excluded, which answer strings hold."""
     settings = intake.settings
     forms = split_forms(intake, table, form)
@@ -247,7 +247,7 @@ def _spell_out(
 
 def _score(
     intake: Intake, table: Table, forms: dict[str, np.ndarray], items: list[Item], scorer: Scorer
-) -> Iterator[tuple[str, Sitting]]:
+) -> Iterator[tuple[str, RawForm]]:
     if not forms:
         return
     rows = np.concatenate(list(forms.values()))
@@ -267,4 +267,4 @@ def _score(
         start += len(own)
         on = np.flatnonzero(((part >= 0) | (part == OMITTED)).any(axis=1))
         background = {name: column.take(own) for name, column in groups.items()}
-        yield form, Sitting([here[j] for j in on], part[on], background, file_order)
+        yield form, RawForm([here[j] for j in on], part[on], background, file_order)

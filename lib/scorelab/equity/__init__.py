@@ -4,6 +4,7 @@ The steps, in order: `plan`, `calibrate_groups`, `link_groups`, `equate_groups`,
 `sampling_errors`, `verdicts`, `diagnose`.
 """
 
+from scorelab.equity.ability import ability_alone
 from scorelab.equity.consequences import decision_changes, score_changes
 from scorelab.equity.conversions import equate_groups
 from scorelab.equity.diagnosis import diagnose, flagged
@@ -11,7 +12,7 @@ from scorelab.equity.fitting import calibrate_groups
 from scorelab.equity.indices import indices, ranges, rmsd
 from scorelab.equity.links import link_groups
 from scorelab.equity.planning import plan
-from scorelab.equity.sensitivity import ability_alone, other_methods
+from scorelab.equity.robustness import other_methods
 from scorelab.equity.uncertainty import sampling_errors
 from scorelab.equity.verdicts import bands, verdicts
 

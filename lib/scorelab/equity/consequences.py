@@ -6,11 +6,9 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity.conversions import Conversions
-from scorelab.equity.design import EVERYONE, Subgroup
+from scorelab.equity.design import EVERYONE, KEYS, Subgroup
 from scorelab.equity.scales import reportable
 from scorelab.irt.curves import Array
-
-KEYS = ["section", "variable", "group", "n"]
 
 
 def score_changes(conversions: Conversions) -> pd.DataFrame:
@@ -19,7 +17,7 @@ def score_changes(conversions: Conversions) -> pd.DataFrame:
         (*keys, np.mean(own > total), np.mean(own < total), np.mean(own != total))
         for keys, total, own in _reported_both_ways(conversions)
     ]
-    return pd.DataFrame(rows, columns=[*KEYS, "higher", "lower", "changed"])
+    return pd.DataFrame(rows, columns=[*KEYS, "n", "higher", "lower", "changed"])
 
 
 def decision_changes(conversions: Conversions) -> pd.DataFrame:
@@ -28,10 +26,10 @@ def decision_changes(conversions: Conversions) -> pd.DataFrame:
     for keys, total, own in _reported_both_ways(conversions):
         for cut in conversions.design.cut_scores.get(keys[0], ()):
             passed, passes = total >= cut - 1e-9, own >= cut - 1e-9
-            crossings = passed, passes & ~passed, passed & ~passes, passed != passes
+            crossings = passes & ~passed, passed & ~passes, passed != passes
             rows.append((*keys, cut, *np.mean(crossings, axis=1)))
-    shares = ["pass_rate", "fail_to_pass", "pass_to_fail", "changed"]
-    return pd.DataFrame(rows, columns=[*KEYS, "cut_score", *shares])
+    shares = ["fail_to_pass", "pass_to_fail", "changed"]
+    return pd.DataFrame(rows, columns=[*KEYS, "n", "cut_score", *shares])
 
 
 def _reported_both_ways(conversions: Conversions) -> list[tuple[tuple, Array, Array]]:
@@ -48,7 +46,7 @@ def _reported_both_ways(conversions: Conversions) -> list[tuple[tuple, Array, Ar
 
     for score, subgroup in product(design.reported, design.subgroups):
         raw = design.raw_scores(score, subgroup)
-        if conversions.covers(score, subgroup) and len(raw[0]):
+        if conversions.covers(score, subgroup):
             both = reported(score, raw, EVERYONE), reported(score, raw, subgroup)
             results.append(((score, *subgroup, len(raw[0])), *both))
     return results

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from scorelab import irt, observed
 from scorelab.equity.design import EVERYONE, Design, Subgroup
-from scorelab.equity.fitting import Cell
-from scorelab.equity.links import Links, Route
+from scorelab.equity.fitting import Cell, calibrate_groups
+from scorelab.equity.links import Links, Route, link_groups
 from scorelab.equity.scales import Scale
 from scorelab.irt.curves import Array
 from scorelab.irt.equating import LinkedEquivalents
@@ -35,8 +35,10 @@ class Conversions:
         return [cell for cell in cells if cell in self.equivalents]
 
     def covers(self, score: str, subgroup: Subgroup) -> bool:
-        """Whether this population has its own conversion for a reported score."""
-        return all(self.cells(section, subgroup) for section in self.design.reported[score])
+        """Whether this population has its own conversion for a score, and enough who earned it."""
+        design = self.design
+        linked = all(self.cells(section, subgroup) for section in design.reported[score])
+        return linked and len(design.raw_scores(score, subgroup)[0]) >= design.min_group_size
 
     def through(self, cell: Cell) -> Array:
         """Unrounded scale scores through one link."""
@@ -65,7 +67,6 @@ class Conversions:
         return pd.concat(
             _by_raw(
                 {"section": section, **subgroup._asdict()},
-                n=self.frequencies(section, subgroup),
                 scale=self.scale(section, subgroup),
                 difference=self.difference(section, subgroup),
             )
@@ -100,7 +101,10 @@ def equate_groups(design: Design, links: Links) -> Conversions:
         equivalents = {
             cell: from_tables(design, cell)
             for cell in map(Cell._make, cells)
-            if smaller_sample(design, cell) >= design.min_group_size
+            if all(
+                design.has_enough(cell.section, f, cell.subgroup)
+                for f in (design.new_form, cell.form)
+            )
         }
     scales = {}
     for (name, section), form in product(design.sections.items(), design.reference_forms):
@@ -115,9 +119,9 @@ def equate_groups(design: Design, links: Links) -> Conversions:
     return Conversions(design, links, equivalents, scales, derivatives)
 
 
-def smaller_sample(design: Design, cell: Cell) -> int:
-    """The population's size on the new form or on the cell's reference form, whichever is less."""
-    return min(design.count(cell.section, f, cell.subgroup) for f in (design.new_form, cell.form))
+def convert(design: Design) -> Conversions:
+    """Calibrate, link and equate in one call, for studies that are repeated many times."""
+    return equate_groups(design, link_groups(design, calibrate_groups(design)))
 
 
 def along(design: Design, cell: Cell, route: Route) -> LinkedEquivalents:

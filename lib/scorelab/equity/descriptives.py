@@ -30,8 +30,7 @@ def forms(design: Design) -> pd.DataFrame:
         (form, "new" if form == design.new_form else "reference", n, design.fingerprints[form])
         for form, n in design.sizes.items()
     ]
-    table = pd.DataFrame(rows, columns=["form", "role", "n", "fingerprint"])
-    return table.assign(unit=design.unit, method=str(design.method))
+    return pd.DataFrame(rows, columns=["form", "role", "n", "fingerprint"])
 
 
 def score_summary(conversions: Conversions, left_out: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -46,9 +45,11 @@ def score_summary(conversions: Conversions, left_out: Mapping[str, pd.DataFrame]
         is_new = form == design.new_form
         scale = conversions.scale(name, EVERYONE) if is_new else conversions.scales[name, form](raw)
         samples = {"analysis": sitting.raw}
-        # Those totals cover every item, so they are raw scores only if every item is scored.
-        if len(left_out.get(form, ())) and sitting.scored.all():
-            samples["all"] = np.append(sitting.raw, left_out[form][name].dropna().astype(int))
+        # Those totals are raw scores only if every item is scored. A few people's could be
+        # worked out from the two means, so they are left out.
+        dropped = left_out[form][name].dropna() if form in left_out else pd.Series()
+        if len(dropped) >= design.min_group_size and sitting.scored.all():
+            samples["all"] = np.append(sitting.raw, dropped.astype(int))
         for sample, points in samples.items():
             scores = reportable(scale, section.step, section.origin)[points]
             rows.append((sample, form, name, len(scores), scores.mean(), scores.std(ddof=1)))

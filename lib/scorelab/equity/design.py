@@ -9,10 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from scorelab.equity.scales import Scale
+from scorelab.irt.sample import MAX_POINTS
 from scorelab.methods import Method
 from scorelab.responses import TOTAL
 
 COMPOSITE = "Composite"
+KEYS = ["section", "variable", "group"]  # what identifies a row of most tables
+SMALLEST_FOR_VERDICT = 100  # on a form; below this the normal approximation is not trusted
 
 
 class Subgroup(NamedTuple):
@@ -63,12 +66,14 @@ class Sitting:
 class Section:
     """One separately reported score.
 
-    `sittings` is by form. `anchors` and `scales` are by reference form; `scales` is empty when
-    there is no raw-to-scale table. Reportable scores are `origin` plus multiples of `step`.
+    `sittings` is by form. The other mappings are by reference form: `set_aside` has the form and
+    name of each common item that runs against the test and so does not link, and `scales` is empty
+    when there is no raw-to-scale table. Reportable scores are `origin` plus multiples of `step`.
     """
 
     sittings: dict[str, Sitting]
     anchors: dict[str, pd.Index]
+    set_aside: dict[str, list[tuple[str, str]]]
     scales: dict[str, Scale]
     step: float
     origin: float
@@ -119,6 +124,11 @@ class Design:
         return {name: (name,) for name in self.sections} | summed
 
     @property
+    def fits_items(self) -> bool:
+        """Whether an item model could be fitted, whatever the study's own method."""
+        return self.has_items and self.max_scores.max() <= MAX_POINTS
+
+    @property
     def unit(self) -> str:
         scaled = next(iter(self.sections.values())).scales
         return "scale points" if scaled else f"raw points of form {self.reference_forms[0]}"
@@ -129,6 +139,19 @@ class Design:
 
     def count(self, section: str, form: str, subgroup: Subgroup) -> int:
         return int(self.sections[section].sittings[form].members(subgroup).sum())
+
+    def has_enough(self, section: str, form: str, subgroup: Subgroup) -> bool:
+        """Whether a population's people on a form are used.
+
+        A reference form with too few for a verdict gives way to one that has enough, since it would
+        add its noise to the average and cost the subgroup its verdict.
+        """
+        n = self.count(section, form, subgroup)
+        if n < SMALLEST_FOR_VERDICT and form != self.new_form and subgroup != EVERYONE:
+            largest = max(self.count(section, other, subgroup) for other in self.reference_forms)
+            if largest >= SMALLEST_FOR_VERDICT:
+                return False
+        return n >= self.min_group_size
 
     def raw_scores(self, score: str, subgroup: Subgroup) -> list[NDArray[np.intp]]:
         """New-form raw scores on each section of a reported score, for those who sat them all."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity.conversions import Conversions, along, from_tables
-from scorelab.equity.design import EVERYONE, Design, Sitting, Subgroup
+from scorelab.equity.design import EVERYONE, KEYS, Design, Sitting, Subgroup
 from scorelab.equity.fitting import Cell
 from scorelab.equity.indices import weights
 from scorelab.equity.links import through
@@ -17,7 +17,6 @@ from scorelab.equity.verdicts import NEGLIGIBLE
 from scorelab.irt.curves import Array
 
 MOST_DIAGNOSED = 12
-KEYS = ["section", "variable", "group"]
 Flag = tuple[str, Subgroup]  # a section, and a subgroup that differs on it
 
 
@@ -110,12 +109,11 @@ def _siblings(errors: Errors, section: str, subgroup: Subgroup) -> list[tuple]:
     curves = {g: conversions.difference(section, g) for g in family}
     factors = {g: errors.loading(section, g) @ root(errors.own[g]) for g in family}
     variance = {g: total.share @ (factor**2).sum(axis=1) for g, factor in factors.items()}
-    discord = dict.fromkeys(family, 0.0)
-    for one, other in combinations(family, 2):
-        surprise = total.rms(curves[one] - curves[other]) ** 2 / (variance[one] + variance[other])
-        discord[one] += surprise
-        discord[other] += surprise
-    source = max(family, key=discord.__getitem__).group if len(family) > 2 else None
+    surprise = {
+        (g, h): total.rms(curves[g] - curves[h]) ** 2 / (variance[g] + variance[h] + 1e-12)
+        for g, h in combinations(family, 2)
+    }
+    source = _stands_apart(family, surprise) if len(family) > 2 else None
     rows = []
     for sibling in family:
         if sibling != subgroup:
@@ -126,6 +124,20 @@ def _siblings(errors: Errors, section: str, subgroup: Subgroup) -> list[tuple]:
             p = Noise.of(both.T @ total.joint @ both, design.seed).exceeds(total.rms(gap))
             rows.append((sibling.group, total.rms(gap), total.share @ gap, p, source))
     return rows
+
+
+def _stands_apart(family: list[Subgroup], surprise: dict[tuple, float]) -> str | None:
+    """The group with the most surprising gaps, if the others agree well enough without it.
+
+    A pair's surprise is its squared gap over what noise would give, so 1 is usual.
+    """
+    totals = dict.fromkeys(family, 0.0)
+    for pair, size in surprise.items():
+        for member in pair:
+            totals[member] += size
+    odd = max(family, key=totals.__getitem__)
+    remaining = np.mean([size for pair, size in surprise.items() if odd not in pair])
+    return odd.group if remaining < max(3, totals[odd] / (len(family) - 1) / 4) else None
 
 
 def _items(conversions: Conversions, section: str, subgroup: Subgroup) -> list[tuple]:

@@ -73,7 +73,7 @@ def calibrate_groups(design: Design) -> Fits:
                     if form == design.new_form
                     else "this link is left out on both sides of the subgroup's comparison"
                 )
-                if n < design.min_group_size:
+                if not design.has_enough(name, form, subgroup):
                     event = f"only {n} test takers" if n else "no test takers"
                     notes.append(Note(cell, None, event, left_out))
                 elif design.method.uses_items:

@@ -52,7 +52,7 @@ def shares(conversions: Conversions, score: str, variable: str) -> dict[Subgroup
         for subgroup in design.variables[variable]
         if conversions.covers(score, subgroup)
     }
-    return {subgroup: n / sum(sizes.values()) for subgroup, n in sizes.items() if n}
+    return {subgroup: n / sum(sizes.values()) for subgroup, n in sizes.items()}
 
 
 def indices(conversions: Conversions) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from scorelab.equity.design import KEYS
 from scorelab.equity.fitting import Note
 from scorelab.responses import TOTAL
 
@@ -36,34 +37,33 @@ HEADINGS = {
     "mean_diff_ability": "Mean difference from ability",
     "resd_remaining": "RESD remaining",
 }
-SUBGROUP = ["section", "variable", "group"]
 
 
 def readable(table: pd.DataFrame, columns: list[str] | None = None) -> pd.DataFrame:
     """Headings in words, and any leading section, variable and group as row headings."""
-    keys = [key for key in SUBGROUP if key in table]
+    keys = [key for key in KEYS if key in table]
     shown = table.set_index(keys) if keys else table
     return _in_words(shown if columns is None else shown[columns])
 
 
 def leading(table: pd.DataFrame) -> pd.DataFrame:
     """The first five rows for each subgroup."""
-    return readable(table.groupby(SUBGROUP).head(5))
+    return readable(table.groupby(KEYS).head(5))
 
 
 def score_summary(table: pd.DataFrame, published: pd.DataFrame | None = None) -> pd.DataFrame:
-    return _beside(table, published, ["section", "form", "sample"], ["n", "mean", "sd"])
+    return _keyed(table, published, ["section", "form", "sample"], ["n", "mean", "sd"])
 
 
 def composition(table: pd.DataFrame, published: pd.DataFrame | None = None) -> pd.DataFrame:
     """Percentages, a column for each form."""
-    forms = list(table["form"].unique())
 
     def wide(long: pd.DataFrame) -> pd.DataFrame:
-        return long.pivot_table("percent", ["variable", "group"], "form", sort=False).reset_index()
+        return long.pivot_table("percent", ["variable", "group"], "form", sort=False)
 
-    theirs = None if published is None else wide(published)
-    return _beside(wide(table), theirs, ["variable", "group"], forms, in_words=False)
+    return _beside(wide(table), None if published is None else wide(published)).rename_axis(
+        index=_heading
+    )
 
 
 def prerequisites(table: pd.DataFrame, published: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -79,7 +79,7 @@ def prerequisites(table: pd.DataFrame, published: pd.DataFrame | None = None) ->
 
 def indices(table: pd.DataFrame, published: pd.DataFrame | None = None) -> pd.DataFrame:
     """The paper's three indices, with REMSD once for each variable."""
-    shown = _beside(table, published, SUBGROUP, ["remsd", "resd", "mean_diff"])
+    shown = _keyed(table, published, KEYS, ["remsd", "resd", "mean_diff"])
     repeated = shown.index.droplevel(-1).duplicated()
     remsd = shown.columns.get_level_values(-1) == HEADINGS["remsd"]
     shown = shown.astype(object)
@@ -99,14 +99,14 @@ def other_intervals(table: pd.DataFrame) -> pd.DataFrame:
 
 def percentages(table: pd.DataFrame) -> pd.DataFrame:
     """A table of shares, in per cent."""
-    shares = table.columns.difference([*SUBGROUP, "n", "cut_score"])
+    shares = table.columns.difference([*KEYS, "n", "cut_score"])
     return readable(table.assign(**{name: 100 * table[name] for name in shares}))
 
 
 def by_method(table: pd.DataFrame) -> pd.DataFrame:
     """For each method, its verdicts in number and how many differ from the study's own."""
-    own = table[table["method"] == table["method"].iloc[0]].set_index(SUBGROUP)["verdict"]
-    marked = table.join(own.rename("own"), on=SUBGROUP)
+    own = table[table["method"] == table["method"].iloc[0]].set_index(KEYS)["verdict"]
+    marked = table.join(own.rename("own"), on=KEYS)
     counts = pd.crosstab(marked["method"], marked["verdict"]).rename_axis(columns=None)
     counts["changed"] = (marked["verdict"] != marked["own"]).groupby(marked["method"]).sum()
     counts["largest_difference"] = marked.groupby("method")["resd"].max()
@@ -123,18 +123,18 @@ def notes(entries: list[Note]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def _beside(
-    ours: pd.DataFrame,
-    published: pd.DataFrame | None,
-    keys: list[str],
-    values: list[str],
-    in_words: bool = True,
+def _beside(ours: pd.DataFrame, published: pd.DataFrame | None) -> pd.DataFrame:
+    if published is None:
+        return ours
+    theirs = published.convert_dtypes().reindex_like(ours)
+    return pd.concat({"Simulated": ours, "Published": theirs}, axis=1)
+
+
+def _keyed(
+    ours: pd.DataFrame, published: pd.DataFrame | None, keys: list[str], values: list[str]
 ) -> pd.DataFrame:
-    shown = ours.set_index(keys)[values]
-    if published is not None:
-        theirs = published.set_index(keys)[values].convert_dtypes().reindex(shown.index)
-        shown = pd.concat({"Simulated": shown, "Published": theirs}, axis=1)
-    return _in_words(shown) if in_words else shown.rename_axis(index=_heading)
+    theirs = None if published is None else published.set_index(keys)
+    return _in_words(_beside(ours.set_index(keys)[values], theirs))
 
 
 def _in_words(table: pd.DataFrame) -> pd.DataFrame:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from scorelab import irt
-from scorelab.equity.design import EVERYONE, Design, Sitting
+from scorelab.equity.anchors import FEWEST_ANCHORS
+from scorelab.equity.design import EVERYONE, Design
 from scorelab.equity.fitting import Cell, Fits, Note, constant_items
-from scorelab.equity.planning import FEWEST_ANCHORS
 from scorelab.errors import InputError
 
 
@@ -58,20 +58,16 @@ class Links:
 def link_groups(design: Design, fits: Fits) -> Links:
     """Link each population's calibrations through its own responses to the anchors.
 
-    An anchor does not link anywhere if it runs against the test in the total group, as a wrongly
-    keyed item does, and does not link in a population that all earned one score on it.
+    An anchor does not link in a population that all earned one score on it.
     """
     routes: dict[Cell, Route] = {}
     notes = list(fits.notes)
-    if not fits.calibrations:
-        return Links(routes, notes)
     for (name, section), form in product(design.sections.items(), design.reference_forms):
         sound = section.anchors[form]
-        for side in design.new_form, form:
-            against = _running_against(section.sittings[side], sound)
-            words = "falls as the rest of the test rises", f"does not link to form {form}"
-            notes += [Note(Cell(name, side, EVERYONE), item, *words) for item in against]
-            sound = sound.drop(against)
+        words = "falls as the rest of the test rises", f"does not link to form {form}"
+        notes += [
+            Note(Cell(name, side, EVERYONE), item, *words) for side, item in section.set_aside[form]
+        ]
         for subgroup in design.populations:
             cell = Cell(name, form, subgroup)
             new = fits.calibrations.get(cell._replace(form=design.new_form))
@@ -87,7 +83,7 @@ def link_groups(design: Design, fits: Fits) -> Links:
             elif subgroup == EVERYONE:
                 raise InputError(
                     f"Section {name}: only {len(anchors)} of the items common to forms "
-                    f"{design.new_form} and {form} vary and rise with the test. Check their keys."
+                    f"{design.new_form} and {form} vary. Check their keys."
                 )
             else:
                 notes.append(Note(cell, None, "too few anchors vary", "this link is left out"))
@@ -101,11 +97,3 @@ def through(
     ours, theirs = (fit.curves.take(fit.names.get_indexer(anchors)) for fit in (new, reference))
     link = irt.link(ours, theirs, design.method.linking, shift_only=new.model.equal_slopes)
     return Route(new, reference, anchors, link)
-
-
-def _running_against(sitting: Sitting, anchors: pd.Index) -> pd.Index:
-    """Anchors whose covariance with the mean of a person's other items is negative."""
-    points = sitting.scores[:, sitting.items.get_indexer(anchors)].astype(np.float32)
-    others = np.maximum((sitting.scores == sitting.scores).sum(axis=1, keepdims=True) - 1, 1)
-    rest = (sitting.total(sitting.items)[:, None] - points) / others
-    return anchors[np.nanmean((points - np.nanmean(points, axis=0)) * rest, axis=0) < 0]

@@ -7,17 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from scorelab.equity.anchors import FEWEST_ANCHORS, named_anchors, offered, running_against
 from scorelab.equity.design import COMPOSITE, EVERYONE, Design, Section, Sitting, Subgroup
 from scorelab.equity.scales import Scale, reportable, visible_step
 from scorelab.errors import InputError
 from scorelab.irt.sample import MAX_POINTS
 from scorelab.methods import Method
-from scorelab.names import match, quote, some, suggest
+from scorelab.names import match, some
+from scorelab.raw_scores import TOTAL_ITEM, top_score, unscored_items
 from scorelab.responses import Form, Responses
-
-Named = dict[str, list[str]]
-FEWEST_ANCHORS = 3
-TOTAL_ITEM, ANCHOR_ITEM = "total", "anchor"  # the pseudo-items of a file of scores alone
 
 
 def plan(responses: Responses, settings: Any, scale: pd.DataFrame | None = None) -> Design:
@@ -30,7 +28,7 @@ def plan(responses: Responses, settings: Any, scale: pd.DataFrame | None = None)
     problems = method.problems()
     forms = {name: responses.forms[name] for name in (settings.new_form, *settings.reference_forms)}
     new = forms[settings.new_form]
-    named = _named_anchors(settings, method, forms, problems)
+    named = named_anchors(settings, method, forms, problems)
     if settings.score_columns and method.uses_items:
         problems.append(
             f"'equating: {method.equating}' needs item scores, and score_columns gives only totals."
@@ -64,7 +62,7 @@ def plan(responses: Responses, settings: Any, scale: pd.DataFrame | None = None)
         min_group_size=settings.min_group_size,
         has_items=not settings.score_columns,
         sizes={name: len(form.scores) for name, form in forms.items()},
-        fingerprints={name: _fingerprint(form) for name, form in forms.items()},
+        fingerprints={name: _fingerprint(form, settings) for name, form in forms.items()},
         seed=settings.seed,
     )
 
@@ -73,7 +71,7 @@ def _section(
     name: str,
     items: pd.DataFrame,
     forms: dict[str, Form],
-    named: Named,
+    named: dict[str, list[str]],
     settings: Any,
     method: Method,
     scale: pd.DataFrame | None,
@@ -81,25 +79,11 @@ def _section(
 ) -> Section:
     declared = items.index[items["section"] == name]
     on_form = {form: declared[declared.isin(forms[form].scores.columns)] for form in forms}
-    new = on_form[settings.new_form]
-    common = {form: new[new.isin(on_form[form])] for form in settings.reference_forms}
-    anchors = {form: _anchors(common[form], form, named, settings, method) for form in common}
-    outside = set().union(*common.values()) if method.external else set()
-    if settings.score_columns:
-        outside = set(declared) - {TOTAL_ITEM}
-    for form, chosen in anchors.items():
-        fewest = 1 if settings.score_columns else FEWEST_ANCHORS
-        if method.anchored and len(chosen) < fewest:
-            problems.append(
-                f"Section {name}: forms {settings.new_form} and {form} have {len(chosen) or 'no'} "
-                f"common items to link with, and at least {fewest} are needed. Give common items "
-                "one name on both forms and check anchors, or set 'design: random_groups' if the "
-                "forms were handed out at random."
-            )
-
-    sittings = {}
+    unscored, sittings = unscored_items(on_form, settings), {}
     for form, its_items in on_form.items():
-        sitting = sittings[form] = _sitting(forms[form], items.loc[its_items], outside)
+        maxima = items.loc[its_items, "max_score"]
+        top = top_score(maxima, form, unscored, settings)
+        sitting = sittings[form] = _sitting(forms[form], maxima, unscored, top)
         place = f"Section {name}, form {form}"
         if sitting.scored.sum() < (FEWEST_ANCHORS if method.uses_items else 1):
             problems.append(f"{place}: {sitting.scored.sum()} scored items are too few to equate.")
@@ -113,6 +97,8 @@ def _section(
                 f"{place}: 'equating: {method.equating}' needs whole totals, but some items count "
                 "as not given. Set 'omitted: wrong', or choose an IRT method."
             )
+        elif sitting.raw.max() > top:
+            problems.append(f"{place}: the total {sitting.raw.max()} is above total_max, {top}.")
     if method.uses_items and not settings.score_columns:
         problems += [
             f"Item {item} is worth {points} points, above the {MAX_POINTS} that an item model "
@@ -120,6 +106,27 @@ def _section(
             for item, points in items.loc[declared, "max_score"].items()
             if points > MAX_POINTS
         ]
+
+    anchors, set_aside, new = {}, {}, settings.new_form
+    for form in settings.reference_forms:
+        common = offered(sittings[new], sittings[form], form, named, settings)
+        sides = [] if settings.score_columns else [new, form]
+        set_aside[form] = [
+            (s, item) for s in sides for item in running_against(sittings[s], common)
+        ]
+        against = list(dict.fromkeys(item for _, item in set_aside[form]))
+        anchors[form], fewest = common.drop(against), FEWEST_ANCHORS if sides else 1
+        if method.anchored and len(anchors[form]) < fewest:
+            remedy = (
+                f"Check the key of {some(against)}: it falls as the rest of the test rises."
+                if against
+                else "Give common items one name on both forms and check anchors, or set "
+                "'design: random_groups' if the forms were handed out at random."
+            )
+            problems.append(
+                f"Section {name}: forms {new} and {form} have {len(anchors[form]) or 'no'} common "
+                f"items to link with, and at least {fewest} are needed. {remedy}"
+            )
 
     scales = {}
     if scale is not None:
@@ -131,57 +138,19 @@ def _section(
                     f"scale: section {name} of form {form} needs a row for every raw score from 0 "
                     f"to {sittings[form].top}."
                 )
-    return Section(sittings, anchors, scales, *_step(name, scales, settings, problems))
+    return Section(sittings, anchors, set_aside, scales, *_step(name, scales, settings, problems))
 
 
-def _anchors(common: pd.Index, form: str, named: Named, settings: Any, method: Method) -> pd.Index:
-    if not method.anchored:
-        return common[:0]
-    if settings.score_columns:
-        return common[common.isin([ANCHOR_ITEM, f"{ANCHOR_ITEM} {form}"])]
-    return common[common.isin(named.get(form, common))]
-
-
-def _named_anchors(
-    settings: Any, method: Method, forms: dict[str, Form], problems: list[str]
-) -> Named:
-    """The anchors that the study file names for each reference form, as the data spell them."""
-    chosen, references = settings.anchors, settings.reference_forms
-    if chosen and not method.anchored:
-        problems.append("'design: random_groups' uses no anchors. Remove one of the two keys.")
-    if not chosen or not method.anchored:
-        return {}
-    named: Named = {}
-    new = forms[settings.new_form].scores.columns
-    for key, names in chosen.items() if isinstance(chosen, Mapping) else [("", chosen)]:
-        partners = [match(key, references)] if key else references
-        if not all(partners):
-            problems.append(
-                f"anchors: {quote(key)} is no reference form. {suggest(key, references)}"
-            )
-            continue
-        common = [item for item in new if any(item in forms[str(form)].scores for form in partners)]
-        found = {name: match(name, [*common, *settings.exclude_items]) for name in names}
-        if stray := [name for name, item in found.items() if item is None]:
-            problems.append(
-                f"anchors: {some(stray)} must be on form {settings.new_form} and on "
-                f"{key or 'a reference form'}. Check the names, or remove them."
-            )
-        named |= dict.fromkeys(map(str, partners), list(filter(None, found.values())))
-    return named
-
-
-def _sitting(form: Form, items: pd.DataFrame, outside: set[str]) -> Sitting:
-    scores = form.scores[items.index].to_numpy(dtype=np.float32)
+def _sitting(form: Form, maxima: pd.Series, unscored: set[str], top: int) -> Sitting:
+    scores = form.scores[maxima.index].to_numpy(dtype=np.float32)
     blank = np.isnan(scores)
     rows = np.flatnonzero(~blank.all(axis=1))
     complete = not blank.any(axis=1)[rows].any()
-    points = np.min_scalar_type(int(items["max_score"].to_numpy().max(initial=1)))
+    points = np.min_scalar_type(int(maxima.to_numpy().max(initial=1)))
     with np.errstate(invalid="ignore"):
         scores = scores.astype(points if complete else np.float32, order="C")[rows]
-    scored = ~items.index.isin(outside)
-    top = int(items["max_score"][scored].sum())
-    return Sitting(items.index, scores, scored, top, rows, form.background.iloc[rows])
+    scored = ~maxima.index.isin(unscored)
+    return Sitting(maxima.index, scores, scored, top, rows, form.background.iloc[rows])
 
 
 def _step(
@@ -243,6 +212,7 @@ def _cut_scores(
     return cuts
 
 
-def _fingerprint(form: Form) -> int:
+def _fingerprint(form: Form, settings: Any) -> int:
     """Equal for one form's data in two studies, so that their errors can be seen to be shared."""
-    return zlib.crc32(np.sort(form.scores.sum(axis=0).to_numpy(dtype=np.int64)).tobytes())
+    counts = form.scores[TOTAL_ITEM].value_counts() if settings.score_columns else form.scores.sum()
+    return zlib.crc32(np.sort(counts.to_numpy(dtype=np.int64)).tobytes())

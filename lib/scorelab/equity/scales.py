@@ -18,8 +18,12 @@ class Scale:
         return np.interp(raw, self.raw, self.scale)
 
     def slope(self, raw: Array) -> Array:
-        """Scale points gained a raw point, over the half point on either side."""
-        return self(raw + 0.5) - self(raw - 0.5)
+        """Scale points gained a raw point: the root mean square over half a point either side.
+
+        Errors add as squares, so a plain mean would understate them on a rounded table's steps.
+        """
+        gains = np.diff(self(raw[:, None] + np.linspace(-0.5, 0.5, 9))) * 8
+        return np.sqrt((gains**2).mean(axis=1))
 
 
 def visible_step(scale: Array) -> float | None:

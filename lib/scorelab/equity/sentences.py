@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from scorelab.equity.design import Design, Subgroup
+from scorelab.equity.conversions import Conversions
+from scorelab.equity.design import EVERYONE, KEYS, Design, Subgroup
 from scorelab.equity.diagnosis import Diagnosis
 from scorelab.equity.fitting import Fits
 from scorelab.equity.links import Links
@@ -13,7 +15,6 @@ from scorelab.equity.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
 from scorelab.prose import counted, listed
 from scorelab.responses import TOTAL
 
-SUBGROUP = ["section", "variable", "group"]
 MOST_BULLETS = 8
 ANCHOR_GAP = 0.25  # in SD; a gap above this strains the methods that assume similar groups
 WEAK_ANCHOR = 0.7
@@ -28,14 +29,18 @@ def setting(design: Design) -> str:
     )
 
 
-def headline(design: Design, verdicts: pd.DataFrame, conversions: pd.DataFrame) -> str:
+def headline(conversions: Conversions, verdicts: pd.DataFrame, curves: pd.DataFrame) -> str:
     """The study's answer, for a reader who stops here."""
+    design, verdicts = conversions.design, _compared(verdicts)
     if verdicts.empty:
-        total = conversions[conversions["variable"] == TOTAL]
-        typical = (total["scale_se"] * total["n"]).sum() / total["n"].sum()
+        people = np.concatenate(
+            [conversions.frequencies(name, EVERYONE) for name in design.sections]
+        )
+        typical = np.average(curves.loc[curves["variable"] == TOTAL, "scale_se"], weights=people)
+        why = "Each variable has only one group" if design.subgroups else "No subgroups were named"
         return (
-            "No subgroups were named, so this is a plain equating report. At a typical test "
-            f"taker's score the conversion has a standard error of {typical:.2f}."
+            f"{why}, so this is a plain equating report. At a typical test taker's score the "
+            f"conversion has a standard error of {typical:.2f}."
         )
     count = (
         verdicts["verdict"]
@@ -55,8 +60,8 @@ def headline(design: Design, verdicts: pd.DataFrame, conversions: pd.DataFrame) 
         f"{answer} Of {counted(len(verdicts), 'comparison')} between a subgroup's own score "
         f"conversion and everybody's, the difference matters in {count[MATTERS] or 'none'}, is "
         f"negligible in {count[NEGLIGIBLE] or 'none'} and is inconclusive in "
-        f"{count[INCONCLUSIVE] or 'none'}. A difference matters if it reaches {dtms}, which is "
-        "enough to change reported scores, and is more than sampling noise would give."
+        f"{count[INCONCLUSIVE] or 'none'}. A difference matters if it reaches {dtms} (the DTM) "
+        "and is more than sampling noise would give."
     )
 
 
@@ -64,8 +69,8 @@ def main_points(
     verdicts: pd.DataFrame, changes: pd.DataFrame, decisions: pd.DataFrame
 ) -> list[str]:
     """One line for each difference that matters, then what is left open."""
-    table = verdicts.merge(changes[[*SUBGROUP, "changed"]], on=SUBGROUP, how="left")
-    crossing = decisions.groupby(SUBGROUP)["changed"].max()
+    table = verdicts.merge(changes[[*KEYS, "changed"]], on=KEYS, how="left")
+    crossing = decisions.groupby(KEYS)["changed"].max()
     matters = table[table["verdict"] == MATTERS].sort_values("resd", ascending=False)
     lines = []
     for row in matters.head(MOST_BULLETS).itertuples():
@@ -81,7 +86,7 @@ def main_points(
             line += f" and up to {crossing[key]:.1%} of its pass/fail decisions"
         lines.append(line + ".")
     if len(matters) > MOST_BULLETS:
-        lines.append(f"{counted(len(matters) - MOST_BULLETS, 'smaller difference')} also matter.")
+        lines.append(f"The table of verdicts has {len(matters) - MOST_BULLETS} more like these.")
     undecided = table[table["verdict"] == INCONCLUSIVE]
     for obstacle, rows in undecided.groupby("obstacle"):
         lines.append(f"Inconclusive ({obstacle}): {_groups(rows)}.")
@@ -158,7 +163,7 @@ def paper_rule(verdicts: pd.DataFrame, ranges: pd.DataFrame) -> str | None:
     """What comparing with the DTM alone would conclude, and how much of it survives."""
     if verdicts.empty:
         return None
-    curves, over = len(ranges.drop_duplicates(SUBGROUP)), verdicts[verdicts["over_dtm"]]
+    curves, over = len(ranges.drop_duplicates(KEYS)), verdicts[verdicts["over_dtm"]]
     crossing = f"The DTM is reached at some score by {counted(curves, 'difference curve')}"
     if over.empty:
         return f"{crossing}, and by no RESD."
@@ -171,7 +176,7 @@ def paper_rule(verdicts: pd.DataFrame, ranges: pd.DataFrame) -> str | None:
 
 def research_questions(design: Design, verdicts: pd.DataFrame) -> list[str]:
     """The paper's two questions: which characteristics, and whether sections differ."""
-    if verdicts.empty:
+    if (verdicts := _compared(verdicts)).empty:
         return []
     first = "Which background characteristics affect the conversion? " + _sorted_out(
         verdicts, "variable"
@@ -180,17 +185,18 @@ def research_questions(design: Design, verdicts: pd.DataFrame) -> list[str]:
     if len(design.sections) == 1:
         return [first, second + "There is only one section."]
     sections = verdicts[verdicts["section"].isin(list(design.sections))]
-    found = sections[sections["verdict"] == MATTERS].groupby("section")["variable"].agg(frozenset)
-    patterns = {found.get(name, frozenset()) for name in design.sections}
-    if found.empty:
-        second += "There is no evidence of it: no difference matters in any section."
-    elif len(patterns) == 1:
-        second += "No: the same characteristics matter in every section."
+    by_subgroup = sections[sections["obstacle"].isna()].groupby(["variable", "group"], sort=False)
+    uneven = [
+        _who(rows.loc[rows["resd_low"].idxmax()])
+        for _, rows in by_subgroup
+        if (rows["verdict"] == MATTERS).any() and rows["resd_low"].max() > rows["resd_high"].min()
+    ]
+    if uneven:
+        second += f"Yes: the difference is clearly larger for {listed(uneven, 6, '; ')}."
+    elif (sections["verdict"] == MATTERS).any():
+        second += "Not beyond noise: wherever a difference matters, the sections' bounds overlap."
     else:
-        parts = (
-            f"in {name}, {listed(sorted(found.get(name, ['none'])))}" for name in design.sections
-        )
-        second += f"They appear to. The characteristics that matter are: {'; '.join(parts)}."
+        second += "There is no evidence of it: no difference matters in any section."
     largest = sections.groupby("section", sort=False)["remsd"].max().dropna()
     sizes = listed(f"{value:.2f} in {name}" for name, value in largest.items())
     return [first, f"{second} The largest REMSD is {sizes}." if len(largest) else second]
@@ -203,7 +209,7 @@ def sources(diagnosis: Diagnosis, ability: pd.DataFrame) -> list[str] | str:
     lines = []
     for section, subgroup in diagnosis.flags:
         links, siblings, items, anchors, alone = (
-            table[(table[SUBGROUP] == [section, *subgroup]).all(axis=1)]
+            table[(table[KEYS] == [section, *subgroup]).all(axis=1)]
             for table in (
                 diagnosis.links,
                 diagnosis.siblings,
@@ -226,7 +232,7 @@ def sources(diagnosis: Diagnosis, ability: pd.DataFrame) -> list[str] | str:
 
 def robustness(methods: pd.DataFrame) -> str:
     """Whether verdicts survive a change of method."""
-    by_subgroup = methods.groupby(SUBGROUP, sort=False)["verdict"].agg(frozenset)
+    by_subgroup = methods.groupby(KEYS, sort=False)["verdict"].agg(frozenset)
     split = by_subgroup[[MATTERS in seen and len(seen) > 1 for seen in by_subgroup]]
     summary = (
         f"Across {counted(methods['method'].nunique(), 'method')}, the verdict is the same "
@@ -236,6 +242,11 @@ def robustness(methods: pd.DataFrame) -> str:
         return f"{summary} No finding that a difference matters depends on the method."
     names = listed(map(_who, split.reset_index().itertuples()), 6, "; ")
     return f"{summary} Whether the difference matters depends on the method for {names}."
+
+
+def _compared(verdicts: pd.DataFrame) -> pd.DataFrame:
+    """Without any variable that has one group, which is only compared with itself."""
+    return verdicts[verdicts.duplicated(["section", "variable"], keep=False)]
 
 
 def _sorted_out(verdicts: pd.DataFrame, key: str) -> str:
@@ -255,7 +266,9 @@ def _about_siblings(subgroup: Subgroup, siblings: pd.DataFrame) -> list[str]:
     if len(siblings) == 1:
         other = siblings["sibling"].iloc[0]
         return [f"With two groups, the data show only that it and {other} differ from each other."]
-    if (source := siblings["likely_source"].iloc[0]) == subgroup.group:
+    if pd.isna(source := siblings["likely_source"].iloc[0]):
+        return ["No single group accounts for the differences among its siblings."]
+    if source == subgroup.group:
         return ["Among its siblings, this group stands apart and is the likely source."]
     return [f"The likely source is its sibling {source}, which pulls the total its way."]
 

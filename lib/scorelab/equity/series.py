@@ -9,13 +9,13 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 from scipy.special import stdtrit
 
+from scorelab.equity.design import KEYS
 from scorelab.equity.indices import weights
 from scorelab.equity.noise import ALPHA
 from scorelab.equity.uncertainty import REPLICATES, Errors
 from scorelab.irt.curves import Array
 from scorelab.names import fold
 
-KEYS = ["section", "variable", "group"]
 FEWEST_FOR_PATTERN = 3
 
 
@@ -41,6 +41,7 @@ class Series:
     """Every administration's mean difference and each subgroup's pooled one, all in DTMs."""
 
     administrations: list[str]
+    repeats: list[str]
     differences: pd.DataFrame
     pooled: pd.DataFrame
     shares_forms: bool
@@ -64,8 +65,14 @@ def pool(administrations: Mapping[str, Administration]) -> Series:
     """Pool every subgroup that two or more administrations could judge.
 
     A pattern is systematic if the interval excludes zero, also with any one of them left out.
+    Studies of the same new form's data are one administration, and the first stands for it.
     """
-    names = list(administrations)
+    first_with: dict[int, str] = {}
+    for name, each in administrations.items():
+        first_with.setdefault(each.forms.set_index("role").at["new", "fingerprint"], name)
+    names = list(first_with.values())
+    repeats = [name for name in administrations if name not in names]
+    administrations = {name: administrations[name] for name in names}
     tables = {
         name: each.indices[each.indices["obstacle"].isna()].merge(each.replicates, on=KEYS)
         for name, each in administrations.items()
@@ -96,7 +103,7 @@ def pool(administrations: Mapping[str, Administration]) -> Series:
         )
         rows.append((*key, len(y), *whole, systematic))
     pooled = pd.DataFrame(rows, columns=[*KEYS, "administrations", *Pooled._fields, "systematic"])
-    return Series(names, differences, pooled, bool(connected.sum() > len(names)))
+    return Series(names, repeats, differences, pooled, bool(connected.sum() > len(names)))
 
 
 def random_effects(y: Array, within: Array, between: Array) -> Pooled:

@@ -1,14 +1,13 @@
 """A series of administrations, in words and in a figure."""
 
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from scorelab.equity.design import Subgroup
 from scorelab.equity.figures import CURVES_A_PANEL, DTM_LINE
 from scorelab.equity.series import FEWEST_FOR_PATTERN, Series
-from scorelab.prose import counted
+from scorelab.prose import counted, listed
 from scorelab.reporting.style import MUTED, colours, legend, panels, shorten
 
 MOST_BULLETS = 12
@@ -36,13 +35,15 @@ def summary(series: Series) -> list[str | list[str]]:
         for row in found.head(MOST_BULLETS).itertuples()
     ]
     reading = (
-        "Differences are in DTMs, so 1 is enough to change a reported score. Each comparison is "
+        "Differences are in DTMs, so 1 is the difference that matters. Each comparison is "
         "judged by itself: among many, a few can look systematic by chance, and a subgroup's "
         "pattern shows in its siblings with the opposite sign. An administration counts only "
         "where the subgroup was large enough for a verdict."
     )
     sharing = "Some administrations share a form, and the intervals allow for that."
-    return [opening, bullets, f"{reading} {sharing}" if series.shares_forms else reading]
+    repeats = f"Left out, as reanalyses of an earlier study's new form: {listed(series.repeats)}."
+    remarks = [reading, *[sharing] * series.shares_forms, *[repeats] * bool(series.repeats)]
+    return [opening, bullets, " ".join(remarks)]
 
 
 def figure(series: Series, section: str) -> Figure:

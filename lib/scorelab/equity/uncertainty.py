@@ -13,6 +13,7 @@ from itertools import product
 import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
+from scipy.linalg import block_diag
 
 from scorelab.equity.conversions import Conversions, from_tables
 from scorelab.equity.design import EVERYONE, Design, Subgroup
@@ -210,8 +211,6 @@ def _jacobians(
 
 def _side_by_side(blocks: list[Array]) -> list[Array]:
     """Pad each block with zero columns for all the others, as rows of a block-diagonal matrix."""
-    edges = np.cumsum([0, *(block.shape[1] for block in blocks)])
-    return [
-        np.pad(block, [(0, 0), (start, edges[-1] - stop)])
-        for block, start, stop in zip(blocks, edges, edges[1:], strict=False)
-    ]
+    return np.split(
+        block_diag(*blocks), np.cumsum([len(block) for block in blocks[:-1]]).astype(int)
+    )

@@ -6,18 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from scorelab.equity.conversions import smaller_sample
-from scorelab.equity.design import EVERYONE, Subgroup
+from scorelab.equity.design import EVERYONE, SMALLEST_FOR_VERDICT, Subgroup
 from scorelab.equity.indices import curve, indices, shares, weights
 from scorelab.equity.noise import ALPHA, Noise, band_multiplier
 from scorelab.equity.uncertainty import Errors, root
 from scorelab.irt.curves import Array
 
 MATTERS, NEGLIGIBLE, INCONCLUSIVE = "matters", "negligible", "inconclusive"
-SMALLEST_FOR_VERDICT = 100  # on each form; below this the normal approximation is not trusted
 BAND_COVERS = 0.99  # of a subgroup's people; the few beyond have extreme, skewed conversions
 POWER = 0.8
-KEYS = ["section", "variable", "group"]
 RESD_COLUMNS = ["resd_low", "resd_high", "resd_noise", "mean_diff_se", "p"]
 REMSD_COLUMNS = ["remsd_low", "remsd_high", "remsd_noise"]
 
@@ -125,10 +122,11 @@ def _obstacle(errors: Errors, score: str, subgroup: Subgroup) -> str | None:
     """Why no verdict can rest on this subgroup's figures, if there is a reason."""
     conversions = errors.conversions
     design, routes = conversions.design, conversions.links.routes
-    if not conversions.covers(score, subgroup) or not len(design.raw_scores(score, subgroup)[0]):
+    if not conversions.covers(score, subgroup):
         return "could not be equated on its own"
     cells = [cell for name in design.reported[score] for cell in conversions.cells(name, subgroup)]
-    if min(smaller_sample(design, cell) for cell in cells) < SMALLEST_FOR_VERDICT:
+    sizes = [len(design.raw_scores(score, subgroup)[0]), *(design.count(*cell) for cell in cells)]
+    if min(sizes) < SMALLEST_FOR_VERDICT:
         return f"fewer than {SMALLEST_FOR_VERDICT} test takers on a form"
     cells += [cell._replace(subgroup=EVERYONE) for cell in cells]
     if not all(routes[cell].converged for cell in cells if cell in routes):

@@ -8,10 +8,10 @@ import pandas as pd
 
 from scorelab import irt
 from scorelab.data.settings import EquitySettings
+from scorelab.equity.conversions import convert
 from scorelab.equity.design import Design, Subgroup
 from scorelab.equity.indices import weights
 from scorelab.equity.planning import plan
-from scorelab.equity.sensitivity import convert
 from scorelab.errors import InputError
 from scorelab.irt.curves import Array
 from scorelab.methods import Method

@@ -5,13 +5,12 @@ from dataclasses import replace
 from itertools import product
 from typing import TypeVar
 
-import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
+from scorelab.equity.conversions import convert
 from scorelab.equity.indices import ranges
-from scorelab.equity.sensitivity import convert
 from scorelab.equity.uncertainty import sampling_errors
 from scorelab.equity.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE, verdicts
 from scorelab.power.scenarios import FOCAL, Scenario, design, planted
@@ -54,18 +53,17 @@ def rates(
     conditions: dict[tuple, Scenario], names: list[str], studies: int, seed: int
 ) -> pd.DataFrame:
     """For each condition and rule, the share of studies with its 95% Wilson interval."""
+    from scipy.stats import binomtest  # slow to import, and the workers do without it
+
     runs = list(product(enumerate(conditions), range(studies)))
     results = repeat(outcome, [(conditions[key], [seed, place, k]) for (place, key), k in runs], -1)
     index = pd.MultiIndex.from_tuples([key for (_, key), _ in runs], names=names)
     means = pd.DataFrame(results, index).astype(float).groupby(names, sort=False).mean()
     table = means.rename(columns={"resd": "mean_resd"}).reset_index()
     table = table.melt([*names, "mean_resd"], var_name="rule", value_name="rate")
-    z2 = 1.96**2 / studies
-    centre = (table["rate"] + z2 / 2) / (1 + z2)
-    margin = np.sqrt(z2 * table["rate"] * (1 - table["rate"]) + z2**2 / 4) / (1 + z2)
-    return table.assign(
-        low=(centre - margin).clip(0), high=(centre + margin).clip(upper=1), studies=studies
-    )
+    tests = (binomtest(round(rate * studies), studies) for rate in table["rate"])
+    table[["low", "high"]] = [tuple(test.proportion_ci(method="wilson")) for test in tests]
+    return table.assign(studies=studies)
 
 
 def by_size_and_violation(

@@ -1,4 +1,4 @@
-"""Would the result be the same under another method, or from a subgroup's ability alone?"""
+"""The difference that a subgroup's ability alone would give, on a fair test with guessing."""
 
 from dataclasses import replace
 from functools import cache
@@ -7,44 +7,16 @@ import numpy as np
 import pandas as pd
 
 from scorelab import irt
-from scorelab.equity.conversions import Conversions, equate_groups
-from scorelab.equity.design import EVERYONE, Design, Sitting, Subgroup
-from scorelab.equity.diagnosis import KEYS, Flag
-from scorelab.equity.fitting import calibrate_groups
+from scorelab.equity.conversions import Conversions, convert
+from scorelab.equity.design import EVERYONE, KEYS, Sitting, Subgroup
+from scorelab.equity.diagnosis import Flag
 from scorelab.equity.indices import weights
-from scorelab.equity.links import link_groups
 from scorelab.equity.noise import ALPHA, Noise
-from scorelab.equity.uncertainty import Errors, sampling_errors
-from scorelab.equity.verdicts import verdicts
+from scorelab.equity.uncertainty import Errors
 from scorelab.irt.curves import Array
 from scorelab.irt.likelihood import integration_grid, normalise
-from scorelab.irt.sample import MAX_POINTS
-from scorelab.methods import CHOICES, Method
 
 SIMULATED_PEOPLE = 50_000  # a form
-
-
-def convert(design: Design) -> Conversions:
-    """Calibrate, link and equate in one call, for studies that are repeated many times."""
-    return equate_groups(design, link_groups(design, calibrate_groups(design)))
-
-
-def other_methods(design: Design, own: pd.DataFrame) -> pd.DataFrame:
-    """The verdicts `own`, then those of each method that differs from the study's in one key."""
-    sittings = [s for section in design.sections.values() for s in section.sittings.values()]
-    whole_totals = all(sitting.scores.dtype.kind != "f" for sitting in sittings)
-    tables = {"as chosen": own}
-    for key in "model", "linking", "equating":
-        for value in CHOICES[key]:
-            method = replace(design.method, **{key: value})
-            if key == "equating" and not method.uses_items:
-                method = Method(equating=value, design=method.design)
-            possible = _fits_items(design) if method.uses_items else whole_totals
-            if possible and method != design.method and not method.problems():
-                errors = sampling_errors(convert(replace(design, method=method)))
-                tables[f"{key}: {value}"] = verdicts(errors)
-    columns = ["method", *KEYS, "resd", "mean_diff", "p_adjusted", "verdict"]
-    return pd.concat(tables, names=["method"]).reset_index()[columns]
 
 
 def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
@@ -63,11 +35,21 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
         return irt.calibrate(pd.DataFrame(sitting.scores, copy=False), "3pl").curves
 
     @cache
+    def abilities(section: str, subgroup: Subgroup) -> dict[str, Array]:
+        sittings = design.sections[section].sittings
+        found = {
+            f: np.array(_ability(fitted(section, f), s, subgroup)) for f, s in sittings.items()
+        }
+        # Equivalent groups are equally able, so there a gap between forms is the violation itself.
+        common = np.mean([*found.values()], axis=0)
+        return {form: own if design.method.anchored else common for form, own in found.items()}
+
+    @cache
     def fair(section: str, subgroup: Subgroup) -> Conversions:
         sittings = {}
         for place, (form, sitting) in enumerate(design.sections[section].sittings.items()):
             rng, curves = np.random.default_rng([design.seed, place]), fitted(section, form)
-            mean, sd = _ability(curves, sitting, subgroup)
+            mean, sd = abilities(section, subgroup)[form]
             scores = curves.draw(rng.normal(mean, sd, SIMULATED_PEOPLE), rng).astype(np.uint8)
             sittings[form] = replace(sitting, scores=scores, rows=np.arange(len(scores)))
         sections = {section: replace(design.sections[section], sittings=sittings)}
@@ -75,7 +57,7 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
         return convert(replace(design, sections=sections, subgroups=(), sizes=sizes))
 
     rows = []
-    for section, subgroup in flags if _fits_items(design) else []:
+    for section, subgroup in flags if design.fits_items else []:
         cells = [cell._replace(subgroup=EVERYONE) for cell in conversions.cells(section, subgroup)]
         ours, total = (
             [conversions.scales[cell[:2]](fair(section, g).equivalents[cell]) for cell in cells]
@@ -93,16 +75,11 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
         explained = left < own.rms(found) / 2 or (
             left < own.rms(found) and noise.exceeds(left) > ALPHA
         )
-        sitting = design.sections[section].sittings[design.new_form]
-        ability = _ability(fitted(section, design.new_form), sitting, subgroup)[0]
+        ability = abilities(section, subgroup)[design.new_form][0]
         sizes = own.rms(found), own.rms(expected), own.share @ expected, left
         rows.append((section, *subgroup, ability, *sizes, explained))
     values = ["ability", "resd", "resd_ability", "mean_diff_ability", "resd_remaining", "explained"]
     return pd.DataFrame(rows, columns=[*KEYS, *values])
-
-
-def _fits_items(design: Design) -> bool:
-    return design.has_items and design.max_scores.max() <= MAX_POINTS
 
 
 def _ability(curves: irt.Curves, sitting: Sitting, subgroup: Subgroup) -> tuple[float, float]:
