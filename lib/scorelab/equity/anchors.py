@@ -58,7 +58,7 @@ def offered(
 
 def running_against(sitting: Sitting, anchors: pd.Index) -> pd.Index:
     """Anchors that fall beyond doubt as a person's other items rise, as a miskeyed one does."""
-    if len(sitting.rows) < 2:
+    if len(sitting.rows) < 2 or anchors.empty:
         return anchors[:0]
     points = sitting.scores[:, sitting.items.get_indexer(anchors)].astype(np.float32)
     others = np.maximum((~np.isnan(sitting.scores)).sum(axis=1, keepdims=True) - 1, 1)

@@ -143,7 +143,7 @@ class Curves:
 
     def with_parameters(self, parameters: Array) -> "Curves":
         """These items with other parameters; leading axes give several sets at once."""
-        batch, (items, size) = parameters.shape[:-1], self.intercept.shape
+        batch, items = parameters.shape[:-1], len(self.slope)
         row, item, steps = self.owners
         floors = items + np.count_nonzero(steps)
         intercept = self.intercept + np.zeros((*batch, 1, 1))
