@@ -170,7 +170,9 @@ def _reduce(
             directions[Cell(section, form, subgroup)] = fit, direction
             parts.append(jacobian @ direction)
         if parts:
-            covariances.append(sum(parts) / max(abs(np.median(np.diag(sum(parts)))), 1e-12))
+            covariance = np.sum(parts, axis=0)
+            variances = np.diag(covariance)  # zero wherever the scale table is flat
+            covariances.append(covariance / np.median([*variances[variances > 1e-12], 1e-12]))
     pooled = sum(covariances)
     spread = np.sqrt(np.abs(np.diag(pooled)) + 1e-6)
     values, vectors = np.linalg.eigh(pooled / np.outer(spread, spread))
