@@ -181,7 +181,7 @@ def _attempt(job: Job, staged: Path, progress: bool = False) -> Outcome:
 def _build_lesson(source: Path, target: Path) -> page.Page:
     from scorelab.reporting.execute import execute
 
-    lesson = page.render(execute(source), fold_code=False)
+    lesson = page.render(execute(source), simulated=True, fold_code=False)
     target.write_bytes(lesson.html.encode())
     return lesson
 

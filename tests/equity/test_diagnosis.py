@@ -35,7 +35,7 @@ def test_a_drifted_anchor_is_traced(drifted, analyse, equating):
     ability = equity.ability_alone(errors, flags[:1])
     focal, sibling = sentences.sources(found, ability)
     assert "largest through form old 1" in focal and "does not explain" in focal
-    assert "likely source is its sibling focal" in sibling
+    assert "likely source is its sibling “focal”" in sibling
 
 
 def test_dif_on_both_forms_is_seen_but_does_not_rank_first(drifted, analyse):

@@ -111,7 +111,7 @@ def test_a_batch_on_a_dask_cluster_diagnoses_and_pools(tmp_path):
     pooled = read_table(tmp_path / "out/across-administrations", "pooled").set_index("group")
     assert pooled.loc["focal", "systematic"]
     assert pooled.loc["focal", "pooled"] == pytest.approx(2, abs=0.4)
-    assert "focal (group) on Test" in (tmp_path / "out/index.html").read_text(encoding="utf-8")
+    assert "“focal” (group) on Test" in (tmp_path / "out/index.html").read_text(encoding="utf-8")
 
 
 def test_missing_an_external_anchor_is_an_absence():

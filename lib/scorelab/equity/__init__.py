@@ -7,6 +7,7 @@ The steps, in order: `plan`, `calibrate_groups`, `link_groups`, `equate_groups`,
 from scorelab.equity.ability import ability_alone
 from scorelab.equity.consequences import decision_changes, score_changes
 from scorelab.equity.conversions import equate_groups
+from scorelab.equity.design import Subgroup
 from scorelab.equity.diagnosis import diagnose, flagged
 from scorelab.equity.fitting import calibrate_groups
 from scorelab.equity.indices import indices, ranges, rmsd
@@ -17,6 +18,7 @@ from scorelab.equity.uncertainty import sampling_errors
 from scorelab.equity.verdicts import bands, verdicts
 
 __all__ = [
+    "Subgroup",
     "ability_alone",
     "bands",
     "calibrate_groups",

@@ -23,7 +23,7 @@ class Subgroup(NamedTuple):
     group: str
 
     def __str__(self) -> str:
-        return "the total group" if self == EVERYONE else f"{self.group} ({self.variable})"
+        return "the total group" if self == EVERYONE else f"“{self.group}” ({self.variable})"
 
 
 EVERYONE = Subgroup(TOTAL, TOTAL)

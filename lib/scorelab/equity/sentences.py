@@ -265,12 +265,12 @@ def _about_siblings(subgroup: Subgroup, siblings: pd.DataFrame) -> list[str]:
         return []
     if len(siblings) == 1:
         other = siblings["sibling"].iloc[0]
-        return [f"With two groups, the data show only that it and {other} differ from each other."]
+        return [f"With two groups, the data show only that it and “{other}” differ from each other."]
     if pd.isna(source := siblings["likely_source"].iloc[0]):
         return ["No single group accounts for the differences among its siblings."]
     if source == subgroup.group:
         return ["Among its siblings, this group stands apart and is the likely source."]
-    return [f"The likely source is its sibling {source}, which pulls the total its way."]
+    return [f"The likely source is its sibling “{source}”, which pulls the total its way."]
 
 
 def _about_items(items: pd.DataFrame, anchors: pd.DataFrame) -> list[str]:
