@@ -50,6 +50,16 @@ def test_prmse_matches_the_true_values(make, prepare):
         assert np.polyfit(augmented.iloc[:, k], true, 1)[0] == pytest.approx(1, abs=0.03)
 
 
+def test_the_interval_reaches_the_truth_where_alpha_falls_short(make, prepare, monkeypatch):
+    monkeypatch.setattr("scorelab.subscores.simulation.SLOPE_SPREAD", 0.8)
+    test = make([8, 8], 0.7, 30_000, difficulty_sd=0.3)
+    row = subscores.added_value(moments(prepare(test.scores, test.items))).iloc[0]
+    true = test.true_subscores[:, 0]
+    own, total = (r2(true, test.scores.iloc[:, :end].sum(axis=1)) for end in (8, 16))
+    assert row["gain"] < own - total - 0.01
+    assert row["gain_high"] == pytest.approx(own - total, abs=0.004)
+
+
 def test_a_pool_is_judged_at_the_length_that_a_person_takes(make, prepare, rng):
     test = make([24, 24], 0.6, 12_000)
     value = subscores.added_value(

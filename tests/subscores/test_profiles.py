@@ -31,6 +31,15 @@ def test_one_trait_fools_the_usual_test_but_not_the_test_of_shape():
     assert found["shape_p < .05"] <= 0.25
 
 
+def test_passages_and_guessing_do_not_bend_profiles(rng, prepare):
+    group = np.arange(40_000) % 2
+    abilities = np.tile(rng.normal(group - 0.5)[:, None], 2)
+    test = simulate(abilities, [20, 20], rng, passages=[10, 10], guessing=0.2, passage_sd=1)
+    tests = analyse(prepare(test.scores, test.items, group))[1]
+    assert tests["shape_p"] > 0.01
+    assert tests["largest_bend"] < 0.01
+
+
 def test_a_bend_is_found():
     assert rejections("0.3 SD bend in 16 items of reliability .79, 1,000 a group", 3).iloc[0] == 1
 
@@ -83,7 +92,7 @@ def test_a_tiny_group_is_counted_but_neither_shown_nor_tested(make, prepare):
     tiny = profiles[profiles["group"] == "c"]
     assert (tiny["n"] == 2).all()
     assert tiny[["mean", "sd", "low", "high", "one_trait"]].isna().all().all()
-    assert [tests["groups"], tests["groups_left_out"], tests["n"]] == [2, 1, 498]
+    assert [tests["groups"], tests["groups_left_out"], tests["n"]] == [2, 1, 488]
     assert len(tukey) == 3
 
 
@@ -97,6 +106,6 @@ def test_manova_ignores_a_repeated_score_and_needs_enough_people(rng):
 def test_many_groups_on_many_clusters(make, prepare):
     test = make([5] * 8, 1, 3200)
     _, tests, tukey = analyse(prepare(test.scores, test.items, np.arange(3200) % 32))
-    assert [tests["groups"], tests["groups_left_out"], tests["shape_df"]] == [30, 2, 30 * 7]
+    assert [tests["groups"], tests["groups_left_out"], tests["shape_df"]] == [30, 2, 29 * 7]
     assert tests["shape_p"] > 0.01
     assert len(tukey) == 8 * 30 * 29 / 2

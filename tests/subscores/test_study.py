@@ -6,7 +6,7 @@ import pytest
 
 from scorelab import data, subscores
 from scorelab.errors import InputError
-from scorelab.subscores.simulation import deal_forms
+from scorelab.subscores.simulation import correlated_traits, deal_forms
 
 PROMISED = {
     "summary": ["data_set", "n", "items", "dimensions", "clusters", "structure"],
@@ -69,6 +69,41 @@ def test_one_trait_gets_no_subscores_and_the_report_says_so_first(make, run):
     assert set(result.table("recommendations")["recommendation"]) == {"do not report"}
 
 
+def test_the_whole_test_includes_its_weak_items(make, run, rng):
+    scores = make([12], people=500, difficulty_sd=0.3).scores.assign(Q1=rng.integers(2, size=500))
+    result = run(scores, "Q*")
+    value = result.table("added_value").iloc[0]
+    assert list(value[["cluster", "items", "adds_value"]]) == ["whole test", 12, False]
+    assert result.table("group_value")["group_size"].isna().all()
+
+
+def test_a_few_ratings_make_a_section_though_one_is_reversed(run, rng):
+    skill = np.repeat([0, 1, 2], 4)
+    ratings = correlated_traits(600, 3, 0.6, rng)[:, skill] + rng.normal(3, 0.5, (600, 12))
+    scores = pd.DataFrame(ratings.round().clip(1, 5)).add_prefix("Q")
+    items = pd.DataFrame({"item": scores.columns, "section": skill, "passage": scores.columns})
+    verdicts = run(scores.assign(Q1=6 - scores["Q1"]), items).table("recommendations")
+    sections = verdicts[verdicts["source"] == "section"]
+    assert list(sections["items"]) == [3, 4, 4]
+    assert set(sections["recommendation"]) == {"report to individuals"}
+
+
+def test_a_reliability_at_the_bar_is_borderline(make, run):
+    test = make([11, 11], 0.3, 500, slope=1.05, difficulty_sd=0.5)
+    verdicts = run(test.scores, "Q*").table("recommendations")
+    near = verdicts[(verdicts["reliability"] - 0.7).abs() < 0.025]
+    assert len(near) and near["borderline"].all()
+
+
+def test_two_forms_with_a_small_overlap_are_judged_whole(make, run):
+    scores, second = make([30, 30], 0.5, 1200).scores, np.arange(1200)[:, None] % 2 == 1
+    place = np.arange(60) % 30
+    scores = scores.where(np.where(second, place >= 14, place < 16)).assign(form=second[:, 0] + 1)
+    first, *rest = run(scores, "Q*", form_column="form").findings.splitlines()
+    assert first.endswith("if scored on the pool's items alone.")
+    assert "are judged whole" in "".join(rest)
+
+
 def test_no_factor_retained(run, rng):
     noise = pd.DataFrame(rng.integers(2, size=(400, 12))).add_prefix("Q")
     result = run(noise.assign(g=["a", "b"] * 200), "Q*", groups=["g"])
@@ -90,9 +125,10 @@ def test_constant_duplicate_and_reversed_items_and_a_lone_group(make, run):
     scores = make().scores
     scores = scores.assign(Q1=1, Q2=scores["Q3"], Q4=1 - scores["Q4"], g="everyone")
     result = run(scores, "Q*", groups=["g"], clusters=6, dimensions=5, correlation="pearson")
-    assert list(pool_row(result)[["items", "dimensions", "clusters"]]) == [29, 5, 6]
-    assert result.table("items_left_out")["reason"].str.startswith("constant").all()
-    assert result.table("clusters").set_index("item")["cluster"]["Q4"] == "set aside"
+    assert list(pool_row(result)[["items", "dimensions", "clusters"]]) == [28, 5, 6]
+    reasons = result.table("items_left_out").set_index("item")["reason"].str.split().str[0]
+    assert reasons.to_dict() == {"Q1": "constant,", "Q4": "scored"}
+    assert "Check the scoring of Q4:" in result.findings
     assert result.table("profile_tests")["manova_p"].isna().all()
 
 

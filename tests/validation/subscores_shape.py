@@ -1,9 +1,11 @@
 """The size and power of the test of profile shape, beside the usual test of parallel profiles.
 
-python tests/validation/subscores_shape.py [--studies 400] [--jobs 2] [--only WORD]
+python tests/validation/subscores_shape.py [--studies 200] [--jobs 2] [--only WORD]
 
 Eight clusters have the lengths of the paper's Table 9, with slopes that give about its
-reliabilities. Three groups stand 0, 0.5 and 1 SD apart.
+reliabilities. The "ordinary" conditions have three sections of 20 items instead, 0.7 SD apart in
+difficulty; with passages, one section has four of 5 items, one has two of 10, and one has none.
+Three groups stand 0, 0.5 and 1 SD apart.
 """
 
 import numpy as np
@@ -16,8 +18,23 @@ TABLE_9 = data.published("subscores_table9")
 SLOPES = [3.04, 10.4, 1.02, 0.94, 1.45, 1.39, 1.76, 0.62]
 SPREADS = [0.15, 0.15, 0.6, 0.6, 0.6, 0.6, 0.6, 0.6]
 UNEQUAL = np.array([0, 0, -1.5, 1.5, 1, -1, -1, 1.5])
+TABLE_9_TEST = {"sizes": TABLE_9["items"], "slope": SLOPES, "difficulty_sd": SPREADS}
+ORDINARY = {"sizes": [20] * 3, "difficulty": [-0.7, 0.7, 0], "difficulty_sd": 1}
+GUESSING, PASSAGES = {"guessing": 0.25}, {"passages": [5] * 4 + [10] * 2}
 
 CONDITIONS = {
+    **{
+        f"ordinary, {name}, slope {slope}, {size:,} a group": (
+            ORDINARY | options | {"size": size, "slope": slope}
+        )
+        for name, options, slope in [
+            ("guessing", GUESSING, 1.3),
+            ("passages", PASSAGES, 1.3),
+            ("both", GUESSING | PASSAGES, 1.3),
+            ("both", GUESSING | PASSAGES, 1.0),
+        ]
+        for size in (1000, 5000)
+    },
     "one trait, 80 a group": {"size": 80},
     "one trait, 1,000 a group": {"size": 1000},
     "one trait, 1,000 a group, unequal difficulty": {"size": 1000, "difficulty": UNEQUAL},
@@ -49,12 +66,11 @@ def study(seed, size, sds=(1, 1, 1), bent=None, share=1, **options):
     rng = np.random.default_rng(seed)
     group = np.repeat([0, 1, 2], size)
     ability = rng.normal((group - 1) / 2, np.array(sds)[group])
-    abilities = np.tile(ability[:, None], len(SLOPES))
+    options = TABLE_9_TEST | options
+    abilities = np.tile(ability[:, None], len(options["sizes"]))
     if bent is not None:
         abilities[group == 1, bent] += 0.3
-    test = simulate(
-        abilities, TABLE_9["items"], rng, slope=SLOPES, difficulty_sd=SPREADS, **options
-    )
+    test = simulate(abilities, rng=rng, **options)
     scores = test.scores
     if share < 1:
         series = np.where(rng.random(len(group)) < 0.7, group, rng.integers(3, size=len(group)))
@@ -66,17 +82,21 @@ def study(seed, size, sds=(1, 1, 1), bent=None, share=1, **options):
     )
     trait, (partition,) = subscores.one_trait(sample), subscores.declared_partitions(sample.items)
     people = subscores.score_people(sample, trait, partition)
-    tests = subscores.profile_tests(sample, trait, partition, people).iloc[0]
+    tests = subscores.shape_test(sample, trait, partition, group)
     steps = people.values.diff(axis=1).iloc[:, 1:]
-    moments = subscores.score_moments(sample, subscores.fold_sums(sample, trait), partition)
+    parts = [part.to_numpy() for _, part in test.scores.T.groupby(test.items["cluster"])]
     return {
         "shape_p < .05": tests["shape_p"] < 0.05,
         "usual test": subscores.manova(steps, pd.Series(group))["manova_p"] < 0.05,
-        **{f"α{k + 1}": moments.of(k).prmse_subscore[0] for k in range(len(SLOPES))},
+        **{f"α{k + 1}": alpha(part) for k, part in enumerate(parts)},
     }
+
+
+def alpha(items):
+    return (1 - items.var(axis=1).sum() / items.sum(axis=0).var()) / (1 - 1 / len(items))
 
 
 if __name__ == "__main__":
     from subscores_conditions import tabulate
 
-    tabulate(__doc__, study, CONDITIONS, 400)
+    tabulate(__doc__, study, CONDITIONS, 200)

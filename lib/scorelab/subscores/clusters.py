@@ -139,7 +139,7 @@ def find_clusters(
     content = content_labels(folds.data.items)
     names = [_name(c + 1, content, codes == c) for c in range(codes.max() + 1)]
     if len(names) == 1:
-        names = [WHOLE_TEST]
+        names, codes[:] = [WHOLE_TEST], 0
     return Partition(CLUSTER, folds.data.items.index, codes, tuple(names))
 
 

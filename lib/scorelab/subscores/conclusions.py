@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from scorelab.prose import counted, listed
 from scorelab.responses import Responses
 from scorelab.subscores import sentences
 from scorelab.subscores.clusters import CLUSTER
@@ -12,41 +13,43 @@ from scorelab.subscores.data_sets import POOL, DataSet
 from scorelab.subscores.group_prmse import ASSUMED
 from scorelab.subscores.group_tests import ALPHA
 from scorelab.subscores.recommendation import GROUPS, INDIVIDUALS, NEITHER
-from scorelab.subscores.sentences import count, listing
-from scorelab.subscores.views import plain, pool
+from scorelab.subscores.views import labelled, plain, pool
 
 NAMES = {"cluster": "clusters found in the data", "section": "sections", "type": "item types"}
 MANY_TYPES = 4
 PARTIAL_POOL = 0.8  # of all responses; below this, whole forms get a say of their own
 
 
-def headline(summary: pd.DataFrame, structures: pd.DataFrame, verdicts: pd.DataFrame) -> str:
+def headline(
+    summary: pd.DataFrame, structures: pd.DataFrame, verdicts: pd.DataFrame, coverage: float = 1
+) -> str:
     own, advice = pool(structures), pool(verdicts)
     close = " This is borderline: another seed or sample could reverse it."
     close *= bool(pool(summary)["borderline"].iloc[0])
+    part = ", if scored on the pool's items alone" * bool(coverage < PARTIAL_POOL)
     if not own["confirmed"].any():
         why = "; ".join(f"{NAMES[row.source]}: {row.verdict}" for row in own.itertuples())
         return (
             f"The subscore structure is not confirmed ({why}), so no subscore is recommended. "
             f"Report the total score.{close}"
         )
-    which = listing(f"the {NAMES[source]}" for source in own.loc[own["confirmed"], "source"])
+    which = listed(f"the {NAMES[source]}" for source in own.loc[own["confirmed"], "source"])
     text = f"A subscore structure is confirmed for {which}.{close}"
     people, groups = (
         advice.loc[advice["recommendation"] == kind] for kind in (INDIVIDUALS, GROUPS)
     )
     if people.empty and groups.empty:
-        return f"{text} Even so, none of the {len(advice)} candidates is worth reporting."
+        return f"{text} Even so, none of the {len(advice)} candidates is worth reporting{part}."
     return (
         f"{text} Of {len(advice)} candidate subscores, {_named(people)} can be reported to "
-        f"individuals, and {_named(groups)} for groups only."
+        f"individuals, and {_named(groups)} for groups only{part}."
     )
 
 
 def _named(verdicts: pd.DataFrame) -> str:
     if len(verdicts) > 4:
         return str(len(verdicts))
-    return f"{len(verdicts)} ({listing(verdicts['cluster'])})" if len(verdicts) else "none"
+    return f"{len(verdicts)} ({listed(verdicts['cluster'])})" if len(verdicts) else "none"
 
 
 def coverage(responses: Responses, data: DataSet) -> float:
@@ -68,7 +71,7 @@ def scope(coverage: float, verdicts: pd.DataFrame) -> str | None:
     fit = (forms["recommendation"] == INDIVIDUALS).sum()
     return (
         f"{text} On whole forms, where subscores are longer, {fit or 'none'} of "
-        f"{count(len(forms), 'cluster')} can be reported to individuals."
+        f"{counted(len(forms), 'cluster')} can be reported to individuals."
     )
 
 
@@ -79,7 +82,7 @@ def group_basis(verdicts: pd.DataFrame) -> str | None:
         return None
     assumed = "the assumption that groups differ as people do, with a tenth of the true variance"
     sources = (assumed if basis == ASSUMED else f"the {basis}" for basis in bases)
-    return f"The group sizes rest on {listing(sources)}."
+    return f"The group sizes rest on {listed(sources)}."
 
 
 def passages(verdicts: pd.DataFrame) -> str | None:
@@ -116,7 +119,12 @@ def answers(
         kept = found.loc[found["recommendation"].isin([INDIVIDUALS, GROUPS]), "cluster"]
         content = f"Yes, {row['clusters']}, but none passes every check of a skill."
         if len(kept):
-            content = f"Yes, {row['clusters']}. Worth reporting: {listing(kept, 8)}."
+            whom = (
+                ""
+                if (found["recommendation"] == INDIVIDUALS).sum() == len(kept)
+                else ", at least for groups"
+            )
+            content = f"Yes, {row['clusters']}. Worth reporting{whom}: {listed(kept, 8)}."
     else:
         content = (
             f"The tree gives {row['clusters']}, but they are not confirmed in held-out people "
@@ -126,7 +134,7 @@ def answers(
     if len(forms):
         confirmed = (forms["structure"] == "confirmed").sum()
         replicated += (
-            f" A structure is confirmed within {confirmed} of {count(len(forms), 'form')}."
+            f" A structure is confirmed within {confirmed} of {counted(len(forms), 'form')}."
         )
     advice = pool(verdicts)
     ranked = [
@@ -153,14 +161,14 @@ def _group_differences(tests: pd.DataFrame) -> str:
     if tests["manova_p"].isna().all():
         return "The groups are too few or too small to compare."
     level = tests.loc[tests["manova_p"] < ALPHA, "variable"]
-    text = f"Means differ by {listing(level)}." if len(level) else "Means do not clearly differ."
+    text = f"Means differ by {listed(level)}." if len(level) else "Means do not clearly differ."
     if tests["shape_p"].isna().all():
         return f"{text} The shape of the profiles cannot be tested."
     bent = tests[tests["shape_p"] < ALPHA]
     if bent.empty:
-        return f"{text} The profiles are what one trait would give, so the total tells that story."
+        return f"{text} The profiles do not clearly depart from what one trait would give."
     sizes = (f"{row.variable} (up to {row.largest_bend:.2f} SD)" for row in bent.itertuples())
-    return f"{text} Profiles bend more than one trait explains for {listing(sizes)}."
+    return f"{text} Profiles bend more than one trait explains for {listed(sizes)}."
 
 
 def verdict_table(
@@ -195,7 +203,7 @@ def verdict_table(
             for verdict, rows in types.groupby("recommendation", sort=False)
         ]
         table = pd.concat([table.drop(types.index), pd.DataFrame(merged)])
-    return plain(table, *columns)
+    return plain(labelled(table), *columns)
 
 
 _MERGED = {

@@ -133,6 +133,7 @@ def _regress(filled: np.ndarray, unknown: np.ndarray, penalty: float) -> np.ndar
     precision = np.linalg.inv(filled @ filled + penalty * np.eye(len(filled)))
     pulls = filled @ precision
     spare = 1 - (pulls * filled).sum(axis=1, keepdims=True)
+    precision, pulls, spare = (part.astype(np.float32) for part in (precision, pulls, spare))
 
     def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.einsum("ij,ij->i", first, second)[:, None]
@@ -140,12 +141,12 @@ def _regress(filled: np.ndarray, unknown: np.ndarray, penalty: float) -> np.ndar
     predicted, residual = filled.copy(), -pulls / spare * unknown
     direction, size = residual.copy(), dot(residual, residual)
     for _ in range(100):
-        if size.max() * penalty**2 < 1e-10:
+        if size.max() * penalty**2 < 1e-9:
             break
         image = (direction @ precision + pulls * (dot(pulls, direction) / spare)) * unknown
-        step = size / (dot(direction, image) + 1e-300)
+        step = size / (dot(direction, image) + 1e-30)
         predicted += step * direction
         residual -= step * image
         size, previous = dot(residual, residual), size
-        direction = residual + size / (previous + 1e-300) * direction
+        direction = residual + size / (previous + 1e-30) * direction
     return predicted

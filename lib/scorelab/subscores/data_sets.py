@@ -50,7 +50,8 @@ class DataSet:
     """The pool or one form. `background` has a row per person; blocks point into it by `rows`.
 
     `items` has the columns section, type, passage and position (in the user's items table).
-    `left_out` gives the reason for each item that was dropped.
+    `left_out` gives the reason for each item that was dropped. In a pool, `form` numbers each
+    person's form if that is analysed by itself too, and is −1 if not.
     """
 
     name: str
@@ -58,6 +59,7 @@ class DataSet:
     blocks: tuple[Block, ...]
     background: pd.DataFrame
     left_out: pd.Series
+    form: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return f"DataSet({self.name!r}: {self.n:,} people, {len(self.items)} items)"
@@ -95,6 +97,11 @@ class DataSet:
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         mean = shares @ values
         return mean, np.sqrt((shares * (values - mean[:, None]) ** 2).sum(axis=1))
+
+    @cached_property
+    def top(self) -> np.ndarray:
+        """Each item's highest score."""
+        return ((self.frequencies > 0) * self.frequencies.columns.to_numpy()).max(axis=1).to_numpy()
 
     @cached_property
     def same_passage(self) -> np.ndarray:

@@ -23,7 +23,7 @@ from scorelab.subscores.trait import FIT_RANGE
 
 BLUE, ORANGE = style.PALETTE[:2]
 GREY = "#b5b5b5"
-DIVERGING = colormaps["RdBu"].with_extremes(bad="#999999")
+DIVERGING = colormaps["RdBu"].resampled(15).with_extremes(bad="#999999")  # few shades pack small
 LEAVES_A_COLUMN, MOST_LABELLED = 70, 240
 
 

@@ -25,9 +25,9 @@ def group_value(data: DataSet, moments: ScoreMoments, scores: Subscores) -> pd.D
     rows = []
     for k, name in enumerate(moments.names):
         rows.append(_row(name, ASSUMED, 0, _assumed(moments.of(k, np.zeros(1)))))
-    for variable, groups in compared_groups(data, most=data.n):
+    for variable, groups, shown in compared_groups(data, scores, most=data.n):
         for name in moments.names:
-            pair = pd.DataFrame({"subscore": scores.values[name], "total": scores.total})
+            pair = pd.DataFrame({"subscore": shown[name], "total": scores.total})
             present = (pair["subscore"].notna() & groups.notna().to_numpy()).to_numpy()
             count = groups[present].nunique()
             if MIN_GROUPS <= count < present.sum():

@@ -6,8 +6,9 @@ from scipy.special import chdtrc, fdtrc, ndtr
 
 from scorelab.subscores.clusters import Partition
 from scorelab.subscores.data_sets import DataSet
-from scorelab.subscores.profiles import MIN_GROUP, Subscores, compared_groups
-from scorelab.subscores.trait import Trait, cross, solve_trends, trend_basis
+from scorelab.subscores.disclosure import MIN_GROUP
+from scorelab.subscores.profiles import Subscores, compared_groups
+from scorelab.subscores.trait import Trait, cross, solve_trends
 
 ALPHA = 0.05
 TEST_COLUMNS = [
@@ -29,9 +30,9 @@ def profile_tests(
     if scores.method != "sums":
         values = values.apply(lambda column: column.fillna(_as_expected(column, scores)))
     rows = []
-    for variable, groups in compared_groups(data):
+    for variable, groups, shown in compared_groups(data, scores):
         codes, count = groups.cat.codes.to_numpy(), len(groups.cat.categories)
-        bends = (scores.values - scores.one_trait).groupby(groups.array, observed=True)
+        bends = (shown - scores.one_trait).groupby(groups.array, observed=True)
         rows.append(
             {
                 "variable": variable,
@@ -39,7 +40,7 @@ def profile_tests(
                 "groups_left_out": data.background[variable].nunique() - count,
                 **manova(values, groups),
                 **(shape_test(data, trait, partition, codes) if count > 1 else {}),
-                "largest_bend": bends.mean()[bends.count() >= MIN_GROUP].abs().max().max(),
+                "largest_bend": bends.mean().abs().max().max() if count > 1 else np.nan,
             }
         )
     return pd.DataFrame(rows, columns=TEST_COLUMNS)
@@ -90,23 +91,22 @@ def shape_test(
 ) -> dict[str, float]:
     """Test one trait, with any ability distribution in each group (codes 0, 1, ...; −1 for none).
 
-    Under one trait the weighted total holds all that the answers say about ability. Given that
-    total, cluster scores are therefore unrelated to group, whatever the clusters' reliabilities
-    and difficulties. This is the score test of that, with a variance taken from the people.
-    People are compared within forms, so groups that share no form cannot be tested.
+    Under one trait, a person's standing holds all that the answers say about ability. Given that,
+    cluster scores are unrelated to group, whatever the clusters' reliabilities and difficulties.
+    This is the score test of that, with a variance taken from the people. People are compared
+    within forms, so groups that share no form cannot be tested.
     """
-    k, g = len(partition.names), int(groups.max()) + 1
+    k, contrasts = len(partition.names), int(groups.max())
     if k < 2:
         return {}
-    contrasts = g if (groups < 0).any() else g - 1
     size = (k - 1) * contrasts
     score, variance = np.zeros(size), np.zeros((size, size))
     for block, residuals in zip(data.blocks, trait.residuals, strict=True):
-        basis, given = trend_basis(trait.ability[block.rows]), block.given
+        basis, given = trait.standing[block.rows], block.given * (groups[block.rows, None] >= 0)
         indicators = groups[block.rows, None] == np.arange(contrasts)
         # How common each group is, at each ability, among this block's takers of each item.
         shares = solve_trends(cross(given, basis, basis), cross(given, basis, indicators))
-        weighted = residuals.conditional * trait.slope[block.columns]
+        weighted = given * residuals.conditional * trait.slope[block.columns]
         parts = []
         for code in range(k - 1):  # the weighted residuals sum to 0, which fixes the last
             inside = partition.codes[block.columns] == code
@@ -125,8 +125,8 @@ def shape_test(
 def tukey_tests(data: DataSet, scores: Subscores) -> pd.DataFrame:
     """Tukey–Kramer tests of every two groups, one subscore at a time."""
     tables = []
-    for variable, groups in compared_groups(data):
-        for cluster, values in scores.values.items():
+    for variable, groups, shown in compared_groups(data, scores):
+        for cluster, values in shown.items():
             summary = values.groupby(groups.array, observed=True).agg(["count", "mean", "var"])
             summary = summary[summary["count"] >= MIN_GROUP]
             if len(summary) < 2:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import pandas as pd
 
 from scorelab.errors import InputError
 from scorelab.irt.sample import MAX_POINTS
+from scorelab.names import suggest
 from scorelab.responses import Responses
-from scorelab.subscores.correlations import MIN_JOINT
+from scorelab.subscores.correlations import MIN_JOINT, correlate
 from scorelab.subscores.data_sets import POOL, Block, DataSet, assemble, split
 from scorelab.subscores.factors import ROTATIONS, most_dimensions
 from scorelab.subscores.search import MAX_CLUSTERS
@@ -19,11 +19,13 @@ from scorelab.subscores.search import MAX_CLUSTERS
 MIN_ITEMS, MAX_ITEMS = 6, 600
 MAX_IMPUTED = 1 / 3
 MIN_MINORITY = 5  # people who must differ from an item's commonest score
+AGAINST = 3  # standard errors by which an item's correlation with the rest must be negative
 DEFAULT_FORMS, FORM_PEOPLE = 4, 200
 
 TOO_RARE = f"taken by fewer than {MIN_JOINT} people"
 CONSTANT = f"constant, or nearly: fewer than {MIN_MINORITY} people differ from the rest"
 NOT_MOST_USED = "not among the most used items"
+REVERSED = "scored against the rest of the test"
 TOO_SPARSE = "seldom taken together with the other items"
 
 
@@ -37,18 +39,23 @@ def choose_data_sets(
     pool = _gather(POOL, responses, list(responses.forms), pool_size or MAX_ITEMS)
     if len(pool.items) < MIN_ITEMS:
         raise InputError(_too_sparse(pool, responses))
-    sets = {POOL: pool}
+    sets, numbers = {POOL: pool}, dict.fromkeys(responses.forms, -1)
     for form in _chosen_forms(responses, forms):
         name = f"form {form}" if form == POOL else form
         data = _gather(name, responses, [form], MAX_ITEMS)
         if len(data.items) >= MIN_ITEMS:
-            sets[name] = data
+            sets[name], numbers[form] = data, len(sets)
         elif isinstance(forms, Sequence):
             raise InputError(
                 f"forms: form {form} has {len(responses.forms[form].scores):,} people and "
                 f"{len(data.items)} usable items, but an analysis needs {MIN_JOINT} people and "
                 f"{MIN_ITEMS} items whose scores vary. Take it off the list."
             )
+    if len(sets) > 1:
+        everyone = np.repeat(
+            list(numbers.values()), [len(f.scores) for f in responses.forms.values()]
+        )
+        sets[POOL] = replace(pool, form=everyone[pool.background.index])
     return sets
 
 
@@ -123,15 +130,30 @@ def _gather(name: str, responses: Responses, forms: list[str], most: int) -> Dat
         first_row += len(scores)
     background = pd.concat([responses.forms[form].background for form in forms], ignore_index=True)
     data = assemble(name, items, blocks, background)
-    return usable_items(replace(data, left_out=pd.Series(NOT_MOST_USED, ranked[most:], "str")))
+    data = usable_items(replace(data, left_out=pd.Series(NOT_MOST_USED, ranked[most:], "str")))
+    return data.without(pd.Series(REVERSED, _reversed(data), "str"))
+
+
+def _reversed(data: DataSet) -> pd.Index:
+    """Items that correlate with the rest negatively, beyond noise. The worst goes first."""
+    keep = np.ones(len(data.items), dtype=bool)
+    if len(keep) < MIN_ITEMS:
+        return data.items.index[~keep]
+    products, n = correlate(data, "pearson").fillna(0).to_numpy() * data.joint, np.diag(data.joint)
+    while True:
+        with_total = products @ keep
+        variance = max(keep @ with_total, keep @ n) / data.n
+        z = keep * (with_total - n) / np.sqrt(n * variance)
+        if z.min() > -AGAINST:
+            return data.items.index[~keep]
+        keep[z.argmin()] = False
 
 
 def _chosen_forms(responses: Responses, forms: int | Sequence[str] | None) -> list[str]:
     sizes = pd.Series({name: len(form.scores) for name, form in responses.forms.items()})
     if isinstance(forms, Sequence):
         problems = [
-            f"forms: there is no form '{name}'. The nearest are "
-            f"{', '.join(get_close_matches(name, list(sizes.index), cutoff=0))}."
+            f"forms: there is no form '{name}'. {suggest(name, sizes.index)}"
             for name in forms
             if name not in sizes
         ]

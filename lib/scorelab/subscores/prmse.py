@@ -5,7 +5,7 @@ Everything follows from two small matrices: the mean covariance of items that sh
 judged at any length. On one complete form the results are the classical ones, with Cronbach's α.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,8 @@ class ScoreMoments:
     """Per-item covariances of clusters: the estimate first, then its bootstrap replicates.
 
     The last cluster holds any items in none. `lengths[k, l]` is the mean number of cluster l's
-    items taken by the people who take any of cluster k.
+    items taken by the people who take any of cluster k. `overlooked` is the true variance an item
+    has that α counts as error, because a cluster's items are not equally strong.
     """
 
     names: tuple[str, ...]
@@ -32,6 +33,7 @@ class ScoreMoments:
     true: np.ndarray
     error: np.ndarray
     lengths: np.ndarray
+    overlooked: np.ndarray
 
     def __repr__(self) -> str:
         return f"ScoreMoments({len(self.names)} subscores)"
@@ -50,6 +52,13 @@ class ScoreMoments:
             total_true=(items * with_total).sum(axis=1),
             total_error=(items * error.sum(axis=2)).sum(axis=1),
         )
+
+    @property
+    def congeneric(self) -> "ScoreMoments":
+        """The same with the overlooked variance counted as true, which turns α into ω."""
+        spread = self.overlooked / np.maximum(np.diag(self.lengths), 1)
+        true, error = self.true + np.diag(spread), self.error - np.diag(self.overlooked)
+        return replace(self, true=true, error=error)
 
     @property
     def estimate(self) -> tuple[np.ndarray, np.ndarray]:
@@ -113,20 +122,43 @@ def score_moments(data: DataSet, folds: Folds, partition: Partition, seed: int =
         lengths += (taken > 0).T @ taken
         people += (taken > 0).sum(axis=0)
     lengths /= np.maximum(people, 1)[:, None]
-    return ScoreMoments(partition.names, member.sum(axis=0).astype(int), true, error, lengths)
+    sizes = member.sum(axis=0).astype(int)
+    return ScoreMoments(partition.names, sizes, true, error, lengths, _overlooked(folds, member))
+
+
+def _overlooked(folds: Folds, member: np.ndarray) -> np.ndarray:
+    """Fit each cluster's covariances as λᵢλⱼ, and see what α's one mean covariance misses."""
+    all_products, all_counts = folds.products.sum(axis=0, dtype=float), folds.data.joint
+    missed = np.zeros(member.shape[1])
+    for k, inside in enumerate(member.T > 0):
+        pairs = np.ix_(inside, inside)
+        apart, counts = folds.usable[pairs], all_counts[pairs]
+        products, weights = all_products[pairs] * apart, counts * apart
+        # Loadings are identified by three separate items or passages.
+        if products.sum() <= 0 or not (weights @ weights * weights).any():
+            continue
+        mean = products.sum() / weights.sum()
+        loading = np.full(len(counts), np.sqrt(mean))
+        for _ in range(20):
+            loading = (loading + products @ loading / (weights @ loading**2 + 1e-9)) / 2
+        missed[k] = ((np.outer(loading, loading) - mean) * counts)[~apart].sum() / counts.trace()
+    return np.maximum(missed, 0)
 
 
 def added_value(moments: ScoreMoments) -> pd.DataFrame:
     """For each subscore, how well it and the total predict a person's true subscore (PRMSE).
 
-    Intervals are 95% bootstrap intervals. `more_items` is how many more items like its own a
-    person would have to take for it to add value. A subscore of one item or one passage has no
-    reliability, and adds no value.
+    Intervals are 95% bootstrap intervals. α is a lower bound, so each spans both the interval
+    under α and that under ω. `more_items` is how many more items like its own a person would have
+    to take for it to add value. A subscore of one item or one passage has no reliability, and adds
+    no value.
     """
     rows = []
     for k, name in enumerate(moments.names):
         variances, longer = moments.of(k), moments.of(k, np.arange(MOST_ITEMS + 1))
-        own, total = variances.prmse_subscore, variances.prmse_total
+        both = variances, moments.congeneric.of(k)
+        own = np.stack([model.prmse_subscore for model in both])
+        total = np.stack([model.prmse_total for model in both])
         enough = np.flatnonzero(longer.prmse_subscore > longer.prmse_total + 1e-6)
         augmented, on_subscore, on_total = (part[0] for part in variances.augmented)
         rows.append(
@@ -134,7 +166,7 @@ def added_value(moments: ScoreMoments) -> pd.DataFrame:
                 "cluster": name,
                 "items": moments.sizes[k],
                 "items_taken": moments.lengths[k, k],
-                "reliability": own[0],
+                "reliability": own[0, 0],
                 **_with_interval("prmse_subscore", own),
                 **_with_interval("prmse_total", total),
                 **_with_interval("gain", own - total),
@@ -149,10 +181,11 @@ def added_value(moments: ScoreMoments) -> pd.DataFrame:
 
 
 def _with_interval(name: str, values: np.ndarray) -> dict[str, float]:
-    defined = values[1:][~np.isnan(values[1:])]
-    usable = len(defined) >= 0.95 * RESAMPLES
-    low, high = np.percentile(defined, [2.5, 97.5]) if usable else (np.nan, np.nan)
-    return {name: values[0], f"{name}_low": low, f"{name}_high": high}
+    """`values` has a row for α and one for ω: the estimate, then its replicates."""
+    defined = values[:, 1:][:, ~np.isnan(values[:, 1:]).any(axis=0)]
+    usable = defined.shape[1] >= 0.95 * RESAMPLES
+    ends = np.percentile(defined, [2.5, 97.5], axis=1) if usable else np.array(np.nan)
+    return {name: values[0, 0], f"{name}_low": ends.min(), f"{name}_high": ends.max()}
 
 
 def augment(scores: pd.DataFrame, clusters: Partition, value: pd.DataFrame) -> pd.DataFrame:

@@ -9,9 +9,9 @@ from scipy.special import stdtrit
 
 from scorelab.subscores.clusters import Partition
 from scorelab.subscores.data_sets import DataSet
-from scorelab.subscores.trait import Trait
+from scorelab.subscores.disclosure import MIN_GROUP, shown_people
+from scorelab.subscores.trait import Trait, solve_trends
 
-MIN_GROUP = 10  # a smaller group's means would come close to showing individuals
 MAX_GROUPS = 30
 PROFILE_COLUMNS = ["variable", "group", "cluster", "n", "mean", "sd", "low", "high", "one_trait"]
 
@@ -63,6 +63,13 @@ def score_people(data: DataSet, trait: Trait, partition: Partition) -> Subscores
         # The floor stops one weak item from giving a person an enormous score.
         floor = np.nanmedian(np.where(taken > 0, scale, np.nan), axis=0) / 4
         values = expected + weighted / np.maximum(scale, floor + 1e-9)
+    if len(data.background.columns):  # guessing and passages leave a trend in the surplus
+        expected = expected + np.column_stack(
+            [
+                _trend(*pair, trait.standing)
+                for pair in zip((values - expected).T, taken.T, strict=True)
+            ]
+        )
     if method != "sums" or np.isnan(total).any():
         total = trait.ability
 
@@ -76,27 +83,41 @@ def score_people(data: DataSet, trait: Trait, partition: Partition) -> Subscores
     return Subscores((scores - mean) / sd, (frame(expected) - mean) / sd, overall, method)
 
 
-def compared_groups(data: DataSet, most: int = MAX_GROUPS) -> Iterator[tuple[str, pd.Series]]:
-    """Each variable with its `most` largest groups of 10 or more; other people are missing."""
-    for variable, groups in data.background.items():
+def _trend(values: np.ndarray, taken: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The regression of `values` on `basis`, among those who took any item."""
+    takers = basis * (taken > 0)[:, None]
+    return basis @ solve_trends(takers.T @ takers, takers.T @ values)
+
+
+def compared_groups(
+    data: DataSet, scores: Subscores, most: int = MAX_GROUPS
+) -> Iterator[tuple[str, pd.Series, pd.DataFrame]]:
+    """Each variable, its `most` largest groups, and the scores that may be shown for them.
+
+    People in other groups, and those who are withheld, have no group.
+    """
+    for variable, shown in shown_people(data, scores.values):
+        groups = data.background[variable].where(shown.any(axis=1))
         sizes = groups.value_counts(sort=False)
         large = sizes[sizes >= MIN_GROUP].nlargest(most).index
-        yield str(variable), groups.cat.set_categories([g for g in sizes.index if g in large])
+        groups = groups.cat.set_categories([g for g in sizes.index if g in large])
+        yield variable, groups, scores.values.where(shown)
 
 
 def group_profiles(data: DataSet, scores: Subscores) -> pd.DataFrame:
     """Each group's mean and SD on each subscore, a 95% interval, and the one-trait expectation.
 
-    Where fewer than 10 people have the subscore, only their number is given.
+    `n` is the people behind the mean. A group that is withheld has only its number given.
     """
     tables = []
-    for variable, groups in data.background.items():
-        by_group = scores.values.groupby(groups.array, observed=True)
-        expected = scores.one_trait.groupby(groups.array, observed=True).mean()
+    for variable, shown in shown_people(data, scores.values):
+        groups = data.background[variable].array
+        by_group = scores.values.where(shown).groupby(groups, observed=True)
+        expected = scores.one_trait.where(shown).groupby(groups, observed=True).mean()
         parts = {"mean": by_group.mean(), "sd": by_group.std(), "one_trait": expected}
         n = by_group.count().stack()
+        n = n.where(n > 0, scores.values.groupby(groups, observed=True).count().stack())
         table = pd.DataFrame({name: part.stack() for name, part in parts.items()})
-        table = table.where(n >= MIN_GROUP, axis=0)
         margin = stdtrit(n.clip(lower=2) - 1, 0.975) * table["sd"] / np.sqrt(n)
         table = table.assign(n=n, low=table["mean"] - margin, high=table["mean"] + margin)
         table = table.rename_axis(["group", "cluster"]).reset_index()

@@ -4,15 +4,16 @@ from typing import Any
 
 import pandas as pd
 
+from scorelab.prose import counted
 from scorelab.subscores.clusters import CLUSTER, Partition
 from scorelab.subscores.confirmation import Contrast
 from scorelab.subscores.group_prmse import ASSUMED
 from scorelab.subscores.prmse import RELIABLE
-from scorelab.subscores.sentences import count
 from scorelab.subscores.stability import STABLE, Stability
 
 INDIVIDUALS, GROUPS, NEITHER = "report to individuals", "report for groups only", "do not report"
 FEWEST_ITEMS = 5
+FEWEST_POINTS = 10  # will do instead for a declared part, such as a few rated tasks
 LARGEST_GROUP = 1000  # a subscore that needs larger groups than this is of no practical use
 ENOUGH_GROUPS = 8  # to prefer the observed differences between groups to the assumed ones
 CLOSE = 0.03  # to the bar for stability
@@ -40,6 +41,7 @@ def recommend(
     found = partition.source == CLUSTER
     table["stability"] = stability.clusters.to_numpy() if found else float("nan")
     table["group_size"] = table[["group_size", "reliable_size"]].max(axis=1, skipna=False)
+    table["short"] = (table["items"] < FEWEST_ITEMS) & (found | (table["points"] < FEWEST_POINTS))
     verdicts = pd.DataFrame(
         [_decide(row, contrast, len(table)) for row in table.itertuples()],
         columns=["recommendation", "reason", "borderline"],
@@ -62,7 +64,7 @@ def _decide(row: Any, contrast: Contrast, parts: int) -> tuple[str, str, bool]:
         return NEITHER, "Possibly one passage: it rests on adjacent items.", False
     if row.possibly_position:
         return NEITHER, "Possibly a position effect: it follows the forms' blocks of items.", False
-    if row.items < FEWEST_ITEMS:
+    if row.short:
         return NEITHER, f"Too few items ({row.items}) to stand for a skill.", False
     close |= row.distinct_borderline
     if not row.distinct:
@@ -70,6 +72,7 @@ def _decide(row: Any, contrast: Contrast, parts: int) -> tuple[str, str, bool]:
     close |= abs(row.stability - STABLE) < CLOSE
     if row.stability < STABLE:
         return NEITHER, f"Unstable: resamples agree on {row.stability:.0%} of its items.", close
+    close |= row.gain_low > 0 and row.prmse_subscore_low < RELIABLE < row.prmse_subscore_high
     if row.reliability >= RELIABLE:
         close |= abs(row.gain_low) < (row.gain - row.gain_low) / 3
         if row.gain_low > 0:
@@ -78,9 +81,9 @@ def _decide(row: Any, contrast: Contrast, parts: int) -> tuple[str, str, bool]:
     if not row.adds_value:
         person = "The total predicts one person's score better"
         if pd.notna(row.more_items):
-            person = f"{count(row.more_items, 'item')} short of beating the total"
+            person = f"{counted(row.more_items, 'item')} short of beating the total"
     elif row.reliability < RELIABLE:
-        person = f"Too unreliable for one person ({row.reliability:.2f})"
+        person = f"Too unreliable for one person ({row.reliability:.3f})"
     else:
         person = "Its gain for one person is within noise"
     if pd.isna(row.group_size) or row.group_size > LARGEST_GROUP:

@@ -70,9 +70,15 @@ def _improve(
     """Move items to the clusters that fit them best, while the log likelihood rises."""
     k = codes.max() + 1
     best, best_gain, one_at_a_time = codes, -np.inf, False
+    member, pull, mass = np.zeros((3, len(codes), k), dtype=np.float32)
     for _ in range(3 * len(codes)):
-        member = membership(codes, k)
-        pull, mass = evidence @ member, weight @ member
+        change = membership(codes, k) - member
+        moved = np.flatnonzero(change.any(axis=1))  # usually a few, whose rows are all it takes
+        member = member + change
+        pull, mass = (
+            pull + evidence[moved].T @ change[moved],
+            mass + weight[moved].T @ change[moved],
+        )
         total = member.T @ pull
         means = total / (member.T @ mass + 1e-6)
         gain = float((total * means).sum()) / 4

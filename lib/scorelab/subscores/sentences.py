@@ -5,35 +5,27 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
+from scorelab.prose import counted, listed
 from scorelab.responses import Responses
 from scorelab.subscores import confirmation as verdict
-from scorelab.subscores.clusters import Partition, Tree, adjusted_rand
+from scorelab.subscores.clusters import WHOLE_TEST, Partition, Tree, adjusted_rand
 from scorelab.subscores.composites import Composites
 from scorelab.subscores.confirmation import Confirmation, Contrast
 from scorelab.subscores.correlations import MIN_JOINT, Correlations
 from scorelab.subscores.data_sets import POOL, DataSet
+from scorelab.subscores.disclosure import MIN_GROUP
 from scorelab.subscores.factors import SALIENT, Solution
 from scorelab.subscores.group_prmse import ASSUMED
 from scorelab.subscores.group_tests import ALPHA
 from scorelab.subscores.parallel import ParallelAnalysis
-from scorelab.subscores.pool import FORM_PEOPLE, TOO_SPARSE
-from scorelab.subscores.profiles import MAX_GROUPS, MIN_GROUP, Subscores
+from scorelab.subscores.pool import FORM_PEOPLE, REVERSED, TOO_SPARSE
+from scorelab.subscores.profiles import MAX_GROUPS, Subscores
 from scorelab.subscores.search import PRACTICAL
 from scorelab.subscores.stability import STABLE, Stability
 from scorelab.subscores.trait import FIT_RANGE
+from scorelab.subscores.views import p_value
 
 SMALL_BEND = 0.1  # SDs
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
-def listing(names: Iterable[object], most: int = 6) -> str:
-    words = [str(name) for name in names]
-    if len(words) > most:
-        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
-    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
 
 
 def number(value: float, digits: int = 2) -> str:
@@ -50,14 +42,14 @@ def design(responses: Responses, sets: Mapping[str, DataSet]) -> str:
     pool, forms = sets[POOL], [name for name in sets if name != POOL]
     people = sum(len(form.scores) for form in responses.forms.values())
     taken, items = pool.joint.trace() / pool.n, len(responses.items)
-    text = f"{people:,} people took {count(len(responses.forms), 'form')}, with {items:,} items."
+    text = f"{people:,} people took {counted(len(responses.forms), 'form')}, with {items:,} items."
     if taken < items:
         text += f" The pool holds {len(pool.items)} of them, and a person took about {taken:.0f}."
     for reason, lost in pool.left_out.groupby(pool.left_out).groups.items():
-        names = f" ({listing(lost)})" if len(lost) <= 6 else ""
-        text += f" Left out as {reason}: {count(len(lost), 'item')}{names}."
+        names = f" ({listed(lost)})" if len(lost) <= 6 else ""
+        text += f" Left out as {reason}: {counted(len(lost), 'item')}{names}."
     if forms:
-        return f"{text} Forms analysed one by one: {listing(forms)}."
+        return f"{text} Forms analysed one by one: {listed(forms)}."
     return text
 
 
@@ -65,23 +57,39 @@ def sparseness(pool: DataSet) -> str | None:
     dropped = int((pool.left_out == TOO_SPARSE).sum())
     if not dropped:
         return None
+    remedy = "The forms analysed one by one, below, are judged whole."
+    if pool.form is None:
+        remedy = (
+            f"To judge the others, collect {FORM_PEOPLE} people a form, or give the forms more "
+            "items in common."
+        )
     return (
         f"The design is too sparse to carry an analysis of all {dropped + len(pool.items)} items: "
         f"too many of their pairs were taken together by fewer than {MIN_JOINT} people, and their "
-        f"correlations would be mostly imputed. The results hold only for the {len(pool.items)} "
-        "best-connected items. To judge the others, analyse single forms (list them under "
-        "'forms'), or give the forms more items in common."
+        f"correlations would be mostly imputed. The pool holds only the {len(pool.items)} "
+        f"best-connected items. {remedy}"
+    )
+
+
+def reversed_items(pool: DataSet) -> str | None:
+    items = pool.left_out.index[pool.left_out == REVERSED]
+    if items.empty:
+        return None
+    return (
+        f"Check the scoring of {listed(items)}: higher scores there go with lower scores on the "
+        f"rest of the test. The results leave {'it' if len(items) == 1 else 'them'} out, and do "
+        "not hold for scores that keep a wrong key."
     )
 
 
 def item_fit(fit: pd.DataFrame) -> str:
     misfits, (low, high) = fit.loc[~fit["fits"], "item"], FIT_RANGE
-    text = f"Infit runs from {span(fit['infit'])}"
+    text = f"Infit is {span(fit['infit'])}"
     if misfits.empty:
         return f"{text}, so all {len(fit)} items lie between {low} and {high} and would pass."
     return (
         f"{text}. Of {len(fit)} items, {len(fit) - len(misfits)} lie between {low} and {high}; "
-        f"outside that range: {listing(misfits)}."
+        f"outside that range: {listed(misfits)}."
     )
 
 
@@ -111,7 +119,7 @@ def parallel(result: ParallelAnalysis) -> str:
         )
     following = f", and the next falls short by {-margin[k]:.3f}" if k < len(margin) else ""
     return (
-        f"Parallel analysis keeps {count(k, 'dimension')}. The last eigenvalue kept exceeds the "
+        f"Parallel analysis keeps {counted(k, 'dimension')}. The last eigenvalue kept exceeds the "
         f"random 95th percentile by {margin[k - 1]:.3f}{following}."
     )
 
@@ -130,9 +138,8 @@ def contrast(result: Contrast) -> str:
         "size could miss clusters of 10 items whose traits correlate 0.8.",
     }
     return (
-        f"On the held-out halves, conditional correlations are {number(result.value, 3)} higher "
-        f"within clusters than between them (SE {result.se:.3f}), where {result.needed:.3f} is "
-        f"needed. {meaning[result.verdict]}"
+        f"On the held-out halves, the contrast is {number(result.value, 3)} (SE {result.se:.3f}), "
+        f"where {result.needed:.3f} is needed. {meaning[result.verdict]}"
         + " This is borderline, and another seed could reverse it."
         * result.borderline
     )
@@ -140,7 +147,7 @@ def contrast(result: Contrast) -> str:
 
 def factors(solution: Solution, kept: ParallelAnalysis, confirmation: Confirmation) -> str:
     k, signs = solution.dimensions, solution.diagnostics()
-    text = f"The solution in use has {count(k, 'factor')}"
+    text = f"The solution in use has {counted(k, 'factor')}"
     if k != max(kept.dimensions, 1):
         cause = (
             "one for each confirmed cluster" if k == confirmation.clusters else "as set or capped"
@@ -158,27 +165,28 @@ def factors(solution: Solution, kept: ParallelAnalysis, confirmation: Confirmati
     if len(solution.heywood):
         text += (
             f" Heywood cases, whose residual variance is held just above 0: "
-            f"{listing(solution.heywood)}. Such items often repeat another's content."
+            f"{listed(solution.heywood)}. Such items often repeat another's content."
         )
     return text + " The fit did not converge; try fewer dimensions." * (not solution.converged)
 
 
 def clusters(partition: Partition, tree: Tree) -> str:
-    k, aside = len(partition.names), partition.items[partition.codes < 0]
-    text = f"The tree is cut into {count(tree.codes.max() + 1, 'cluster')}."
+    k, aside = len(partition.names), partition.items[~tree.kept]
+    text = f"The tree is cut into {counted(tree.codes.max() + 1, 'cluster')}."
     if k == 1:
         text = "With one dimension every item points the same way, so there is nothing to cluster."
     elif (agreement := adjusted_rand(partition.codes, tree.codes)) < 1:
         text += (
-            f" The conditional correlations correct that to the {k} clusters used from here on "
+            f" The conditional correlations correct the cut, giving the {k} clusters used below "
             f"(adjusted Rand index between the two: {number(agreement)})."
         )
     if len(aside):
-        text += f" Set aside, as loading on nothing or against the rest: {listing(aside)}."
+        lead = "Set aside, as loading" if k > 1 else "Loading"
+        text += f" {lead} on nothing or against the rest: {listed(aside)}."
     if single := [
         n for n, size in zip(partition.names, partition.member.sum(0), strict=True) if size < 2
     ]:
-        text += f" A cluster of one item is listed but has no reliability: {listing(single)}."
+        text += f" A cluster of one item is listed but has no reliability: {listed(single)}."
     return text
 
 
@@ -187,7 +195,7 @@ def stability(result: Stability) -> str | None:
         return None
     stable = (result.clusters >= STABLE).sum()
     return (
-        f"Stability runs from {span(result.clusters)}; it reaches {STABLE} for {stable} of "
+        f"Stability is {span(result.clusters)}; it reaches {STABLE} for {stable} of "
         f"{len(result.clusters)} clusters."
     )
 
@@ -218,14 +226,14 @@ def replication(pairs: pd.DataFrame) -> str:
     if len(matched):
         text = (
             f"Clusters match better than chance in {(matched['overlap_p'] < ALPHA).sum()} of "
-            f"{count(len(matched), 'pair')} of forms. A cluster shares "
+            f"{counted(len(matched), 'pair')} of forms. A cluster shares "
             f"{matched['overlap'].mean():.0%} of its make-up with its best match, where chance "
             f"gives {matched['overlap_chance'].mean():.0%}."
         )
     if rotated.empty:
         return f"{text} No two forms share enough items and factors for a common rotation."
     return (
-        f"{text} A common rotation is possible for {count(len(rotated), 'pair')}, with a "
+        f"{text} A common rotation is possible for {counted(len(rotated), 'pair')}, with a "
         f"congruence of {span(rotated['congruence'])} against {span(rotated['congruence_chance'])} "
         "by chance."
     )
@@ -253,12 +261,14 @@ def added_value(value: pd.DataFrame) -> str:
     return (
         f"Of {len(parts)} candidates, {len(adding) or 'none'} "
         f"{'predict' if len(adding) > 1 else 'predicts'} a person's true subscore better than the "
-        f"total does{f': {listing(adding)}' if len(adding) else ''}."
+        f"total does{f': {listed(adding)}' if len(adding) else ''}."
     )
 
 
-def group_value(value: pd.DataFrame) -> str:
-    assumed = value[value["basis"] == ASSUMED]
+def group_value(value: pd.DataFrame) -> str | None:
+    assumed = value[(value["basis"] == ASSUMED) & (value["cluster"] != WHOLE_TEST)]
+    if assumed.empty:
+        return None
     sizes = assumed["group_size"].dropna()
     if sizes.empty:
         return "No candidate's mean adds value for a group of any practical size."
@@ -289,15 +299,20 @@ def profile_tests(tests: pd.DataFrame, scores: Subscores) -> list[str]:
                 f"One trait does not explain their profiles ({_p(test.shape_p)}); {bend}{small}."
             )
         else:
-            shape = f"Their profiles are what one trait would give ({_p(test.shape_p)})."
+            shape = f"Their profiles do not clearly depart from one trait ({_p(test.shape_p)})."
         left = (
-            f"{count(test.groups_left_out, 'group')} left out of the tests, as under {MIN_GROUP} "
-            f"people or beyond the {MAX_GROUPS} largest."
+            f"{counted(test.groups_left_out, 'group')} left out of the tests, as too small to "
+            f"show or beyond the {MAX_GROUPS} largest."
         )
         parts = [f"{test.variable}: {level}.", shape, left * bool(test.groups_left_out)]
         lines.append(" ".join(filter(None, parts)))
+    if tests["groups_left_out"].any():
+        lines.append(
+            f"A group of under {MIN_GROUP} is withheld. Where subtraction could reveal it, so are "
+            f"{MIN_GROUP} other people, drawn at random."
+        )
     return lines or ["The study names no groups, so there are no profiles to compare."]
 
 
 def _p(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+    return f"p {'= ' * bool(p >= 0.001)}{p_value(p)}"

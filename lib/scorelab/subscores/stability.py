@@ -86,6 +86,7 @@ def distinctness(folds: Folds, partition: Partition, confirmation: Confirmation)
         rows.append(
             {
                 "cluster": name,
+                "points": int(folds.data.top[members].sum()),
                 "contrast": contrast.value,
                 "contrast_se": contrast.se,
                 "distinct": contrast.confirmed,

@@ -14,11 +14,12 @@ from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
 from scorelab.reporting import style
-from scorelab.subscores.clusters import CLUSTER, Partition
+from scorelab.subscores.clusters import Partition
 from scorelab.subscores.figures import BLUE, GREY, ORANGE, short
 from scorelab.subscores.prmse import RELIABLE
 from scorelab.subscores.profiles import MAX_GROUPS
 from scorelab.subscores.stability import STABLE, Stability
+from scorelab.subscores.views import labelled
 
 SHADES = {"none": "#ffffff", "partial": GREY, "same": style.INK}
 GROUPS_A_PANEL = 5
@@ -87,11 +88,7 @@ def added_value(table: pd.DataFrame) -> Figure:
     ax.axvline(RELIABLE, color=style.MUTED, linestyle=":", linewidth=1)
     for row in np.flatnonzero(table["source"] != table["source"].shift())[1:]:
         ax.axhline(row - 0.5, color=style.MUTED, linewidth=0.6)
-    labels = [
-        style.shorten(name if source == CLUSTER else f"{source.capitalize()}: {name}", 46)
-        for source, name in zip(table["source"], table["cluster"], strict=True)
-    ]
-    ax.set_yticks(rows, labels)
+    ax.set_yticks(rows, [style.shorten(name, 46) for name in labelled(table)["cluster"]])
     ax.set(xlim=(0, 1.01), ylim=(len(table) - 0.5, -0.5))
     ax.set_xlabel("PRMSE: share of the true subscore's variance predicted")
     style.legend(figure, handles, ["From the subscore", "From the total", "From both"])

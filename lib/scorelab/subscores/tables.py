@@ -11,17 +11,28 @@ from scorelab.subscores.clusters import CLUSTER, Partition, Tree, adjusted_rand
 from scorelab.subscores.composites import Composites
 from scorelab.subscores.confirmation import Contrast
 from scorelab.subscores.correlations import Correlations
-from scorelab.subscores.data_sets import DataSet
+from scorelab.subscores.data_sets import POOL, DataSet, stack
+from scorelab.subscores.disclosure import MIN_GROUP
 from scorelab.subscores.factors import Solution
 from scorelab.subscores.parallel import ParallelAnalysis
 from scorelab.subscores.profiles import Subscores
 from scorelab.subscores.stability import Stability
+
+PAIRED_ITEMS = 100  # 600 items would make 180,000 rows
 
 
 def reading_log(responses: Responses) -> pd.DataFrame:
     """What was read, merged and left out, summed over forms."""
     log = responses.log[responses.log["step"] != "On the form"]
     return log.groupby(["step", "unit"], sort=False, as_index=False)["count"].sum()
+
+
+def item_fit(fits: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """For all data sets. The pool's mean is blank if it adds only 1 to 9 people to the forms'."""
+    table = stack(fits)
+    pooled = table["data_set"] == POOL
+    extra = table["n"].where(pooled, -table["n"]).groupby(table["item"]).transform("sum")
+    return table.assign(mean=table["mean"].mask(pooled & extra.between(1, MIN_GROUP - 1)))
 
 
 def item_types(data: DataSet) -> pd.DataFrame:
@@ -72,7 +83,9 @@ def correlation_summary(data: DataSet, correlations: Correlations) -> pd.DataFra
 
 
 def item_pairs(data: DataSet, correlations: Correlations, tree: Tree) -> pd.DataFrame:
-    i, j = np.triu_indices(len(data.items), 1)
+    """Every pair among the 100 most used items."""
+    used = np.sort(np.argsort(-np.diag(data.joint), kind="stable")[:PAIRED_ITEMS])
+    i, j = used[np.array(np.triu_indices(len(used), 1))]
     return pd.DataFrame(
         {
             "item": data.items.index[i],
@@ -119,10 +132,10 @@ def factor_correlations(solutions: list[Solution]) -> pd.DataFrame:
 
 
 def clusters(data: DataSet, partition: Partition, tree: Tree, stability: Stability) -> pd.DataFrame:
-    placed = partition.codes >= 0
-    own = stability.items.to_numpy()[np.arange(len(placed)), partition.codes]
+    own = stability.items.to_numpy()[np.arange(len(data.items)), partition.codes]
     table = data.items[["section", "type", "passage"]].assign(
-        tree_cluster=pd.array(np.where(placed, tree.codes + 1, None), dtype="Int64"), stability=own
+        tree_cluster=pd.array(np.where(tree.kept, tree.codes + 1, None), dtype="Int64"),
+        stability=own,
     )
     return partition.to_frame().join(table).rename_axis("item").reset_index()
 

@@ -1,6 +1,7 @@
 """What one trait explains: Rasch item fit, and the residuals that any further structure is in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scorelab.subscores.data_sets import Block, DataSet
 FIT_RANGE = (0.7, 1.3)
 CALIBRATION_CELLS = 40_000_000  # beyond this, items are calibrated on every kth person
 TREND_DEGREE = 4
+PASSAGE_POINTS = 15  # a longer passage's score is scaled down to this
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,25 @@ class Trait:
     slope: np.ndarray
     rise: np.ndarray
     residuals: tuple[Residuals, ...]
+    data: DataSet
 
     def __repr__(self) -> str:
         return f"Trait({len(self.slope)} items, median slope {np.median(self.slope):.2f})"
+
+    @cached_property
+    def standing(self) -> np.ndarray:
+        """Each person's posterior means of `trend_basis`, allowing for guessing and passages.
+
+        Under one trait, the chance that a person with given answers belongs to a group is a linear
+        function of these. The model is the 3PL, with each passage as one partial credit item.
+        """
+        units = _by_passage(self.data, np.abs(self.slope) + 1e-6)
+        curves = _calibrate(units, "3pl").curves
+        theta, prior = _grid(units, curves)
+        basis, standing = trend_basis(theta), np.zeros((units.n, TREND_DEGREE + 1))
+        for block in units.blocks:
+            standing[block.rows] = _posterior(curves, block, theta, prior) @ basis
+        return standing
 
 
 def item_fit(data: DataSet) -> pd.DataFrame:
@@ -111,7 +129,7 @@ def one_trait(data: DataSet) -> Trait:
         residual -= trend
         conditional -= trend
     rise = (prior * theta) @ expected
-    return Trait(ability, curves.slope, rise, tuple(Residuals(*part) for part in parts))
+    return Trait(ability, curves.slope, rise, tuple(Residuals(*part) for part in parts), data)
 
 
 def trend_basis(ability: np.ndarray) -> np.ndarray:
@@ -128,6 +146,26 @@ def cross(given: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarra
 def solve_trends(gram: np.ndarray, moments: np.ndarray) -> np.ndarray:
     """Each item's regression coefficients, from its normal equations."""
     return np.linalg.solve(gram + 1e-8 * np.eye(gram.shape[1]), moments)
+
+
+def _by_passage(data: DataSet, slope: np.ndarray) -> DataSet:
+    """Items of one passage that the same people took, as one rounded, slope-weighted sum."""
+    takers = np.diag(data.joint)
+    together = data.same_passage & (data.joint == np.maximum.outer(takers, takers))
+    first, unit, sizes = np.unique(together.argmax(axis=1), return_inverse=True, return_counts=True)
+    if not 2 < len(first) < len(unit):
+        return data
+    points = np.bincount(unit, data.top)
+    points = np.where(sizes > 1, np.minimum(points, PASSAGE_POINTS), points)
+    weight = slope * (points / np.bincount(unit, slope * data.top))[unit]
+    blocks = []
+    for block in data.blocks:
+        columns = np.unique(unit[block.columns])
+        member = unit[block.columns, None] == columns
+        sums = np.round(block.masked(block.scores) @ (member * weight[block.columns, None]))
+        scores = np.where(block.given @ member > 0, sums, np.nan).astype(np.float32)
+        blocks.append(Block(columns, scores, block.rows))
+    return replace(data, items=data.items.iloc[first], blocks=tuple(blocks))
 
 
 def _calibrate(data: DataSet, model: str) -> irt.Calibration:

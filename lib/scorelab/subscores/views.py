@@ -48,6 +48,12 @@ def plain(table: pd.DataFrame, *columns: str) -> pd.DataFrame:
     return table.set_index([*map(_heading, keys), *first])
 
 
+def labelled(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with each candidate's source in its name, in place of a column."""
+    prefix = (table["source"].str.capitalize() + ": ").where(table["source"] != CLUSTER, "")
+    return table.assign(cluster=prefix + table["cluster"]).drop(columns="source")
+
+
 def _heading(column: str) -> str:
     return HEADINGS.get(column, column.replace("_", " ").capitalize())
 
@@ -89,7 +95,7 @@ def added_value(table: pd.DataFrame) -> pd.DataFrame:
         for value, low, high in table[["gain", "gain_low", "gain_high"]].to_numpy()
     ]
     columns = ["cluster", "items_taken", "prmse_subscore", "prmse_total", "gain (95% interval)"]
-    shown = table.assign(**{columns[-1]: gain})
+    shown = labelled(table).assign(**{columns[-1]: gain})
     return plain(shown, *columns, "adds_value", "more_items", "prmse_augmented")
 
 
