@@ -188,14 +188,16 @@ def verdict_table(
             _on_forms(r, recommendations, matches) for _, r in table.iterrows()
         ]
         columns.append("whole forms fit for individuals")
-    table = table.rename(columns={"reason": "why"})
-    types = table[(table["source"] == "type") & (table["recommendation"] != INDIVIDUALS)]
+    minor = (table["source"] == "type") & (table["recommendation"] != INDIVIDUALS)
+    table = labelled(table).rename(columns={"reason": "why"})
+    types = table[minor]
     if len(types) > MANY_TYPES:
         merged = [
             {
                 "data_set": POOL,
-                "source": "type",
-                "cluster": "; ".join(rows["cluster"]) if len(rows) < 3 else f"{len(rows)} types",
+                "cluster": "; ".join(rows["cluster"])
+                if len(rows) < 3
+                else f"{len(rows)} item types",
                 "items": rows["items"].sum(),
                 "verdict": verdict.capitalize(),
                 "why": rows["why"].iloc[0] if rows["why"].nunique() == 1 else _MERGED[verdict],
@@ -203,7 +205,7 @@ def verdict_table(
             for verdict, rows in types.groupby("recommendation", sort=False)
         ]
         table = pd.concat([table.drop(types.index), pd.DataFrame(merged)])
-    return plain(labelled(table), *columns)
+    return plain(table, *columns)
 
 
 _MERGED = {

@@ -189,9 +189,12 @@ def _test(
 
     Folds are independent, so the error allows for whatever ties one person's items together.
     """
-    masks = (np.stack([within, between]) & folds.usable).reshape(2, -1).T.astype(np.float32)
+    masks = np.stack([within, between]) & folds.usable
+    used = masks.any(axis=(0, 2))
+    rows = used if used.mean() < 0.25 else slice(None)  # copying pays only for a few rows
+    masks = masks[:, rows].reshape(2, -1).T.astype(np.float32)
     sums, counts = (
-        (part.reshape(FOLDS, -1) @ masks)[tested].astype(float)
+        (part[:, rows].reshape(FOLDS, len(masks)) @ masks)[tested].astype(float)
         for part in (folds.conditional, folds.counts)
     )
     totals = counts.sum(axis=0)

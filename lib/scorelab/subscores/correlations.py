@@ -141,7 +141,7 @@ def _regress(filled: np.ndarray, unknown: np.ndarray, penalty: float) -> np.ndar
     predicted, residual = filled.copy(), -pulls / spare * unknown
     direction, size = residual.copy(), dot(residual, residual)
     for _ in range(100):
-        if size.max() * penalty**2 < 1e-9:
+        if size.max() * penalty**2 < 1e-7:
             break
         image = (direction @ precision + pulls * (dot(pulls, direction) / spare)) * unknown
         step = size / (dot(direction, image) + 1e-30)

@@ -70,22 +70,22 @@ def _improve(
     """Move items to the clusters that fit them best, while the log likelihood rises."""
     k = codes.max() + 1
     best, best_gain, one_at_a_time = codes, -np.inf, False
-    member, pull, mass = np.zeros((3, len(codes), k), dtype=np.float32)
+    # Clusters by items, since NumPy reduces along a short last axis slowly.
+    pull, mass = np.zeros((2, k, len(codes)), dtype=np.float32)
+    member, items = np.zeros_like(pull), np.arange(len(codes))
     for _ in range(3 * len(codes)):
-        change = membership(codes, k) - member
-        moved = np.flatnonzero(change.any(axis=1))  # usually a few, whose rows are all it takes
-        member = member + change
-        pull, mass = (
-            pull + evidence[moved].T @ change[moved],
-            mass + weight[moved].T @ change[moved],
-        )
-        total = member.T @ pull
-        means = total / (member.T @ mass + 1e-6)
+        change = (codes == items[:k, None]) - member
+        moved = np.flatnonzero(change.any(axis=0))  # usually a few, whose rows are all it takes
+        member += change
+        pull += change[:, moved] @ evidence[moved]
+        mass += change[:, moved] @ weight[moved]
+        total = pull @ member.T
+        means = total / (mass @ member.T + 1e-6)
         gain = float((total * means).sum()) / 4
-        if gain > best_gain + 1e-6 and member.any(axis=0).all():
+        if gain > best_gain + 1e-6 and member.any(axis=1).all():
             best, best_gain = codes, gain
-            fit = pull @ means - mass @ means**2 / 2
-            wanted, benefit = fit.argmax(axis=1), fit.max(axis=1) - (fit * member).sum(axis=1)
+            fit = means @ pull - means**2 @ mass / 2
+            wanted, benefit = fit.argmax(axis=0), fit.max(axis=0) - fit[codes, items]
         elif one_at_a_time:
             break
         else:

@@ -44,7 +44,8 @@ def design(responses: Responses, sets: Mapping[str, DataSet]) -> str:
     taken, items = pool.joint.trace() / pool.n, len(responses.items)
     text = f"{people:,} people took {counted(len(responses.forms), 'form')}, with {items:,} items."
     if taken < items:
-        text += f" The pool holds {len(pool.items)} of them, and a person took about {taken:.0f}."
+        text += f" The pool holds {len(pool.items)} of them"
+        text += f", and a person took about {taken:.0f}." if taken < len(pool.items) else "."
     for reason, lost in pool.left_out.groupby(pool.left_out).groups.items():
         names = f" ({listed(lost)})" if len(lost) <= 6 else ""
         text += f" Left out as {reason}: {counted(len(lost), 'item')}{names}."
@@ -84,9 +85,9 @@ def reversed_items(pool: DataSet) -> str | None:
 
 def item_fit(fit: pd.DataFrame) -> str:
     misfits, (low, high) = fit.loc[~fit["fits"], "item"], FIT_RANGE
-    text = f"Infit is {span(fit['infit'])}"
+    text = f"Infit: {span(fit['infit'])}"
     if misfits.empty:
-        return f"{text}, so all {len(fit)} items lie between {low} and {high} and would pass."
+        return f"{text}. All {len(fit)} items lie between {low} and {high} and would pass."
     return (
         f"{text}. Of {len(fit)} items, {len(fit) - len(misfits)} lie between {low} and {high}; "
         f"outside that range: {listed(misfits)}."
@@ -195,7 +196,7 @@ def stability(result: Stability) -> str | None:
         return None
     stable = (result.clusters >= STABLE).sum()
     return (
-        f"Stability is {span(result.clusters)}; it reaches {STABLE} for {stable} of "
+        f"Stability: {span(result.clusters)}. It reaches {STABLE} for {stable} of "
         f"{len(result.clusters)} clusters."
     )
 

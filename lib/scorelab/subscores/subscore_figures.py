@@ -58,6 +58,7 @@ def cluster_grid(matches: pd.DataFrame, clusters: Mapping[str, Partition]) -> Fi
         grid[i, j] = grid[j, i] = list(SHADES).index(row.match)
     side = float(np.clip(0.19 * len(keys), 2.4, 9))
     figure, (ax,) = style.panels(1, width=side + 3.4, height=side + 1.1)
+    figure.set_layout_engine("constrained", w_pad=0.25)  # long labels run wider in a browser
     shades = ListedColormap(list(SHADES.values())).with_extremes(bad="#e8f1f8")
     ax.imshow(grid, cmap=shades, vmin=0, vmax=2, interpolation="none", aspect="auto")
     sizes = np.array([len(partition.names) for partition in clusters.values()])
@@ -65,7 +66,7 @@ def cluster_grid(matches: pd.DataFrame, clusters: Mapping[str, Partition]) -> Fi
         ax.axvline(end, color=BLUE, linewidth=0.8)
         ax.axhline(end, color=BLUE, linewidth=0.8)
     size = min(7.5, 60 * side / len(keys))
-    rows = [f"{style.shorten(name, 10)} · {style.shorten(cluster, 38)}" for name, cluster in keys]
+    rows = [f"{style.shorten(name, 10)} · {style.shorten(cluster, 32)}" for name, cluster in keys]
     ax.set_yticks(range(len(keys)), rows, fontsize=size)
     columns = [label for partition in clusters.values() for label in short(partition)]
     ax.set_xticks(range(len(keys)), columns, fontsize=size, rotation=90)
