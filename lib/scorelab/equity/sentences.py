@@ -265,7 +265,7 @@ def _about_siblings(subgroup: Subgroup, siblings: pd.DataFrame) -> list[str]:
         return []
     if len(siblings) == 1:
         other = siblings["sibling"].iloc[0]
-        return [f"With two groups, the data show only that it and “{other}” differ from each other."]
+        return [f"With two groups, the data show only that it differs from “{other}”."]
     if pd.isna(source := siblings["likely_source"].iloc[0]):
         return ["No single group accounts for the differences among its siblings."]
     if source == subgroup.group:
