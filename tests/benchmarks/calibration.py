@@ -28,16 +28,15 @@ class Case(NamedTuple):
     people: int
     items: int
     points: int = 1  # the most that an item can earn
-
-    @property
-    def bound(self):
-        return 0.003 if self.model == "2pl" else 0.01
+    bound: float = 0.003  # the largest error allowed in any parameter
 
 
 CASES = {
     "2pl": Case("2pl", 19_162, 100),
-    "rasch": Case("rasch", 19_162, 100),
-    "3pl": Case("3pl", 19_162, 100),
+    "rasch": Case("rasch", 19_162, 100, bound=0.01),
+    "3pl": Case("3pl", 19_162, 100, bound=0.01),
+    "2pl_tight": Case("2pl", 19_162, 100, bound=0.0003),
+    "rasch_tight": Case("rasch", 19_162, 100, bound=0.001),
     "small": Case("2pl", 500, 20),
     "large": Case("2pl", 200_000, 200),
     "partial_credit": Case("2pl", 19_162, 40, points=3),

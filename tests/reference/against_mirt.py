@@ -33,7 +33,7 @@ def fit_in_r(scores, model, program="mirt", points=161, limit=8, tolerance=1e-7)
 
 def parameters(fit):
     """A scorelab fit in fit.R's columns, where a Rasch slope is the ability SD."""
-    return fit.items.assign(a=fit.items["a"] * fit.sd).drop(columns=["b", "n"])
+    return fit.items.assign(a=fit.items["a"] * fit.sd).drop(columns="b")
 
 
 def largest_differences(ours, theirs):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from scorelab.irt import estep
 from scorelab.irt.curves import Array, Curves
 from scorelab.irt.likelihood import integration_grid
 from scorelab.irt.sample import Sample, arrange, earned_categories, refuse_codes
+from scorelab.irt.start import first_guess
 
 MAX_CYCLES = 500
 TOLERANCE = 2e-4  # how far any parameter may still be from its limit
@@ -63,15 +64,12 @@ class Calibration:
 
     @cached_property
     def items(self) -> pd.DataFrame:
-        """Slope a, difficulty b, guessing c, intercepts d1, d2, ... and n responses (D = 1)."""
+        """Slope a, difficulty b, guessing c, and intercepts d1, d2, ... (D = 1)."""
         curves = self.curves.rescale(self.sd, 0.0)
         steps = np.where(np.isfinite(curves.intercept), curves.intercept, np.nan)[:, 1:]
         values = np.column_stack([curves.slope, curves.difficulty, curves.guess, steps])
-        responses = self.counts.sum(axis=1)
-        values[responses == 0] = np.nan
-        columns = ["a", "b", "c", *(f"d{k + 1}" for k in range(steps.shape[1]))]
-        table = dict(zip(columns, values.T, strict=True)) | {"n": responses}
-        return pd.DataFrame(table, index=self.names.rename("item"), copy=False)
+        values[~self.counts.any(axis=1)] = np.nan
+        return pd.DataFrame(values, self.names.rename("item"), _columns(steps.shape[1]), copy=False)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"
@@ -79,6 +77,11 @@ class Calibration:
 
     def _repr_html_(self) -> str:
         return f"<p>{self!r}</p>{self.items.to_html(max_rows=12, float_format='{:.3f}'.format)}"
+
+
+@cache
+def _columns(steps: int) -> pd.Index:
+    return pd.Index(["a", "b", "c", *(f"d{k + 1}" for k in range(steps))])
 
 
 def calibrate(
@@ -102,7 +105,8 @@ def calibrate(
         categories = earned_categories(sample.counts)
     if unused := categories.shape[1] - sample.counts.shape[1]:
         sample = replace(sample, counts=np.pad(sample.counts, [(0, 0), (0, unused)]))
-    start = _start(sample, categories, spec)
+    floor = 1 / (1 + np.exp(-spec.guess_prior[0])) if spec.guess_prior else 0.0
+    start = first_guess(sample, categories, spec.equal_slopes, floor)
     mean, precision = _prior(start, spec)
     precision *= prior
     cycle = _em_cycle(sample, start, spec, mean, precision)
@@ -114,16 +118,6 @@ def calibrate(
     return Calibration(
         scores.columns, curves, spec, sample.counts, precision[start.free], n, converged, cycles
     )
-
-
-def _start(sample: Sample, categories: NDArray[np.bool_], model: Model) -> Curves:
-    """Middling slopes, and intercepts from how often each score was earned."""
-    logs = np.where(categories, np.log(sample.counts + 0.5), -np.inf)
-    lowest = logs[np.arange(len(logs)), categories.argmax(axis=1)]
-    right_or_wrong = categories[:, :2].all(axis=1) & (categories.sum(axis=1) == 2)
-    floor = 1 / (1 + np.exp(-model.guess_prior[0])) if model.guess_prior else 0.0
-    slope = np.ones(len(logs)) if model.equal_slopes else (categories.sum(axis=1) - 1) ** -0.5
-    return Curves(slope, 1.2 * (logs - lowest[:, None]), floor * right_or_wrong)
 
 
 def _prior(curves: Curves, model: Model) -> tuple[Array, Array]:
@@ -195,7 +189,7 @@ def _accelerate(
     """
     results: list[Array] = []
     moves: list[Array] = []
-    rate = least_rate
+    rate, reach = least_rate, 0.5
     for count in range(1, MAX_CYCLES + 1):
         result = cycle(parameters)
         move = result - parameters
@@ -206,11 +200,13 @@ def _accelerate(
             return result, count, True
         if len(moves) > 1 and not move @ move < 2 * moves[-1] @ moves[-1]:
             parameters, results, moves = results[-1], [], []  # overshot: take the plain step
+            reach = max(reach / 2, 0.01)
             continue
         results, moves = ([*results[-5:], result], [*moves[-5:], move]) if size < 0.3 else ([], [])
         parameters = result
         if len(moves) > 1:
             mix = np.linalg.lstsq(np.diff(moves, axis=0).T, move, rcond=None)[0]
             leap = mix @ np.diff(results, axis=0)
-            parameters = result - leap / max(1.0, 2 * np.abs(leap).max())
+            if (move - leap) @ move > 0:  # a leap against EM's own direction heads for a saddle
+                parameters = result - leap / max(1.0, np.abs(leap).max() / reach)
     return result, MAX_CYCLES, False

@@ -24,8 +24,7 @@ def by_weighted_score(sample: Sample, start: Curves) -> EStep:
     People are shared between the two nearest of a few hundred values of that sum, so a cycle
     costs two matrix-vector products and one small table of posteriors.
     """
-    points = sample.points.astype(np.float32)
-    booklets = len(sample.given)
+    points, booklets = sample.floats, len(sample.given)
 
     def step(curves: Curves, theta: Array, chance: Array, _: Array) -> tuple[Array, Array]:
         score = points @ curves.slope.astype(np.float32)

@@ -1,6 +1,7 @@
 """A table of item scores, checked and arranged for calibration."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,10 @@ class Sample:
     booklet: NDArray[np.intp]
     given: NDArray[np.float32]
     counts: NDArray[np.int64]
+
+    @cached_property
+    def floats(self) -> NDArray[np.float32]:
+        return self.points.astype(np.float32)
 
 
 def arrange(scores: pd.DataFrame) -> Sample:
