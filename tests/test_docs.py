@@ -118,8 +118,13 @@ def test_every_table_and_column_is_documented(study, page):
     text = (ROOT / f"docs/{page}.md").read_text("utf-8")
     tables = list(ROOT.glob(f"reports/{study}_*/tables/*.csv"))
     names = {name for path in tables for name in [path.stem, *pd.read_csv(path, nrows=0)]}
-    families = {
-        re.sub(r"(_?\d+|_(low|high|declared|chance|p|agreement))$", "", name) for name in names
-    }
+    quoted = set(re.findall(r"`(\w+)(?:\.csv)?`", text))
+
+    def documented(name):
+        """By name, as one of a numbered series, or as a stem and an ending that are each named."""
+        stem, _, ending = name.rpartition("_")
+        parts = f"_{ending}" in quoted and {stem, f"{stem}_clusters"} & quoted
+        return name in quoted or re.sub(r"\d+$", "1", name) in quoted or parts
+
     assert len(tables) > 20
-    assert sorted(name for name in families if not re.search(rf"`{name}(_?\d*|\.csv)`", text)) == []
+    assert sorted(name for name in names if not documented(name)) == []
