@@ -11,7 +11,7 @@ from scorelab.irt.likelihood import integration_grid, normalise
 from scorelab.subscores.data_sets import Block, DataSet
 
 FIT_RANGE = (0.7, 1.3)
-CALIBRATION_CELLS = 40_000_000  # beyond this, items are calibrated on every kth person
+CALIBRATION_CELLS = 40_000_000  # people times points; beyond it, every kth person calibrates
 TREND_DEGREE = 4
 PASSAGE_POINTS = 15  # a longer passage's score is scaled down to this
 
@@ -172,7 +172,7 @@ def _calibrate(data: DataSet, model: str) -> irt.Calibration:
     points = data.frequencies.columns.to_numpy().astype(int)
     categories = np.zeros((len(data.items), points.max() + 1), dtype=bool)
     categories[:, points] = data.frequencies.to_numpy() > 0
-    step = -(-data.n * len(data.items) // CALIBRATION_CELLS)
+    step = -(-data.n * int(data.top.sum()) // CALIBRATION_CELLS)
     return irt.calibrate(data.scores(step), model, categories=categories)
 
 
