@@ -151,12 +151,12 @@ def linking(design: Design, links: Links) -> str | None:
     if not design.method.anchored:
         return "The forms went to equivalent groups, so their ability scales are taken as the same."
     table = links.to_frame()
-    spans = (
-        f"{table[key].min():z.2f} to {table[key].max():z.2f}" for key in ("slope", "intercept")
+    slopes, intercepts = (
+        " to ".join(dict.fromkeys(f"{end:z.2f}" for end in (table[key].min(), table[key].max())))
+        for key in ("slope", "intercept")
     )
-    return "The {} have slopes from {} and intercepts from {}.".format(
-        counted(len(table), "link"), *spans
-    )
+    links_made = counted(len(table), "link")
+    return f"Over {links_made}, the slope is {slopes} and the intercept {intercepts}."
 
 
 def paper_rule(verdicts: pd.DataFrame, ranges: pd.DataFrame) -> str | None:
@@ -164,6 +164,8 @@ def paper_rule(verdicts: pd.DataFrame, ranges: pd.DataFrame) -> str | None:
     if verdicts.empty:
         return None
     curves, over = len(ranges.drop_duplicates(KEYS)), verdicts[verdicts["over_dtm"]]
+    if not curves and over.empty:
+        return "No difference reaches the DTM at any score."
     crossing = f"The DTM is reached at some score by {counted(curves, 'difference curve')}"
     if over.empty:
         return f"{crossing}, and by no RESD."

@@ -34,7 +34,7 @@ def power(rates: pd.DataFrame) -> list[str]:
         found = ", ".join(f"{r.matters:.0%} with {r.size:,}" for r in rows.itertuples())
         lines.append(
             f"A true RESD of {violation:g} DTM was said to matter in {found} in the subgroup. It "
-            f"was called negligible in at most {rows['negligible'].max():.0%} of studies."
+            f"was called negligible in {rows['negligible'].mean():.0%} of all these studies."
         )
     return lines
 
@@ -47,7 +47,7 @@ def faults(rates: pd.DataFrame) -> list[str]:
     return [
         f"With {row.Index} among the background answers, the mean RESD was {row.mean_resd:.2f} "
         f"rather than {clean['mean_resd']:.2f}, and the verdict was 'matters' in "
-        f"{row.matters:.0%} of studies rather than {clean['matters']:.0%}."
+        f"{row.matters:.0%} of studies ({clean['matters']:.0%} with sound answers)."
         for row in rows.drop("none").itertuples()
     ]
 
