@@ -11,7 +11,7 @@ from scorelab.equity.conversions import Conversions, convert
 from scorelab.equity.design import EVERYONE, KEYS, Sitting, Subgroup
 from scorelab.equity.diagnosis import Flag
 from scorelab.equity.indices import weights
-from scorelab.equity.noise import ALPHA, Noise
+from scorelab.equity.noise import ALPHA
 from scorelab.equity.uncertainty import Errors
 from scorelab.irt.curves import Array
 from scorelab.irt.likelihood import integration_grid, normalise
@@ -69,7 +69,7 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
         )
         own, factor = weights(design, section, subgroup), errors.factor(section, subgroup)
         noise, left = (
-            Noise.of(factor.T @ own.joint @ factor, design.seed),
+            own.noise(factor, design.seed),
             own.rms(found - expected),
         )
         explained = left < own.rms(found) / 2 or (

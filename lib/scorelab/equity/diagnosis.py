@@ -11,7 +11,7 @@ from scorelab.equity.design import EVERYONE, KEYS, Design, Sitting, Subgroup
 from scorelab.equity.fitting import Cell
 from scorelab.equity.indices import weights
 from scorelab.equity.links import through
-from scorelab.equity.noise import ALPHA, Noise
+from scorelab.equity.noise import ALPHA
 from scorelab.equity.uncertainty import Errors, root
 from scorelab.equity.verdicts import NEGLIGIBLE
 from scorelab.irt.curves import Array
@@ -89,7 +89,7 @@ def _link_agreement(errors: Errors, section: str, subgroup: Subgroup) -> list[tu
     rows = []
     for cell, gap, factor in zip(cells, gaps, factors, strict=True):
         apart = factor - factors.mean(axis=0)
-        noise = Noise.of(apart.T @ own.joint @ apart, conversions.design.seed)
+        noise = own.noise(apart, conversions.design.seed)
         p = noise.exceeds(own.rms(gap - gaps.mean(axis=0))) if len(cells) > 1 else np.nan
         rows.append(
             (cell.form, own.rms(gap), own.share @ gap, np.linalg.norm(own.share @ factor), p)
@@ -121,7 +121,7 @@ def _siblings(errors: Errors, section: str, subgroup: Subgroup) -> list[tuple]:
                 curves[subgroup] - curves[sibling],
                 np.hstack([factors[subgroup], factors[sibling]]),
             )
-            p = Noise.of(both.T @ total.joint @ both, design.seed).exceeds(total.rms(gap))
+            p = total.noise(both, design.seed).exceeds(total.rms(gap))
             rows.append((sibling.group, total.rms(gap), total.share @ gap, p, source))
     return rows
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from scorelab.equity.conversions import Conversions
 from scorelab.equity.design import EVERYONE, Design, Subgroup
+from scorelab.equity.noise import Noise
 from scorelab.irt.curves import Array
 
 
@@ -25,6 +26,10 @@ class Weights:
 
     def rms(self, curve: Array) -> float:
         return float(np.sqrt(abs(curve @ self.joint @ curve)))
+
+    def noise(self, factor: Array, seed: int) -> Noise:
+        """What noise does to `rms`, for a curve whose covariance is `factor @ factor.T`."""
+        return Noise.of(factor.T @ self.joint @ factor, seed)
 
 
 def weights(design: Design, score: str, subgroup: Subgroup) -> Weights:

@@ -32,9 +32,7 @@ def verdicts(errors: Errors) -> pd.DataFrame:
         subgroup = Subgroup(row.variable, row.group)
         own = weights(errors.conversions.design, row.section, subgroup)
         factor = errors.factor(row.section, subgroup)
-        noise = noises[row.Index] = Noise.of(
-            factor.T @ own.joint @ factor, errors.conversions.design.seed
-        )
+        noise = noises[row.Index] = own.noise(factor, errors.conversions.design.seed)
         if (key := (row.section, row.variable)) not in by_variable:
             by_variable[key] = _bounds(_remsd_noise(errors, *key), row.remsd)
         mean_se, p = np.linalg.norm(own.share @ factor), noise.exceeds(row.resd)
