@@ -11,10 +11,10 @@ from scorelab import equity
 from scorelab.equity import power
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.noise import Noise, band_multiplier
-from scorelab.equity.analysis.verdicts import holm
 from scorelab.equity.design.planning import lay_out
 from scorelab.equity.methods import Method
 from scorelab.equity.power.scenarios import FOCAL, settings
+from scorelab.psychometrics.inference import holm
 from scorelab.responses import Form, Responses
 
 SMALL = power.Scenario(focal=500, total=1000, items=20, gap=-0.5)

@@ -12,12 +12,12 @@ from scipy.sparse import csc_array
 from scipy.special import stdtr
 
 from scorelab.errors import InputError
+from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table, missing_patterns
 
 DELTA = -2.35  # from the log odds ratio to ETS's delta scale
 MODERATE, LARGE = 1.0, 1.5  # on that scale
-ALPHA = 0.05
 COLUMNS = ["effect", "se", "chi2", "p", "difference"]
 CELLS = 20_000_000  # people by tables at a time
 

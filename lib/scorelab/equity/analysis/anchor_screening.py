@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from scorelab.equity.analysis.calibration import calibration
-from scorelab.equity.analysis.clusters import critical_t, degrees_of_freedom, unit_totals
+from scorelab.equity.analysis.clusters import degrees_of_freedom, unit_totals
 from scorelab.equity.design.anchors import FEWEST_ANCHORS
 from scorelab.equity.design.structure import EVERYONE, Design
 from scorelab.psychometrics import irt
+from scorelab.psychometrics.inference import critical_t
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.irt.influence import influences, inverse_information
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtr, stdtrit
 
 from scorelab.equity.design.structure import EVERYONE, Design, Subgroup
 from scorelab.psychometrics.irt.curves import Array
@@ -70,13 +69,3 @@ def degrees_of_freedom(
     if variance.sum() < 1e-20:  # the subgroup is everybody
         return np.inf
     return max(float(variance.sum() ** 2 / (variance @ variance)) - 1, 1.0)
-
-
-def critical_t(tail: float, df: float) -> float:
-    """The value that Student's t exceeds with this chance."""
-    return float(-ndtri(tail) if np.isinf(df) else -stdtrit(df, tail))
-
-
-def two_sided(difference: float, se: float, df: float) -> float:
-    """The p-value of a difference."""
-    return float(2 * stdtr(min(df, 1e9), -abs(difference) / max(se, 1e-9)))

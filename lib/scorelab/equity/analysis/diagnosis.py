@@ -12,10 +12,10 @@ from scorelab.equity.analysis.indices import score_frequencies, shares
 from scorelab.equity.analysis.item_effects import COLUMNS as ITEM_COLUMNS
 from scorelab.equity.analysis.item_effects import item_effects
 from scorelab.equity.analysis.linking import through
-from scorelab.equity.analysis.noise import ALPHA
 from scorelab.equity.analysis.standard_errors import Errors, factor_of
 from scorelab.equity.analysis.verdicts import NEGLIGIBLE
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
+from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.irt.curves import Array
 
 MOST_DIAGNOSED = 12

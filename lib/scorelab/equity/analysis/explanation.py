@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from scorelab.equity.analysis.clusters import two_sided
 from scorelab.equity.analysis.cut_scores import at_cut
 from scorelab.equity.analysis.fair_test import by_ability_alone
 from scorelab.equity.analysis.indices import curve, score_frequencies
-from scorelab.equity.analysis.noise import ALPHA
 from scorelab.equity.analysis.standard_errors import Errors
 from scorelab.equity.design.structure import Subgroup
+from scorelab.psychometrics.inference import ALPHA, two_sided
 from scorelab.psychometrics.irt.curves import Array
 
 

@@ -7,17 +7,18 @@ import pandas as pd
 
 from scorelab.equity.analysis.anchor_screening import COLUMNS, MATERIAL, screen_link, screening_fits
 from scorelab.equity.analysis.calibration import calibration, constant_items
-from scorelab.equity.analysis.clusters import critical_t, degrees_of_freedom, unit_totals
+from scorelab.equity.analysis.clusters import degrees_of_freedom, unit_totals
 from scorelab.equity.design.anchors import FEWEST_ANCHORS
 from scorelab.equity.design.bank import bank_model
 from scorelab.equity.design.structure import EVERYONE, Design, Section
 from scorelab.errors import InputError
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.checks import Check
+from scorelab.psychometrics.inference import critical_t
 from scorelab.psychometrics.irt.linking import scaling_constant
 
 DRIFT, CURVE, EQUIVALENCE = "anchor drift", "test curve", "equivalent groups"
-ALPHA = 0.025  # the chance of dropping any sound anchor in a study, if all drift were material
+FALSE_DRIFT = 0.025  # the chance of dropping any sound anchor, if all drift were material
 MOST_DRIFTING = 0.4  # of a link's anchors; with more, nothing tells which are the sound ones
 LEAST_RISE = 0.5  # of what the items' curves would add up to if they all rose
 EQUIVALENT_WITHIN = 0.1  # SD
@@ -94,7 +95,7 @@ def _drift(design: Design, name: str, form: str) -> pd.DataFrame:
     table = pd.DataFrame(columns=COLUMNS, dtype=float)
     if len(usable) >= FEWEST_ANCHORS:
         tests = sum(len(a) for each in design.sections.values() for a in each.anchors.values())
-        table = screen_link(design, name, form, usable, ALPHA / tests)
+        table = screen_link(design, name, form, usable, FALSE_DRIFT / tests)
     common = [*section.anchors[form], *(item for _, item, _ in section.set_aside[form])]
     table = table.reindex(pd.Index(dict.fromkeys(common), name="item"))
     return table.assign(drifted=table["drifted"].eq(True))

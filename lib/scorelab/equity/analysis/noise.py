@@ -12,10 +12,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr
 
-from scorelab.equity.analysis.clusters import critical_t
+from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.irt.curves import Array
 
-ALPHA = 0.05
 DRAWS, COMPONENTS = 4096, 24
 
 

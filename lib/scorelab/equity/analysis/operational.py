@@ -10,9 +10,10 @@ from scorelab.equity.analysis.conversions import by_raw_score
 from scorelab.equity.analysis.explanation import rms_explained
 from scorelab.equity.analysis.indices import score_frequencies
 from scorelab.equity.analysis.standard_errors import Errors
-from scorelab.equity.analysis.verdicts import holm, judge, obstacle
+from scorelab.equity.analysis.verdicts import judge, obstacle
 from scorelab.equity.design.scales import reportable
 from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
+from scorelab.psychometrics.inference import holm
 from scorelab.psychometrics.irt.curves import Array
 
 FIGURES = ["resd", "resd_low", "resd_high", "mean_diff", "mean_diff_se", "p"]

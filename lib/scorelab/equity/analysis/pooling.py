@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from scorelab.equity.analysis.clusters import critical_t, two_sided
 from scorelab.equity.analysis.indices import score_frequencies
-from scorelab.equity.analysis.noise import ALPHA
 from scorelab.equity.analysis.standard_errors import REPLICATES, Errors
-from scorelab.equity.analysis.verdicts import MATTERS, holm
+from scorelab.equity.analysis.verdicts import MATTERS
 from scorelab.equity.design.structure import KEYS
 from scorelab.names import fold
+from scorelab.psychometrics.inference import ALPHA, critical_t, holm, two_sided
 from scorelab.psychometrics.irt.curves import Array
 
 FEWEST_FOR_PATTERN = 3

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from scorelab.equity.analysis.clusters import critical_t, two_sided
 from scorelab.equity.analysis.consequences import pass_rates
 from scorelab.equity.analysis.cut_scores import at_cut
 from scorelab.equity.analysis.descriptives import SIZES, sample_size
 from scorelab.equity.analysis.explanation import cut_explained, rms_explained
 from scorelab.equity.analysis.indices import curve, indices, score_frequencies, shares
-from scorelab.equity.analysis.noise import ALPHA, Noise
+from scorelab.equity.analysis.noise import Noise
 from scorelab.equity.analysis.standard_errors import Errors, root
 from scorelab.equity.design.structure import EVERYONE, KEYS, SMALLEST_FOR_VERDICT, Subgroup
+from scorelab.psychometrics.inference import ALPHA, critical_t, holm, two_sided
 from scorelab.psychometrics.irt.curves import Array
 
 MATTERS, NEGLIGIBLE, INCONCLUSIVE = "matters", "negligible", "inconclusive"
@@ -142,12 +142,6 @@ def _measure_cuts(errors: Errors) -> pd.DataFrame:
     if table["difference"].isna().all():
         return table.assign(pass_rate=np.nan, pass_rate_own=np.nan)
     return table.merge(pass_rates(conversions)[rates], how="left")
-
-
-def holm(p: pd.Series) -> pd.Series:
-    """Holm's adjusted p-values, which hold the chance of any false alarm at the stated level."""
-    ordered = p.dropna().sort_values()
-    return (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1).reindex(p.index)
 
 
 def _bounds(noise: Noise, index: float) -> tuple[float, float, float]:

@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from scorelab.equity import Diagnosis
-from scorelab.equity.analysis.noise import ALPHA
 from scorelab.equity.analysis.verdicts import MATTERS
 from scorelab.equity.design.structure import KEYS, Design, Subgroup
 from scorelab.equity.report import marks
 from scorelab.equity.report.base import BaseReport, Finding, Urgency
 from scorelab.equity.report.wording import listed, naming, on
 from scorelab.prose import counted
+from scorelab.psychometrics.inference import ALPHA
 from scorelab.reporting import Block
 from scorelab.reporting.style import INK, MUTED, legend, panels, wrap
 

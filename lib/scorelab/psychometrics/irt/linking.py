@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from scorelab.psychometrics.inference import critical_t
 from scorelab.psychometrics.irt.curves import Array, Curves, normal_grid
 
 Grid = tuple[Array, Array]
@@ -120,13 +121,13 @@ def scaling_constant(fitted: Curves, banked: Curves) -> tuple[float, float, floa
     A link takes up any factor in the slopes. But it moves an intercept only by a multiple of the
     item's slope, so what else the intercepts differ by is the constant D.
     """
-    from scipy.special import stdtrit
-
     ours, theirs = (items.slope * items.difficulty for items in (fitted, banked))
     terms = np.column_stack([theirs, banked.slope])
     (constant, _), residual, *_ = np.linalg.lstsq(terms, ours)
     if len(ours) < 4 or not len(residual):
         return np.nan, np.nan, np.nan
     df = len(ours) - 2
-    margin = stdtrit(df, 0.995) * np.sqrt(residual[0] / df * np.linalg.inv(terms.T @ terms)[0, 0])
+    margin = critical_t(0.005, df) * np.sqrt(
+        residual[0] / df * np.linalg.inv(terms.T @ terms)[0, 0]
+    )
     return constant, constant - margin, constant + margin
