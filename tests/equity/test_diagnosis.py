@@ -81,3 +81,20 @@ def test_opposite_violations_name_no_single_source(analyse, regroup):
     easier.forms["new"].scores[6000:] = power.sample(base, 3).forms["new"].scores[6000:].to_numpy()
     errors = analyse(regroup(easier, lambda _, old: old.where(old.index < 6000, "third")))
     assert equity.diagnose(errors, [("Test", FOCAL)]).siblings["likely_source"].isna().all()
+
+
+def test_other_methods_judge_each_cut_score(analyse):
+    scenario = power.planted(power.Scenario(focal=1000, total=2500, items=20), 3)
+    errors = analyse(power.sample(scenario, seed=4), design="random_groups", cut_scores=[8, 13])
+    design, cuts = errors.conversions.design, equity.cut_verdicts(errors)
+    table = equity.other_methods(design, equity.verdicts(errors), cuts)
+    tucker = analyse(
+        power.sample(scenario, seed=4),
+        design="random_groups",
+        cut_scores=[8, 13],
+        equating="tucker",
+    )
+    found = table.query("method == 'equating: tucker' and cut_score.notna()")
+    columns = ["group", "cut_score", "difference", "verdict"]
+    assert found[columns].values.tolist() == equity.cut_verdicts(tucker)[columns].values.tolist()
+    assert table["cut_score"].isna().sum() == table["method"].nunique() * len(design.subgroups)
