@@ -127,7 +127,6 @@ def scaling_constant(fitted: Curves, banked: Curves) -> tuple[float, float, floa
     if len(ours) < 4 or not len(residual):
         return np.nan, np.nan, np.nan
     df = len(ours) - 2
-    margin = critical_t(0.005, df) * np.sqrt(
-        residual[0] / df * np.linalg.inv(terms.T @ terms)[0, 0]
-    )
+    se = np.sqrt(residual[0] / df * np.linalg.inv(terms.T @ terms)[0, 0])
+    margin = critical_t(0.005, df) * se
     return constant, constant - margin, constant + margin
