@@ -11,8 +11,6 @@ from scorelab.reporting.workbook import write_workbook
 if TYPE_CHECKING:
     from scorelab.reporting.images import Drawing
 
-PIXELS_AN_INCH = 104, 64  # on a wide screen, and the least at which labels can be read
-
 
 class Files:
     """Writes into a folder, or nowhere if there is none. Every `stem` is a safe file name."""
@@ -34,8 +32,7 @@ class Files:
         for suffix, content in [("png", picture.png), ("svg", picture.svg)]:
             if self.folder and content:
                 self._path(self.folder / "figures", f"{stem}.{suffix}").write_bytes(content)
-        width, least = (round(picture.inches * pixels) for pixels in PIXELS_AN_INCH)
-        return f'src="{picture.data_uri()}" width="{width}" style="min-width: {least}px"'
+        return picture.attributes()
 
     def text(self, name: str, content: str) -> None:
         if self.folder:

@@ -2,16 +2,20 @@
 
 import io
 import re
+import struct
 import sys
 import warnings
+import zlib
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatterMathtext, NullFormatter, StrMethodFormatter
 from matplotlib.transforms import Bbox
 
 from scorelab.reporting.style import MUTED, use_theme
@@ -20,6 +24,8 @@ Drawing = Figure | Callable[[], Figure]
 
 DPI = 300
 STAMP_INCHES = 0.2
+TICKS_AN_INCH = 2
+PIXELS_AN_INCH = 124  # on a wide screen
 # A figure without a layout engine takes one from these defaults each time that it is saved.
 NO_LAYOUT: dict[Any, bool] = {"figure.constrained_layout.use": False, "figure.autolayout": False}
 MISSING_GLYPH = r"Glyph \d+ .*missing from font|Matplotlib currently does not support"
@@ -36,43 +42,73 @@ class Picture:
     svg: bytes
     inches: float
 
-    def data_uri(self) -> str:
-        """The sharper SVG, unless thousands of marks make it much larger than the PNG."""
-        if self.png is None or len(self.svg) < 1.5 * len(self.png):
-            return "data:image/svg+xml;base64," + b64encode(self.svg).decode()
-        return "data:image/png;base64," + b64encode(self.png).decode()
+    def attributes(self) -> str:
+        """Those of an <img> of the sharper SVG, unless thousands of marks make it too large."""
+        kind, content = "svg+xml", self.svg
+        if self.png and len(self.svg) > 1.5 * len(self.png):
+            kind, content = "png", self.png
+        width = round(self.inches * PIXELS_AN_INCH)
+        return f'src="data:image/{kind};base64,{b64encode(content).decode()}" width="{width}"'
 
 
 def draw(drawing: Drawing, stamp: str | None = None) -> Picture:
     """Draw and close the figure, with the stamp in a strip added below it."""
     use_theme()
     figure = drawing if isinstance(drawing, Figure) else drawing()
-    png, svg = io.BytesIO(), io.BytesIO()
+    pixels, svg = io.BytesIO(), io.BytesIO()
     with warnings.catch_warnings(record=True) as caught, mpl.rc_context(NO_LAYOUT):
         warnings.filterwarnings("always", MISSING_GLYPH)
-        _plain_log_labels(figure)
+        for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+            _settle(axis)
         _freeze_layout(figure)
         box = _stamp(figure, stamp) if stamp else None
-        figure.savefig(
-            png, format="png", dpi=DPI, bbox_inches=box, pil_kwargs={"compress_level": 3}
-        )
+        figure.savefig(pixels, format="rgba", dpi=DPI, bbox_inches=box)
         figure.savefig(svg, format="svg", dpi=DPI, bbox_inches=box, metadata={"Date": None})
     others = [w for w in caught if not re.match(MISSING_GLYPH, str(w.message))]
     for warning in others:
         warnings.warn(warning.message, stacklevel=2)
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close(figure)
-    has_glyphs = len(others) == len(caught)
-    return Picture(png.getvalue() if has_glyphs else None, svg.getvalue(), figure.get_figwidth())
+    inches, has_glyphs = figure.get_figwidth(), len(others) == len(caught)
+    png = _png(pixels.getbuffer(), int(inches * DPI + 1e-8)) if has_glyphs else None
+    return Picture(png, svg.getvalue(), inches)
 
 
-def _plain_log_labels(figure: Figure) -> None:
-    """Logarithmic axes label themselves in mathtext, which the theme turns off."""
-    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
-        if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
-            axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
-        if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
-            axis.set_minor_formatter(NullFormatter())
+def _png(rgba: memoryview, width: int) -> bytes:
+    """Rows are left unfiltered. For flat colours that is as small as Pillow's, and far quicker."""
+    pixels = np.frombuffer(rgba, np.uint8).reshape(-1, width, 4)
+    rows = np.zeros((len(pixels), 1 + 3 * width), np.uint8)  # Each starts with its filter, 0.
+    for colour in range(3):
+        rows[:, 1 + colour :: 3] = pixels[..., colour]
+    a_metre = round(DPI / 0.0254)
+    chunks = [
+        b"IHDR" + struct.pack(">IIBBBBB", width, len(rows), 8, 2, 0, 0, 0),  # 8-bit RGB
+        b"pHYs" + struct.pack(">IIB", a_metre, a_metre, 1),
+        b"IDAT" + zlib.compress(rows.data, 1),
+        b"IEND",
+    ]
+    framed = ((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def _settle(axis: Axis) -> None:
+    """Choose a few ticks once. matplotlib would choose and measure them many times a draw."""
+    locator = axis.get_major_locator()
+    if isinstance(locator, ticker.AutoLocator):
+        inches = axis.axes.bbox.size[int(axis is axis.axes.yaxis)] / axis.axes.figure.dpi
+        locator.set_params(nbins=np.clip(round(TICKS_AN_INCH * inches), 4, 8), min_n_ticks=3)
+    if isinstance(locator, ticker.MaxNLocator):
+        low, high = sorted(axis.get_view_interval())
+        slack = 1e-9 * (high - low)
+        inside = [x for x in locator() if low - slack <= x <= high + slack]
+        axis.set_major_locator(ticker.FixedLocator(inside))
+    if not axis.get_label_text():
+        axis.set_label_coords(0.5, 0.5)
+    # A logarithmic axis labels itself in mathtext, which the theme turns off.
+    if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
+    if isinstance(axis.get_minor_formatter(), ticker.LogFormatterMathtext):
+        axis.set_minor_formatter(ticker.NullFormatter())
 
 
 def _freeze_layout(figure: Figure) -> None:

@@ -19,6 +19,7 @@ PATIENCE = 2.0  # seconds before a cell shows its clock
 STYLE = """<style>
 .scorelab .scroll { overflow-x: auto; }
 .scorelab figure { margin: 1em 0; }
+.scorelab img { max-width: 100%; }
 .scorelab table { margin-left: 0; table-layout: auto; }
 .scorelab .text { text-align: left !important; }
 .scorelab .repeated, .scorelab .aside, .scorelab .paper { opacity: 0.65; }

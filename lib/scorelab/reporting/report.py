@@ -143,7 +143,7 @@ class Report:
         label, anchor = self._number("Figure", name, numbered)
         links = [self._download(kind.upper(), f"figures/{stem}.{kind}") for kind in ("svg", "png")]
         title = blocks.run_on([blocks.caption(caption, source, label, paper), *links])
-        html = f'<div class="scroll" tabindex="0"><img {image} alt="{escape(alt)}"></div>'
+        html = f'<img {image} alt="{escape(alt)}">'
         return blocks.captioned(Block(html, f"[Figure: {alt}]"), title, "picture", anchor)
 
     def conclude(

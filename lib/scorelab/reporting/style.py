@@ -21,6 +21,7 @@ Label = TypeVar("Label", bound=Hashable)
 
 INK = "#222222"
 MUTED = "#666666"
+WIDTH = 5.0  # inches: one and a half columns of a journal, and still legible on a phone
 
 # Okabe and Ito's colour-blind-safe set without its yellow, then four of Tol's muted colours.
 PALETTE = (
@@ -41,7 +42,7 @@ THEME: dict[Any, Any] = {
     "text.color": INK,
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "font.size": 9,
-    "figure.figsize": (7.5, 4),
+    "figure.figsize": (WIDTH, 3.2),
     "figure.titlesize": 11,
     "figure.labelsize": 9,
     "figure.constrained_layout.use": True,

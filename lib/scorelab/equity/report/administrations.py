@@ -8,10 +8,10 @@ from matplotlib.lines import Line2D
 from scorelab.equity.analysis.pooling import FEWEST_FOR_PATTERN, Series
 from scorelab.equity.analysis.verdicts import MATTERS
 from scorelab.equity.design.structure import KEYS, Subgroup
-from scorelab.equity.report.marks import CURVES_A_PANEL, DTM_LINE, WIDTH
+from scorelab.equity.report.marks import CURVES_A_PANEL, DTM_LINE
 from scorelab.prose import counted, listed
 from scorelab.reporting import Block, Report
-from scorelab.reporting.style import MUTED, colours, legend, panels, wrap
+from scorelab.reporting.style import MUTED, WIDTH, colours, legend, panels, wrap
 
 MOST_LABELS = 24
 AT_A_CUT = f"{MATTERS} at a pass mark"
@@ -124,7 +124,7 @@ def figure(series: Series, section: str) -> Figure:
         legend(
             ax,
             handles,
-            [wrap(group) for group, _ in shades],
+            [wrap(group, 16) for group, _ in shades],
             loc="upper left",
             bbox_to_anchor=(1, 1),
         )

@@ -35,7 +35,7 @@ def drift(report: BaseReport, plan: Design, anchors: pd.DataFrame, effect: pd.Da
         )
     if len(effect):
         panels = {
-            name: (plan.dtm(name), titled(plan, wrap(name, 14), "conversion"))
+            name: (plan.dtm(name), wrap(titled(plan, name, "conversion"), 26))
             for name in effect["section"].unique()
         }
         both = report.figure(
@@ -110,7 +110,7 @@ def draw_anchors(anchors: pd.DataFrame, several: bool) -> Figure:
             offset = (0, 6 if k % 2 else -12)  # neighbours' names go on opposite sides
             place: marks.Style = {"textcoords": "offset points", "ha": "center", "fontsize": 8}
             ax.annotate(rows.at[at, "item"], b.loc[at], offset, **place)
-        ax.set(title=wrap(section, 30) if several else "", xlim=ends, ylim=ends)
+        ax.set(title=wrap(section) if several else "", xlim=ends, ylim=ends)
     handles = [Line2D([], [], **style) for style in (SOUND, DRIFTED)]
     legend(figure, handles, ["no clear drift", "drifted"], loc="outside upper right", ncols=2)
     return figure

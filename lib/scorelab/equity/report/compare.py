@@ -11,7 +11,7 @@ from scorelab.equity.report import marks
 from scorelab.equity.report.base import PAPER, BaseReport
 from scorelab.equity.report.wording import titled
 from scorelab.reporting import Block
-from scorelab.reporting.style import legend, wrap
+from scorelab.reporting.style import MUTED, WIDTH, colours, legend, panels, wrap
 from scorelab.responses import TOTAL
 
 NOTHING = "There is no subgroup conversion to compare with everybody's."
@@ -58,7 +58,7 @@ def indices(report: BaseReport, plan: Design, table: pd.DataFrame, rmsd: pd.Data
             f"rmsd_{section}",
             partial(draw_rmsd, rows, remsd[section], plan.dtm(section), plan.unit),
             titled(plan, section, "RMSD at each score, and REMSD."),
-            alt="RMSD along the score scale against the DTM, a panel for each variable.",
+            alt="RMSD along the score scale against the DTM, a line for each variable.",
             paper=f"Figures 3 and 4 of {PAPER}",
         )
         for section, rows in rmsd.groupby("section", sort=False)
@@ -77,12 +77,12 @@ def draw_differences(curves: pd.DataFrame, palette: marks.Palette, dtm: float, u
             [g for g in batch if (variable, g) in rows] for batch in marks.in_batches([*shades])
         )
         batches += [(variable, batch) for batch in drawn if batch]
-    extent = curves.groupby(["variable", "group"])[["difference", "band_low", "band_high"]]
-    extent = extent.agg(lambda values: values.abs().max())
-    lines = max(sum(1 + wrap(g, 30).count("\n") for g in batch) for _, batch in batches)
+    extent = curves.set_index(["variable", "group"])[["difference", "band_low", "band_high"]]
+    extent = extent.abs().groupby(["variable", "group"]).max()
+    lines = max(sum(1 + wrap(g, 24).count("\n") for g in batch) for _, batch in batches)
     figure, axes = marks.grid(
         len(batches),
-        2.0 + 0.14 * lines,
+        1.6 + 0.14 * lines,
         SCORE_AXIS,
         marks.with_unit("Subgroup minus total", unit, "\n"),
     )
@@ -96,27 +96,28 @@ def draw_differences(curves: pd.DataFrame, palette: marks.Palette, dtm: float, u
         bands = extent.loc[variable].max(axis=1)  # one tiny group's may run off the panel
         widest = min(bands.max(), 2 * bands.median())
         reach = 1.05 * max(widest, extent.loc[variable, "difference"].max(), 1.4 * dtm)
-        ax.set(title=wrap(variable, 30), ylim=(-reach, reach))
+        ax.set(title=wrap(variable, 24), ylim=(-reach, reach))
         handles = [Line2D([], [], color=palette[variable][group]) for group in batch]
-        names = [wrap(group, 30) for group in batch]
-        across = 2 if max(map(len, names)) < 15 else 1
-        place = {"loc": "upper left", "bbox_to_anchor": (0, -0.13), "borderaxespad": 0}
+        names = [wrap(group, 24) for group in batch]
+        across = 2 if max(map(len, names)) < 11 else 1
+        place = {"loc": "upper left", "bbox_to_anchor": (0, -0.17), "borderaxespad": 0}
         legend(ax, handles, names, ncols=across, columnspacing=1, handlelength=1.2, **place)
     return figure
 
 
 def draw_rmsd(curves: pd.DataFrame, remsd: pd.Series, dtm: float, unit: str) -> Figure:
-    """RMSD along the score scale for each variable, with its REMSD and the DTM."""
-    by_variable = curves.groupby("variable", sort=False)
-    y = marks.with_unit("RMSD", unit, "\n")
-    figure, axes = marks.grid(len(by_variable), 1.8, SCORE_AXIS, y, sharey=True)
-    for ax, (variable, rows) in zip(axes, by_variable, strict=True):
-        (curve,) = ax.plot(rows["scale"], rows["rmsd"], color=marks.BLUE)
-        mean = ax.axhline(remsd[variable], color=marks.BLUE, linestyle="--", linewidth=1)
-        limit = ax.axhline(dtm, **marks.DTM_LINE)
-        ax.set_title(wrap(variable, 30))
-    axes[0].set_ylim(0, 1.1 * max(curves["rmsd"].max(), dtm))
-    legend(
-        figure, [curve, mean, limit], ["RMSD", "REMSD", "DTM"], loc="outside upper right", ncols=3
-    )
+    """Each variable's RMSD along the score scale, with its REMSD, against the DTM."""
+    figure, (ax,) = panels(1, width=WIDTH, height=2.9 + 0.08 * len(remsd))
+    variables, lines = curves["variable"].unique(), []
+    for variable, shade in colours(variables).items():
+        rows = curves[curves["variable"] == variable]
+        lines += ax.plot(rows["scale"], rows["rmsd"], color=shade)
+        ax.plot(
+            1, remsd[variable], "<", color=shade, transform=ax.get_yaxis_transform(), clip_on=False
+        )
+    limit = ax.axhline(dtm, **marks.DTM_LINE)
+    top = 1.1 * max(curves["rmsd"].max(), dtm)
+    ax.set(xlabel=SCORE_AXIS, ylabel=marks.with_unit("RMSD", unit, "\n"), ylim=(0, top))
+    mean = Line2D([], [], color=MUTED, marker="<", linestyle="")
+    legend(figure, [*lines, mean, limit], [*(wrap(v, 30) for v in variables), "REMSD", "DTM"])
     return figure

@@ -17,7 +17,7 @@ from scorelab.equity.report.wording import listed, naming, on
 from scorelab.prose import counted
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.reporting import Block
-from scorelab.reporting.style import INK, MUTED, legend, panels, wrap
+from scorelab.reporting.style import INK, MUTED, WIDTH, legend, panels, wrap
 
 ROWS_A_SUBGROUP = 5
 ACCOUNTS_FOR = 0.5  # of the mean difference, before items are called its cause
@@ -202,7 +202,7 @@ def robustness(plan: Design, table: pd.DataFrame) -> list[Finding]:
 def draw_anchors(moves: pd.DataFrame, palette: marks.Palette, unit: str, several: bool) -> Figure:
     """The mean difference with each anchor left out in turn; the largest move is named."""
     by_flag, labels = moves.groupby(KEYS, sort=False), []
-    figure, (ax,) = panels(1, width=marks.WIDTH, height=1.3 + 0.45 * len(by_flag))
+    figure, (ax,) = panels(1, width=WIDTH, height=1.3 + 0.45 * len(by_flag))
     for y, ((section, variable, group), rows) in enumerate(by_flag):
         first, shade = rows.iloc[0], palette[variable][group]
         ax.plot(rows["mean_diff_x"], np.full(len(rows), y), "o", color=shade, alpha=0.5)
@@ -210,7 +210,7 @@ def draw_anchors(moves: pd.DataFrame, palette: marks.Palette, unit: str, several
         ax.vlines([-first["dtm"], first["dtm"]], y - 0.5, y + 0.5, **marks.DTM_LINE)
         name, place = wrap(first["left_out"], 16), (first["mean_diff_x"], y)
         ax.annotate(name, place, (0, 8), textcoords="offset points", ha="center", fontsize=8)
-        labels.append(wrap(f"{group} ({variable}{f', {section}' * several})", 34))
+        labels.append(wrap(f"{group} ({variable}{f', {section}' * several})", 26))
     ax.set_yticks(range(len(labels)), labels)
     ax.set(xlabel=marks.with_unit("Mean difference", unit), ylim=(len(labels) - 0.5, -0.7))
     ax.margins(x=0.1)

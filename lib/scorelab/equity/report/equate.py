@@ -25,7 +25,7 @@ def conversion(
     if total.empty:
         return report.say("No conversion is given, because a check of the data failed.")
     titles = {
-        section: [titled(plan, wrap(section, 14), t) for t in ("conversion", "standard error")]
+        section: [wrap(titled(plan, section, t), 26) for t in ("conversion", "standard error")]
         for section in total["section"].unique()
     }
     keys, values = ["section", "form", "sample"], ["n", "mean", "sd"]

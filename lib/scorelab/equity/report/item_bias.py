@@ -13,7 +13,7 @@ from scorelab.equity.report.base import BaseReport, Finding, Urgency
 from scorelab.equity.report.wording import listed, naming
 from scorelab.prose import counted
 from scorelab.reporting import Block
-from scorelab.reporting.style import legend, panels
+from scorelab.reporting.style import WIDTH, legend, panels
 
 MOST_NAMED, MOST_ROWS = 8, 60
 EVIDENCE = ("dif",)
@@ -89,7 +89,7 @@ def findings(plan: Design, dif: pd.DataFrame) -> list[Finding]:
 
 
 def draw(dif: pd.DataFrame) -> Figure:
-    figure, (ax,) = panels(1, width=marks.NARROW, height=marks.rows_height(dif))
+    figure, (ax,) = panels(1, width=WIDTH, height=marks.rows_height(dif))
     places = marks.name_rows(ax, dif)
     dif = dif.assign(y=[places[key] for key in zip(dif["variable"], dif["group"], strict=True)])
     sound = dif[dif["category"] == "A"].groupby("y")["effect"].agg(["min", "max"])

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
 from scorelab.equity.design.structure import Design
-from scorelab.reporting.style import INK, PALETTE, panels, wrap
+from scorelab.reporting.style import INK, PALETTE, WIDTH, panels, wrap
 
 Style = dict[str, Any]
 Palette = Mapping[str, Mapping[str, str]]  # by variable, then by group
@@ -24,8 +24,7 @@ VERDICTS: dict[str, Style] = {
 DTM_LINE: Style = {"color": INK, "linewidth": 1.0}
 BLUE, RED, WASH = "#0072b2", "#b2182b", "#e3e3e3"
 CURVES_A_PANEL = 4
-ROW_LABEL = 24  # characters a line
-WIDTH, NARROW = 6.0, 4.3  # inches; a figure of one panel is narrow, and so fits a phone
+ROW_LABEL = 20  # characters a line
 
 
 def palette(plan: Design) -> Palette:
@@ -39,9 +38,7 @@ def shades(groups: Iterable[str]) -> dict[str, str]:
 
 def grid(n: int, height: float, x: str, y: str, **subplots: Any) -> tuple[Figure, list[Axes]]:
     """Panels two abreast, under one label for each axis."""
-    figure, axes = panels(
-        n, 2, WIDTH / 2 if n > 1 else NARROW, height + 0.4 / -(-n // 2), **subplots
-    )
+    figure, axes = panels(n, 2, WIDTH / min(n, 2), height + 0.4 / -(-n // 2), **subplots)
     figure.supxlabel(x)
     figure.supylabel(y, multialignment="center")
     return figure, axes
@@ -56,10 +53,10 @@ def in_order(table: pd.DataFrame, size: pd.Series) -> pd.DataFrame:
 def by_score(table: pd.DataFrame, spacing: float = 1.0) -> tuple[Figure, list[Axes], Places]:
     """A panel for each score in the table, with a row in each for every subgroup, in its order."""
     scores = table["section"].unique()
-    width = WIDTH / min(len(scores), 3) if len(scores) > 1 else NARROW
+    width = WIDTH / min(len(scores), 3)
     figure, axes = panels(len(scores), 3, width, spacing * rows_height(table), sharey=True)
     for ax, score in zip(axes, scores, strict=True):
-        ax.set_title(wrap(score, 14) if len(scores) > 1 else "")
+        ax.set_title(wrap(score, 11) if len(scores) > 1 else "")
     return figure, axes, name_rows(axes[0], table)
 
 

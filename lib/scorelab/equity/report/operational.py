@@ -105,7 +105,7 @@ def draw(curves: pd.DataFrame, dtms: dict[str, float], form: str, unit: str) -> 
         ax.fill_between(total["raw"], *ends, color=marks.RED, alpha=0.15, linewidth=0)
         ax.plot(total["raw"], total["difference"], color=marks.RED)
         ax.hlines([-dtm, dtm], 0, rows["raw"].max(), **marks.DTM_LINE)
-        ax.set_title(wrap(section, 30) if len(dtms) > 1 else "")
+        ax.set_title(wrap(section) if len(dtms) > 1 else "")
     names = {"everybody, with 95% intervals": marks.RED, "each subgroup": FAINT, "DTM": INK}
     handles = [Line2D([], [], color=colour) for colour in names.values()]
     legend(figure, handles, names, loc="outside upper right", ncols=2)

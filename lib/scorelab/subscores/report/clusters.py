@@ -15,7 +15,6 @@ from scorelab.reporting import Block, Report, number, style
 from scorelab.subscores.analysis import Analysis
 from scorelab.subscores.report.shared import (
     GREY,
-    WIDTH,
     Saved,
     corner,
     on_stand_in,
@@ -165,7 +164,7 @@ def dendrogram(merges: np.ndarray, cut: int, leaves: pd.Series, names: tuple[str
 
     labelled, top = len(order) <= MOST_LABELLED, max(merges[-1, 2], 1) * 1.04
     inches = (0.125 * len(order) if labelled else 4.2) + 0.7 + 0.17 * len(names)
-    figure, (ax,) = style.panels(1, width=WIDTH, height=inches)
+    figure, (ax,) = style.panels(1, width=style.WIDTH, height=inches)
     colours = [colour[code] for code in owner]
     ax.add_collection(LineCollection(branches, colors=colours[len(order) :], linewidths=0.8))
     strip = [[(0, row - 0.5), (0, row + 0.5)] for row in place[: len(order)]]

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from scorelab.prose import counted
 from scorelab.reporting import Block, Report, style
 from scorelab.subscores.analysis import Analysis
-from scorelab.subscores.report.shared import GREY, WIDTH, Saved, paper
+from scorelab.subscores.report.shared import GREY, Saved, paper
 from scorelab.subscores.structure.parallel import ParallelAnalysis
 
 
@@ -42,7 +42,7 @@ def saved(analysis: Analysis) -> Saved:
 
 
 def scree(result: ParallelAnalysis) -> Figure:
-    figure, (whole, near) = style.panels(2, 2, width=WIDTH / 2, height=2.7)
+    figure, (whole, near) = style.panels(2, 2, width=style.WIDTH / 2, height=2.7)
     k, observed = result.dimensions, result.observed
     last = min(k + 5, len(observed))
     for ax, count, size in [(whole, len(observed), 2), (near, last, 4)]:

@@ -14,7 +14,6 @@ from scorelab.reporting import Block, Report, style
 from scorelab.subscores.analysis import Analysis, BySource
 from scorelab.subscores.report.shared import (
     SPLITS,
-    WIDTH,
     Saved,
     featured,
     file_of,
@@ -156,11 +155,15 @@ def lines(table: pd.DataFrame) -> Figure:
     ticks = [style.wrap(name, 26) for name in names]
     pitch = 0.04 + 0.13 * max(tick.count("\n") + 1 for tick in ticks)
     if together:
-        figure, axes = style.panels(1, width=WIDTH, height=1.3 + max(pitch, 0.42) * len(names))
+        figure, axes = style.panels(
+            1, width=style.WIDTH, height=1.3 + max(pitch, 0.42) * len(names)
+        )
         axes, shifts = axes * len(sizes), np.linspace(-1, 1, len(sizes)) * 0.04 * len(sizes)
     else:
         height = 0.45 + pitch * len(names)
-        figure, axes = style.panels(len(sizes), 3, WIDTH / 3, height, sharex=True, sharey=True)
+        figure, axes = style.panels(
+            len(sizes), 3, style.WIDTH / 3, height, sharex=True, sharey=True
+        )
         shifts = np.zeros(len(sizes))
     handles = []
     for ax, group, shift in zip(axes, sizes.index, shifts, strict=True):

@@ -13,7 +13,7 @@ from scorelab.prose import counted
 from scorelab.reporting import Block, style
 from scorelab.subscores.analysis import Analysis
 from scorelab.subscores.report.candidates import structure
-from scorelab.subscores.report.shared import GREY, WIDTH, BaseReport, paper, span, stack
+from scorelab.subscores.report.shared import GREY, BaseReport, paper, span, stack
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.sample.pool import FORM_PEOPLE
 from scorelab.subscores.structure.replication import Replication
@@ -106,7 +106,9 @@ def grid(matches: pd.DataFrame, clusters: Mapping[str, tuple[str, ...]]) -> Figu
         cells[i, j] = cells[j, i] = list(SHADES).index(row.match)
     labels = [style.wrap(f"{name}: {cluster}", 42) for name, cluster in keys]
     pitch = 0.03 + 0.11 * max(label.count("\n") + 1 for label in labels)
-    figure, (ax,) = style.panels(1, width=WIDTH, height=float(np.clip(pitch * len(keys), 2, 8)) + 1)
+    figure, (ax,) = style.panels(
+        1, width=style.WIDTH, height=float(np.clip(pitch * len(keys), 2, 8)) + 1
+    )
     shades = ListedColormap(list(SHADES.values())).with_extremes(bad=NOT_COMPARED)
     edges = np.arange(len(keys) + 1) - 0.5
     ax.pcolormesh(edges, edges, cells, cmap=shades, vmin=0, vmax=2)

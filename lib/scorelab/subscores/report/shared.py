@@ -17,7 +17,6 @@ SPLITS = {
     "merged": "merged parts",
 }
 GREY = "#b5b5b5"
-WIDTH = 5.0  # inches: one and a half columns of a journal, and still legible on a phone
 
 Saved = Iterator[tuple[str, pd.DataFrame, str]]  # a table's name, one data set's rows, its caption
 
@@ -36,8 +35,10 @@ class BaseReport(Report):
 
 def stack(tables: Mapping[str, pd.DataFrame], key: str = "source") -> pd.DataFrame:
     """The tables as one, with their names in a first column."""
-    labelled = [pd.DataFrame({key: name}, t.index).join(t) for name, t in tables.items()]
-    return pd.concat([t for t in labelled if len(t)] or labelled[:1], ignore_index=True)
+    filled = {name: t for name, t in tables.items() if len(t)} or dict([*tables.items()][:1])
+    whole = pd.concat(filled.values(), ignore_index=True)
+    whole.insert(0, key, [name for name, t in filled.items() for _ in range(len(t))])
+    return whole
 
 
 def featured(advice: Advice) -> str:

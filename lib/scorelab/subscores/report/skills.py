@@ -13,7 +13,7 @@ from scorelab.psychometrics.disclosure import MIN_GROUP
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
 from scorelab.reporting import Block, Report, style
 from scorelab.subscores.analysis import Analysis, BySource
-from scorelab.subscores.report.shared import SPLITS, WIDTH, Saved, span, square, stack
+from scorelab.subscores.report.shared import SPLITS, Saved, span, square, stack
 from scorelab.subscores.structure.clusters import TYPE
 from scorelab.subscores.value.splits import SplitFit
 
@@ -98,7 +98,7 @@ def contest(table: pd.DataFrame, least: float) -> Figure:
     rows = np.arange(len(table)) + np.cumsum(heads)
     names = [style.wrap(name, 34) for name in table["cluster"]]
     pitch = 0.08 + 0.13 * max(name.count("\n") + 1 for name in names)
-    figure, (ax,) = style.panels(1, width=WIDTH, height=1.0 + pitch * (rows[-1] + 1))
+    figure, (ax,) = style.panels(1, width=style.WIDTH, height=1.0 + pitch * (rows[-1] + 1))
     marks = [("reliability", "o", -0.2), ("prmse_total", "s", 0), ("prmse_augmented", "D", 0.2)]
     handles = []
     for (column, marker, shift), colour in zip(marks, style.PALETTE, strict=False):
