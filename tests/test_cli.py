@@ -197,7 +197,7 @@ def test_an_interrupted_run_leaves_no_kernel(start, study, earlier, tmp_path, st
         assert process.poll() is None
         time.sleep(0.05)
     children = process.children(recursive=True)
-    assert any("ipykernel_launcher" in child.cmdline() for child in children)
+    assert any("scorelab.run.launcher" in child.cmdline() for child in children)
     process.send_signal(getattr(signal, stop))
     _, errors = process.communicate(timeout=60)
 

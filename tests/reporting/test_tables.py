@@ -5,10 +5,10 @@ import openpyxl
 import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from python_calamine import CalamineWorkbook
 
 from scorelab.reporting import read_table
 from scorelab.reporting.tables import write_table
-from scorelab.reporting.workbook import write_workbook
 
 
 def hostile(labels):
@@ -54,7 +54,8 @@ def test_the_workbook_keeps_text_as_text_and_numbers_as_numbers(report, labels, 
     report.save("t", hostile(labels))
     for ending in "12":
         report.save("a_name_far_too_long_for_any_sheet_" + ending, hostile(labels).head(0))
-    write_workbook(tmp_path / "out", "=title")
+    report.settings.title = "=title"
+    report.conclude("Done.")
 
     book = openpyxl.load_workbook(tmp_path / "out/tables.xlsx")
     assert len(book.sheetnames) == 4
@@ -63,3 +64,22 @@ def test_the_workbook_keeps_text_as_text_and_numbers_as_numbers(report, labels, 
     _, form, difference, se, n, over = (cell.value for cell in book["t"][2])
     assert (form, se, n, over) == ("2014", None, 0, False)
     assert abs(difference + 1 / 7) < 1e-15
+
+
+def test_the_workbook_holds_what_xml_cannot_and_two_readers_agree(report, tmp_path):
+    texts = ["a\x1bb", "_x0041_", " lead", "<r>x</r>", "a\r\nb", "&amp;"]
+    mixed = [1.5, "text", None, True, pd.Timestamp("2014-05-01"), np.int64(3)]
+    numbers = [1e-300, 0.1 + 0.2, np.inf, -2.0, np.nan, 1e22]
+    report.save("t", pd.DataFrame({"text": texts, "mixed": mixed, "number": numbers}))
+    report.save("no_columns", pd.DataFrame())
+    report.conclude("Done.")
+
+    path = tmp_path / "out/tables.xlsx"
+    _, *rows = (
+        CalamineWorkbook.from_path(path).get_sheet_by_name("t", load_merged_cells=False).to_python()
+    )
+    assert [row[0] for row in rows] == texts
+    assert [row[1] for row in rows] == [1.5, "text", "", True, "2014-05-01 00:00:00", 3]
+    sheet = openpyxl.load_workbook(path)["t"]
+    assert [c.value for c in sheet["C"][1:]] == [1e-300, 0.1 + 0.2, "#DIV/0!", -2, None, 1e22]
+    assert (sheet["A1"].font.b, sheet["A2"].font.b, sheet.freeze_panes) == (True, False, "A2")

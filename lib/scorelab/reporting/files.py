@@ -17,11 +17,11 @@ class Files:
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
-        self._captions: dict[str, str] = {}
+        self._tables: dict[str, tuple[pd.DataFrame, str]] = {}
 
     def table(self, stem: str, frame: pd.DataFrame, caption: str) -> None:
         if self.folder:
-            self._captions[stem] = caption
+            self._tables[stem] = frame.copy(deep=False), caption
             write_table(self._path(self.folder / "tables", f"{stem}.csv"), frame)
 
     def figure(self, stem: str, drawing: "Drawing", stamp: str | None) -> str:
@@ -41,7 +41,7 @@ class Files:
     def finish(self, title: str) -> None:
         """Called once the findings are known, when nothing more will be saved."""
         if self.folder:
-            write_workbook(self.folder, title, self._captions)
+            write_workbook(self.folder, title, self._tables)
 
     @staticmethod
     def _path(folder: Path, name: str) -> Path:

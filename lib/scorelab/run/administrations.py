@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from scorelab import reporting
 from scorelab.equity.analysis import pooling
 from scorelab.equity.report import EquityReport, administrations
-from scorelab.reporting.workbook import write_workbook
+from scorelab.reporting.files import Files
 from scorelab.run import folder
 
 HEADING = "Across administrations"
@@ -24,9 +24,10 @@ def pooled_section(studies: Mapping[str, Path], out: Path, simulated: bool) -> s
     if len(judged) < 2 or (result := pooling.pool(judged)).verdicts.empty:
         return ""
     with folder.staging(out) as staged:
-        report = EquityReport(SimpleNamespace(output_dir=staged, simulated=simulated))
+        files = Files(staged)
+        report = EquityReport(SimpleNamespace(output_dir=staged, simulated=simulated), files=files)
         body = administrations.show(report, result)
-        write_workbook(staged, HEADING + " (simulated data)" * simulated)
+        files.finish(HEADING + " (simulated data)" * simulated)
         record = {"study": "administrations", "simulated": simulated, "inputs": list(judged)}
         folder.write_record(staged, record)
         folder.publish(staged, out)

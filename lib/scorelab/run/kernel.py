@@ -9,10 +9,13 @@ import re
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from queue import Empty
 from typing import TYPE_CHECKING, Any
 
+import zmq
+from jupyter_client.asynchronous import AsyncKernelClient
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
@@ -33,6 +36,17 @@ class NotebookError(RuntimeError):
     """A notebook failed for a reason other than refused input."""
 
 
+class Client(AsyncKernelClient):
+    async def wait_for_ready(self, timeout: float | None = None) -> None:
+        """Wait for the kernel's first broadcast, and not for 0.2 s of silence after it."""
+        while await self.is_alive():
+            self.kernel_info()
+            with suppress(Empty):
+                await self.get_iopub_msg(timeout=0.25)
+                return
+        raise RuntimeError("The kernel did not start.")
+
+
 class Kernel(AsyncKernelManager):
     """A kernel that remembers its clients, since papermill closes none that it was lent."""
 
@@ -42,16 +56,22 @@ class Kernel(AsyncKernelManager):
         self.clients += (super().client(**options),)
         return self.clients[-1]
 
+    def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
+        launcher = [sys.executable, "-P", "-m", "scorelab.run.launcher", f"--parent={os.getpid()}"]
+        return [*launcher, "-f", self.connection_file, *(extra_arguments or [])]
+
 
 @contextmanager
-def started(cwd: Path, environment: Mapping[str, str] | None = None) -> Iterator[Kernel]:
-    """A kernel that loads the library while the caller gets ready, and ends with the block."""
+def started(cwd: Path, *task: str) -> Iterator[Kernel]:
+    """A kernel that starts while the caller gets ready, and ends with the block.
+
+    `task` holds further options of `launcher`.
+    """
     arguments = [
+        *task,
         "--HistoryManager.enabled=False",
         # Without this, a pandas.py that came with a study's data would be imported.
         "--InteractiveShellApp.ignore_cwd=True",
-        f"--IPKernelApp.code_to_run=import scorelab.run.processes as _; _.prepare({os.getpid()}); "
-        "import scorelab.run.notebook as _; del _",
     ]
     is_long = len(os.fsencode(tempfile.gettempdir())) > SOCKET_FOLDER_BYTES
     with (
@@ -63,12 +83,14 @@ def started(cwd: Path, environment: Mapping[str, str] | None = None) -> Iterator
             options |= {"transport": "ipc", "ip": f"{home}/kernel"}
             arguments.append("--IPKernelApp.parent_handle=1")  # `prepare` watches the parent.
         kernel = Kernel(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
+        kernel.client_factory = Client
+        kernel.context.setsockopt(zmq.RECONNECT_IVL, 10)  # ms between looks for a starting kernel
         finished = False
         try:
             run_sync(kernel.start_kernel)(
                 extra_arguments=arguments,
                 cwd=str(cwd),
-                env={**os.environ, **processes.ONE_THREAD, **(environment or {})},
+                env=os.environ | processes.ONE_THREAD,
                 stderr=log,  # ipykernel logs harmless errors as it ends. No cell's output is here.
             )
             yield kernel

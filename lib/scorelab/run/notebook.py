@@ -1,6 +1,5 @@
 """The start of a study notebook, whether the command, papermill or a person runs it."""
 
-import os
 import shutil
 import tempfile
 import textwrap
@@ -14,7 +13,8 @@ import yaml
 from scorelab import data
 from scorelab.reporting import Block, Report, blocks, formatting, live
 from scorelab.reporting.files import Files
-from scorelab.run import folder, parameters, record, writers
+from scorelab.run import folder, parameters, record
+from scorelab.run.writers import Queued
 from scorelab.studies import settings_class
 
 StudyReport = TypeVar("StudyReport", bound=Report)
@@ -32,36 +32,14 @@ def start(
         del namespace[name]
     keys = {"study_file", *settings_class(study).model_fields}
     settings = data.settings_from(study, parameters.given(namespace, keys))
-    if queue := os.environ.get(writers.VARIABLE):
-        files: Files = Queued(Path(settings.output_dir), Path(queue))
-    else:
-        files = Unpublished(settings) if settings.output_dir else Files(None)
+    files = Queued.current or (Unpublished(settings) if settings.output_dir else Files(None))
     report = report_class(settings, files=files)
     banner = report.note(settings.simulated and blocks.SIMULATED)
     live.show(Block(live.STYLE + banner.html, banner.text), live.NOTEBOOK_ONLY)
-    if not queue:
+    if not Queued.current:
         live.WATCH.begin()
     live.show(_in_force(settings), live.SETTINGS)
     return settings, report
-
-
-class Queued(Files):
-    """Files of a run by the command, whose writers see to the figures and the workbook."""
-
-    def __init__(self, out: Path, queue: Path) -> None:
-        super().__init__(out)
-        self._out, self._queue = out, queue
-
-    def figure(self, stem: str, drawing: Any, stamp: str | None) -> str:
-        place = writers.submit(self._queue, stem, drawing, stamp)
-        return place or super().figure(stem, drawing, stamp)
-
-    def table(self, stem: str, frame: pd.DataFrame, caption: str) -> None:
-        super().table(stem, frame, caption)
-        writers.announce(self._queue, stem, caption)
-
-    def finish(self, title: str) -> None:
-        writers.paint(self._queue, self._out, leave=1)  # The analysis is done, so lend a hand.
 
 
 class Unpublished(Files):

@@ -1,16 +1,22 @@
 """One study file, from its keys to a finished output folder."""
 
-from contextlib import ExitStack
+import re
+import sys
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scorelab.run import folder, kernel, writers
+from scorelab.run import folder, kernel
 from scorelab.shipped import shipped
 
 if TYPE_CHECKING:
+    from nbformat import NotebookNode
+
     from scorelab.reporting.page import Page
 
 REPORT = "report.html"
+QUEUED = re.compile(r'src="queued:([\w-]+)"')
+MOST_WRITERS = 3
 
 
 def build(
@@ -23,15 +29,16 @@ def build(
 ) -> "Page":
     """Run the study's notebook and write its whole output into the empty folder `staged`.
 
-    The kernel and the writers start first, and load their libraries while this process loads
-    its own. Only the kernel reads the data.
+    The kernel starts first, and loads its libraries while this process loads its own. Only the
+    kernel reads the data.
     """
-    with ExitStack() as running:
-        writing = running.enter_context(writers.started(staged, min(3, max(1, cores - 1))))
-        home = study_file.absolute().parent if study_file.is_file() else staged
-        environment = {writers.VARIABLE: str(writing.queue)}
-        with kernel.started(home, environment) as started:
+    home = study_file.absolute().parent if study_file.is_file() else staged
+    writers = min(MOST_WRITERS, max(1, cores - 1))
+    with tempfile.TemporaryDirectory(prefix=".queue-", dir=staged) as queue:
+        task = f"--study={study_file.absolute()}", f"--queue={queue}", f"--writers={writers}"
+        with kernel.started(home, *task) as started:
             from scorelab import data
+            from scorelab.reporting import page
             from scorelab.run import record
 
             settings = data.load_study(study_file)
@@ -41,17 +48,9 @@ def build(
             source = shipped("notebooks", f"{settings.study}.ipynb")
             given["output_dir"] = str(staged)
             notebook = kernel.execute(source, given, shown=shown, kernel=started, progress=progress)
+        _collect(notebook, Path(queue))
 
-            from scorelab.reporting import page, report
-
-            writing.close(report.workbook_title(settings))
-
-        about = record.describe(settings, study_file)
-        writing.wait()
-        for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-            if "text/html" in output.get("data", {}):
-                output.data["text/html"] = writing.fill(output.data["text/html"])
-
+    about = record.describe(settings, study_file)
     made = page.render(
         notebook,
         title=settings.title,
@@ -64,3 +63,13 @@ def build(
     kernel.save(notebook, staged / source.name)
     folder.write_record(staged, about)
     return made
+
+
+def _collect(notebook: "NotebookNode", queue: Path) -> None:
+    """Put the writers' figures in their places, and pass on their warnings."""
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+        if html := output.get("data", {}).get("text/html"):
+            output.data["text/html"] = QUEUED.sub(
+                lambda place: (queue / f"{place[1]}.image").read_text(), html
+            )
+    sys.stderr.write((queue / "log").read_text("utf-8"))
