@@ -114,6 +114,7 @@ def _em_cycle(
     centre, spread = np.array([prior.intercept_prior, prior.slope_prior])[1 * slopes].T
     ridge = np.ones(free.shape)
     ridge[free] = spread**-2.0
+    last, damping = np.zeros(len(patterns.passages)), np.ones(len(patterns.passages))
 
     def cycle(parameters: Array) -> Array:
         curves = start.with_parameters(parameters[:size])
@@ -155,7 +156,12 @@ def _em_cycle(
         error = takers / np.array([precision[part].sum() + 1e-9 for part, _ in patterns.passages])
         pull += (variances.mean() - variances) / PASSAGE_PRIOR**2
         stiffness = takers / 2 / (variances + error + unknown) ** 2 + PASSAGE_PRIOR**-2
-        variances = np.clip(variances + np.clip(pull / stiffness, -0.5, 0.5), 0, LARGEST_PASSAGE)
+        change = np.clip(damping * pull / stiffness, -0.5, 0.5)
+        change = np.clip(variances + change, 0, LARGEST_PASSAGE) - variances
+        # A variance that swings to and fro, as beside a very steep item, takes half as much.
+        damping[(change * last < -0.8 * last**2) & (np.abs(last) > TOLERANCE / 4)] /= 2
+        last[:] = change
+        variances = variances + change
 
         # Parameter expansion: rescale so that the skill has mean 0 and variance 1 again.
         stretch, shift = start.scale_directions(items)
