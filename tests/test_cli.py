@@ -29,9 +29,10 @@ import pandas as pd
 from scorelab import InputError, reporting
 from scorelab.run import start
 """
-PARAMETERS = "title = None\nseed = 0\noutput_dir = None"
+PARAMETERS = "study_file = None\noutput_dir = None"
 START = """
 settings, report = start("equity_power", globals(), reporting.Report)
+seed, title = settings.seed, settings.title
 report.table("seed", pd.DataFrame({"seed": [seed], "title": [title]}), "Seed")
 """
 FINISH = """
@@ -160,9 +161,8 @@ def test_refused_input_exits_2_in_plain_words(scorelab, study, earlier, keys, me
     assert earlier()
 
 
-def test_a_study_file_is_checked_before_its_notebook_runs(study, tmp_path, monkeypatch, capsys):
+def test_a_refused_study_file_leaves_no_folder(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("scorelab.run.kernel.execute", None)
     (tmp_path / "s.yml").write_text("study: subscore_structure\nresponses: no.csv")
     assert main(["run", "s.yml", "--out", "new/out"]) == 2
     assert "`items` is missing" in capsys.readouterr().err

@@ -7,7 +7,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from scorelab.errors import InputError
-from scorelab.run.kernel import NotebookError, execute, save
+from scorelab.run.kernel import NotebookError, execute, save, show_parameters
 
 
 def write(path, *sources, tag="parameters"):
@@ -33,9 +33,8 @@ def test_a_notebook_runs_here_with_its_parameters_and_keeps_no_path(tmp_path, mo
         "seen = [labels, sys.prefix, pathlib.Path.cwd().name]\n"
         "pathlib.Path(output_dir, 'seen').write_text(json.dumps(seen));",
     )
-    notebook = execute(
-        source, {"labels": labels, "output_dir": str(tmp_path)}, shown={"labels": labels}
-    )
+    notebook = execute(source, {"labels": labels, "output_dir": str(tmp_path)})
+    show_parameters(notebook, {"labels": labels})
 
     assert json.loads((tmp_path / "seen").read_text()) == [labels, sys.prefix, "{study}"]
     assert tmp_path.name not in json.dumps(notebook)

@@ -81,11 +81,11 @@ def run(study_files: Sequence[Path], out: Path) -> int:
 
 def reproduce(out: Path) -> int:
     """Run every shipped study that this installation has the data for, and every lesson."""
-    from scorelab.data import load_study
+    from scorelab.data.study_keys import read_study
 
     jobs = []
     for path in sorted(shipped("data", "studies").glob("*.yml")):
-        if getattr(load_study(path), "example", None) != "pisa_2009" or find_spec("pyequate"):
+        if read_study(path)[1].get("example") != "pisa_2009" or find_spec("pyequate"):
             jobs.append(Job(path, out / path.stem))
         else:
             print(
@@ -128,10 +128,12 @@ def _index(outcomes: Sequence[Outcome], out: Path) -> str:
 
 
 def _pooled(outcomes: Sequence[Outcome], out: Path) -> str:
+    equity = [o for o in outcomes if not o.status and o.study == "score_equity"]
+    if len(equity) < 2:
+        return ""
     from scorelab.reporting import page
     from scorelab.run.administrations import pooled_section
 
-    equity = [o for o in outcomes if not o.status and o.study == "score_equity"]
     folders = {outcome.job.source.stem: outcome.job.out for outcome in equity}
     html = pooled_section(folders, out / ACROSS, any(outcome.simulated for outcome in equity))
     return page.link_files(html, out / ACROSS, f"{ACROSS}/")

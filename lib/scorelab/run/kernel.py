@@ -117,14 +117,10 @@ def execute(
     path: Path,
     parameters: Mapping[str, Any] | None = None,
     *,
-    shown: Mapping[str, Any] | None = None,
     kernel: Kernel | None = None,
     progress: bool = False,
 ) -> "NotebookNode":
-    """The executed notebook, without timings or this machine's paths.
-
-    It is given `parameters`, but records `shown` in their place.
-    """
+    """The executed notebook, without timings or the folders that warnings name."""
     with ExitStack() as stack:
         kernel = kernel or stack.enter_context(started(path.parent))
         import nbformat
@@ -150,7 +146,7 @@ def execute(
             raise NotebookError(COLOUR_CODE.sub("", "\n".join(error.traceback))) from None
         except DeadKernelError:
             raise NotebookError("The kernel died. The usual cause is too little memory.") from None
-    return _tidy(notebook, shown or {})
+    return _tidy(notebook)
 
 
 def save(notebook: "NotebookNode", path: Path) -> None:
@@ -160,18 +156,23 @@ def save(notebook: "NotebookNode", path: Path) -> None:
     path.write_bytes(f"{nbformat.writes(notebook)}\n".encode())
 
 
-def _tidy(notebook: "NotebookNode", parameters: Mapping[str, Any]) -> "NotebookNode":
+def show_parameters(notebook: "NotebookNode", parameters: Mapping[str, Any]) -> None:
+    """Record these in place of the parameters that it was given, which hold local paths."""
     from papermill.translators import PythonTranslator
 
+    for cell in notebook.cells:
+        if "injected-parameters" in cell.metadata.get("tags", []):
+            cell.id = "injected-parameters"
+            cell.source = PythonTranslator.codify(parameters).rstrip()
+
+
+def _tidy(notebook: "NotebookNode") -> "NotebookNode":
     notebook.metadata = {"kernelspec": KERNELSPEC, "language_info": {"name": "python"}}
     for cell in notebook.cells:
         cell.metadata.pop("papermill", None)
         cell.metadata.pop("execution", None)
         if not cell.metadata.get("tags"):
             cell.metadata.pop("tags", None)
-        elif "injected-parameters" in cell.metadata.tags:
-            cell.id = "injected-parameters"
-            cell.source = PythonTranslator.codify(parameters).rstrip()
         if cell.cell_type == "code":  # A slow cell's clock leaves an empty output behind.
             cell.outputs = [o for o in cell.outputs if o.get("data", {}).get("text/plain") != ""]
         for output in cell.get("outputs", []):

@@ -32,7 +32,7 @@ def main() -> None:
         with suppress(Exception):  # The command or the cell itself will say what is wrong.
             _run_imports(options.study)
         gc.freeze()  # Collecting would touch, and so copy, all that the processes share.
-        Queued.current = Queued(options.queue.parent, options.queue, options.writers)
+        Queued.current = Queued(options.study, options.queue, options.writers)
 
     from ipykernel.kernelapp import launch_new_instance
 
@@ -41,9 +41,9 @@ def main() -> None:
 
 def _run_imports(study_file: Path) -> None:
     """Run the first cell of the study's notebook, which only imports."""
-    from scorelab.data import load_study
+    from scorelab.data.study_keys import read_study
 
-    notebook = shipped("notebooks", f"{load_study(study_file).study}.ipynb")
+    notebook = shipped("notebooks", f"{read_study(study_file)[0]}.ipynb")
     cells = json.loads(notebook.read_bytes())["cells"]
     exec("".join(next(cell["source"] for cell in cells if cell["cell_type"] == "code")), {})
 

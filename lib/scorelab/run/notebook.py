@@ -32,6 +32,8 @@ def start(
         del namespace[name]
     keys = {"study_file", *settings_class(study).model_fields}
     settings = data.settings_from(study, parameters.given(namespace, keys))
+    if Queued.current:
+        Queued.current.settings = settings
     files = Queued.current or (Unpublished(settings) if settings.output_dir else Files(None))
     report = report_class(settings, files=files)
     banner = report.note(settings.simulated and blocks.SIMULATED)
@@ -74,7 +76,7 @@ def _in_force(settings: data.Settings) -> Block:
         return textwrap.shorten(line.strip()[1:-1], 240, placeholder=" …")
 
     values = record.parameters(settings)
-    chosen = [key for key in values if key in settings.model_fields_set or key == "study"]
+    chosen = list(record.chosen(settings))
     others = [key for key in values if key not in chosen]
     return blocks.join(
         [

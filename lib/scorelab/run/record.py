@@ -37,6 +37,12 @@ def parameters(settings: data.Settings) -> dict[str, Any]:
     return to_jsonable_python(shareable(settings.model_dump(exclude={"output_dir"})))
 
 
+def chosen(settings: data.Settings) -> dict[str, Any]:
+    """Those of the `parameters` that are not left at their defaults."""
+    given = {"study", *settings.model_fields_set}
+    return {key: value for key, value in parameters(settings).items() if key in given}
+
+
 def describe(settings: data.Settings, study_file: Path | None = None) -> dict[str, Any]:
     """The record of a run, but for the files that it wrote."""
     inputs = {study_file.name: study_file} if study_file else {}

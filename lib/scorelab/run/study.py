@@ -1,5 +1,6 @@
 """One study file, from its keys to a finished output folder."""
 
+import json
 import re
 import sys
 import tempfile
@@ -29,32 +30,29 @@ def build(
 ) -> "Page":
     """Run the study's notebook and write its whole output into the empty folder `staged`.
 
-    The kernel starts first, and loads its libraries while this process loads its own. Only the
-    kernel reads the data.
+    The kernel starts first, and loads its libraries while this process loads papermill. Only the
+    kernel checks the keys and reads the data.
     """
     home = study_file.absolute().parent if study_file.is_file() else staged
     writers = min(MOST_WRITERS, max(1, cores - 1))
     with tempfile.TemporaryDirectory(prefix=".queue-", dir=staged) as queue:
         task = f"--study={study_file.absolute()}", f"--queue={queue}", f"--writers={writers}"
         with kernel.started(home, *task) as started:
-            from scorelab import data
+            from scorelab.data.study_keys import read_study
+
+            source = shipped("notebooks", f"{read_study(study_file)[0]}.ipynb")
             from scorelab.reporting import page
-            from scorelab.run import record
 
-            settings = data.load_study(study_file)
-            given = settings.model_dump(mode="json", exclude_unset=True, exclude={"output_dir"})
-            given = {"study": settings.study} | given
-            shown = {k: value for k, value in record.parameters(settings).items() if k in given}
-            source = shipped("notebooks", f"{settings.study}.ipynb")
-            given["output_dir"] = str(staged)
-            notebook = kernel.execute(source, given, shown=shown, kernel=started, progress=progress)
+            given = {"study_file": str(study_file.absolute()), "output_dir": str(staged)}
+            notebook = kernel.execute(source, given, kernel=started, progress=progress)
         _collect(notebook, Path(queue))
+        about, chosen = json.loads(Path(queue, "record").read_text())
 
-    about = record.describe(settings, study_file)
+    kernel.show_parameters(notebook, chosen)
     made = page.render(
         notebook,
-        title=settings.title,
-        simulated=settings.simulated,
+        title=chosen.get("title"),
+        simulated=about["simulated"],
         record=about,
         folder=staged,
         index=index,

@@ -5,6 +5,7 @@ it, saves it in the output folder, and leaves in the queue what the page needs t
 first writer also saves each table, in order, as a CSV file and in the workbook.
 """
 
+import json
 import multiprocessing
 import os
 import pickle
@@ -17,26 +18,31 @@ import pandas as pd
 
 from scorelab.reporting.files import Files
 from scorelab.reporting.workbook import Workbook
-from scorelab.run import processes
+from scorelab.run import processes, record
 
 if TYPE_CHECKING:
+    from scorelab.data import Settings
     from scorelab.reporting.images import Drawing
 
 CLOSED, LOG = "closed", "log"
 
 
 class Queued(Files):
-    """The files of a run by the command, which `count` writers see to."""
+    """The files of a run by the command, which `count` writers see to.
+
+    `queue` is a folder inside the output folder.
+    """
 
     current: "Queued | None" = None  # in a kernel that the command started
+    settings: "Settings"  # once the notebook has checked them
 
-    def __init__(self, out: Path, queue: Path, count: int) -> None:
-        super().__init__(out)
-        self._out, self._queue, self._sheets = out, queue, 0
+    def __init__(self, study_file: Path, queue: Path, count: int) -> None:
+        super().__init__(queue.parent)
+        self._study_file, self._queue, self._sheets = study_file, queue, 0
         # A forked writer has the libraries that are loaded here, but only Linux forks safely.
         kind = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         self._writers = [
-            kind.Process(target=_serve, args=(out, queue, os.getpid(), number), daemon=True)  # type: ignore[attr-defined]
+            kind.Process(target=_serve, args=(queue, os.getpid(), number), daemon=True)  # type: ignore[attr-defined]
             for number in range(count)
         ]
         for writer in self._writers:
@@ -55,7 +61,9 @@ class Queued(Files):
 
     def finish(self, title: str) -> None:
         _put(self._queue / CLOSED, title)
-        while _paint_one(self._out, self._queue):  # The analysis is done, so lend a hand.
+        about = record.describe(self.settings, self._study_file), record.chosen(self.settings)
+        (self._queue / "record").write_text(json.dumps(about))
+        while _paint_one(self._queue):  # The analysis is done, so lend a hand.
             pass
         for writer in self._writers:
             writer.join()
@@ -79,35 +87,36 @@ def _take(path: Path) -> tuple:
     return job
 
 
-def _paint_one(out: Path, queue: Path) -> bool:
+def _paint_one(queue: Path) -> bool:
     """Draw a figure, if any is waiting."""
     for job in queue.glob("*.waiting"):
         try:
             claimed = job.rename(job.with_suffix(".claimed"))
         except FileNotFoundError:  # Another was quicker.
             continue
-        claimed.with_suffix(".image").write_text(Files(out).figure(job.stem, *_take(claimed)))
+        image = Files(queue.parent).figure(job.stem, *_take(claimed))
+        claimed.with_suffix(".image").write_text(image)
         return True
     return False
 
 
-def _serve(out: Path, queue: Path, kernel: int, number: int) -> None:
+def _serve(queue: Path, kernel: int, number: int) -> None:
     processes.prepare(kernel)
     sys.stderr = (queue / LOG).open("a", encoding="utf-8", buffering=1)
     if os.name == "posix":
         os.nice(5)  # The analysis comes first.
-    book, sheets = Workbook(out) if number == 0 else None, 0
+    book, sheets = Workbook(queue.parent) if number == 0 else None, 0
     while True:
         closed = (queue / CLOSED).exists()
         while book and (sheet := queue / f"{sheets}.sheet").exists():
             job = _take(sheet)
-            Files(out).table(*job)
+            Files(queue.parent).table(*job)
             book.add(*job)
             sheets += 1
         if book and closed:
             book.close(pickle.loads((queue / CLOSED).read_bytes()))
             book = None
-        if not _paint_one(out, queue):
+        if not _paint_one(queue):
             if closed:
                 return
             time.sleep(0.02)
