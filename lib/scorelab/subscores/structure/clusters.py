@@ -118,9 +118,12 @@ def _silhouette(distances: np.ndarray, codes: np.ndarray) -> float:
     """How much nearer items are to their own cluster than to the next, on average (−1 to 1)."""
     if not 1 < codes.max() + 1 < len(codes):
         return 0.0
-    from sklearn.metrics import silhouette_score  # slow to import, and one factor needs no cut
-
-    return float(silhouette_score(distances, codes, metric="precomputed"))
+    member = membership(codes)
+    others = member.sum(axis=0) - member
+    means = distances @ member / np.maximum(others, 1)
+    own, nearest = means[member > 0], np.where(member > 0, np.inf, means).min(axis=1)
+    widths = (nearest - own) / np.maximum(np.maximum(own, nearest), 1e-300)
+    return float(np.mean(widths * (others[member > 0] > 0)))  # an item by itself counts as 0
 
 
 def find_clusters(
@@ -195,8 +198,14 @@ def _name(number: int, content: list[pd.Series], inside: np.ndarray) -> str:
 
 def adjusted_rand(first: pd.Series | np.ndarray, second: pd.Series | np.ndarray) -> float:
     """Agreement of two partitions of the same items: 1 if identical, 0 on average by chance."""
-    from sklearn.metrics import adjusted_rand_score
-
     if len(first) != len(second):
         raise InputError("Two partitions can be compared only if they hold the same items.")
-    return float(adjusted_rand_score(*(pd.factorize(np.asarray(p))[0] for p in (first, second))))
+    rows, columns = (pd.factorize(np.asarray(p), use_na_sentinel=False)[0] for p in (first, second))
+    both, in_first, in_second = (
+        float((np.unique(codes, return_counts=True)[1] ** 2).sum() - len(codes))  # ordered pairs
+        for codes in (rows * len(rows) + columns, rows, columns)
+    )
+    if both == in_first == in_second:
+        return 1.0
+    chance = in_first * in_second / (len(rows) * (len(rows) - 1))
+    return (both - chance) / ((in_first + in_second) / 2 - chance)
