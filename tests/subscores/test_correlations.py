@@ -102,8 +102,8 @@ def test_random_data_keep_the_proportions_and_the_missing_pattern(make, rng):
     scores["Q2"] *= 2
     data = subscores.data_set(scores)
     drawn = np.full(scores.shape, np.nan)
-    for block, x in zip(
-        data.blocks, parallel._draw(data, parallel._score_steps(data), rng), strict=True
+    for block, (x,) in zip(
+        data.blocks, parallel._draw(data, parallel._score_steps(data), 1, rng), strict=True
     ):
         assert not x[block.gaps].any()
         drawn[np.ix_(block.rows, block.columns)] = np.where(block.gaps, np.nan, x)

@@ -51,7 +51,7 @@ def correlate(scores: Scores | DataSet, method: str = "polychoric") -> pd.DataFr
     if method == "polychoric":
         values = polychoric(data)
     else:
-        values = pearson(data, (block.masked(block.scores) for block in data.blocks))
+        values = pearson(data, (block.masked(block.scores)[None] for block in data.blocks))[0]
     values[too_few(data)] = np.nan
     return pd.DataFrame(values, index=data.items.index, columns=data.items.index)
 
@@ -76,29 +76,34 @@ def too_few(data: DataSet) -> np.ndarray:
     return data.joint < min(MIN_JOINT, data.joint.max())
 
 
-def pearson(data: DataSet, scores: Iterable[np.ndarray]) -> np.ndarray:
-    """Pairwise correlations of `scores`: an array per block of `data`, 0 where not given."""
+def pearson(data: DataSet, scores: Iterable[np.ndarray], samples: int = 1) -> np.ndarray:
+    """Pairwise correlations in each of several samples that have the design of `data`.
+
+    `scores` has an array for each block: samples by people by items, 0 where not given.
+    """
     size = len(data.items)
-    products, sums, squares = np.zeros((3, size, size))
-    margins = np.zeros((3, len(data.blocks), size))
+    totals = np.zeros((3, size, size, samples))  # of products, scores and squares
+    margins = np.zeros((2, samples, size, len(data.blocks)))  # the last two, if there are no gaps
+    complete = np.zeros((len(data.blocks), size))
     for index, (block, x) in enumerate(zip(data.blocks, scores, strict=True)):
-        weighted = data.weighted(block, x)
-        gram = weighted.T @ x
-        products[block.pairs] += gram
+        weighted = data.weighted(block, x).mT
+        parts = [weighted @ x]
         if block.gaps is None:
-            margins[0, index, block.columns] = 1
-            margins[1, index, block.columns] = np.ones(len(x), dtype=x.dtype) @ weighted
-            margins[2, index, block.columns] = gram.diagonal()
+            sums = weighted @ np.ones(len(block.rows), x.dtype)
+            margins[:, :, block.columns, index] = sums, parts[0].diagonal(axis1=1, axis2=2)
+            complete[index, block.columns] = 1
         else:
-            given = (~block.gaps).astype(x.dtype)
-            sums[block.pairs] += weighted.T @ given
-            squares[block.pairs] += (weighted * x).T @ given
-    sums += margins[1].T @ margins[0]
-    squares += margins[2].T @ margins[0]
+            given = block.given
+            parts += [weighted @ given, (weighted * x.mT) @ given]
+        for total, part in zip(totals, parts, strict=False):
+            total[block.pairs] += part.transpose(1, 2, 0)
+    products, sums, squares = np.ascontiguousarray(np.moveaxis(totals, 3, 1))
+    sums += margins[0] @ complete
+    squares += margins[1] @ complete
     n = np.maximum(data.joint_weight, 1e-300)
     spread = squares - sums**2 / n
     spread[spread <= 1e-9 * squares] = np.nan
-    return np.clip((products - sums * sums.T / n) / np.sqrt(spread * spread.T), -1, 1)
+    return np.clip((products - sums * sums.mT / n) / np.sqrt(spread * spread.mT), -1, 1)
 
 
 def impute(observed: np.ndarray, joint: np.ndarray) -> np.ndarray:

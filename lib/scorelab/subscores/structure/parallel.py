@@ -16,6 +16,7 @@ from scorelab.subscores.structure.results import Result
 PERCENTILE = 95
 ENOUGH_PEOPLE, PEOPLE_AN_ITEM = 5000, 100  # past both, random samples are drawn smaller
 STEPS = 2**16  # random draws are 16-bit, so proportions are matched to 1 in 65,536
+CELLS = 8_000_000  # drawn at a time; a correlation takes the room of 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,8 +77,15 @@ def parallel_analysis(
     stride = data.joint[~missing].min() // max(ENOUGH_PEOPLE, PEOPLE_AN_ITEM * len(missing))
     drawn = _simple_sample(data, max(int(stride), 1))
     steps, under_design = _score_steps(data), _design_noise(data, drawn.joint, rng)
-    draws = (pearson(drawn, _draw(drawn, steps, rng)) for _ in range(replications))
-    random = [eigenvalues(under_design(correlations)) for correlations in draws]
+    cells = sum(block.scores.size for block in drawn.blocks) + 20 * missing.size
+    batches = np.array_split(
+        range(replications), min(replications, 1 + replications * cells // CELLS)
+    )
+    random = [
+        eigenvalues(under_design(correlations))
+        for samples in map(len, batches)
+        for correlations in pearson(drawn, _draw(drawn, steps, samples, rng), samples)
+    ]
     return ParallelAnalysis(eigenvalues(correlate(data, "pearson").to_numpy()), np.array(random))
 
 
@@ -135,18 +143,24 @@ def _score_steps(data: DataSet) -> tuple[np.ndarray, list[np.ndarray]]:
 
 
 def _draw(
-    data: DataSet, steps: tuple[np.ndarray, list[np.ndarray]], rng: np.random.Generator
+    data: DataSet,
+    steps: tuple[np.ndarray, list[np.ndarray]],
+    samples: int,
+    rng: np.random.Generator,
 ) -> Iterator[np.ndarray]:
-    """Independent scores for each block, counted from the lowest score."""
+    """Independent scores for each block (samples by people by items), counted from the lowest."""
     values, limits = steps
     consecutive = np.array_equal(values, np.arange(len(values)))
-    for block, own in zip(data.blocks, limits, strict=True):
-        size = block.scores.size
-        draws = rng.bit_generator.random_raw(size // 4 + 1).view(np.uint16)[:size]
-        draws = draws.reshape(block.scores.shape[::-1])  # by items, along which limits are alike
+    ends = np.cumsum([block.scores.size // 4 + 1 for block in data.blocks])
+    bits = np.split(
+        rng.bit_generator.random_raw((samples, ends[-1])).view(np.uint16), 4 * ends[:-1], 1
+    )
+    for block, own, draws in zip(data.blocks, limits, bits, strict=True):
+        # By items, along which limits are alike.
+        draws = draws[:, : block.scores.size].reshape(samples, *block.scores.shape[::-1])
         if block.gaps is not None:
             draws |= block.gaps.T * np.uint16(STEPS - 1)
         level = np.zeros(draws.shape, np.min_scalar_type(len(values)))
         for limit in own:
             level += (draws < limit).view(np.uint8)
-        yield (level.astype(np.float32) if consecutive else values[level]).T
+        yield (level.astype(np.float32) if consecutive else values[level]).mT
