@@ -1,15 +1,19 @@
 """The level of every test, Student's t, and the adjustment for many tests."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtr, stdtrit
 
 ALPHA = 0.05
 
 
-def critical_t(tail: float, df: float) -> float:
-    """The value that Student's t exceeds with this chance."""
-    return float(-ndtri(tail) if np.isinf(df) else -stdtrit(df, tail))
+def critical_t(tail: float, df: ArrayLike) -> Any:
+    """The value that Student's t exceeds with this chance, for one `df` or an array of them."""
+    value = -np.where(np.isinf(df), ndtri(tail), stdtrit(df, tail))
+    return value if value.ndim else float(value)
 
 
 def two_sided(difference: float, se: float, df: float) -> float:

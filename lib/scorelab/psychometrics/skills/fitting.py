@@ -161,7 +161,7 @@ def fit(
         rho, influence = correlation.correlate(series[k], series[other], w, nodes)
         observed = rho**2 * reliability[pair].prod()
         influence += rho * (2 * reliability[pair] / (1 + observed) - 1) @ scale[pair]
-        extra = np.where(np.isin(np.arange(count), pair), rho * error_sd / 2, 0)
+        extra = np.bincount(pair, rho * error_sd[pair] / 2, count)
         moves[:, k, other] = moves[:, other, k] = np.append(shifts(influence), extra)
         matrix[k, other] = matrix[other, k] = max(rho - shared[k, other], -1)
         variance = sampling.covariance(influence[:, None])[0, 0] + extra @ extra

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from scorelab.psychometrics.disclosure import MIN_GROUP
+from scorelab.psychometrics.inference import ALPHA
 from scorelab.reporting import Block, Report, style
 from scorelab.subscores.analysis import Analysis, BySource
 from scorelab.subscores.report.shared import (
@@ -27,7 +28,7 @@ from scorelab.subscores.report.shared import (
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.structure.clusters import CLUSTER
 from scorelab.subscores.value.advice import Advice
-from scorelab.subscores.value.grouping import ALPHA, MAX_GROUPS
+from scorelab.subscores.value.grouping import MAX_GROUPS
 from scorelab.subscores.value.true_profiles import TrueProfiles
 
 NO_GROUPS = "The study names no groups, so there are no profiles to compare."

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from scorelab.prose import counted
+from scorelab.psychometrics.inference import ALPHA
 from scorelab.reporting import Block, style
 from scorelab.subscores.analysis import Analysis
 from scorelab.subscores.report.candidates import structure
@@ -17,7 +18,6 @@ from scorelab.subscores.report.shared import GREY, BaseReport, paper, span, stac
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.sample.pool import FORM_PEOPLE
 from scorelab.subscores.structure.replication import Replication
-from scorelab.subscores.value.grouping import ALPHA
 
 SHADES = {"none": "#ffffff", "partial": GREY, "same": style.INK}
 NOT_COMPARED = "#e8f1f8"

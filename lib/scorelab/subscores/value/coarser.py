@@ -25,11 +25,12 @@ def coarser_split(
     share = fit.took[:count] @ fit.sampling.w / fit.sampling.n
     precision = share / np.diag(error_variances(fit))[:count]
     lengths = for_people[["items_taken", "points"]].to_numpy().T * share
+    true = fitted.to_frame().to_numpy()
     pieces, best, most = [[k] for k in range(count)], None, -1.0
     while True:
-        member = np.array([np.isin(np.arange(count), piece) for piece in pieces])
+        member = np.array([np.bincount(piece, minlength=count) for piece in pieces])
         weights, takers = member * precision, (member * share).max(axis=1)
-        covariance = weights @ fitted.to_frame().to_numpy() @ weights.T
+        covariance = weights @ true @ weights.T
         variance = np.diag(covariance)
         correlation = covariance / np.sqrt(np.outer(variance, variance))
         error = np.tile(weights.sum(axis=1) * takers / variance, (1, len(pieces), 1))

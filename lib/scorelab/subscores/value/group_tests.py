@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, ndtr
 
+from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.skills.groups import GroupMeans, observed_means
 from scorelab.subscores.sample.data_sets import DataSet
-from scorelab.subscores.value.grouping import ALPHA, testable
+from scorelab.subscores.value.grouping import testable
 from scorelab.subscores.value.profiles import Subscores, mean_scores
 from scorelab.subscores.value.true_profiles import TrueProfiles
 

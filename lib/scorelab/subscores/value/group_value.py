@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from scorelab.psychometrics.disclosure import MIN_GROUP
+from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.settings import Demands
@@ -177,7 +177,7 @@ def _value(
 
     own, total = prmse(observed - errors, errors)
     gain, size = own - total, 1 / np.mean(1 / n)
-    margin = stdtrit(count - 1, 0.975) * np.sqrt(count - 1) * gain[1:].std()
+    margin = critical_t(ALPHA / 2, count - 1) * np.sqrt(count - 1) * gain[1:].std()
     by_size = prmse((observed - errors)[:1], errors[:1] * size / SIZES[:, None])
     return {
         **_by_size(*by_size, size, least),

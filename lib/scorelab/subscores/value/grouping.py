@@ -2,12 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
+from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
 from scorelab.psychometrics.skills.groups import GroupMeans
 
-ALPHA = 0.05
 MAX_GROUPS = 30
 
 
@@ -33,7 +32,7 @@ def means_table(
     A group that lies in one cluster has no standard error.
     """
     se = np.where(means.units < 1.5, np.nan, means.se)
-    margin = stdtrit(np.maximum(np.minimum(means.units, means.n) - 1, 1), 0.975) * se
+    margin = critical_t(ALPHA / 2, np.maximum(np.minimum(means.units, means.n) - 1, 1)) * se
     columns = {"n": means.n, "mean": means.means, "se": se}
     columns |= {"low": means.means - margin, "high": means.means + margin, **more}
     keys = {"group": labels.astype(str).repeat(len(names)), "cluster": names * len(labels)}

@@ -6,13 +6,12 @@ correlations, that gives Haberman's PRMSE for the subscore, the total and the au
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
+from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.skills import SkillFit
 from scorelab.subscores.settings import Demands
+from scorelab.subscores.value.prmse import MOST_ITEMS
 from scorelab.subscores.value.splits import SplitFit
-
-MOST_ITEMS = 500  # the longest extension that is looked at
 
 
 def value_for_people(fitted: SplitFit, demands: Demands | None = None) -> pd.DataFrame:
@@ -38,7 +37,7 @@ def value_for_people(fitted: SplitFit, demands: Demands | None = None) -> pd.Dat
         "items_taken": taken,
         "points": np.array([given[s.columns] @ s.curves.highest for s in fit.skills]) / takers,
     }
-    quantile = stdtrit(min(fit.sampling.df, len(own) - 1), 0.975)
+    quantile = critical_t(ALPHA / 2, min(fit.sampling.df, len(own) - 1))
     measures = {
         "reliability": own,
         "prmse_total": total,

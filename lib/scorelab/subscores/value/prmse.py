@@ -46,7 +46,7 @@ class ScoreMoments:
         """Subscore k with the total: in every replicate, or with `extra` (an array) more items."""
         true, error = (self.true, self.error) if np.ndim(extra) == 0 else self.estimate
         items = self.lengths[k] + np.outer(extra, np.arange(len(self.lengths)) == k)
-        with_total = (true * items[:, None, :]).sum(axis=2)
+        with_total = (true @ items[:, :, None])[:, :, 0]
         own = items[:, k]
         return Variances(
             subscore_true=own**2 * np.where(true[:, k, k] > 0, true[:, k, k], np.nan),
@@ -54,7 +54,7 @@ class ScoreMoments:
             shared_true=own * with_total[:, k],
             shared_error=own * error[:, k].sum(axis=1),
             total_true=(items * with_total).sum(axis=1),
-            total_error=(items * error.sum(axis=2)).sum(axis=1),
+            total_error=np.einsum("...kl,...k->...", error, items),
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -186,10 +186,10 @@ def added_value(moments: ScoreMoments) -> pd.DataFrame:
     to take for it to add value. A subscore of one item or one passage has no reliability, and adds
     no value.
     """
-    rows = []
+    rows, congeneric = [], moments.congeneric
     for k, name in enumerate(moments.names):
         variances, longer = moments.of(k), moments.of(k, np.arange(MOST_ITEMS + 1))
-        both = variances, moments.congeneric.of(k)
+        both = variances, congeneric.of(k)
         own = np.stack([model.prmse_subscore for model in both])
         total = np.stack([model.prmse_total for model in both])
         enough = np.flatnonzero(longer.prmse_subscore > longer.prmse_total + 1e-6)

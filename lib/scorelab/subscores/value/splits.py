@@ -8,11 +8,12 @@ import pandas as pd
 
 from scorelab.psychometrics import skills
 from scorelab.psychometrics.disclosure import shown_people
+from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.skills.groups import GroupMeans, true_means
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.structure.clusters import CLUSTER, Partition
 from scorelab.subscores.structure.results import Result
-from scorelab.subscores.value.grouping import ALPHA, group_codes, testable
+from scorelab.subscores.value.grouping import group_codes, testable
 
 MERGED = "merged"
 REST = "(the other items)"
