@@ -55,12 +55,13 @@ def test_estimates_maximise_the_likelihood(make_items, answer, rng, missing):
             assert marginal_log_likelihood(nudged(curves, k, by), scores).sum() < best
 
 
+@pytest.mark.parametrize("missing", [0, 0.1])
 @pytest.mark.parametrize("model, guess", [("2pl", 0), ("3pl", 0.2)])
 def test_score_vectors_and_information_match_numerical_derivatives(
-    make_items, answer, rng, model, guess
+    make_items, answer, rng, model, guess, missing
 ):
     scores = answer(make_items(12, graded=True, guess=guess), 1500)
-    scores = scores.mask(rng.random(scores.shape) < 0.1)
+    scores = scores.mask(rng.random(scores.shape) < missing)
     fit = scorelab.calibrate(scores, model)
     size, values = fit.curves.free.sum(), scores.to_numpy()
     numerical = (
@@ -77,7 +78,9 @@ def test_score_vectors_and_information_match_numerical_derivatives(
         influences(fit, values, np.eye(size)), numerical - numerical.mean(0), atol=2e-3
     )
     cross_product = np.linalg.inv(numerical.T @ numerical + np.diag(fit.precision))
-    ratio = np.sqrt(np.diag(inverse_information(fit, values)) / np.diag(cross_product))
+    ratio = np.sqrt(
+        np.diag(inverse_information(fit, values)(np.eye(size))) / np.diag(cross_product)
+    )
     assert np.median(ratio) == pytest.approx(1, abs=0.04)
 
 

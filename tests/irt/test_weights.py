@@ -49,7 +49,7 @@ def test_influences_give_the_spread_of_weighted_estimates():
     for _ in range(150):
         scores, weights = curves.draw(rng.normal(size=800), rng), rng.lognormal(0, 0.7, 800)
         fit = irt.calibrate(scores, weights=weights)
-        inverse = inverse_information(fit, scores, weights=weights)
+        inverse = inverse_information(fit, scores, weights=weights)(np.eye(24))
         estimates.append(fit.curves.parameters)
         errors.append(np.linalg.norm(influences(fit, scores, inverse, weights), axis=0))
     ratio = np.mean(errors, axis=0) / np.std(estimates, axis=0)

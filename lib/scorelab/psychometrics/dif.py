@@ -65,8 +65,10 @@ class Matching:
     def _statistics(self, items: NDArray, total: NDArray, focal: NDArray, df: float) -> NDArray:
         """Rows of COLUMNS. People are matched on `total` and on the items that they were given."""
         stratum, keys = pd.factorize(self.booklet + 1j * total)
-        given = self.given[keys.real.astype(int)]
-        cell = stratum + len(keys) * focal
+        mixed = np.bincount(stratum, focal) % np.bincount(stratum) > 0
+        # Strata that hold one side only tell nothing. They go into one, which was given no items.
+        given = np.pad(self.given[keys.real.astype(int)[mixed]], [(1, 0), (0, 0)])
+        cell = (mixed.cumsum() * mixed)[stratum] + len(given) * focal
         batches = -(-len(total) * int(self.tops[items].sum()) // CELLS)
         parts = []
         for part in np.array_split(items, min(batches, len(items))):
@@ -118,7 +120,7 @@ def _mantel_haenszel(
     def tally(values: NDArray, rows: NDArray, count: int) -> csc_array:
         return csc_array((values, rows, np.arange(people + 1)), (count, people))
 
-    right = (tally(w, cell, 2 * strata) @ reached).astype(float).reshape(2, strata, -1)
+    right = (tally(w, cell, 2 * strata) @ reached).astype(float).reshape(2, strata, -1) * given
     sizes = np.bincount(cell, w, 2 * strata).reshape(2, strata, 1) * given
     (a, c), (b, d) = right, np.where(sizes - right > 1e-5 * sizes, sizes - right, 0)
     others, members = sizes

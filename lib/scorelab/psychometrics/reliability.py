@@ -35,28 +35,27 @@ def alpha(
 
     `passages` labels each item's passage, and is missing for an item that stands alone.
     """
-    values = as_numbers(as_table(scores)).astype(np.float32)
-    people, items = values.shape
-    w = np.ones(people) if weights is None else as_weights(weights, people)
-    w = np.asarray(w, dtype=np.float32)
-    given = ~np.isnan(values)
-    values[~given] = 0
-    takers = w @ given
-    values -= w @ values / np.maximum(takers, 1e-9)
-    values *= given
-    codes = np.full(items, -1) if passages is None else pd.factorize(np.asarray(passages))[0]
+    values = as_numbers(as_table(scores))
+    w = np.ones(len(values)) if weights is None else as_weights(weights, len(values))
+    w, given = np.asarray(w, np.float32), np.ones((1, values.shape[1]), np.float32)
+    if values.dtype.kind == "f":
+        given, values = (~np.isnan(values)).astype(np.float32), np.nan_to_num(values)
+    values, people = values.astype(np.float32), w if len(given) > 1 else w.sum(keepdims=True)
+    takers = people @ given
+    values -= given * (w @ values / np.maximum(takers, 1e-9))
+    codes = np.full(len(takers), -1) if passages is None else pd.factorize(np.asarray(passages))[0]
     shared = np.flatnonzero(codes >= 0)
     member = (codes[shared, None] == np.unique(codes[shared])).astype(np.float32)
 
-    def pair_sums(x: NDArray) -> tuple[float, float]:
+    def pair_sums(x: NDArray, w: NDArray) -> tuple[float, float]:
         """Σ xᵢxⱼ over the pairs within passages, and over those between them."""
         squares = np.einsum("pi,pi->p", x, x).astype(float)
         squares += ((x[:, shared] @ member) ** 2).sum(axis=1) - (x[:, shared] ** 2).sum(axis=1)
-        return w @ squares, w @ (x.sum(axis=1, dtype=float) ** 2 - squares)
+        return w @ squares, w @ (np.einsum("pi->p", x).astype(float) ** 2 - squares)
 
-    (products, apart), (counts, pairs) = pair_sums(values), pair_sums(given.astype(np.float32))
+    (products, apart), (counts, pairs) = pair_sums(values, w), pair_sums(given, people)
     if pairs <= 0 or products + apart <= 0:
         return np.nan
     true, responses = np.array(apart / pairs), takers.sum(dtype=float)
     error = error_variance(true, np.array(products), np.array(counts), responses)
-    return float(reliability(responses / (w @ given.any(axis=1)), true, error))
+    return float(reliability(responses / (people @ given.any(axis=1)), true, error))

@@ -16,6 +16,7 @@ from scorelab.equity.design.structure import EVERYONE, Design
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.inference import critical_t
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.psychometrics.irt.derivatives import gradient
 from scorelab.psychometrics.irt.influence import influences, inverse_information
 
 MATERIAL = 0.3  # logits
@@ -127,10 +128,9 @@ def _covariance(
     for form, fit, at, curves, sign in sides:
         if form in design.banked:
             continue
-        probability, log_gradient = curves.log_gradients(
-            THETA if sign > 0 else slope * THETA + intercept
-        )
-        by_item = np.einsum("jkq,jckq,k,q->cj", probability, log_gradient, curves.points, DENSITY)
+        theta = THETA if sign > 0 else slope * THETA + intercept
+        points = curves.by_score(theta) * np.outer(curves.points, DENSITY)
+        by_item = gradient(curves, theta, curves.without_guessing(theta)[0], points)
         row, item, _ = curves.owners
         own = (item == np.arange(len(anchors))[:, None]) * by_item[row, item]
         stretch = (row == 0) * slope / np.abs(curves.slope).sum()
@@ -139,6 +139,6 @@ def _covariance(
         sample = design.sections[section].samples[form]
         weights = sample.sampling.weights
         inverse = inverse_information(fit, sample.scores, linked=True, weights=weights)
-        rows[form] = influences(fit, sample.scores, inverse @ jacobian.T, weights)
+        rows[form] = influences(fit, sample.scores, inverse(jacobian.T), weights)
     totals = unit_totals(design, section, EVERYONE, rows)[1].astype(float)
     return totals.T @ totals

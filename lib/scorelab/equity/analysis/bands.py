@@ -10,6 +10,7 @@ from scorelab.equity.analysis.noise import band_multiplier
 from scorelab.equity.analysis.standard_errors import Errors, factor_of
 from scorelab.equity.analysis.verdicts import FEW_CLUSTERS, obstacle
 from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
+from scorelab.equity.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
 
 # A band leaves out this many people at each end, within these shares. Where so few score, a
@@ -24,14 +25,9 @@ def bands(errors: Errors) -> pd.DataFrame:
     """
     conversions, values = errors.conversions, {}
     for section, subgroup in conversions.curves():
-        d, (se, margin) = (
-            conversions.difference(section, subgroup),
-            _band(errors, section, subgroup),
-        )
-        scale, scale_se = (
-            conversions.scale(section, subgroup),
-            np.linalg.norm(scale_factor(errors, section, subgroup), axis=1),
-        )
+        scale, d = conversions.scale(section, subgroup), conversions.difference(section, subgroup)
+        se, margin = _band(errors, section, subgroup)
+        scale_se = np.linalg.norm(scale_factor(errors, section, subgroup), axis=1)
         values[section, *subgroup] = scale, d, se, d - margin, d + margin, scale_se
     columns = ["scale", "difference", "se", "band_low", "band_high", "scale_se"]
     return by_raw_score(conversions.design, KEYS, columns, values)
@@ -68,6 +64,7 @@ def scale_factor(errors: Errors, score: str, subgroup: Subgroup) -> Array:
     return factor_of(loading, errors.covariance(subgroup, subgroup))
 
 
+@remembered
 def _band(errors: Errors, section: str, subgroup: Subgroup) -> tuple[Array, Array]:
     """A difference curve's standard errors, and the half-width of its band."""
     design = errors.conversions.design

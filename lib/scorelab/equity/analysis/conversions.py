@@ -1,7 +1,7 @@
 """Each population's raw-to-scale conversion, and how it differs from the total group's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -14,6 +14,7 @@ from scorelab.equity.analysis.calibration import Cell, calibrate_groups
 from scorelab.equity.analysis.linking import FormLink, Links, link_groups
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
+from scorelab.equity.memo import remembered
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.irt.equating import LinkedEquivalents
@@ -23,8 +24,7 @@ from scorelab.psychometrics.irt.equating import LinkedEquivalents
 class Conversions:
     """Reference-form equivalents of every raw score, by section, reference form and population.
 
-    `scales` is by section and reference form. `derivatives` is kept by the IRT methods, and
-    `fair_test` keeps what `fair_test.py` has simulated.
+    `scales` is by section and reference form. `derivatives` is kept by the IRT methods.
     """
 
     design: Design
@@ -32,7 +32,6 @@ class Conversions:
     equivalents: dict[Cell, Array]
     scales: dict[tuple[str, str], Scale]
     derivatives: dict[Cell, LinkedEquivalents]
-    fair_test: dict = field(default_factory=dict, init=False, repr=False)
 
     def cells(self, section: str, subgroup: Subgroup) -> list[Cell]:
         """The links that this population has."""
@@ -45,6 +44,7 @@ class Conversions:
         linked = all(self.cells(section, subgroup) for section in design.reported[score])
         return linked and design.raw_scores(score, subgroup)[1].n >= design.min_group_size
 
+    @remembered
     def through(self, cell: Cell) -> Array:
         """Unrounded scale scores through one link."""
         return self.scales[cell.section, cell.form](self.equivalents[cell])

@@ -121,8 +121,9 @@ def _moments(sample: FormSample, subgroup: Subgroup, y: Array) -> tuple[float, .
 
 def _alpha(design: Design, sample: FormSample, subgroup: Subgroup) -> float:
     passages = design.responses.items.get("passage")
+    scores = sample.scores_of(subgroup)
     return alpha(
-        sample.scores_of(subgroup).compress(sample.scored, axis=1),
+        scores if sample.scored.all() else scores[:, sample.scored],
         None if passages is None else passages[sample.items[sample.scored]],
         sample.sampling_of(subgroup).weights,
     )

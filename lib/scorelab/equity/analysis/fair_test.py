@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scorelab.equity.analysis.calibration import Cell, calibration
 from scorelab.equity.analysis.conversions import Conversions, convert
 from scorelab.equity.design.structure import EVERYONE, Design, Subgroup
+from scorelab.equity.memo import remembered
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.sampling import Sampling
@@ -39,12 +40,11 @@ def mean_ability(conversions: Conversions, section: str, subgroup: Subgroup) -> 
     return float(_fair(conversions, section, subgroup)[1] @ THETA)
 
 
+@remembered
 def _fair(
     conversions: Conversions, name: str, subgroup: Subgroup
 ) -> tuple[dict[str, Array], Array]:
     """A population's equivalents on each reference form, and its abilities on the new form."""
-    if (name, subgroup) in conversions.fair_test:
-        return conversions.fair_test[name, subgroup]
     design = conversions.design
     section, references = design.sections[name], [c.form for c in conversions.cells(name, subgroup)]
     forms = [form for form in design.forms if form in (design.new_form, *references)]
@@ -75,8 +75,7 @@ def _fair(
     )
     equivalents = convert(simulated).equivalents
     by_form = {form: equivalents[Cell(name, form, EVERYONE)] for form in references}
-    conversions.fair_test[name, subgroup] = by_form, abilities[design.new_form]
-    return conversions.fair_test[name, subgroup]
+    return by_form, abilities[design.new_form]
 
 
 def _abilities(design: Design, section: str, form: str, subgroup: Subgroup) -> Array:

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from scorelab.equity.analysis.conversions import Conversions, by_raw_score
 from scorelab.equity.analysis.noise import Noise
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
+from scorelab.equity.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
 
 
@@ -33,6 +34,7 @@ class ScoreFrequencies:
         return Noise.of(factor.T @ (self.joint @ factor), seed, df)
 
 
+@remembered
 def score_frequencies(design: Design, score: str, subgroup: Subgroup) -> ScoreFrequencies:
     """The weighted distribution of a reported score in one population."""
     tops = [design.sections[name].samples[design.new_form].top for name in design.reported[score]]

@@ -112,8 +112,6 @@ def band_multiplier(factor: Array, seed: int = 0, df: float = np.inf) -> float:
         return 0.0
     left, sizes, _ = np.linalg.svd(factor[moving] / se[moving, None], full_matrices=False)
     shapes = (left * sizes)[:, :COMPONENTS]
-    shapes *= np.sign(
-        np.arange(1, len(shapes) + 1) ** 0.5 @ shapes
-    )  # signs are otherwise arbitrary
-    largest = np.abs(normal_draws(seed)[:, : shapes.shape[1]] @ shapes.T).max(axis=1)
+    shapes *= np.sign(np.arange(1, len(shapes) + 1) ** 0.5 @ shapes)  # or they would be arbitrary
+    largest = np.abs(shapes @ normal_draws(seed)[:, : shapes.shape[1]].T).max(axis=0)
     return float(np.quantile(largest * _stretch(df), 1 - ALPHA))

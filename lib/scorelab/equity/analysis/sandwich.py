@@ -1,6 +1,7 @@
 """The covariance of IRT conversions, from each sampling unit's influence on the item parameters."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,7 +83,7 @@ def _reduce(conversions: Conversions) -> tuple[Basis, Directions]:
     covariances: dict[tuple[str, str], dict[Subgroup, Array]] = defaultdict(dict)
     for section in design.equated:
         for subgroup in design.populations:
-            inverses: dict[str, Array] = {}
+            inverses: dict[str, Callable[[Array], Array]] = {}
             for cell in conversions.cells(section, subgroup):
                 inverses = {form: v for form, v in inverses.items() if form == design.new_form}
                 for form, fit, jacobian in _jacobians(conversions, cell):
@@ -92,7 +93,7 @@ def _reduce(conversions: Conversions) -> tuple[Basis, Directions]:
                         inverses[form] = inverse_information(
                             fit, scores, linked=design.method.anchored, weights=people.weights
                         )
-                    direction = inverses[form] @ jacobian.T
+                    direction = inverses[form](jacobian.T)
                     by_link = directions.setdefault(cell._replace(form=form), (fit, {}))[1]
                     by_link[cell.form] = direction.astype(np.float32)
                     so_far = covariances[cell[:2]].get(subgroup, 0)

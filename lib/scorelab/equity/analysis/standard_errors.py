@@ -6,8 +6,7 @@ functions, for the IRT methods) or for each replicate (the bootstrap, for the ot
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -20,6 +19,7 @@ from scorelab.equity.analysis.clusters import degrees_of_freedom, inflation
 from scorelab.equity.analysis.conversions import Conversions, tally
 from scorelab.equity.analysis.sandwich import sandwich
 from scorelab.equity.design.structure import EVERYONE, Design, Subgroup
+from scorelab.equity.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
 
 REPLICATES = 200
@@ -33,14 +33,13 @@ class Errors:
     `covariances` has each population with itself, each subgroup with the total group, and siblings
     that share clusters.
     `replicates` are draws of each subgroup's error less the total's, which two studies share if
-    they share a form or clusters. `judged` keeps the verdicts once they are made.
+    they share a form or clusters.
     """
 
     conversions: Conversions
     basis: Basis
     covariances: dict[Pair, Array]
     replicates: dict[Subgroup, Array]
-    judged: list = field(default_factory=list, init=False, repr=False)
 
     def covariance(self, one: Subgroup, other: Subgroup) -> Array:
         """Of two populations' own coefficients."""
@@ -55,6 +54,7 @@ class Errors:
         with_total = self.covariance(one, EVERYONE) + self.covariance(EVERYONE, other)
         return self.covariance(one, other) + self.covariance(EVERYONE, EVERYONE) - with_total
 
+    @remembered
     def df(self, score: str, subgroup: Subgroup) -> float:
         """The degrees of freedom of a difference's standard errors."""
         design, df = self.conversions.design, np.inf
@@ -71,16 +71,10 @@ class Errors:
         }
         return np.vstack([self.basis.mean(section, forms) for section, forms in links.items()])
 
+    @remembered
     def factor(self, score: str, subgroup: Subgroup) -> Array:
         """L such that L Lᵀ is the covariance of the subgroup's difference curve."""
-        if (score, subgroup) not in self._factors:
-            covariance = self.between(subgroup, subgroup)
-            self._factors[score, subgroup] = factor_of(self.loading(score, subgroup), covariance)
-        return self._factors[score, subgroup]
-
-    @cached_property
-    def _factors(self) -> dict[tuple[str, Subgroup], Array]:
-        return {}
+        return factor_of(self.loading(score, subgroup), self.between(subgroup, subgroup))
 
     def __repr__(self) -> str:
         return f"Sampling covariance of {len(self.conversions.equivalents)} equating functions"

@@ -17,6 +17,7 @@ from scorelab.equity.analysis.indices import curve, indices, score_frequencies, 
 from scorelab.equity.analysis.noise import Noise
 from scorelab.equity.analysis.standard_errors import Errors, root
 from scorelab.equity.design.structure import EVERYONE, KEYS, SMALLEST_FOR_VERDICT, Subgroup
+from scorelab.equity.memo import remembered
 from scorelab.psychometrics.inference import ALPHA, critical_t, holm, two_sided
 from scorelab.psychometrics.irt.curves import Array
 
@@ -43,9 +44,8 @@ def cut_verdicts(errors: Errors) -> pd.DataFrame:
     return _judged(errors)[1].copy()
 
 
-def _judged(errors: Errors) -> list[pd.DataFrame]:
-    if errors.judged:
-        return errors.judged
+@remembered
+def _judged(errors: Errors) -> tuple[pd.DataFrame, pd.DataFrame]:
     (table, noises), cuts = _measure_indices(errors), _measure_cuts(errors)
     adjusted = holm(pd.concat([table["p"], cuts["p"]], ignore_index=True)).to_numpy()
     table["p_adjusted"], cuts["p_adjusted"] = np.split(adjusted, [len(table)])
@@ -66,8 +66,7 @@ def _judged(errors: Errors) -> list[pd.DataFrame]:
         },
         dtype="Int64",
     )
-    errors.judged.extend([table, cuts])
-    return errors.judged
+    return table, cuts
 
 
 def judge(
@@ -162,6 +161,7 @@ def _remsd_noise(errors: Errors, score: str, variable: str) -> Noise:
     return Noise.of(np.block(blocks), design.seed, max(errors.df(score, g) for g in share))
 
 
+@remembered
 def obstacle(errors: Errors, score: str, subgroup: Subgroup) -> str | None:
     """Why no verdict can rest on this subgroup's figures, if there is a reason."""
     conversions = errors.conversions

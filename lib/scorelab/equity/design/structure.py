@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from scorelab.equity.design.scales import Scale
+from scorelab.equity.memo import remembered
 from scorelab.equity.methods import Method
 from scorelab.psychometrics.checks import Checks, Screened
 from scorelab.psychometrics.irt import Calibration
@@ -237,6 +238,7 @@ class Design:
         """The difference that matters for a reported score."""
         return min(self.sections[name].dtm for name in self.reported[score])
 
+    @remembered
     def count(self, section: str, form: str, subgroup: Subgroup) -> int:
         return int(self.sections[section].samples[form].members(subgroup).sum())
 
@@ -264,22 +266,17 @@ class Design:
                 return False
         return n >= self.min_group_size
 
+    @remembered
     def raw_scores(self, score: str, subgroup: Subgroup) -> tuple[NDArray[np.intp], Sampling]:
         """New-form raw scores, sections by people, of those who sat all of a reported score."""
-        if (score, subgroup) not in self._raw_scores:
-            sections = [self.sections[name] for name in self.reported[score]]
-            raw = np.full((len(sections), self.sizes[self.new_form]), -1)
-            for row, section in zip(raw, sections, strict=True):
-                sample = section.samples[self.new_form]
-                members = sample.members(subgroup)
-                row[sample.rows[members]] = sample.raw[members]
-            sat = np.flatnonzero(raw.min(axis=0) >= 0)
-            self._raw_scores[score, subgroup] = raw[:, sat], self.people[self.new_form].take(sat)
-        return self._raw_scores[score, subgroup]
-
-    @cached_property
-    def _raw_scores(self) -> dict[tuple[str, Subgroup], tuple[NDArray[np.intp], Sampling]]:
-        return {}
+        sections = [self.sections[name] for name in self.reported[score]]
+        raw = np.full((len(sections), self.sizes[self.new_form]), -1)
+        for row, section in zip(raw, sections, strict=True):
+            sample = section.samples[self.new_form]
+            members = sample.members(subgroup)
+            row[sample.rows[members]] = sample.raw[members]
+        sat = np.flatnonzero(raw.min(axis=0) >= 0)
+        return raw[:, sat], self.people[self.new_form].take(sat)
 
     def __repr__(self) -> str:
         return (

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from scorelab.errors import InputError
-from scorelab.psychometrics.irt import estep
+from scorelab.psychometrics.irt import derivatives, estep
 from scorelab.psychometrics.irt.acceleration import SLOWEST_RATE, TOLERANCE, accelerate
 from scorelab.psychometrics.irt.curves import Array, Curves
 from scorelab.psychometrics.irt.likelihood import integration_grid
@@ -150,15 +150,14 @@ def _em_cycle(
         nonlocal theta
         curves = start.with_parameters(parameters)
         theta = max(theta, integration_grid(curves, sample.given)[0], key=len)
-        probability, log_gradient = curves.log_gradients(theta)
-        at_node, gradient = expectation(curves, theta, probability, log_gradient)
+        probability = curves.without_guessing(theta)[0]
+        at_node, gradient = expectation(curves, theta, probability)
 
         # M-step: one Fisher scoring step for each item, shortened where it is long.
         pull = precision * (mean - parameters)
         gradient[free] += pull
-        flat = log_gradient.reshape(*log_gradient.shape[:2], -1)
-        weight = (probability * (sample.given.T @ at_node)[:, None]).reshape(len(flat), 1, -1)
-        information = paired * ((flat * weight) @ flat.transpose(0, 2, 1)) + ridge
+        people = sample.given.T @ at_node
+        information = paired * derivatives.information(curves, theta, probability, people) + ridge
         step = np.linalg.solve(information, (moving * gradient).T[..., None])[..., 0].T
         step /= np.maximum(1.0, np.abs(step).max(axis=0))
         size = (last**2).sum(axis=0)  # an item that keeps reversing its step takes half as much

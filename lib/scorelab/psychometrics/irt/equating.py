@@ -11,6 +11,8 @@ import numpy as np
 from scorelab.psychometrics.irt.curves import Array, Curves
 from scorelab.psychometrics.irt.likelihood import integration_grid
 
+CELLS = 4_000_000  # items by abilities by frequencies at a time
+
 
 @dataclass(frozen=True)
 class Equivalents:
@@ -44,11 +46,9 @@ def true_score(new: Curves, reference: Curves, tops: tuple[int, int]) -> Equival
     inside = (raw > curve[0]) & (raw < curve[-1])
     cell = np.searchsorted(curve, raw[inside])
     for _ in range(3):  # Newton's method, kept within the bracketing nodes
-        value = new.true_score(theta[inside])
-        rise = np.maximum((new.true_score(theta[inside] + 1e-6) - value) / 1e-6, 1e-12)
-        theta[inside] = np.clip(
-            theta[inside] + (raw[inside] - value) / rise, nodes[cell - 1], nodes[cell]
-        )
+        value, rise = _true_score_and_rise(new, new.without_guessing(theta[inside])[0])
+        step = (raw[inside] - value) / np.maximum(rise, 1e-12)
+        theta[inside] = np.clip(theta[inside] + step, nodes[cell - 1], nodes[cell])
 
     ours, our_rise, by_new = _true_score_terms(new, theta)
     theirs, their_rise, by_reference = _true_score_terms(reference, theta)
@@ -115,16 +115,21 @@ def equipercentile(new: Array, reference: Array) -> Array:
     return cell + 0.5 - excess / np.take_along_axis(reference, cell, axis=-1)
 
 
+def _true_score_and_rise(curves: Curves, probability: Array) -> tuple[Array, Array]:
+    """The expected total and its derivative by ability, from `Curves.without_guessing`."""
+    mean, earned = curves.points @ probability, 1 - curves.guess
+    variance = curves.points**2 @ probability - mean**2
+    return curves.guess.sum() + earned @ mean, (earned * curves.slope) @ variance
+
+
 def _true_score_terms(curves: Curves, theta: Array) -> tuple[Array, Array, Array]:
     """The expected total at each ability, and its derivatives by ability and by parameter."""
     probability, floor = curves.without_guessing(theta)[0], curves.guess[:, None]
-    mean = curves.points @ probability
+    mean, values = curves.points @ probability, _true_score_and_rise(curves, probability)
     probability *= (curves.points[:, None] - mean[:, None]) * (1 - floor[:, None])  # by intercept
     by_slope, by_floor = (curves.points @ probability) * theta, floor * (1 - floor) * (1 - mean)
     table = [by_slope[None], probability.transpose(1, 0, 2)[1:], by_floor[None]]
-    by_parameter = np.concatenate(table)[: len(curves.free)][curves.free].T
-    shift = curves.scale_directions(curves.parameters)[1]
-    return (floor + (1 - floor) * mean).sum(axis=0), by_parameter @ shift, by_parameter
+    return *values, np.concatenate(table)[: len(curves.free)][curves.free].T
 
 
 def _total_distribution(curves: Curves, top: int) -> tuple[Array, Array]:
@@ -133,14 +138,23 @@ def _total_distribution(curves: Curves, top: int) -> tuple[Array, Array]:
     Adding up items multiplies their Fourier transforms, so a derivative is one item's changed
     transform times the product of all the others.
     """
-    theta, weights = integration_grid(curves)
-    probability, log_gradient = curves.log_gradients(theta)
     waves = np.fft.rfft(np.eye(len(curves.points)), n=top + 1)
-    spectra = probability.transpose(0, 2, 1) @ waves
-    others = np.ones_like(spectra)
-    others[1:] = spectra[:-1].cumprod(axis=0)
-    total = weights @ (others[-1] * spectra[-1])
-    others[:-1] *= spectra[:0:-1].cumprod(axis=0)[::-1]
-    changes = (log_gradient * probability[:, None] * weights) @ others[:, None]
-    by_parameter = (changes * waves).sum(axis=2).transpose(1, 0, 2)[curves.free]
+    floor, grid = curves.guess[:, None, None], np.array(integration_grid(curves))
+    total = np.zeros_like(waves[0])
+    changes = np.zeros((len(floor), len(waves) + 1, len(total)), complex)
+    for theta, weights in np.array_split(grid, -(-grid.shape[1] * changes[:, 0].size // CELLS), 1):
+        probability = curves.without_guessing(theta)[0]
+        known = probability.transpose(0, 2, 1) @ waves
+        spectra = floor * waves[1] + (1 - floor) * known
+        others = np.ones_like(spectra)
+        others[1:] = spectra[:-1].cumprod(axis=0)
+        total += weights @ (others[-1] * spectra[-1])
+        others[:-1] *= spectra[:0:-1].cumprod(axis=0)[::-1]
+        others *= (1 - floor) * weights[:, None]
+        tilted = probability * (curves.points[:, None] - (curves.points @ probability)[:, None])
+        changes[:, 0] += ((tilted * theta) @ others * waves).sum(axis=1)
+        changes[:, 1:-1] += probability[:, 1:] @ others * waves[1:]
+        changes[:, 1:-1] -= probability[:, 1:] @ (others * known)
+        changes[:, -1] += (floor * others * (waves[1] - known)).sum(axis=1)
+    by_parameter = changes.transpose(1, 0, 2)[: len(curves.free)][curves.free]
     return np.maximum(np.fft.irfft(total, n=top + 1), 0), np.fft.irfft(by_parameter, n=top + 1).T

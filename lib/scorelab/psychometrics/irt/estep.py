@@ -1,8 +1,8 @@
 """The expectation step of calibration: where the sample stands on the ability grid.
 
-Each builder returns a function of the current curves, the grid and `Curves.log_gradients`. That
-function gives the expected number of people at each node, booklet by booklet, and the gradient
-of the marginal log likelihood in the shape of `Curves.table`.
+Each builder returns a function of the current curves, the grid and `Curves.without_guessing`. It
+gives the expected number of people at each node, booklet by booklet, and the gradient of the
+marginal log likelihood in the shape of `Curves.table`.
 """
 
 from collections.abc import Callable
@@ -10,11 +10,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from scorelab.psychometrics.irt import derivatives
 from scorelab.psychometrics.irt.curves import Array, Curves
 from scorelab.psychometrics.irt.likelihood import Likelihood, earnable_steps, indicators, normalise
 from scorelab.psychometrics.irt.sample import Sample
 
-EStep = Callable[[Curves, Array, Array, Array], tuple[Array, Array]]
+EStep = Callable[[Curves, Array, Array], tuple[Array, Array]]
 BIN_WIDTH = 0.35  # of the weighted score; binning moves the estimates by about 0.0002
 
 
@@ -26,7 +27,7 @@ def by_weighted_score(sample: Sample, start: Curves) -> EStep:
     """
     points, booklets = sample.floats, len(sample.given)
 
-    def step(curves: Curves, theta: Array, probability: Array, _: Array) -> tuple[Array, Array]:
+    def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
         score = points @ curves.slope.astype(np.float32)
         low, high = float(score.min()), float(score.max()) + 1e-3
         bins = max(128 // booklets, 16, int((high - low) / BIN_WIDTH))
@@ -63,7 +64,7 @@ def by_total_score(sample: Sample, start: Curves) -> EStep:
     cells = np.flatnonzero(tally)
     booklet, total = np.divmod(cells, span)
 
-    def step(curves: Curves, theta: Array, probability: Array, _: Array) -> tuple[Array, Array]:
+    def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
         score = total * curves.slope[0]
         at_node, _mean = _posteriors(
             sample, curves, theta, probability, score, booklet, tally[cells]
@@ -79,14 +80,14 @@ def by_person(sample: Sample, start: Curves) -> EStep:
     item, points = earnable_steps(start)
     firsts = np.searchsorted(sample.booklet, np.arange(len(sample.given)))
 
-    def step(curves: Curves, theta: Array, _: Array, log_gradient: Array) -> tuple[Array, Array]:
+    def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
         likelihood = Likelihood(curves, theta)
         posterior = sample.weighted(likelihood.of_booklets(earned, sample.given, sample.booklet))
         at_node = np.add.reduceat(posterior, firsts, dtype=float)
-        counts = np.zeros(log_gradient[:, 0].shape)
+        counts = np.zeros(probability.shape)
         counts[item, points] = earned.T @ posterior
         counts[np.arange(len(counts)), curves.lowest] = sample.given.T @ at_node - counts.sum(1)
-        return at_node, np.einsum("jkq,jckq->cj", counts, log_gradient)
+        return at_node, derivatives.gradient(curves, theta, probability, counts)
 
     return step
 

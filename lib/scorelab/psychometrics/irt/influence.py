@@ -4,24 +4,29 @@ A person's influence is their score vector times the inverse of the observed inf
 of squared influences estimate sampling variance whether or not the model is exactly right.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lu_factor, lu_solve
 
+from scorelab.psychometrics.irt import derivatives
 from scorelab.psychometrics.irt.calibration import Calibration
 from scorelab.psychometrics.irt.curves import Array, Curves
 from scorelab.psychometrics.irt.likelihood import Likelihood, indicators, integration_grid
 from scorelab.psychometrics.scores import as_weights
 
 ENOUGH = 1536  # people, evenly spaced by total score, to estimate the information from
-BLOCK = 512  # people at a time, so that the working arrays stay in the processor's cache
+BLOCK = 768  # people at a time, so that the working arrays stay in the processor's cache
+TIE = 1e7  # a penalty on unequal slopes, for each person, that acts as the Rasch constraint
 
 
 def inverse_information(
     fit: Calibration, scores: NDArray, *, linked: bool = False, weights: Array | None = None
-) -> Array:
-    """The inverse of the observed information in the scores that were fitted.
+) -> Callable[[Array], Array]:
+    """A function that multiplies columns by the inverse of the fit's observed information.
 
     By Louis's identity that information is what known abilities would give, less the posterior
     variance of each person's score vector. That variance is expanded in the posterior's first two
@@ -31,44 +36,50 @@ def inverse_information(
     That blurs the information about the scale's origin and unit, which a link cancels, and moves
     standard errors by about 1%. Guessing and missing responses need the whole sample.
     """
-    curves, n = fit.curves, len(scores)
-    weights = as_weights(weights, n)
-    totals = scores.sum(axis=1, dtype=np.float32)
-    if linked and n > ENOUGH and not curves.guess.any() and not np.isnan(totals).any():
+    curves, n, items = fit.curves, len(scores), len(fit.names)
+    vectors, weights = _ScoreVectors(curves, scores), as_weights(weights, n)
+    if linked and n > ENOUGH and vectors.plain:
         places: Array = (np.arange(ENOUGH) + 0.5) * n / ENOUGH
-        order = np.argsort(totals, kind="stable")
+        order = np.argsort(scores.sum(axis=1, dtype=np.uint16), kind="stable")
         if weights is not None:  # each place stands for an equal share of the weight
             places = np.searchsorted(weights[order].cumsum(), places)
         scores, weights = scores[order[places.astype(int)]], None
-    theta = integration_grid(curves)[0]
-    nodes = theta.astype(np.float32)
-    probability, log_gradient = curves.log_gradients(theta)
-    row, item, _ = curves.owners
-    lost = np.zeros((len(row), len(row)))
-    at_node = np.zeros((len(curves.slope), len(theta)))
-    w = (
-        np.ones((len(scores), 1), np.float32)
-        if weights is None
-        else weights[:, None].astype(np.float32)
-    )
-    for rows, block in _blocks(curves, scores, theta):
-        at_node += block.at_node(w[rows])
-        rooted = block.posterior * np.sqrt(w[rows])
-        for polynomial in _orthonormal(block.posterior, nodes):
-            term = block.average(rooted * polynomial)
-            lost += term.T @ term
+    w = np.float32(n / len(scores)) * (np.ones(len(scores)) if weights is None else weights)
+    w, nodes = w[:, None].astype(np.float32), vectors.theta.astype(np.float32)
+    lost, at_node = 0, np.zeros((items, len(nodes)))
+    for rows, people in vectors.blocks(scores):
+        at_node += (w[rows] * people.given).T @ people.posterior
+        rooted = people.posterior * np.sqrt(w[rows])
+        for polynomial in _orthonormal(people.posterior, nodes):
+            term = vectors.contrast(people, rooted * polynomial)
+            lost = (term.T @ term).astype(float) + lost
+    assert isinstance(lost, np.ndarray)
+    if fit.model.equal_slopes:
+        lost[:items, :items] -= TIE * n * (np.eye(items) - 1 / items)
 
     # The Hessian with abilities known is taken at its expectation, which is exact but for guessing.
-    known = np.einsum(
-        "jckq,jdkq,jkq->jcd", log_gradient, log_gradient, probability * at_node[:, None]
-    )
-    same_item = item[:, None] == item
-    information = same_item * known[item[:, None], row[:, None], row] - lost
-    information = information * n / len(scores) + np.diag(fit.precision + 1e-6)
-    if not fit.model.equal_slopes:
-        return np.linalg.inv(information)
-    tied = np.column_stack([row == 0, np.eye(len(row))[:, row > 0]])
-    return tied @ np.linalg.solve(tied.T @ information @ tied, tied.T)
+    known = derivatives.information(curves, vectors.theta, vectors.probability, at_node)
+    row, item, _ = curves.owners
+    known[item, row, row] += fit.precision + 1e-6
+    if not vectors.plain:
+        whole = (item[:, None] == item) * known[item[:, None], row[:, None], row] - lost
+        return partial(lu_solve, lu_factor(whole))
+    # Woodbury's identity: the known part is a block for each item, and the lost has a low rank.
+    free = curves.free.T
+    inverses = np.linalg.inv(np.where(free[:, None] & free[..., None], known, np.eye(len(free.T))))
+
+    def by_item(columns: Array) -> Array:
+        table = np.zeros((*free.shape, columns.shape[1]))
+        table[item, row] = columns
+        return (inverses @ table)[item, row]
+
+    spread = by_item(np.hstack([np.eye(len(row), items), vectors.base.T]))
+
+    def contrasts(columns: Array) -> Array:
+        return np.vstack([columns[:items], vectors.base @ columns])
+
+    core = np.linalg.solve(np.eye(len(lost)) - lost @ contrasts(spread), lost)
+    return lambda columns: (first := by_item(columns)) + spread @ (core @ contrasts(first))
 
 
 def influences(
@@ -79,52 +90,78 @@ def influences(
     With the inverse information times a transposed Jacobian as `directions`, a row is that
     person's influence on those quantities.
     """
-    columns = directions.astype(np.float32)
-    blocks = _blocks(fit.curves, scores, integration_grid(fit.curves)[0])
-    rows = np.vstack([block.average(block.posterior) @ columns for _, block in blocks])
-    if (w := as_weights(weights, len(rows))) is None:
-        return rows - rows.mean(axis=0)
-    share = w.astype(np.float32)
-    return (rows - share @ rows / len(rows)) * share[:, None]
+    rows = _ScoreVectors(fit.curves, scores).times(scores, directions.astype(np.float32))
+    w = as_weights(weights, len(rows))
+    share = np.ones(len(rows), np.float32) if w is None else w.astype(np.float32)
+    rows -= share @ rows / len(rows)
+    return rows if w is None else rows * share[:, None]
 
 
-class _People:
-    """Some people's posteriors, and their score vectors: base(θ) + answer · gain(θ)."""
+class _People(NamedTuple):
+    """Some people's points, `indicators` and posteriors. `given` is 1 if nothing is missing."""
 
-    def __init__(
-        self, posterior: Array, answers: Array, given: Array | None, terms: tuple[Array, ...]
-    ) -> None:
-        self.posterior, self.answers, self.given = posterior, answers, given
-        self.base, self.gain, self.item = terms
+    points: Array
+    earned: Array
+    given: Array
+    posterior: Array
 
-    def average(self, weights: Array) -> Array:
+
+class _ScoreVectors:
+    """People's score vectors at each ability: base(θ) + answer · gain(θ).
+
+    They are `plain` without guessing or missing responses. The gain is then θ for every slope and
+    1 for every intercept, and the base is everybody's, so no vector need be written out.
+    """
+
+    def __init__(self, curves: Curves, scores: NDArray) -> None:
+        self.curves, self.theta = curves, integration_grid(curves)[0]
+        self.probability = curves.without_guessing(self.theta)[0]
+        terms = derivatives.score_terms(curves, self.theta, self.probability)
+        self.base, self.gain = (term.astype(np.float32) for term in terms)
+        self.complete = scores.dtype.kind != "f" or not np.isnan(scores).any()
+        self.plain = self.complete and not curves.guess.any()
+
+    def blocks(self, scores: NDArray) -> Iterator[tuple[slice, _People]]:
+        likelihood = Likelihood(self.curves, self.theta)
+        for start in range(0, len(scores), BLOCK):
+            rows = slice(start, start + BLOCK)
+            points, earned = scores[rows].astype(np.float32), indicators(self.curves, scores[rows])
+            if self.complete:
+                given = np.ones((1, 1), np.float32)
+                posterior = likelihood.of_booklets(earned, np.ones_like(points[:1]), 0)
+            else:
+                given, posterior = ~np.isnan(points), likelihood.posterior(points)
+                np.nan_to_num(points, copy=False)
+            yield rows, _People(points, earned, given, posterior)
+
+    def summed(self, people: _People, weights: Array) -> Array:
         """Each person's score vector, summed over the grid with these weights."""
+        floors = people.points[:, self.curves.guess > 0]
         vectors = weights @ self.gain
-        vectors *= self.answers
+        vectors *= np.hstack([people.points, people.earned, floors])
         vectors += weights @ self.base
-        return vectors if self.given is None else vectors * self.given[:, self.item]
+        return vectors if self.complete else vectors * people.given[:, self.curves.owners[1]]
 
-    def at_node(self, weights: Array) -> Array:
-        """The expected number of people at each node, for each item."""
-        return (weights if self.given is None else weights * self.given).T @ self.posterior
+    def contrast(self, people: _People, weights: Array) -> Array:
+        """The same for weights that sum to 0; if plain, as the slopes' gains and the weights."""
+        if not self.plain:
+            return self.summed(people, weights)
+        return np.hstack([people.points * (weights @ self.gain[:, :1]), weights])
 
-
-def _blocks(curves: Curves, scores: NDArray, theta: Array) -> Iterator[tuple[slice, _People]]:
-    row, item, steps = curves.owners
-    log_gradient = curves.log_gradients(theta)[1]
-    base = log_gradient[item, row, 0]
-    gain = log_gradient[item, row, np.where(steps > 0, row, 1)] - base
-    terms = base.T.astype(np.float32), gain.T.astype(np.float32), item
-    likelihood = Likelihood(curves, theta)
-    for start in range(0, len(scores), BLOCK):
-        rows = slice(start, start + BLOCK)
-        points = np.ascontiguousarray(scores[rows], dtype=np.float32)
-        posterior, blank, given = likelihood.posterior(points), np.isnan(points), None
-        earned = indicators(curves, points)
-        if blank.any():
-            points, given = np.where(blank, np.float32(0), points), (~blank).astype(np.float32)
-        answers = np.hstack([points, earned, points[:, curves.guess > 0]])
-        yield rows, _People(posterior, answers, given, terms)
+    def times(self, scores: NDArray, columns: Array) -> Array:
+        """Each person's posterior mean score vector, times these columns."""
+        result = np.empty((len(scores), columns.shape[1]), np.float32)
+        by_slope, by_intercept = np.split(columns, [len(self.curves.slope)])
+        by_node = self.base @ columns
+        for rows, people in self.blocks(scores):
+            if self.plain:
+                part = np.matmul(people.points, by_slope, out=result[rows])
+                part *= people.posterior @ self.gain[:, :1]
+                part += people.earned @ by_intercept
+                part += people.posterior @ by_node
+            else:
+                result[rows] = self.summed(people, people.posterior) @ columns
+        return result
 
 
 def _orthonormal(posterior: Array, theta: Array) -> tuple[Array, Array]:

@@ -62,9 +62,13 @@ class Likelihood:
         """Each person's log likelihood at each ability; NaN scores were not given."""
         blank = np.isnan(scores)
         given = (~blank if blank.any() else ~blank[:1]).astype(np.float32)
-        logs = indicators(self.curves, scores) @ self.steps
+        logs = self._gains(indicators(self.curves, scores))
         logs += given @ self.lowest
         return logs
+
+    def _gains(self, earned: NDArray) -> Array:
+        """Laid out with people side by side, since rows of a few abilities are slow to reduce."""
+        return (self.steps.T @ earned.T).T
 
     def posterior(self, scores: NDArray) -> Array:
         """People by abilities, each row summing to 1."""
@@ -72,9 +76,9 @@ class Likelihood:
         logs += self.log_prior
         return normalise(logs)
 
-    def of_booklets(self, earned: NDArray, given: NDArray, booklet: NDArray) -> Array:
+    def of_booklets(self, earned: NDArray, given: NDArray, booklet: NDArray | int) -> Array:
         """The same from `indicators`, the items of each booklet, and each person's booklet."""
-        logs = earned @ self.steps
+        logs = self._gains(earned)
         logs += (given @ self.lowest + self.log_prior)[booklet]
         return normalise(logs)
 
