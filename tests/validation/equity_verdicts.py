@@ -1,6 +1,6 @@
 """Error rates of the score equity study, against the method's own large-sample difference.
 
-    python tests/validation/equity_verdicts.py PART [--studies N] [--jobs N] [--seed N]
+    python tests/validation/equity_verdicts.py PART [--studies N] [--jobs N] [--seed N] [--only TEXT]
 
 PART is `sizes` (fair tests, and a true RESD at the DTM), `methods` (one key varied at a time),
 `clusters` (schools), `anchors` (leaks), `guessing`, `misfit` (other fair tests that the model
@@ -9,6 +9,7 @@ does not fit), `programme` (banks and operational tables), `diagnosis` or `paper
 
 import argparse
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,11 @@ def judge(plan):
     result["band"] = bands[bands["group"] == FOCAL.group].reset_index()
     drift = plan.sections[SECTION].drift.values()
     return result | {"dropped": any(table["drifted"].any() for table in drift)}
+
+
+def numbered(conditions, options):
+    """Each condition whose name holds `--only`, with the number that sets its seeds."""
+    return [(k, *pair) for k, pair in enumerate(conditions.items()) if options.only in pair[0]]
 
 
 def study(scenario, seed, methods):
@@ -125,7 +131,7 @@ def sizes(options):
             small, focal=1000, total=4000, gap=-1, partial_credit=0.5, references=2
         ),
     }
-    for place, (name, scenario) in enumerate(conditions.items()):
+    for place, name, scenario in numbered(conditions, options):
         yield from fair_and_boundary(name, scenario, options, place)
 
 
@@ -139,9 +145,11 @@ def bands_of(scenario, seed, methods):
 def methods(options):
     """Bands in small fair studies, in which the focal group is half an SD less able."""
     choices = dict.fromkeys(Method(**{key: v}) for key, values in CHOICES.items() for v in values)
-    for place, kind in reversed(list(enumerate(CHOICES["design"]))):
-        chosen = [method for method in choices if method.design == kind]
-        scenario = Scenario(500, 2000, 40, gap=-0.5, method=chosen[0])
+    conditions = {kind: [m for m in choices if m.design == kind] for kind in CHOICES["design"]}
+    conditions["with guessing"] = [Method(model="3pl")]
+    for place, kind, chosen in numbered(conditions, options):
+        guessing = 0.2 * (kind == "with guessing")
+        scenario = Scenario(500, 2000, 40, gap=-0.5, guessing=guessing, method=chosen[0])
         seeds = [(scenario, [options.seed, 100 + place, k], chosen) for k in range(options.studies)]
         results = np.array(repeat(bands_of, seeds, options.jobs)).transpose(1, 3, 0, 2)
         for method, (d, se, low, high), (truth, _) in zip(
@@ -180,8 +188,9 @@ def anchors(options):
         "5 of 15 leaked": leaky,
         "5 of 15 leaked, at the DTM": at_resd(leaky, 1),
         "4 of 12 leaked, 1,000 people": Scenario(focal=250, total=1000, items=48, leaked=4),
+        "1 of 15 leaked": replace(BASE, leaked=1),
     }
-    for place, (name, scenario) in enumerate(conditions.items()):
+    for place, name, scenario in numbered(conditions, options):
         seeds = [(scenario, [options.seed, 500 + place, k]) for k in range(options.studies)]
         results = pd.DataFrame(repeat(leak_study, seeds, options.jobs))
         row = accuracy(results, *next(truths(scenario)))
@@ -197,9 +206,18 @@ def guessing(options):
         "6,000 people: 2 DTM": planted(usual, 2),
         "6,000 people, no guessing or gap: -2 DTM": planted(BASE, -2),
         "6,000 people: fair": usual,
+        "30,000 people, 100 items: fair": replace(weak.scaled(7500), harder=0.4 / 0.75),
     }
-    for place, (name, scenario) in enumerate(conditions.items()):
+    for place, name, scenario in numbered(conditions, options):
         yield name, accuracy(run(scenario, options, 600 + place)[0], *true_difference(scenario))
+
+
+def rounded_study(seed):
+    """A fair test whose scale table bends, and is rounded to whole points."""
+    scenario, raw = replace(BASE, gap=-0.5), np.arange(BASE.items + 1)
+    scale = np.round(30 + 22 * (raw / 30 - 1) + 8 * (raw / 30 - 1) ** 3)
+    table = pd.DataFrame({"section": SECTION, "form": "old 1", "raw": raw, "scale": scale})
+    return judge(equity.plan(sample(scenario, seed), settings(scenario), table))
 
 
 def misfit_study(kind, seed):
@@ -221,9 +239,10 @@ def misfit_study(kind, seed):
 
 def misfit(options):
     """The second has skewed ability, forms 0.5 SD apart, 5 anchors (2 biased) and a time limit."""
-    for place, kind in enumerate(["passages", "all the rest"]):
-        seeds = [(kind, [options.seed, 800 + place, k]) for k in range(options.studies)]
-        results = pd.DataFrame(repeat(misfit_study, seeds, options.jobs))
+    conditions = {kind: partial(misfit_study, kind) for kind in ("passages", "all the rest")}
+    for place, kind, trial in numbered(conditions | {"a rounded table": rounded_study}, options):
+        seeds = [([options.seed, 800 + place, k],) for k in range(options.studies)]
+        results = pd.DataFrame(repeat(trial, seeds, options.jobs))
         yield kind, results[["any_matters", "dropped"]].mean()
 
 
@@ -261,16 +280,16 @@ def diagnosis(options):
     """One anchor is a logit easier for the subgroup."""
     one = Scenario(focal=1000, total=4000, items=40, drifting=1, drift=1.0)
     conditions = {"25%": one, "90%, 1 SD lower": replace(one, focal=3600, gap=-1, drift=2.0)}
-    for place, (name, scenario) in enumerate(conditions.items()):
+    for place, name, scenario in numbered(conditions, options):
         seeds = [(scenario, [options.seed, 700 + place, k]) for k in range(options.studies)]
         results = pd.DataFrame(repeat(diagnosed, seeds, options.jobs))
         low, median, high = results["sum"].quantile([0.05, 0.5, 0.95])
         yield name, {"first": results["ranks_first"].mean(), "sum": median, "5%": low, "95%": high}
 
 
-def paper_study(seed):
+def paper_study(seed, guessing):
     settings = data.load_study(shipped("data", "studies", "equity_simulated.yml"))
-    conversions = convert(equity.plan(simulate(seed), settings, scale_table()))
+    conversions = convert(equity.plan(simulate(seed, guessing), settings, scale_table()))
     errors = equity.sampling_errors(conversions)
     table, cuts = equity.verdicts(errors), equity.cut_verdicts(errors)
     return {
@@ -282,8 +301,9 @@ def paper_study(seed):
 
 
 def paper(options):
-    seeds = [(1000 * options.seed + k,) for k in range(options.studies)]
-    yield "the paper's design", pd.DataFrame(repeat(paper_study, seeds, options.jobs)).mean()
+    for _, name, guessing in numbered({"no guessing": 0.0, "guessing of .2": 0.2}, options):
+        seeds = [(1000 * options.seed + k, guessing) for k in range(options.studies)]
+        yield name, pd.DataFrame(repeat(paper_study, seeds, options.jobs)).mean()
 
 
 if __name__ == "__main__":
@@ -296,6 +316,7 @@ if __name__ == "__main__":
     parser.add_argument("--studies", type=int, default=400)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--only", default="", help="the conditions whose name holds this")
     options = parser.parse_args()
     for name, row in parts[options.part](options):
         print(name, *(f"{key}={value:.3f}" for key, value in row.items()), sep="  ", flush=True)

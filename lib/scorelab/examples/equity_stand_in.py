@@ -95,10 +95,13 @@ def scale_table() -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def simulate(seed: int) -> Responses:
-    """The analysis samples that `write` gives for this seed, already collapsed and in memory."""
+def simulate(seed: int, guessing: float = 0.0) -> Responses:
+    """The analysis samples that `write` gives for this seed, already collapsed and in memory.
+
+    With `guessing`, every item has that floor. The test is still fair, but the 2PL does not fit.
+    """
     forms = {
-        form: _sample(form, sizes.complete, np.random.default_rng([seed, position]))
+        form: _sample(form, sizes.complete, np.random.default_rng([seed, position]), guessing)
         for position, (form, sizes) in enumerate(ADMINISTRATIONS.items())
     }
     items = item_bank()[["section"]].assign(type=None, passage=None, max_score=1)
@@ -130,17 +133,14 @@ def _curves(form: str, section: str) -> Curves:
     return Curves.dichotomous(items["a"].to_numpy(), items["b"].to_numpy())
 
 
-def _sample(form: str, n: int, rng: np.random.Generator) -> Form:
+def _sample(form: str, n: int, rng: np.random.Generator, guessing: float = 0.0) -> Form:
     """n new people take the form."""
     background = backgrounds(form, n, rng)
     theta = abilities(background, rng) * ADMINISTRATIONS[form].sd + ADMINISTRATIONS[form].mean
     bank = item_bank()
     items = bank[bank[form]]
-    curves, section = (
-        Curves.dichotomous(items["a"], items["b"]),
-        pd.Index(SECTIONS).get_indexer(items["section"]),
-    )
-    scores = respond(curves, theta, rng, skill=section)
+    curves = Curves.dichotomous(items["a"], items["b"], guessing)
+    scores = respond(curves, theta, rng, skill=pd.Index(SECTIONS).get_indexer(items["section"]))
     return Form(pd.DataFrame(scores, columns=items.index, copy=False), background)
 
 
