@@ -1,6 +1,6 @@
 """Error rates of the score equity study, against the method's own large-sample difference.
 
-    python tests/validation/equity_verdicts.py PART [--studies N] [--jobs N] [--seed N] [--only TEXT]
+    python tests/validation/equity_verdicts.py PART [--studies N] [--seed N] [--only TEXT]
 
 PART is `sizes` (fair tests, and a true RESD at the DTM), `methods` (one key varied at a time),
 `clusters` (schools), `anchors` (leaks), `guessing`, `misfit` (other fair tests that the model
@@ -206,7 +206,7 @@ def guessing(options):
         "6,000 people: 2 DTM": planted(usual, 2),
         "6,000 people, no guessing or gap: -2 DTM": planted(BASE, -2),
         "6,000 people: fair": usual,
-        "30,000 people, 100 items: fair": replace(weak.scaled(7500), harder=0.4 / 0.75),
+        "30,000 people, 100 items: fair": weak.scaled(7500),
     }
     for place, name, scenario in numbered(conditions, options):
         yield name, accuracy(run(scenario, options, 600 + place)[0], *true_difference(scenario))

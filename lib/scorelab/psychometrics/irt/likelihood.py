@@ -78,8 +78,8 @@ class Likelihood:
 
     def of_booklets(self, earned: NDArray, given: NDArray, booklet: NDArray | int) -> Array:
         """The same from `indicators`, the items of each booklet, and each person's booklet."""
-        logs = self._gains(earned)
-        logs += (given @ self.lowest + self.log_prior)[booklet]
+        logs, offset = self._gains(earned), given @ self.lowest + self.log_prior
+        logs += offset if len(offset) == 1 else offset.T.take(booklet, axis=1).T
         return normalise(logs)
 
 
