@@ -88,7 +88,7 @@ def test_absentees_are_left_out_of_what_they_missed(draw, study, columns):
     assert np.isnan(after[:120, columns]).all()
     assert np.isnan(after).sum() == check.count * after[0, columns].size
     assert not responses.forms["F1"].scores.isna().any(axis=None)
-    assert check.detail in lead(Checks([check]))
+    assert check.detail == lead(Checks([check]))[check.name].text
 
 
 def test_absentees_of_one_small_subgroup(draw, study):
@@ -194,4 +194,4 @@ def test_a_failure_bears_on_its_own_scope():
     assert checks.failed() and checks.failed(["L", "R"], "A", ("g", "x"))
     assert not checks.failed("L") and not checks.failed("R", "AB")
     assert list(checks.to_frame()["outcome"]) == ["failed"]
-    assert lead(checks)[1] == ["Look."]
+    assert lead(checks)["keys"].text == "Look."

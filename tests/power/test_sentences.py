@@ -33,7 +33,7 @@ def report():
 @pytest.mark.parametrize(
     "words, with_it, without",
     [
-        ("and the verdicts, which allow for sampling noise, in 5%", {0: (0, 0.1)}, {2: (0, 1)}),
+        ("scorelab's verdicts, which allow for sampling noise, in 5%", {0: (0, 0.1)}, {2: (0, 1)}),
         ("No fair test was simulated", {2: (0, 1)}, {0: (0, 0)}),
         ("Add a true difference", {0: (0, 0)}, {2: (0, 1)}),
         ("subgroups of 2,000 a form are enough", {2: (0.5, 0.9)}, {2: (0.9, 0.5)}),

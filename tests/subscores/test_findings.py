@@ -81,7 +81,7 @@ def test_only_a_chosen_subscore_makes_the_headline_borderline():
         (
             judged(NEITHER, NEITHER, artefact="passages", possibly_one_passage=True),
             "need not be skills",
-            "add a passage column",
+            "add a `passage` column",
         ),
         (
             judged(NEITHER, NEITHER, contrast=NONE, artefact="passages", possibly_one_passage=True),

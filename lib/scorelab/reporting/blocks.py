@@ -1,5 +1,6 @@
 """Sentences, lists and captions as HTML. Users' text is escaped as it becomes a Block."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -35,6 +36,11 @@ Content = str | Sequence[str | Block] | Block | Literal[False, 0] | None
 
 def words(text: str | Block) -> Block:
     return text if isinstance(text, Block) else Block(escape(text), text, inline=True)
+
+
+def coded(text: str) -> Block:
+    """A sentence of ours, with the `keys` and `commands` in it set as code."""
+    return Block(re.sub(r"`([a-z][\w .:-]*)`", r"<code>\1</code>", escape(text)), text, True)
 
 
 def link(text: str, target: str) -> Block:

@@ -1,14 +1,15 @@
 """The step "Can these data carry the study?", as both notebooks show it."""
 
+from collections.abc import Iterable
+
 from scorelab.prose import counted, listed
-from scorelab.psychometrics.checks import Checks, Screened
+from scorelab.psychometrics.checks import Check, Checks, Screened
 from scorelab.psychometrics.checks.extremes import EXTREMES
 from scorelab.psychometrics.checks.screening import PASSED
 from scorelab.psychometrics.disclosure import MIN_GROUP
-from scorelab.reporting.blocks import Block, Content
+from scorelab.reporting.blocks import Block, coded
 from scorelab.reporting.report import Report
 
-MOST_IN_FINDINGS = 4
 MOST_ROWS = 40  # of one table on the page
 
 
@@ -39,7 +40,9 @@ def show(report: Report, screened: Screened, checks: Checks | None = None) -> Bl
             "checks",
             table,
             f"Checks of the data. Each passes, is handled and counted, or fails.{cut}",
-            show=shown[["check", "outcome", "detail"]].set_index("check"),
+            show=shown.set_index("check")[["outcome"]].assign(
+                detail=[*map(coded, shown["detail"])]
+            ),
             mark=(shown["outcome"] == "failed").to_numpy(),
         ),
         report.table(
@@ -57,22 +60,19 @@ def show(report: Report, screened: Screened, checks: Checks | None = None) -> Bl
     )
 
 
-def lead(checks: Checks) -> list[Content]:
-    """What goes first in the findings: every failure, then the faults that were handled."""
-    contents: list[Content] = []
-    if failed := checks.failed():
-        details = list(dict.fromkeys(check.detail for check in failed))
-        contents += [
-            "The data fail a check, so the verdicts that rest on it are withheld:",
-            _first(details, MOST_IN_FINDINGS),
-        ]
-    faults: dict[str, list[str]] = {}
-    for check in sorted(checks, key=lambda check: -check.count):
-        if check.outcome == "handled" and check.name in PASSED and check.name != EXTREMES:
-            faults.setdefault(check.name, []).append(check.detail)
-    return contents + [" ".join(_first(details, 1)) for details in faults.values()]
+def lead(checks: Checks) -> dict[str, Block]:
+    """By check, what the findings say: every failure, then the faults that were handled."""
+    failed = {check.name for check in checks.failed()}
+    kinds: dict[str, list[Check]] = {}
+    for check in sorted(checks, key=lambda check: (check.outcome != "failed", -check.count)):
+        is_fault = check.name in PASSED and check.name not in {*failed, EXTREMES}
+        if check.outcome == "failed" or (check.outcome == "handled" and is_fault):
+            kinds.setdefault(check.name, []).append(check)
+    return {name: details(these, 1 + (name in failed)) for name, these in kinds.items()}
 
 
-def _first(details: list[str], most: int) -> list[str]:
-    more = len(details) - most
-    return details[:most] + [f"The table of checks has {more:,} more of the kind."] * (more > 0)
+def details(checks: Iterable[Check], most: int) -> Block:
+    """The first few cases of one check."""
+    cases = list(dict.fromkeys(check.detail for check in checks))
+    every = "both" if len(cases) == 2 else f"all {len(cases):,}"
+    return coded(" ".join(cases[:most] + [f"The checks list {every} cases."] * (len(cases) > most)))

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from scorelab.reporting import blocks
@@ -11,6 +12,7 @@ from scorelab.reporting.blocks import Block
 Step = TypeVar("Step")
 
 ROLE = "scorelab"  # the key in an output's metadata that tells the page what the output is
+SUBJECT = "scorelab_subject"
 FINDINGS, SETTINGS, NOTEBOOK_ONLY = "findings", "settings", "notebook only"
 WORKING, NOT_YET = "Working", "The findings appear once every cell has run."
 PATIENCE = 2.0  # seconds before a cell shows its clock
@@ -27,23 +29,32 @@ STYLE = """<style>
 .scorelab tr.marked > * { background: #e69f0030; }
 .scorelab .note p:last-child { margin-bottom: 0; }
 .scorelab .headline { font-size: 1.2em; font-weight: 600; }
+.scorelab .also { font-weight: 400; }
 .scorelab .note, .scorelab .findings { padding: 0.5em 1em; border-left: 4px solid #0072b2; }
 .scorelab .note { border-color: #e69f00; background: #e69f0020; }
 </style>"""
 
 
-def show(block: Block, role: str, **options: Any) -> Any:
+def show(block: Block, role: str, subject: str = "", **options: Any) -> Any:
     from IPython.display import display
 
     plain = Block(block.html, block.text)
-    return display(plain, metadata={ROLE: role}, **options)
+    return display(
+        plain, metadata={ROLE: role} | ({SUBJECT: subject} if subject else {}), **options
+    )
 
 
+@dataclass(frozen=True, repr=False)
 class Conclusion(Block):
-    """Findings that the next run in this kernel can take off the screen."""
+    """Findings that the next run in this kernel can take off the screen.
+
+    A `subject` heads the page in place of the notebook's own question.
+    """
+
+    subject: str = ""
 
     def _ipython_display_(self) -> None:
-        WATCH.findings.append(show(self, FINDINGS, display_id=True))
+        WATCH.findings.append(show(self, FINDINGS, self.subject, display_id=True))
         WATCH.headline = self.text.partition("\n")[0]
 
 

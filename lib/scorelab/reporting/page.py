@@ -74,10 +74,13 @@ def render(
     headings = list(HEADING.finditer(body))
     first = next((heading for heading in headings if heading[1] == "1"), None)
     subject = _text(first[3]) if first else "Report"
+    if findings:
+        subject = findings[-1].metadata.get(live.SUBJECT, subject)
     if first:
         body = body.replace(first[0], "", 1)
     header = f'<p class="kicker">{escape(subject)}</p>' if title else ""
-    header += f"<h1>{escape(title or subject)}</h1>{_byline(record, index)}"
+    header = f'<div class="top">{header}{_byline(record, index)}</div>'
+    header += f"<h1>{escape(title or subject)}</h1>"
     header += f'<p class="banner">{SIMULATED}</p>' if simulated else ""
     header += OPENING.format(escape(lesson)) if lesson else ""
     contents = "".join(

@@ -62,13 +62,15 @@ class Report:
         body = blocks.join(contents)
         return blocks.wrap("div", "note", body) if body.html else body
 
-    def cite(self, sentence: str, *names: str) -> Block:
+    def cite(self, sentence: str | Block, *names: str) -> Block:
         """The sentence, with links to whichever of these tables and figures have been made."""
         links = blocks.run_on((link for name in names for link in self._links(name)), ", ")
-        if not sentence or not links.text:
-            return blocks.run_on([sentence, links])
-        stop = "." * sentence.endswith(".")
-        return blocks.run_on([sentence.removesuffix("."), " (", links, f"){stop}"], "")
+        said = blocks.words(sentence)
+        if not said.text or not links.text:
+            return blocks.run_on([said, links])
+        stop = "." * said.html.endswith(".")
+        said = Block(said.html.removesuffix(stop), said.text.removesuffix(stop))
+        return blocks.run_on([said, " (", links, f"){stop}"], "")
 
     def progress(self, steps: Collection[Step], label: str) -> Iterator[Step]:
         """Go through the steps, and count them on screen if that takes long."""
@@ -131,16 +133,14 @@ class Report:
         alt: str,
         *,
         paper: str | None = None,
-        published: bool = False,
-        numbered: bool = True,
     ) -> Block:
         """Save figures/<name>.png and .svg, and display the figure. `alt` says what it shows.
 
         `figure` may be a `functools.partial` that returns one, for another process to call.
         """
-        source, stem = "Published" if published else self.source, self._stem("Figure", name)
+        source, stem = self.source, self._stem("Figure", name)
         image = self._files.figure(stem, figure, source and f"{source} data")
-        label, anchor = self._number("Figure", name, numbered)
+        label, anchor = self._number("Figure", name)
         links = [self._download(kind.upper(), f"figures/{stem}.{kind}") for kind in ("svg", "png")]
         title = blocks.run_on([blocks.caption(caption, source, label, paper), *links])
         html = f'<img {image} alt="{escape(alt)}">'
@@ -152,6 +152,7 @@ class Report:
         *contents: Content,
         next_steps: Sequence[str | Block] = (),
         more: Sequence[Content] = (),
+        subject: str = "",
     ) -> Block:
         """The findings, which end the notebook and lead the page. This completes the output."""
         self._files.finish(workbook_title(self.settings))
@@ -159,7 +160,7 @@ class Report:
         advice = [blocks.wrap("h3", "next", "What to do next"), steps] if steps.html else []
         first = blocks.join([blocks.wrap("p", "headline", headline), *advice, *contents])
         whole = blocks.join([blocks.wrap("div", "findings", first), *more])
-        return live.Conclusion(whole.html, whole.text)
+        return live.Conclusion(whole.html, whole.text, subject=subject)
 
     def _arranged(self, frame: pd.DataFrame, columns: Sequence[Any] | None) -> pd.DataFrame:
         """Keys as row headings, then the columns asked for, with values in words."""
@@ -176,7 +177,7 @@ class Report:
             return frame.set_index(keys, append=any(frame.index.names))
         return frame
 
-    def _number(self, kind: str, name: str, numbered: bool) -> tuple[str, str]:
+    def _number(self, kind: str, name: str, numbered: bool = True) -> tuple[str, str]:
         """A label and its anchor. Running a cell again does not change them."""
         if not numbered:
             return "", ""
@@ -185,7 +186,7 @@ class Report:
 
     def _links(self, name: str) -> list[Block]:
         shown = [self._shown_in[name]] if name in self._shown_in else []
-        shown += [self._number("Figure", name, True)] if name in self._numbers["Figure"] else []
+        shown += [self._number("Figure", name)] if name in self._numbers["Figure"] else []
         if not shown and (stem := self._stems["Table"].get(name)):
             return [blocks.link(f"{stem}.csv", f"tables/{stem}.csv")]
         return [blocks.link(label, f"#{anchor}") for label, anchor in shown]

@@ -46,7 +46,7 @@ def run(monkeypatch):
                     exec(compile(tree, "cell", "exec"), names)
                     shown += [eval(ast.unparse(last), names).text] if last else []
         page = "\n".join(shown)
-        assert not re.search(r"\bnan\b|<NA>|\bNone\b(?! of)|on Test", page)
+        assert not re.search(r"\bnan\b|<NA>|\bNone\b(?! of)|on Test|Test:", page)
         return shown[-1], page
 
     return run_cells
@@ -68,7 +68,7 @@ def test_a_plain_equating_run_leads_with_its_score_table(run):
     assert found.startswith("Form new has been equated.") and "\nRaw | Scale | Reported" in found
     assert "names no subgroups" in page and "no subgroup conversion" in page
     assert "no reported conversion" in page and "no second sample" in page
-    assert "names none (cut_scores)" in page and "did not compare methods" in page
+    assert "names none (`cut_scores`)" in page and "did not compare methods" in page
 
 
 def test_a_wrong_reported_table_is_found_against_a_bank(run):

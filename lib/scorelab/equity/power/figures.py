@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from scorelab.equity.power.trials import RULES
-from scorelab.reporting.style import colours, legend, panels
+from scorelab.reporting.style import WIDTH, colours, legend, panels
 
 SHOWN = [name for rule, name in RULES.items() if rule != "inconclusive"]
 
@@ -16,7 +16,7 @@ def by_size(rates: pd.DataFrame) -> Figure:
 
     named = rates.replace({"rule": RULES}).query("rule in @SHOWN")
     by_violation, colour = named.groupby("violation"), colours(SHOWN)
-    figure, axes = panels(len(by_violation), 3, 2.8, 3.2, sharey=True)
+    figure, axes = panels(len(by_violation), 1, WIDTH, 1.6 + 0.9 / len(by_violation), sharex=True)
     for ax, (violation, table) in zip(axes, by_violation, strict=True):
         for rule, rows in table.sort_values("size").groupby("rule"):
             ax.fill_between(
@@ -39,7 +39,7 @@ def by_size(rates: pd.DataFrame) -> Figure:
         ax.legend().remove()
         ax.set(
             xscale="log",
-            xlabel="Subgroup size, on each form",
+            xlabel="Subgroup size, on each form" if ax is axes[-1] else "",
             ylabel="Share of studies",
             ylim=(-0.03, 1.03),
             title=_title(violation),
@@ -56,7 +56,7 @@ def by_fault(rates: pd.DataFrame) -> Figure:
 
     table = rates.drop_duplicates(["fault", "violation"])
     table = table.assign(truth=table["violation"].map(_title))
-    figure, (ax,) = panels(1, width=7.0, height=3.0)
+    figure, (ax,) = panels(1, width=WIDTH, height=3.0)
     palette = colours(table["truth"])
     sns.barplot(table, y="fault", x="mean_resd", hue="truth", palette=palette, saturation=1, ax=ax)
     ax.set(xlabel="Mean RESD found (points)", ylabel="Background answers")

@@ -21,7 +21,10 @@ class PowerReport(Report):
         "size_as_sampled": "Size, sampled as the study was",
         "total": "People on a form",
         "rate": "Cleared in simulation",
+        "low": "95% interval from",
+        "high": "to",
         **RULES,
+        "explained": "Traced to ability",
     }
 
     def setting(self, scenario: Scenario) -> Block:
@@ -31,6 +34,12 @@ class PowerReport(Report):
         return self.say(
             sentences.false_alarms(rates) + sentences.power(rates),
             self._per_cent("rates", rates, "size", "by subgroup size"),
+            self.figure(
+                "rates",
+                partial(figures.by_size, rates),
+                "How often each rule fires.",
+                alt="Each rule's rate against subgroup size, a panel for each true RESD.",
+            ),
         )
 
     def people_needed(self, needed: pd.DataFrame, tried: pd.DataFrame) -> Block:
@@ -73,17 +82,11 @@ class PowerReport(Report):
     def findings(self, scenario: Scenario, rates: pd.DataFrame, needed: pd.DataFrame) -> Block:
         wide = _wide(rates, "size")
         advice = self.cite(" ".join(sentences.people_needed(needed)), "people_needed")
-        curves = self.figure(
-            "rates",
-            partial(figures.by_size, rates),
-            "How often each rule fires.",
-            alt="Each rule's rate against subgroup size, a panel for each true RESD.",
-        )
         caption = (
             "Per cent of studies. RESD is how far the subgroup's own score conversion is from "
             "everybody's, and the DTM is the difference that matters. At 0 the test is fair."
         )
-        shown = 100 * wide[["curve_over_dtm", MATTERS, NEGLIGIBLE]]
+        shown = _in_per_cent(wide[["curve_over_dtm", MATTERS, NEGLIGIBLE]])
         return self.conclude(
             advice if scenario.own else _answer(wide),
             self.table(None, shown, caption, digits=0, csv="rates", numbered=False),
@@ -92,11 +95,11 @@ class PowerReport(Report):
                 self.cite(_size_needed(wide), "rates"),
                 self.cite("Check the background answers: wrong ones hide a difference.", "faults"),
             ],
-            more=[curves, self.setting(scenario)],
+            more=[self.setting(scenario)],
         )
 
     def _per_cent(self, name: str, rates: pd.DataFrame, condition: str, by: str) -> Block:
-        shown = 100 * _wide(rates, condition)
+        shown = _in_per_cent(_wide(rates, condition))
         caption = f"Per cent of studies in which each rule fires, {by}."
         return self.table(name, rates, caption, show=shown, digits=0)
 
@@ -107,14 +110,18 @@ def _wide(rates: pd.DataFrame, condition: str) -> pd.DataFrame:
     return table.sort_index(level=0, sort_remaining=False).rename_axis(columns=None)
 
 
+def _in_per_cent(wide: pd.DataFrame) -> pd.DataFrame:
+    return 100 * (wide.rename("{:,}".format, level="size") if "size" in wide.index.names else wide)
+
+
 def _answer(wide: pd.DataFrame) -> str:
     if 0 not in wide.index:
         return "No fair test was simulated, so these rates show misses but no false alarms."
     fair = wide.loc[0].mean()
     return (
-        f"On a fair test, the paper's check of the curves raised a false alarm in "
-        f"{fair['curve_over_dtm']:.0%} of these simulated studies, and the verdicts, which allow "
-        f"for sampling noise, in {fair[MATTERS]:.0%}."
+        "On a fair test, the check of Yoo et al. (2019) on each group's curve raised a false alarm "
+        f"in {fair['curve_over_dtm']:.0%} of these simulated studies, and scorelab's verdicts, "
+        f"which allow for sampling noise, in {fair[MATTERS]:.0%}."
     )
 
 

@@ -8,10 +8,10 @@ from matplotlib.lines import Line2D
 from scorelab.equity.analysis.pooling import FEWEST_FOR_PATTERN, Series
 from scorelab.equity.analysis.verdicts import MATTERS
 from scorelab.equity.design.structure import KEYS, Subgroup
-from scorelab.equity.report.marks import CURVES_A_PANEL, DTM_LINE
+from scorelab.equity.report.marks import DTM_LINE, in_batches, shades
 from scorelab.prose import counted, listed
 from scorelab.reporting import Block, Report
-from scorelab.reporting.style import MUTED, WIDTH, colours, legend, panels, wrap
+from scorelab.reporting.style import MUTED, WIDTH, legend, panels, wrap
 
 MOST_LABELS = 24
 AT_A_CUT = f"{MATTERS} at a pass mark"
@@ -98,18 +98,16 @@ def figure(series: Series, section: str) -> Figure:
     table = series.differences[series.differences["section"] == section]
     pooled = series.pooled.set_index(["section", "variable", "group"])
     place = {name: k for k, name in enumerate(series.administrations)}
-    batches = []
-    for variable, rows in table.groupby("variable", sort=False):
-        shades = list(colours(rows["group"]).items())
-        batches += [
-            (variable, shades[k : k + CURVES_A_PANEL])
-            for k in range(0, len(shades), CURVES_A_PANEL)
-        ]
+    batches = [
+        (variable, shades(batch).items())
+        for variable, rows in table.groupby("variable", sort=False)
+        for batch in in_batches([*rows["group"].unique()])
+    ]
     drawing, axes = panels(len(batches), 1, WIDTH, 1.9 + 0.8 / len(batches), sharex=True)
     end = len(place) + 0.5
-    for ax, (variable, shades) in zip(axes, batches, strict=True):
-        offsets = 0.16 * (np.arange(len(shades)) - (len(shades) - 1) / 2)
-        for (group, shade), offset in zip(shades, offsets, strict=True):
+    for ax, (variable, groups) in zip(axes, batches, strict=True):
+        offsets = 0.16 * (np.arange(len(groups)) - (len(groups) - 1) / 2)
+        for (group, shade), offset in zip(groups, offsets, strict=True):
             rows = table[(table["variable"] == variable) & (table["group"] == group)]
             x = rows["administration"].map(place) + offset
             ax.errorbar(x, rows["difference"], 1.96 * rows["se"], fmt="o", color=shade, linewidth=1)
@@ -120,11 +118,11 @@ def figure(series: Series, section: str) -> Figure:
         ax.axhline(0, color=MUTED, linewidth=0.6)
         ax.hlines([-1, 1], -0.5, end + 0.5, **DTM_LINE)
         ax.set(title=wrap(variable, 40), ylabel="Mean difference (DTMs)")
-        handles = [Line2D([], [], color=shade, marker="o") for _, shade in shades]
+        handles = [Line2D([], [], color=shade, marker="o") for _, shade in groups]
         legend(
             ax,
             handles,
-            [wrap(group, 16) for group, _ in shades],
+            [wrap(group, 16) for group, _ in groups],
             loc="upper left",
             bbox_to_anchor=(1, 1),
         )

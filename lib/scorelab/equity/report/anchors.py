@@ -84,7 +84,7 @@ def findings(plan: Design, anchors: pd.DataFrame, effect: pd.DataFrame) -> list[
         )
         if drifted["used"].any():
             text += f" Screening is off, so the drift stays in the link, and moves {moves}"
-            step = "Take the drifted anchors out of the link: remove anchor_screening: false."
+            step = "Take the drifted anchors out of the link: remove `anchor_screening: false`."
             lead = "The conversion rests on anchor items that have drifted."
             found.append(Finding(Urgency.ACT, "Drifted anchors", text, EVIDENCE, step, lead))
         else:

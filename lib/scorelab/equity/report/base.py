@@ -31,7 +31,7 @@ class Finding(NamedTuple):
 
     urgency: Urgency
     topic: str
-    text: str
+    text: str | Block
     evidence: tuple[str, ...] = ()
     step: str | None = None
     lead: str | None = None
@@ -54,7 +54,6 @@ class BaseReport(Report):
         "remsd_high": "Upper bound",
         "remsd_noise": "Noise alone",
         "tau": "SD between",
-        "p_adjusted": "Adjusted p",
         "p_links_agree": "p, links agree",
         "n_needed": "N to settle it",
         "r_new": "Anchor r, new",

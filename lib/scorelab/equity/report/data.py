@@ -10,7 +10,7 @@ from scorelab.equity.design.structure import Design
 from scorelab.equity.report.base import PAPER, BaseReport, Finding, Urgency
 from scorelab.equity.report.wording import listed, on
 from scorelab.prose import counted
-from scorelab.reporting import Block
+from scorelab.reporting.blocks import Block, run_on
 from scorelab.responses import TOTAL
 
 ANCHOR_GAP = 0.25  # in SD; a gap above this strains the methods that assume similar groups
@@ -37,7 +37,7 @@ def forms(report: BaseReport, plan: Design, layout: pd.DataFrame) -> Block:
         caption, paper = "How answers were merged into groups.", f"Appendix A of {PAPER}"
         merged = report.table("options", options, caption, paper=paper, folded=True)
     return report.say(
-        " ".join(finding.text for finding in report.found["forms"]),
+        run_on(finding.text for finding in report.found["forms"]),
         report.table(
             "design",
             layout,
@@ -83,7 +83,7 @@ def sampling(plan: Design, settings: Any) -> list[Finding]:
             found.append(Finding(Urgency.BACKGROUND, "Repeaters", text))
         else:
             text += ", and the standard errors take each row as another person."
-            step = "If those identifiers are people who sat twice, name them as cluster_column."
+            step = "If those identifiers are people who sat twice, name them as `cluster_column`."
             found.append(Finding(Urgency.CAUTION, "Repeaters", text, ("reading_log",), step))
     return found
 

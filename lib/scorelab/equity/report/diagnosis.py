@@ -35,9 +35,12 @@ def sources(
     report.found["diagnosis"] = innocent(plan, pd.concat([verdicts, cuts]), ability)
     evidence = {
         "siblings": (diagnosis.siblings, "Each flagged subgroup against its first few siblings."),
-        "links": (diagnosis.links, "The difference through each link."),
-        "items": (diagnosis.items, "The items with the most effect on it."),
-        "anchors": (diagnosis.anchors, "The anchors whose removal from the link moves it most."),
+        "links": (diagnosis.links, "Each flagged difference, through each link."),
+        "items": (diagnosis.items, "The items with the most effect on each flagged difference."),
+        "anchors": (
+            diagnosis.anchors,
+            "The anchors whose removal moves a flagged difference most.",
+        ),
         "ability": (ability, "What ability alone would give, under a fitted 3PL."),
     }
     figure = None
@@ -151,9 +154,9 @@ def innocent(plan: Design, judged: pd.DataFrame, ability: pd.DataFrame) -> list[
         "give a group of such ability a conversion of its own"
     )
     text = naming(plan, statement, rows, sizes)
-    step = "Run the study again by IRT with model: 3pl, which allows for guessing."
+    step = "Run the study again by IRT with `model: 3pl`, which allows for guessing."
     if plan.method.model == "3pl":
-        step = "Set compare_methods: true, to see what other methods give for these groups."
+        step = "Set `compare_methods: true`, to see what other methods give for these groups."
     lead = "Some differences come from the method, and not from the forms."
     return [Finding(Urgency.CAUTION, "The method", text, ("diagnosis_ability",), step, lead)]
 
@@ -163,6 +166,9 @@ def methods(report: BaseReport, plan: Design, table: pd.DataFrame | None) -> Blo
     if table is None or table.empty:
         return report.say("This study did not compare methods.")
     report.found["methods"] = robustness(plan, table)
+    at_cut = table["cut_score"].notna()
+    cuts = table[at_cut].drop(columns=["resd", "mean_diff"])
+    table = table[~at_cut].drop(columns=["cut_score", "difference"])
     own = table[table["method"] == table["method"].iloc[0]].set_index(KEYS)["verdict"]
     marked = table.join(own.rename("own"), on=KEYS)
     counts = pd.crosstab(marked["method"], marked["verdict"]).rename_axis(columns=None)
@@ -173,29 +179,45 @@ def methods(report: BaseReport, plan: Design, table: pd.DataFrame | None) -> Blo
     return report.say(
         *(finding.text for finding in report.found["methods"]),
         report.table("methods", table, caption, show=shown, mark=shown["changed"] > 0),
+        _at_cuts(report, cuts) if len(cuts) else None,
+    )
+
+
+def _at_cuts(report: BaseReport, cuts: pd.DataFrame) -> Block:
+    changing = cuts.groupby([*KEYS, "cut_score"])["verdict"].transform("nunique") > 1
+    return report.table(
+        "methods_cuts",
+        cuts,
+        "Verdicts at the pass marks by method, of which the page shows those that change.",
+        show=cuts[changing].sort_values([*KEYS, "cut_score"], kind="stable"),
+        columns=["cut_score", "method", "difference", "p_adjusted", "verdict"],
+        folded=True,
     )
 
 
 def robustness(plan: Design, table: pd.DataFrame) -> list[Finding]:
-    """Whether verdicts survive a change of method."""
-    seen = table.groupby(KEYS, sort=False)["verdict"].agg(frozenset)
-    changing = seen[seen.map(len) > 1]
-    tried, evidence = counted(table["method"].nunique(), "method"), ("methods",)
+    """Whether verdicts survive a change of method, over the whole scale and at each pass mark."""
+    seen = table.groupby([*KEYS, "cut_score"], sort=False, dropna=False)["verdict"].agg(frozenset)
+    changing = seen[seen.map(len) > 1].reset_index()
+    tried = counted(table["method"].nunique(), "method")
     if changing.empty:
         text = f"Every verdict is the same under all {tried}."
-        return [Finding(Urgency.CLEAR, "Other methods", text, evidence)]
-    grave = np.array([MATTERS in kinds for kinds in changing])
-    found = []
-    if grave.any():
-        statement = f"The difference matters under some of the {tried}, and not under others"
-        text = naming(plan, statement, changing[grave].reset_index())
-        step = "Where a verdict depends on the method, go by the one that sets the reported scores."
-        lead = "Some verdicts depend on the method."
-        found.append(Finding(Urgency.CAUTION, "Other methods", text, evidence, step, lead))
-    if not grave.all():
-        statement = f"Negligible under some of the {tried}, and open under others"
-        text = naming(plan, statement, changing[~grave].reset_index())
-        found.append(Finding(Urgency.OPEN, "Other methods", text, evidence))
+        return [Finding(Urgency.CLEAR, "Other methods", text, ("methods",))]
+    step = "Where a verdict depends on the method, go by the one that sets the reported scores."
+    lead, found = "Some verdicts depend on the method.", []
+    changing["grave"] = [MATTERS in kinds for kinds in changing["verdict"]]
+    for (grave, cut), rows in changing.groupby(["grave", "cut_score"], dropna=False):
+        where, evidence = f"at the pass mark of {cut:g}", ("methods_cuts",)
+        if pd.isna(cut):
+            where, evidence = "over the whole scale", ("methods",)
+        if grave:
+            statement = f"Matters {where} under some of the {tried}, and not under others"
+            said = naming(plan, statement, rows)
+            found.append(Finding(Urgency.CAUTION, "Other methods", said, evidence, step, lead))
+        else:
+            statement = f"Negligible {where} under some of the {tried}, and open under others"
+            said = naming(plan, statement, rows)
+            found.append(Finding(Urgency.OPEN, "Other methods", said, evidence))
     return found
 
 

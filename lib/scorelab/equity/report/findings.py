@@ -1,5 +1,6 @@
 """Findings: the answer, a table of what each section found, and what to do next."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -12,10 +13,10 @@ from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
 from scorelab.equity.design.structure import Design
 from scorelab.equity.report import marks
 from scorelab.equity.report.base import PAPER, BaseReport, Finding, Urgency
-from scorelab.equity.report.noise import compared
+from scorelab.equity.report.noise import TRACE, compared
 from scorelab.equity.report.wording import dtm, label, listed, naming, on
 from scorelab.prose import counted
-from scorelab.reporting import Block
+from scorelab.reporting.blocks import Block, coded, run_on, wrap
 from scorelab.reporting.style import MUTED, legend
 
 MOST_NAMED = 10  # in the headline; the table below it names every group
@@ -32,9 +33,13 @@ def summary(report: BaseReport, plan: Design, verdicts: pd.DataFrame, cuts: pd.D
     # Beside a failed check, a reassurance would mislead, and a caution may be only its symptom.
     apart = [finding for finding in first if failed and finding.urgency > Urgency.ACT]
     first = first[: len(first) - len(apart)]
-    steps = next_steps(first, judged)
-    about_groups = [*report.found.get("verdicts", []), *report.found.get("pass marks", [])]
-    first.sort(key=lambda f: (f.urgency > Urgency.ACT, not failed and f not in about_groups))
+    evidence = {f.step: f.evidence[:1] for f in reversed(first)} | {TRACE: ("diagnosis_items",)}
+    steps = [report.cite(coded(s), *evidence.get(s, ())) for s in next_steps(first, judged)]
+    assumed = [report.cite(f.text, *f.evidence) for f in first if f.urgency == Urgency.ASSUMED]
+    first = first[: len(first) - len(assumed)]
+    # What calls for action, then the groups over the whole scale and at the marks, then the rest.
+    own = [] if failed else [f for k in ("verdicts", "pass marks") for f in report.found.get(k, [])]
+    first.sort(key=lambda f: (f.urgency > Urgency.ACT, own.index(f) if f in own else len(own)))
     overview = None
     if judged["resd"].notna().any():
         overview = report.figure(
@@ -46,6 +51,7 @@ def summary(report: BaseReport, plan: Design, verdicts: pd.DataFrame, cuts: pd.D
     return report.conclude(
         headline(plan, verdicts, cuts, first),
         _table(report, first, key(plan, judged)),
+        wrap("p", "aside", run_on(assumed)) if assumed else None,
         *report.leading,
         next_steps=steps[:MOST_STEPS],
         more=[
@@ -55,6 +61,7 @@ def summary(report: BaseReport, plan: Design, verdicts: pd.DataFrame, cuts: pd.D
             *research_questions(plan, judged),
             *(report.cite(f.text, *f.evidence) for f in found if f.urgency == Urgency.BACKGROUND),
         ],
+        subject="" if plan.subgroups else f"Equating of form {plan.new_form}",
     )
 
 
@@ -71,26 +78,33 @@ def _table(report: BaseReport, found: list[Finding], caption: str) -> Block | No
     rows = [(f.topic, report.cite(f.text, *f.evidence)) for f in found]
     table = pd.DataFrame(rows, columns=["topic", "finding"]).set_index("topic")
     urgent = [finding.urgency <= Urgency.ACT for finding in found]
-    return report.table(None, table, caption, mark=urgent, numbered=False) if rows else None
+    shown = report.table(None, table, caption, mark=urgent, numbered=False)
+    return wrap("div", "topics", shown) if rows else None
 
 
-def headline(plan: Design, verdicts: pd.DataFrame, cuts: pd.DataFrame, found: list[Finding]) -> str:
-    """The study's answer, for a reader who stops here."""
+def headline(
+    plan: Design, verdicts: pd.DataFrame, cuts: pd.DataFrame, found: list[Finding]
+) -> Block:
+    """The study's answer, for a reader who stops here, and then what qualifies it."""
     if failed := plan.checks.failed():
         names = list(dict.fromkeys(check.name for check in failed))
-        return (
-            f"These data cannot carry the study as they stand: {counted(len(names), 'check')} "
-            f"failed ({listed(names)}). Every verdict that rests on a failed check is withheld."
-        )
+        why = f"{counted(len(names), 'check')} failed ({listed(names)})"
+        answer = f"These data cannot carry the study as they stand: {why}."
+        return _qualified([answer], ["Every verdict that rests on a failed check is withheld."])
     leads = dict.fromkeys(finding.lead for finding in found if finding.lead)
     if (judged := compared(verdicts)).empty:
         why = "Each variable has only one group" if plan.subgroups else "No subgroups were named"
-        done = f"Form {plan.new_form} has been equated. {why}, so fairness was not examined."
-        return " ".join([done, *leads])
+        done = f"Form {plan.new_form} has been equated."
+        return _qualified([done, *leads], [f"{why}, so fairness was not examined."])
     cuts = compared(cuts)
     unequal = MATTERS in {*judged["verdict"], *cuts["verdict"]}
     parts = [overall(judged, unequal, bool(leads) or len(cuts) > 0), *at_cuts(plan, cuts)]
-    return " ".join(["Scores do not mean the same for every group."] * unequal + [*parts, *leads])
+    return _qualified(["Scores do not mean the same for every group."] * unequal + parts, leads)
+
+
+def _qualified(answer: list[str], also: Iterable[str]) -> Block:
+    rest = " ".join(also)
+    return run_on([*answer, rest and wrap("span", "also", rest)])
 
 
 def overall(judged: pd.DataFrame, unequal: bool, qualified: bool) -> str:
@@ -152,13 +166,14 @@ def key(plan: Design, judged: pd.DataFrame) -> str:
     if judged["obstacle"].notna().all():
         return "What was found."
     return (
-        "What was found. Each group's own score conversion is compared with everybody's: + if it "
-        "would give the group more, - if less, ± if both. Real means beyond sampling noise. The "
-        f"difference that matters (DTM) is {dtm(plan)}, and sizes are in that unit."
+        "What was found, comparing each group's own score conversion with everybody's. Real means "
+        f"beyond sampling noise. The difference that matters (DTM) is {dtm(plan)}."
+        + " Sizes are in that unit: + if the group would gain, - if lose, ± if both."
+        * bool(judged["real"].any() or plan.cut_scores)
     )
 
 
-def research_questions(plan: Design, judged: pd.DataFrame) -> list[str]:
+def research_questions(plan: Design, judged: pd.DataFrame) -> list[str | Block]:
     """The paper's two questions: which characteristics, and whether sections differ."""
     if judged["obstacle"].notna().all():
         return []
@@ -175,13 +190,14 @@ def research_questions(plan: Design, judged: pd.DataFrame) -> list[str]:
         return [" ".join(parts)]
     least = sections.groupby(["variable", "group"])["resd_high"].transform("min")
     grave = sections["verdict"] == MATTERS
+    second: str | Block
     if len(uneven := sections[grave & (sections["resd_low"] > least)]):
         second = naming(plan, "They do, and these differences are clearly the larger", uneven)
     elif grave.any():
         second = "Not beyond noise: wherever a difference matters, the sections' bounds overlap."
     else:
         second = "There is no evidence of it: no difference matters in any section."
-    return [" ".join(parts), f"They also ask whether the sections differ in this. {second}"]
+    return [" ".join(parts), run_on(["They also ask whether the sections differ in this.", second])]
 
 
 def draw_overview(verdicts: pd.DataFrame, unit: str) -> Figure:

@@ -80,12 +80,12 @@ def findings(plan: Design, dif: pd.DataFrame) -> list[Finding]:
         ways = np.where(cases["effect"] < 0, "harder", "easier")
         sizes = [f"{item} is {way}" for item, way in zip(cases["item"], ways, strict=True)]
         named = cases.assign(size=sizes).groupby(KEYS, sort=False)["size"].agg(listed).reset_index()
-        text = naming(plan, text, named, named["size"], scores=False)
+        said = naming(plan, text, named, named["size"], scores=False)
     else:
-        text = naming(plan, f"{text}, for these groups", cases, scores=False)
-    step = "Have the category C items read for bias by people who know the groups."
+        said = naming(plan, f"{text}. The groups concerned", cases, scores=False)
+    step = "Have the items that may be biased read by people who know the groups."
     lead = f"Separately, {counted(len(items), 'item')} may be biased for or against a group."
-    return [Finding(Urgency.CAUTION, "Item bias", text, EVIDENCE, step, lead)]
+    return [Finding(Urgency.CAUTION, "Item bias", said, EVIDENCE, step, lead)]
 
 
 def draw(dif: pd.DataFrame) -> Figure:

@@ -11,10 +11,10 @@ from scorelab.equity.report.base import BaseReport, Finding, Urgency
 from scorelab.equity.report.compare import NOTHING
 from scorelab.equity.report.wording import capital, naming
 from scorelab.prose import counted
-from scorelab.reporting import Block
+from scorelab.reporting.blocks import Block, run_on
 
 EVIDENCE = ("indices",)
-TRACE = "Have the items reviewed for the groups that differ, starting from the diagnosis."
+TRACE = "Have the items reviewed for the groups that differ, starting with those of most effect."
 WATCH = "Repeat the study on other administrations and pool them, to see what recurs."
 
 
@@ -121,7 +121,7 @@ def findings(plan: Design, table: pd.DataFrame) -> list[Finding]:
         throughout = scores == len(plan.reported)
         text = naming(plan, statement, small[throughout] if throughout.any() else small)
         if throughout.any() and not throughout.all():
-            text += " The same holds for the other groups, on each score not named for them here."
+            text = run_on([text, "So are the other groups, on their remaining scores."])
         found.append(Finding(Urgency.CLEAR, "Negligible", text, EVIDENCE))
     return found
 
@@ -137,7 +137,7 @@ def at_some_scores(plan: Design, table: pd.DataFrame, past: pd.DataFrame) -> lis
     ]
     named = past.assign(span=spans).groupby(KEYS, sort=False)["span"].agg(", ".join).reset_index()
     text = naming(plan, "Surely past the DTM at these scores", named, named["span"])
-    step = "If decisions are made at the scores named, give them as cut_scores and run again."
+    step = "If you have pass marks, give them as `cut_scores` and run again: some scores differ."
     lead = "At some scores, though, a group's difference is surely large enough to matter."
     evidence = ("band_ranges", *(f"differences_{name}" for name in named["section"].unique()))
     news = not (table["verdict"] == MATTERS).any() and not plan.cut_scores
@@ -155,18 +155,19 @@ def more_people(unsure: pd.DataFrame) -> str:
 
 def _remedy(obstacle: str) -> str | None:
     small = obstacle.startswith(("fewer than", "could not be equated", "too few"))
-    step = "For the groups too small for a verdict, test more people, or merge them (collapse)."
+    step = "For the groups too small for a verdict, test more people, or merge them (`collapse`)."
     return step if small else None
 
 
-def sized(plan: Design, statement: str, rows: pd.DataFrame) -> str:
+def sized(plan: Design, statement: str, rows: pd.DataFrame) -> Block:
     """The groups, largest first, each with its RESD and the sign of its mean difference."""
     rows = rows.sort_values("resd", ascending=False)
-    below = np.floor(100 * rows["resd"]) / 100  # so that no size is rounded up to the DTM
-    shown = rows["resd"].mask(
-        (rows["resd"] < rows["dtm"]) & (rows["resd"].round(2) >= rows["dtm"]), below
-    )
+    shown = [
+        # No size is rounded up to the DTM.
+        f"{np.floor(1000 * size) / 1000:.3f}" if size < dtm <= round(size, 2) else f"{size:.2f}"
+        for size, dtm in zip(rows["resd"], rows["dtm"], strict=True)
+    ]
     signs = np.where(rows["mean_diff"] > 0, "+", "-")
     signs[(rows["mean_diff"].abs() < rows["resd"] / 2).to_numpy()] = "±"
-    sizes = (f"{sign}{size:.2f}" for sign, size in zip(signs, shown, strict=True))
+    sizes = (f"{sign}{size}" for sign, size in zip(signs, shown, strict=True))
     return naming(plan, statement, rows, sizes)

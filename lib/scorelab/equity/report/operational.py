@@ -13,7 +13,7 @@ from scorelab.equity.report.base import BaseReport, Finding, Urgency
 from scorelab.equity.report.noise import sized
 from scorelab.equity.report.wording import listed, naming, on
 from scorelab.prose import counted
-from scorelab.reporting import Block
+from scorelab.reporting.blocks import Block, coded
 from scorelab.reporting.style import INK, legend, wrap
 from scorelab.responses import TOTAL
 
@@ -24,7 +24,9 @@ FAINT = "#9db8cc"
 def show(report: BaseReport, plan: Design, table: pd.DataFrame, curves: pd.DataFrame) -> Block:
     report.found["operational"] = for_everybody(plan, table) + for_subgroups(plan, table)
     if table.empty:
-        return report.say("This study gives no reported conversion to audit (operational).")
+        return report.say(
+            coded("This study gives no reported conversion to audit (`operational`).")
+        )
     report.save("operational_curves", curves, "Each conversion minus the reported one, by score.")
     figure = None
     if len(curves):

@@ -8,7 +8,7 @@ from scorelab.equity.report.base import BaseReport, Finding, Urgency
 from scorelab.equity.report.noise import TRACE, WATCH, compared
 from scorelab.equity.report.wording import naming, on
 from scorelab.prose import counted
-from scorelab.reporting import Block
+from scorelab.reporting.blocks import Block, coded, run_on
 
 EVIDENCE = ("cut_verdicts",)
 LONGEST_UNFOLDED = 30
@@ -26,8 +26,8 @@ def verdicts(report: BaseReport, plan: Design, cuts: pd.DataFrame) -> Block:
         mark=cuts["verdict"] == MATTERS,
         folded=len(cuts) > LONGEST_UNFOLDED and MATTERS not in set(cuts["verdict"]),
     )
-    why = "has no subgroup to judge at them" if plan.cut_scores else "names none (cut_scores)"
-    return report.say(table or f"Pass marks are not examined: this study {why}.")
+    why = "has no subgroup to judge at them" if plan.cut_scores else "names none (`cut_scores`)"
+    return report.say(table or coded(f"Pass marks are not examined: this study {why}."))
 
 
 def findings(plan: Design, cuts: pd.DataFrame) -> list[Finding]:
@@ -40,7 +40,7 @@ def findings(plan: Design, cuts: pd.DataFrame) -> list[Finding]:
         matters, unsettled, small = (
             rows["verdict"] == v for v in (MATTERS, INCONCLUSIVE, NEGLIGIBLE)
         )
-        parts = []
+        parts: list[str | Block] = []
         if matters.any():
             parts.append(_sized(plan, "Matters", rows[matters]))
         if (unsettled & real).any():
@@ -52,7 +52,7 @@ def findings(plan: Design, cuts: pd.DataFrame) -> list[Finding]:
         if small.any():
             others = "other group" if parts else "group"
             parts.append(f"Negligible for {counted(small.sum(), others)}.")
-        text = " ".join(parts)
+        text = run_on(parts)
         if matters.any():
             found.append(Finding(Urgency.ACT, topic, text, EVIDENCE, TRACE))
         elif small.sum() < len(every):
@@ -63,7 +63,7 @@ def findings(plan: Design, cuts: pd.DataFrame) -> list[Finding]:
     return found
 
 
-def _sized(plan: Design, statement: str, rows: pd.DataFrame) -> str:
+def _sized(plan: Design, statement: str, rows: pd.DataFrame) -> Block:
     sizes = (
         f"{row.difference:+.2f}, 95% interval {row.low:+.2f} to {row.high:+.2f}; "
         f"{row.pass_rate:.1%} pass"

@@ -14,7 +14,7 @@ from scorelab.equity.report.base import BaseReport, Finding, Urgency
 from scorelab.equity.report.noise import compared
 from scorelab.equity.report.wording import naming
 from scorelab.prose import counted
-from scorelab.reporting import Block
+from scorelab.reporting.blocks import Block, coded, run_on
 from scorelab.reporting.style import MUTED, legend
 
 FEWEST_TO_CORRELATE = 8  # comparisons
@@ -24,7 +24,7 @@ EVIDENCE = ("replication",)
 def show(report: BaseReport, plan: Design, verdicts: pd.DataFrame, second: pd.DataFrame) -> Block:
     report.found["replication"] = []
     if second.empty:
-        return report.say("This study names no second sample (replication).")
+        return report.say(coded("This study names no second sample (`replication`)."))
     both = compared(verdicts).merge(second, on=KEYS, suffixes=("", "_second"))
     both = both.dropna(subset=["mean_diff", "mean_diff_second"])
     people = second.groupby(["section", "variable"])["n"].sum().max()
@@ -62,7 +62,9 @@ def findings(plan: Design, both: pd.DataFrame, sample: str) -> list[Finding]:
         if len(both) >= FEWEST_TO_CORRELATE
         else None
     )
-    parts = [text + ("." if r is None else f", and correlates {r:.2f} with this sample's.")]
+    parts: list[str | Block] = [
+        text + ("." if r is None else f", and correlates {r:.2f} with this sample's.")
+    ]
     here, there = both["verdict"] == MATTERS, both["verdict_second"] == MATTERS
     same_way = both["mean_diff"] * both["mean_diff_second"] > 0
     small = both["verdict_second"] == NEGLIGIBLE
@@ -86,7 +88,7 @@ def findings(plan: Design, both: pd.DataFrame, sample: str) -> list[Finding]:
     elif there.any():
         lead = f"In {sample}, though, a difference does matter."
     urgency = Urgency.CAUTION if (here | there).any() else Urgency.CLEAR
-    return [Finding(urgency, "Second sample", " ".join(parts), EVIDENCE, None, lead)]
+    return [Finding(urgency, "Second sample", run_on(parts), EVIDENCE, None, lead)]
 
 
 def draw(both: pd.DataFrame, unit: str) -> Figure:

@@ -1,14 +1,15 @@
 """How sentences name groups and scores. No group is ever left out of a list."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import repeat
 
 import pandas as pd
 
 from scorelab import prose
 from scorelab.equity.design.structure import Design, Subgroup
+from scorelab.reporting.blocks import Block, run_on, wrap
 
-Member = tuple[Subgroup, str]  # with the words that follow its name
 LONG_LIST = 12  # groups; a longer list is given by its exceptions, if those are few
 
 
@@ -43,42 +44,44 @@ def naming(
     sizes: Iterable[str] | None = None,
     *,
     scores: bool = True,
-) -> str:
+) -> Block:
     """A statement, then the rows' subgroups by variable, and the `scores` that are meant.
 
     With `sizes`, one for each row, every group is named with its size. Without them, a variable
-    stands for all of its groups, and subgroups that share their scores share a sentence.
+    can stand for all of its groups.
     """
-    ends = [""] * len(rows) if sizes is None else [f" ({size})" for size in sizes]
-    meant: dict[Member, set[str]] = {}
-    for row, end in zip(rows.itertuples(), ends, strict=True):
-        meant.setdefault((Subgroup(row.variable, row.group), end), set()).add(row.section)
-    if not scores or len(plan.reported) == 1:
-        return f"{statement}: {_by_variable(plan, [*meant])}."
-    alike: dict[tuple[str, ...], list[Member]] = {}
-    for member, its in meant.items():
-        alike.setdefault(tuple(s for s in plan.reported if s in its), []).append(member)
-    sentences = [
-        f"On {'every score' if len(key) == len(plan.reported) else listed(key)}: "
-        f"{_by_variable(plan, alike[key])}."
-        for key in sorted(alike, key=len, reverse=True)
-    ]
-    return " ".join([f"{statement}.", *sentences])
+    meant: dict[Subgroup, dict[str, str]] = {}
+    for row, size in zip(rows.itertuples(), repeat("") if sizes is None else sizes, strict=False):
+        meant.setdefault(Subgroup(row.variable, row.group), {})[row.section] = size
+    shared = {frozenset(its) for its in meant.values()}
+    each = scores and len(plan.reported) > 1  # whether each group's scores follow its name
+    if each and len(shared) == 1 and (sizes is None or len(min(shared)) == 1):
+        statement, each = f"{statement}, on {_scores(plan, min(shared))}", False
+
+    def note(its: dict[str, str]) -> str:
+        if sizes is None:
+            return _scores(plan, its) if each else ""
+        return "; ".join(f"{score} {size}" if each else size for score, size in its.items())
+
+    lists = {}
+    for name in dict.fromkeys(subgroup.variable for subgroup in meant):
+        notes = {g: note(its) for g, its in meant.items() if g.variable == name}
+        inside = [label(g.group) + (text and f" ({text})") for g, text in notes.items()]
+        outside = [label(g.group) for g in plan.variables[name] if notes.get(g) != ""]
+        lists[name] = ", ".join(inside) if len(plan.variables) > 1 else listed(inside)
+        if not outside:
+            lists[name] = "every group"
+        elif len(inside) > max(LONG_LIST, 3 * len(outside)) and not any(notes.values()):
+            lists[name] = f"every group but {listed(outside)}"
+    if len(plan.variables) == 1:
+        return run_on([f"{statement}: {''.join(lists.values())}."])
+    named = (run_on([wrap("b", "variable", f"{n}:"), f"{text}."]) for n, text in lists.items())
+    return run_on([f"{statement}.", *named])
 
 
-def _by_variable(plan: Design, members: list[Member]) -> str:
-    whole, parts = [], []
-    for name in dict.fromkeys(subgroup.variable for subgroup, _ in members):
-        inside = [label(g.group) + size for g, size in members if g.variable == name]
-        outside = [label(g.group) for g in plan.variables[name] if (g, "") not in members]
-        names = listed(inside)
-        if len(inside) > max(LONG_LIST, 3 * len(outside)):
-            names = f"every group but {listed(outside)}"
-        if outside:
-            parts.append(f"by {name}, {names}" if len(plan.variables) > 1 else names)
-        else:
-            whole.append(name)
-    return "; ".join([f"every group by {listed(whole)}"] * bool(whole) + parts)
+def _scores(plan: Design, names: Collection[str]) -> str:
+    its = [score for score in plan.reported if score in names]
+    return "every score" if len(its) == len(plan.reported) else listed(its)
 
 
 def dtm(plan: Design) -> str:

@@ -101,7 +101,15 @@ def show_stability(report: Report, stability: Stability) -> Block:
         f"The {len(overlap)} clusters have a stability of {span(overlap, 3)}, and "
         f"{'all' if stable.all() else stable.sum() or 'none'} "
         f"{'reaches' if stable.sum() < 2 else 'reach'} the bar of {STABLE}.",
-        report.table(None, table, "Bootstrap stability.", digits=3, mark=~stable, folded=True),
+        report.table(
+            None,
+            table,
+            "Bootstrap stability.",
+            csv="recommendations",
+            digits=3,
+            mark=~stable,
+            folded=True,
+        ),
     )
 
 

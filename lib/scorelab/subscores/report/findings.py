@@ -8,6 +8,7 @@ import pandas as pd
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.checks import Screened
 from scorelab.reporting import Block, Report, checks
+from scorelab.reporting.blocks import coded, wrap
 from scorelab.subscores.analysis import Analysis
 from scorelab.subscores.report import candidates, profiles, replication, sample
 from scorelab.subscores.report.shared import SPLITS, featured
@@ -32,7 +33,7 @@ MOST_ROWS = 8  # of a split that is not chosen; a longer one gets a single row
 MOST_STEPS = 3
 ORDERS = {
     INDIVIDUALS: "Report {} to individuals",
-    AUGMENTED: "Report {} to individuals in augmented form only, with the other skills' help",
+    AUGMENTED: "Report {} to individuals in augmented form only, which draws on the whole test",
     GROUPS: "Report {} for groups only, never for one person",
     UNDECIDED: "These data cannot tell for {}",
     NEITHER: "Do not report {}",
@@ -43,14 +44,16 @@ PRMSE = " PRMSE is the share of a true skill's variance that a score predicts, f
 def show(
     report: Report, responses: Screened, analyses: Mapping[str, Analysis], replicated: Replication
 ) -> Block:
-    pool, lead = analyses[POOL], checks.lead(responses.checks)
+    pool = analyses[POOL]
+    lead = [report.cite(said, "checks") for said in checks.lead(responses.checks).values()]
     design = report.cite(sample.sampling(pool.data, responses, report.settings), "data_sets")
     if failed := responses.checks.failed():
         names = listed(dict.fromkeys(check.name for check in failed))
         return report.conclude(
             f"These data cannot carry the study as they stand ({names}). No subscore is "
             "recommended or ruled out.",
-            *lead,
+            "What the checks found:",
+            lead,
             next_steps=[
                 report.cite("Mend what the failed check names, and run the study again.", "checks"),
                 "Until then, base no decision on the tables below.",
@@ -63,7 +66,7 @@ def show(
         _table(report, pool),
         *lead,
         sample.sparseness(pool.data),
-        design,
+        wrap("p", "aside", design),
         next_steps=steps[:MOST_STEPS],
         more=[
             steps[MOST_STEPS:],
@@ -93,13 +96,9 @@ def headline(pool: Analysis) -> str:
 
 
 def _named(rows: pd.DataFrame) -> str:
-    """By name if there is room, else clusters by their numbers, else counted."""
-    names = rows["cluster"]
-    numbers = names.where(rows["source"] != CLUSTER, names.str.split().str[0])
-    short = (
-        text for text in (listed(names, None), listed(numbers, None)) if len(text) <= MOST_NAMED
-    )
-    return next(short, f"{len(names)} of them")
+    """By name, or clusters by their numbers, if there is room. Otherwise counted."""
+    names = rows["cluster"].where(rows["source"] != CLUSTER, rows["cluster"].str.split().str[0])
+    return text if len(text := listed(names, None)) <= MOST_NAMED else f"{len(names)} of them"
 
 
 def _no_subscores(pool: Analysis) -> str:
@@ -149,17 +148,18 @@ def next_steps(report: Report, pool: Analysis) -> list[str | Block]:
     steps: list[str | Block] = []
     if (_clustering(pool) if advice.source is None else own)["possibly_one_passage"].any():
         steps += [
-            "Say which items share a text: add a passage column to the items table, or set "
-            "passages: none. Then run the study again."
+            coded(
+                "Say which items share a text: add a `passage` column to the items table, or set "
+                "`passages: none`. Then run the study again."
+            )
         ]
     if advice.source == CLUSTER:
         read = "Read each cluster's items, and name it only if they share a skill."
         steps += [report.cite(read, "subscore_items")]
     if advice.source is not None:
         means = "Publish only group means of the subscores that are for groups. "
-        steps += [
-            means * (GROUPS in set(own["recommendation"])) + f"To score candidates, run: {COMMAND}"
-        ]
+        run = f"To score candidates, run `{COMMAND}`, where RESULTS is this report's folder."
+        steps += [coded(means * (GROUPS in set(own["recommendation"])) + run)]
     wanting = own[(own["needed"] != "") & (own["artefact"] == "")]
     for kind, aim in [(UNDECIDED, "To settle what is open"), (NEITHER, "To gain a subscore")]:
         if len(rows := wanting[wanting["recommendation"] == kind]):
@@ -235,7 +235,8 @@ def _in_short(own: pd.DataFrame, advice: Advice) -> tuple[str, str]:
     if own["same_as"].str.startswith(f"{advice.source} ").all():
         return "As above", f"They are the {SPLITS[str(advice.source)]}."
     if passing := own["recommendation"].isin(REPORTED).sum():
-        return "Not chosen", f"{passing} would do, but they overlap the chosen set."
+        count = f"All {passing}" if passing == len(own) else passing
+        return "Not chosen", f"{count} would do, but they overlap the chosen set."
     undecided = own[own["recommendation"] == UNDECIDED]
     verdict, rows = (UNDECIDED, undecided) if len(undecided) else (NEITHER, own)
     if 0 < len(undecided) < len(own):
@@ -256,9 +257,15 @@ def _questions(
         dimensions += f" Among people of equal ability, the items form {count}."
     elif pool.parallel.dimensions > 1:
         dimensions += " It can count difficulty or passages as dimensions, so see the next answer."
+    distinct, table = candidates.reading(pool.contrasts), pool.advice.recommendations
+    if (
+        found.confirmed
+        and not table["recommendation"][table["source"] == CLUSTER].isin(REPORTED).any()
+    ):
+        distinct += " Yet none of the clusters found is shown to earn a score of its own."
     answers = [
         (f"How many dimensions are there? {dimensions}", "parallel_analysis"),
-        (f"Do the items form distinct clusters? {candidates.reading(pool.contrasts)}", "structure"),
+        (f"Do the items form distinct clusters? {distinct}", "structure"),
         (f"Do they come back on other forms? {replication.matching(replicated.pairs)}", "summary"),
         (
             f"Do groups differ by skill? {profiles.reading(source, pool.true_profiles[source])}",

@@ -83,7 +83,7 @@ def show(
         for variable, rows in means.groupby("variable", sort=False)
         if rows["cluster"].nunique() > 1 and rows["group"].nunique() > 1
     ]
-    every = _tests(true, tests)
+    every = stack(_tests(true, tests))
     columns = ["groups", "manova_p", "shape_p", "largest_bend", "bends"]
     columns += ["obstacle"] * bool(every["obstacle"].ne("").any())
     caption = "Do the groups differ at all (MANOVA), and do their gaps differ by skill (shape)?"
@@ -131,9 +131,9 @@ def _clearest(means: pd.DataFrame) -> str:
     )
 
 
-def _tests(true: Mapping[str, TrueProfiles], tests: BySource) -> pd.DataFrame:
+def _tests(true: Mapping[str, TrueProfiles], tests: BySource) -> BySource:
     """A coarser split has the test of shape alone."""
-    return stack({source: tests.get(source, own.tests) for source, own in true.items()})
+    return {source: tests.get(source, own.tests) for source, own in true.items()}
 
 
 def saved(analysis: Analysis) -> Saved:
@@ -141,7 +141,7 @@ def saved(analysis: Analysis) -> Saved:
     yield "projections", table, "Projected scores against scores from a cluster's own items."
     true = analysis.true_profiles
     yield from with_declared("profiles", analysis.profiles, "Standardised subscores by group")
-    tests = {source: analysis.tests.get(source, own.tests) for source, own in true.items()}
+    tests = _tests(true, analysis.tests)
     yield from with_declared("profile_tests", tests, "Tests of level and shape")
     yield from with_declared("tukey", analysis.tukey, "Tukey's tests")
     yield "skill_means", stack({source: own.means for source, own in true.items()}), TRUE_MEANS

@@ -4,6 +4,7 @@ import pandas as pd
 
 from scorelab.prose import counted
 from scorelab.reporting import Block, Report
+from scorelab.reporting.blocks import coded
 from scorelab.responses import Responses
 from scorelab.subscores import scoring
 from scorelab.subscores.analysis import Analysis
@@ -73,13 +74,13 @@ def show_scoring(report: Report, advice: Advice, responses: Responses) -> Block:
     if report.settings.output_dir is None:
         return report.say(f"Set output_dir, and {scoring.MODEL_FILE} is saved there.")
     others = [s for s, split in advice.splits.items() if len(split.fitted.names) > 1]
-    others = [f"--subscores {source}" for source in others if source != advice.source]
+    others = [f"`--subscores {source}`" for source in others if source != advice.source]
     anyway = f" To score another split, against the advice, add {' or '.join(others)}."
     text = "No subscore is recommended, so the command gives none by default."
     if advice.source is not None:
         chosen = counted(advice.recommendations["chosen"].sum(), "chosen subscore")
         text = f"With this folder as RESULTS, the command gives the {chosen}."
-    return report.say(text + anyway * bool(others))
+    return report.say(coded(text + anyway * bool(others)))
 
 
 def saved(analysis: Analysis) -> Saved:
