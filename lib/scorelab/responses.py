@@ -77,8 +77,8 @@ class Responses:
     def positions(self, form: str) -> pd.Series:
         """Each item's place on one form, from 1, in the order of the form's columns."""
         names, own = self.forms[form].scores.columns, self.forms[form].positions
-        if own is None and "position" in self.items:
-            own = self.items["position"].loc[names].to_numpy()
-        elif own is None:
+        if own is None:
             own = self.items.index.get_indexer(names)
-        return pd.Series(own, names, name="position").rank(method="first").astype(int)
+            if "position" in self.items:
+                own = self.items["position"].to_numpy()[own]
+        return pd.Series(np.argsort(own, kind="stable").argsort() + 1, names, name="position")

@@ -54,7 +54,9 @@ def _assemble(checked: Checked) -> Responses:
         weights = checked.weights[name]
         weightless = present & ~unscored & (weights is not None and weights == 0)
         usable = present & ~unscored & ~weightless
-        unreported = (background == NOT_REPORTED).any(axis=1).to_numpy() & usable
+        unreported = usable & np.any(
+            [c.array == NOT_REPORTED for _, c in background.items()], axis=0
+        )
         dropped = unreported & (settings.missing_background == "drop")
         keep = usable & ~dropped
         steps = [
@@ -79,7 +81,7 @@ def _assemble(checked: Checked) -> Responses:
                 "dropped. Set `missing_background: keep`, or check `groups`."
             )
         if dropped.any():
-            left_out[name] = _section_sums(points[:, dropped], who)
+            left_out[name] = _section_sums(points.compress(dropped, axis=1), who)
         forms[name] = _form(checked, name, raw, np.flatnonzero(keep))
     forms = _same_groups(_mean_weight_one(forms))
     read = Responses(forms, _item_table(checked), left_out=left_out)
@@ -117,9 +119,10 @@ def _note_design(read: Responses, settings: ResponseSettings, notes: list[LogLin
 
 
 def _section_sums(points: np.ndarray, who: blanks.Attendance) -> pd.DataFrame:
+    parts = {section: points[rows] for section, rows in who.rows.items()}
     sums = {
-        section: np.where(points[rows].max(axis=0) < 0, np.nan, points[rows].clip(0).sum(axis=0))
-        for section, rows in who.rows.items()
+        section: np.where(part.max(axis=0) < 0, np.nan, part.clip(0).sum(axis=0))
+        for section, part in parts.items()
     }
     return pd.DataFrame(sums).sort_values(list(sums), ignore_index=True)
 
@@ -131,9 +134,10 @@ def _form(checked: Checked, name: str, raw: RawForm, people: np.ndarray) -> Form
     people = people[_canonical_order(raw.points, background, design, people)]
     scores = np.empty((len(raw.items), len(people)), np.float32)
     omitted = np.zeros(scores.shape, bool)
-    for row, blank, points in zip(scores, omitted, raw.points, strict=True):
+    gaps = raw.points.min(axis=1) < 0
+    for row, blank, points, has_gaps in zip(scores, omitted, raw.points, gaps, strict=True):
         row[:] = ordered = points.take(people)
-        if ordered.min() < 0:
+        if has_gaps:
             blank[:] = ordered == OMITTED
             np.putmask(row, blank, 0)
             np.putmask(row, ordered == NOT_GIVEN, np.nan)
@@ -162,18 +166,18 @@ def _canonical_order(
     members' hashes and not by its name, and then by all else that can tell them apart.
     """
     digest, blanks = np.zeros((2, points.shape[1]), np.int64)
-    for row in points:
+    for row, lowest in zip(points, points.min(axis=1), strict=True):
         digest *= _MIXER  # wraps around
         digest += row
-        if (omitted := row == OMITTED).any():
+        if lowest < 0 and (omitted := row == OMITTED).any():
             digest -= omitted * np.int8(OMITTED)
             blanks *= _MIXER
             blanks += omitted
     digest = pd.util.hash_array(digest[people])
     ties = np.zeros(len(people), np.uint64)
     for _, column in background.items():
-        codes = column.cat.codes.to_numpy()[people]
-        identity = np.zeros(len(column.cat.categories), np.uint64)
+        codes = column.array.codes[people]
+        identity = np.zeros(len(column.array.categories), np.uint64)
         np.add.at(identity, codes, digest)
         ties += pd.util.hash_array(identity)[codes]
     order = np.argsort(digest)
@@ -190,11 +194,11 @@ def _same_groups(forms: dict[str, Form]) -> dict[str, Form]:
     """Drop the groups that nobody analysed is in, on any form."""
     for variable, column in next(iter(forms.values())).background.items():
         sizes = sum(
-            np.bincount(form.background[variable].cat.codes, minlength=len(column.cat.categories))
+            np.bincount(form.background[variable].array.codes, minlength=len(column.cat.categories))
             for form in forms.values()
         )
-        for form in forms.values():
-            used = column.cat.categories[sizes > 0]
+        used = column.cat.categories[sizes > 0]
+        for form in forms.values() if len(used) < len(sizes) else ():
             form.background[variable] = form.background[variable].cat.set_categories(used)
     return forms
 

@@ -28,7 +28,7 @@ class Column:
     declared_missing: dict[int, str] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray | slice) -> "Column":
-        return replace(self, codes=self.codes[rows])
+        return Column(self.name, self.codes[rows], self.values, self.labels, self.declared_missing)
 
     def compact(self) -> "Column":
         """The column with only the values that its rows hold."""

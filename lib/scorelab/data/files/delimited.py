@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -25,6 +26,7 @@ from scorelab.names import quote, some, tidy
 
 BLOCK = 4 * 2**20  # characters parsed at a time
 SAMPLE = 32 * 2**20  # bytes that settle the encoding
+_LINE = re.compile(r"(?!\Z)([^\r\n]*)(?:\r\n?|\n)?")
 _UNPACK: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -53,14 +55,13 @@ class _Metered(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self.stream.read(len(buffer))
-        self.total += len(data)
+        size = self.stream.readinto(buffer)
+        self.total += size
         check_expansion(self.path, self.total, limits.TEXT_BYTES, self.file.tell())
-        buffer[: len(data)] = data
-        return len(data)
+        return size
 
 
-def _unpacked(path: Path, file: IO[bytes]) -> IO[bytes]:
+def _unpacked(path: Path, file: IO[bytes]) -> Any:
     check_expansion(path, path.stat().st_size, limits.TEXT_BYTES)
     if path.suffix.lower() != ".zip":
         unpack = _UNPACK.get(path.suffix.lower())
@@ -83,12 +84,12 @@ def open_delimited(path: Path, request: Request, stack: ExitStack) -> Opened:
         sample = sample[: next(ends, SAMPLE)]
     head, encoding = decode(sample, request.encoding)
     head = head[:BLOCK]
-    if "\0" in head[:20] or head.count("\0") > len(head) / 5:
+    if "\0" in head[:20] or ("\0" in head and head.count("\0") > len(head) / 5):
         raise InputError(
             f"{path.name} is not plain text. Give it the extension of its real format (.xlsx, "
             ".sav, .dta, .parquet, .gz), or set `encoding`, for example to utf-16-le."
         )
-    lines = list(islice(io.StringIO(head, newline=None), 4 * HEADER_SEARCH))
+    lines = [f"{line[1]}\n" for line in islice(_LINE.finditer(head), 4 * HEADER_SEARCH)]
     _check_line(path, max(lines, key=len, default=""))
     delimiter, header, row, skip = _find_layout(lines, request)
     if _has_row_names(lines[skip - 1 :], delimiter):
@@ -152,7 +153,7 @@ def _blocks(
     width, row = len(opened.header), opened.first_row
     short = 0
     while chunk := text.read(BLOCK):
-        lines, quotes = [chunk], chunk.count('"')
+        lines, quotes = [chunk], chunk.count('"') if '"' in chunk else 0
         # Finish the last line, and a quoted cell that spans several.
         while len(lines) == 1 or (quotes % 2 and len(lines) < 100):
             lines.append(text.readline(limits.LINE_LENGTH + 1))

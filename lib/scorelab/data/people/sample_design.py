@@ -13,6 +13,7 @@ from scorelab.names import BLANKS, fold, number, quote, tidy, tidy_all
 from scorelab.psychometrics.sampling import identify
 
 _GROUPED = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
+_UNNAMED = identify(["", "NA", "."])
 
 
 def read_weights(
@@ -96,6 +97,7 @@ def read_persons(raw: RawForm, form: str, name: str) -> np.ndarray | None:
     if (column := raw.columns.get(name)) is None:
         return None
     persons = _identities(column.compact())
-    unnamed = np.isin(persons, identify(["", "NA", "."]))
-    persons[unnamed] = pd.util.hash_array(np.arange(unnamed.sum())) + identify([form])
+    unnamed = np.isin(persons, _UNNAMED)
+    if unnamed.any():
+        persons[unnamed] = pd.util.hash_array(np.arange(unnamed.sum())) + identify([form])
     return persons

@@ -118,12 +118,11 @@ def settle(
     Returns each person's numbers of omissions and of items not given, in sections attended.
     """
     omissions, not_given = np.zeros((2, points.shape[1]), np.int16)
+    gaps = points.min(axis=1) < 0
     for section, rows in who.rows.items():
         present = who.present[section]
-        for row in rows:
+        for row in rows[gaps[rows]]:
             scores = points[row]
-            if scores.min() >= 0:
-                continue
             wrong = scores == OMITTED
             if omitted != "not_given":
                 wrong |= scores == BLANK

@@ -46,7 +46,7 @@ def find_sums(scores: np.ndarray) -> dict[int, np.ndarray]:
     # A total that was corrected here and there by hand, or stands among too many columns.
     rest = np.setdiff1d(np.arange(scores.shape[1]), list(sums))
     total = scores[:, rest].sum(axis=1)
-    for column in rest[likely[rest]] if len(rest) > 3 else ():
-        if np.mean((2 * scores[:, column] == total)[total > 0]) >= 0.9:
-            sums[int(column)] = rest[rest != column]
+    if len(rest) > 3 and (scored := total > 0).any():
+        is_total = (2 * scores[scored] == total[scored, None]).mean(axis=0) >= 0.9
+        sums |= {int(column): rest[rest != column] for column in rest[(likely & is_total)[rest]]}
     return sums
