@@ -47,6 +47,18 @@ def test_guessing_alone_is_not_said_to_matter(analyse, dtms, verdict):
         assert ability["resd_3pl"] < 0.3 and equity.band_ranges(errors).empty
 
 
+def test_right_or_wrong_items_can_be_guessed_in_a_test_with_half_points(analyse):
+    whole = power.sample(power.Scenario(focal=600, total=1500, items=20, guessing=0.25), 1)
+    forms = {name: replace(form, scores=2 * form.scores) for name, form in whole.forms.items()}
+    halves = replace(whole, forms=forms, items=whole.items.assign(max_score=2), unit=0.5)
+    ours, theirs = (
+        equity.bands(analyse(each, model="3pl", dtm=0.5)).query("raw in [8, 11, 14, 17]")
+        for each in (whole, halves)
+    )
+    assert len(ours) == 12 and np.allclose(ours["scale"], theirs["scale"], atol=0.01)
+    assert np.allclose(ours["se"], theirs["se"], rtol=0.02)
+
+
 def test_a_composite_blames_only_the_section_that_differs(analyse):
     base = power.Scenario(focal=1500, total=4000, items=24)
     biased, fair = power.sample(power.planted(base, 3), 2), power.sample(base, 3)

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,11 +75,6 @@ def test_all_faults_come_in_one_message(sample, plan):
     with pytest.raises(InputError) as refusal:
         plan(sample, model="4pl", composite=True, cut_scores={"Test": 99})
     assert len(refusal.value.problems) == 3
-
-
-def test_guessing_is_refused_with_half_points(sample, plan):
-    with pytest.raises(InputError, match="3pl' takes whole points"):
-        plan(replace(sample, unit=0.5), model="3pl")
 
 
 def test_a_section_too_long_for_an_item_model_is_refused(plan):

@@ -73,3 +73,17 @@ def test_score_distribution_matches_enumeration(make_items):
     for pattern in product(range(3), repeat=4):
         expected[sum(pattern)] += chances[range(4), pattern].prod()
     assert irt.score_distribution(curves, [0.3])[0] == pytest.approx(expected[:7])
+
+
+@pytest.mark.parametrize("method", irt.EQUATINGS)
+def test_derivatives_hold_for_guessed_items_worth_several_points(make_items, answer, method):
+    scores = answer(make_items(6, guess=0.2), 1000) * [1, 2, 3, 1, 2, 3]
+    new = irt.calibrate(scores, "3pl").curves
+    assert new.guess.all()
+
+    def equated(parameters):
+        return irt.equate(new.with_parameters(parameters), new.take(range(5)), 1.1, 0.1, method)
+
+    here = equated(new.parameters)
+    moved = [equated(new.parameters + step).scores for step in 1e-6 * np.eye(18)]
+    assert np.allclose((moved - here.scores).T / 1e-6, here.by_new, atol=1e-3)

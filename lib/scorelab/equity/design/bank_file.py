@@ -123,7 +123,7 @@ def _parameters(row: dict[str, float]) -> tuple[float, float, np.ndarray]:
         raise InputError(
             f"it has no difficulty, only {some(list(row)) or 'blanks'}. Give `a` and `b`."
         )
-    if not 0 < abs(a) < STEEPEST or not 0 <= guess < 1 or (guess and len(d) > 1):
+    if not 0 < abs(a) < STEEPEST or not 0 <= guess < 1 or (guess and np.isfinite(d).sum() > 1):
         raise InputError(
             f"a slope of {a:g} with guessing of {guess:g} cannot be. Give logistic slopes, and "
             "guessing as a share, for right/wrong items only."

@@ -50,11 +50,6 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
     on_form = {name: form.scores.columns for name, form in forms.items()}
     on_form |= {name: rows.index for name, rows in banked.items()}
     named = named_anchors(settings, method, on_form, problems)
-    if method.model == "3pl" and screened.unit != 1:
-        problems.append(
-            "'model: 3pl' takes whole points, as only right/wrong items can be guessed. Remove it, "
-            "or leave out the items that have half points with `exclude_items`."
-        )
     if settings.score_columns and method.uses_items:
         usable = [
             n for n in TABLE_EQUATINGS if not Method(equating=n, design=method.design).problems()

@@ -129,7 +129,10 @@ def _prior(curves: Curves, model: Model) -> tuple[Array, Array]:
     rows = [model.slope_prior or (0.0, np.inf), *((centre, spread * k) for k in curves.points[1:])]
     if model.guess_prior and curves.guess.any():
         rows.append(model.guess_prior)
-    mean, sd = np.array(rows).T[..., None]
+    mean, sd = np.array(rows).T[..., None].repeat(len(curves.slope), axis=2)
+    worth = np.where(curves.guess > 0, curves.highest, 1)  # right or wrong, whatever it earns
+    mean[: len(curves.points)] /= worth
+    sd[: len(curves.points)] /= worth
     return mean * curves.free, curves.free / sd**2
 
 

@@ -1,8 +1,8 @@
 """Item curves: the probability of each score at each ability, for every model in one form.
 
 An item's probability of k points is proportional to exp(k·slope·θ + intercept[k]). That is the
-generalised partial credit model, and the 2PL when k is 0 or 1. A guessing floor on a 0/1 item
-makes it the 3PL, and equal slopes make it the Rasch model.
+generalised partial credit model, and the 2PL when k is 0 or 1. A guessing floor, on an item
+that earns nothing or all of its points, makes it the 3PL. Equal slopes make it the Rasch model.
 """
 
 from dataclasses import dataclass
@@ -61,10 +61,15 @@ class Curves:
     def highest(self) -> NDArray[np.intp]:
         return len(self.points) - 1 - self.earnable[:, ::-1].argmax(axis=1)
 
+    @property
+    def right(self) -> tuple:
+        """Picks each item's highest score from an array of (J, K, Q)."""
+        return ..., np.arange(len(self.highest)), self.highest, slice(None)
+
     @cached_property
     def difficulty(self) -> Array:
         """The ability at which an item's lowest and highest scores are equally likely."""
-        top = self.intercept[..., np.arange(len(self.highest)), self.highest]
+        top = self.intercept[self.right[:-1]]
         return -top / (self.slope * (self.highest - self.lowest))
 
     def rescale(self, slope: float, intercept: float) -> "Curves":
@@ -89,7 +94,7 @@ class Curves:
         probability = self.without_guessing(theta)[0]
         if self.guess.any():
             probability *= 1 - self.guess[..., None, None]
-            probability[..., 1, :] += self.guess[..., None]
+            probability[self.right] += self.guess[..., None]
         return probability
 
     def probabilities(self, theta: ArrayLike) -> Array:

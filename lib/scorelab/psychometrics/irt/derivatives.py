@@ -15,9 +15,10 @@ def gradient(curves: Curves, theta: Array, probability: Array, counts: Array) ->
     """The gradient for `counts` (J, K, Q) of each score at each ability, as (rows, items)."""
     floors = []
     if curves.guess.any():
-        lucky = counts[:, 1] * _guessed(curves, probability)
+        lucky = counts[curves.right] * _guessed(curves, probability)
         floors = [lucky.sum(axis=1) - curves.guess * counts.sum(axis=(1, 2))]
-        counts = counts - lucky[:, None] * (curves.points == 1)[:, None]
+        counts = counts.copy()
+        counts[curves.right] -= lucky
     surplus = counts - probability * counts.sum(axis=1, keepdims=True)
     return np.vstack([(surplus @ theta) @ curves.points, surplus.sum(axis=2).T[1:], *floors])
 
@@ -30,8 +31,9 @@ def information(curves: Curves, theta: Array, probability: Array, people: Array)
         guessed, floor = _guessed(curves, probability), curves.guess[:, None]
         wrong = people * floor * probability[:, 0]
         result[:, size, size] = (wrong * guessed * (1 - floor)).sum(axis=1)
-        shared = (wrong * (1 - guessed)) @ np.column_stack([theta, theta**0])
-        result[:, size, :2] = result[:, :2, size] = shared
+        shared, item, top = wrong * (1 - guessed), np.arange(items), curves.highest
+        result[:, size, 0] = result[:, 0, size] = shared @ theta * top
+        result[item, size, top] = result[item, top, size] = shared.sum(axis=1)
         people = people * (1 - guessed)
     expected = probability * people[:, None]
     by_slope = expected * (curves.points[:, None] - (curves.points @ probability)[:, None])
@@ -51,12 +53,12 @@ def score_terms(curves: Curves, theta: Array, probability: Array) -> tuple[Array
     mean, kept = curves.points @ probability, 1 - guessed * probability[:, 0]
     steps = probability.transpose(1, 0, 2)[1:]
     base = [-mean * theta, *-steps, -curves.guess[:, None] * theta**0]
-    gain = [kept * theta, *[kept] * len(steps), guessed]
+    gain = [kept * theta, *[kept] * len(steps), guessed / curves.highest[:, None]]
     rows = len(curves.free)
     return np.array(base[:rows])[curves.free].T, np.array(gain[:rows])[curves.free].T
 
 
 def _guessed(curves: Curves, probability: Array) -> Array:
-    """The floor's share of the chance of one point, as (items, abilities)."""
+    """The floor's share of the chance of a right answer, as (items, abilities)."""
     floor = curves.guess[:, None]
-    return floor / np.maximum(floor + (1 - floor) * probability[:, 1], 1e-300)
+    return floor / np.maximum(floor + (1 - floor) * probability[curves.right], 1e-300)

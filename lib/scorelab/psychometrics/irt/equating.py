@@ -119,7 +119,7 @@ def _true_score_and_rise(curves: Curves, probability: Array) -> tuple[Array, Arr
     """The expected total and its derivative by ability, from `Curves.without_guessing`."""
     mean, earned = curves.points @ probability, 1 - curves.guess
     variance = curves.points**2 @ probability - mean**2
-    return curves.guess.sum() + earned @ mean, (earned * curves.slope) @ variance
+    return curves.guess @ curves.highest + earned @ mean, (earned * curves.slope) @ variance
 
 
 def _true_score_terms(curves: Curves, theta: Array) -> tuple[Array, Array, Array]:
@@ -127,7 +127,8 @@ def _true_score_terms(curves: Curves, theta: Array) -> tuple[Array, Array, Array
     probability, floor = curves.without_guessing(theta)[0], curves.guess[:, None]
     mean, values = curves.points @ probability, _true_score_and_rise(curves, probability)
     probability *= (curves.points[:, None] - mean[:, None]) * (1 - floor[:, None])  # by intercept
-    by_slope, by_floor = (curves.points @ probability) * theta, floor * (1 - floor) * (1 - mean)
+    by_slope = (curves.points @ probability) * theta
+    by_floor = floor * (1 - floor) * (curves.highest[:, None] - mean)
     table = [by_slope[None], probability.transpose(1, 0, 2)[1:], by_floor[None]]
     return *values, np.concatenate(table)[: len(curves.free)][curves.free].T
 
@@ -140,12 +141,12 @@ def _total_distribution(curves: Curves, top: int) -> tuple[Array, Array]:
     """
     waves = np.fft.rfft(np.eye(len(curves.points)), n=top + 1)
     floor, grid = curves.guess[:, None, None], np.array(integration_grid(curves))
-    total = np.zeros_like(waves[0])
+    total, right = np.zeros_like(waves[0]), waves[curves.highest, None]
     changes = np.zeros((len(floor), len(waves) + 1, len(total)), complex)
     for theta, weights in np.array_split(grid, -(-grid.shape[1] * changes[:, 0].size // CELLS), 1):
         probability = curves.without_guessing(theta)[0]
         known = probability.transpose(0, 2, 1) @ waves
-        spectra = floor * waves[1] + (1 - floor) * known
+        spectra = floor * right + (1 - floor) * known
         others = np.ones_like(spectra)
         others[1:] = spectra[:-1].cumprod(axis=0)
         total += weights @ (others[-1] * spectra[-1])
@@ -155,6 +156,6 @@ def _total_distribution(curves: Curves, top: int) -> tuple[Array, Array]:
         changes[:, 0] += ((tilted * theta) @ others * waves).sum(axis=1)
         changes[:, 1:-1] += probability[:, 1:] @ others * waves[1:]
         changes[:, 1:-1] -= probability[:, 1:] @ (others * known)
-        changes[:, -1] += (floor * others * (waves[1] - known)).sum(axis=1)
+        changes[:, -1] += (floor * others * (right - known)).sum(axis=1)
     by_parameter = changes.transpose(1, 0, 2)[: len(curves.free)][curves.free]
     return np.maximum(np.fft.irfft(total, n=top + 1), 0), np.fft.irfft(by_parameter, n=top + 1).T

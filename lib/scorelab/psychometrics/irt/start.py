@@ -25,7 +25,7 @@ def first_guess(
     logs -= (gain[:, None] * centred) ** 2 / (2 - 2 * r**2)[:, None]
     intercept = logs - logs[np.arange(len(logs)), categories.argmax(axis=1), None]
     slope = np.ones(len(r)) if equal_slopes else gain / (1 - r**2)
-    right_or_wrong = categories[:, :2].all(axis=1) & (categories.sum(axis=1) == 2)
+    right_or_wrong = categories[:, 0] & (categories.sum(axis=1) == 2)
     return Curves(slope, intercept, floor * right_or_wrong)
 
 
