@@ -17,6 +17,7 @@ from scorelab.psychometrics.irt.sample import Sample
 
 EStep = Callable[[Curves, Array, Array], tuple[Array, Array]]
 BIN_WIDTH = 0.35  # of the weighted score; binning moves the estimates by about 0.0002
+WIDEST_FACTOR = 300  # in logs; the product of two such factors does not underflow
 
 
 def by_weighted_score(sample: Sample, start: Curves) -> EStep:
@@ -29,6 +30,7 @@ def by_weighted_score(sample: Sample, start: Curves) -> EStep:
 
     def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
         score = points @ curves.slope.astype(np.float32)
+        offset = _offsets(sample, curves, theta, probability)
         low, high = float(score.min()), float(score.max()) + 1e-3
         bins = max(128 // booklets, 16, int((high - low) / BIN_WIDTH))
         if booklets * bins < len(score):
@@ -41,15 +43,12 @@ def by_weighted_score(sample: Sample, start: Curves) -> EStep:
             moved = np.bincount(cell, sample.weighted(upper), cells)
             people = np.bincount(cell, sample.weights, cells) - moved
             people[1:] += moved[:-1]
-            booklet, place = np.divmod(np.arange(cells), bins + 1)
-            values = low + place * ((high - low) / bins)
-            at_node, mean = _posteriors(sample, curves, theta, probability, values, booklet, people)
+            values = low + np.arange(bins + 1) * ((high - low) / bins)
+            at_node, mean = _binned_posteriors(offset, theta, values, people)
             ability = mean.take(cell) + upper * np.diff(mean).take(cell)
         else:
             everyone = sample.weighted(np.ones(len(score)))
-            at_node, ability = _posteriors(
-                sample, curves, theta, probability, score, sample.booklet, everyone
-            )
+            at_node, ability = _posteriors(offset, theta, score, sample.booklet, everyone)
         moment = sample.weighted(ability.astype(np.float32)) @ points
         return at_node, _gradient(sample, curves, theta, probability, at_node, moment)
 
@@ -66,9 +65,8 @@ def by_total_score(sample: Sample, start: Curves) -> EStep:
 
     def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
         score = total * curves.slope[0]
-        at_node, _mean = _posteriors(
-            sample, curves, theta, probability, score, booklet, tally[cells]
-        )
+        offset = _offsets(sample, curves, theta, probability)
+        at_node, _mean = _posteriors(offset, theta, score, booklet, tally[cells])
         return at_node, _gradient(sample, curves, theta, probability, at_node, 0.0)
 
     return step
@@ -92,27 +90,48 @@ def by_person(sample: Sample, start: Curves) -> EStep:
     return step
 
 
-def _posteriors(
-    sample: Sample,
-    curves: Curves,
-    theta: Array,
-    probability: Array,
-    score: NDArray,
-    booklet: NDArray,
-    people: NDArray,
-) -> tuple[Array, Array]:
-    """People at each node by booklet, and the posterior mean at each weighted score."""
+def _offsets(sample: Sample, curves: Curves, theta: Array, probability: Array) -> Array:
+    """Booklets by nodes: a log posterior is the weighted score times θ, less this."""
     lowest = np.maximum(probability[np.arange(len(probability)), curves.lowest], 1e-300)
     log_normaliser = (curves.slope * curves.lowest)[:, None] * theta - np.log(lowest)
-    offset = sample.given @ log_normaliser + theta**2 / 2
+    return sample.given @ log_normaliser + theta**2 / 2
+
+
+def _posteriors(
+    offset: Array, theta: Array, score: NDArray, booklet: NDArray, people: NDArray
+) -> tuple[Array, Array]:
+    """People at each node by booklet, and the posterior mean at each weighted score."""
     log_density = score[:, None] * theta
     log_density -= offset if len(offset) == 1 else offset[booklet]
     posterior = normalise(log_density)
     mean = posterior @ theta
-    if len(sample.given) == 1:
+    if len(offset) == 1:
         return (people @ posterior)[None], mean
     posterior *= people[:, None]
-    return np.add.reduceat(posterior, np.searchsorted(booklet, np.arange(len(sample.given)))), mean
+    return np.add.reduceat(posterior, np.searchsorted(booklet, np.arange(len(offset)))), mean
+
+
+def _binned_posteriors(
+    offset: Array, theta: Array, values: Array, people: Array
+) -> tuple[Array, Array]:
+    """The same for every booklet at each of `values`.
+
+    Each posterior is one factor for its booklet times one for its value, so none need be formed.
+    """
+    if len(offset) == 1:
+        return _posteriors(offset, theta, values, np.zeros(len(values), np.intp), people)
+    typical = offset.mean(axis=0)
+    logs = typical - offset, values[:, None] * theta - typical
+    if np.ptp(logs[0], axis=1).max() > WIDEST_FACTOR:
+        booklet, place = np.divmod(np.arange(len(people)), len(values))
+        return _posteriors(offset, theta, values[place], booklet, people)
+    by_booklet, by_value = (
+        np.exp(np.maximum(part - part.max(axis=1, keepdims=True), -WIDEST_FACTOR - 30))
+        for part in logs
+    )
+    total = by_booklet @ by_value.T
+    at_node = by_booklet * (people.reshape(total.shape) / total @ by_value)
+    return at_node, (by_booklet * theta @ by_value.T / total).ravel()
 
 
 def _gradient(
