@@ -5,7 +5,7 @@ from scipy.stats import multivariate_normal
 
 from scorelab import InputError
 from scorelab.examples.simulation import respond, school_effects
-from scorelab.psychometrics.irt import Curves, log_likelihood
+from scorelab.psychometrics.irt import Curves, acceleration, calibrate, log_likelihood
 from scorelab.psychometrics.skills import fit_skills
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
 
@@ -85,6 +85,29 @@ def test_passages_that_hold_items_of_both_skills_do_not_raise_their_correlation(
     model = fit_skills(scores, item % 2, passages=item // 8)
     assert model.correlations.iloc[0, 1] == pytest.approx(0.6, abs=0.04)
     assert 0.93 < coverage(model, scores, abilities) < 0.97
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_a_passage_with_a_very_hard_item_converges(seed, monkeypatch):
+    rng, passage = np.random.default_rng(seed), np.array([0, 0, 1, 1, 1, -1, -1, -1, -1, -1])
+    curves = Curves.dichotomous([1.5, 2.5, *[1.2] * 8], [-1.2, 2.2, *np.linspace(-1, 1, 8)])
+    skill, abilities = np.zeros(10, int), rng.normal(size=(400, 1))
+    scores = respond(curves, abilities, rng, skill=skill, passage=passage, passage_sd=0.5)
+    fits = []
+    for cycles in (40, 41):  # A variance that swings between two values would differ.
+        monkeypatch.setattr(acceleration, "MAX_CYCLES", cycles)
+        fits.append(fit_skills(scores, skill, passages=np.where(passage < 0, None, passage)).items)
+    pd.testing.assert_frame_equal(*fits)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_one_skill_is_calibrated_as_the_dense_table_would_be(weighted):
+    rng = np.random.default_rng(0)
+    scores = deal_forms(make(1500, (12,), points=2)[0], 0.6, rng, 5).dropna(axis=1, how="all")
+    weights = 1 + scores.sum(axis=1).to_numpy() if weighted else None
+    model = fit_skills(scores, ["S"] * scores.shape[1], weights=weights)
+    expected = calibrate(scores, weights=weights).curves
+    assert model.curves.parameters == pytest.approx(expected.parameters, abs=0.01)
 
 
 def test_sparse_forms():

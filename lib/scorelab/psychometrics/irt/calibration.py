@@ -101,25 +101,37 @@ def calibrate(
     if model not in MODELS:
         raise InputError(f"model: {model!r} is unknown. Choose from {', '.join(MODELS)}.")
     scores = as_table(scores)
-    spec, sample = MODELS[model], arrange(scores, weights)
+    sample = arrange(scores, weights)
     if categories is None:
         refuse_codes(sample.counts, scores.columns)
         categories = earned_categories(sample.counts)
     if unused := categories.shape[1] - sample.counts.shape[1]:
         counts, totals = (np.pad(c, [(0, 0), (0, unused)]) for c in (sample.counts, sample.totals))
         sample = replace(sample, counts=counts, totals=totals)
+    return calibrate_sample(sample, scores.columns, MODELS[model], categories, tolerance, prior)
+
+
+def calibrate_sample(
+    sample: Sample,
+    names: pd.Index,
+    spec: Model,
+    categories: NDArray[np.bool_],
+    tolerance: float = TOLERANCE,
+    prior: bool = True,
+) -> Calibration:
+    """The same for scores that are arranged already."""
     floor = 1 / (1 + np.exp(-spec.guess_prior[0])) if spec.guess_prior else 0.0
     start = first_guess(sample, categories, spec.equal_slopes, floor)
     mean, precision = _prior(start, spec)
     precision *= prior
     cycle = _em_cycle(sample, start, spec, mean, precision)
     # EM is as slow as one item's answer is influential, so short tests and guessing slow it.
-    n, answers = len(sample.points), sample.counts.sum()
+    n, answers = len(sample.booklet), sample.counts.sum()
     rate = SLOWEST_RATE if spec.guess_prior else min(8 * n / answers, SLOWEST_RATE)
     parameters, cycles, converged = accelerate(cycle, start.parameters, rate, tolerance)
     curves = start.with_parameters(parameters)
     return Calibration(
-        scores.columns, curves, spec, sample.counts, precision[start.free], n, converged, cycles
+        names, curves, spec, sample.counts, precision[start.free], n, converged, cycles
     )
 
 
@@ -145,7 +157,7 @@ def _em_cycle(
     moving[0] = not model.equal_slopes
     paired = moving.T[:, :, None] & moving.T[:, None, :]
     ridge = np.eye(len(moving)) * np.where(moving, precision + 1e-9, 1.0).T[:, None]
-    n, theta = len(sample.points), integration_grid(start, sample.given)[0]
+    n, theta = len(sample.booklet), integration_grid(start, sample.given)[0]
     last, damping = np.zeros(moving.shape), np.ones(moving.shape[1])
     mean, precision = mean[free], precision[free]
 

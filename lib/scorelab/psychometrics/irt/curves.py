@@ -161,22 +161,6 @@ class Curves:
         vars(curves).update(free=self.free, owners=self.owners)
         return curves
 
-    def log_gradients(self, theta: Array) -> tuple[Array, Array]:
-        """Probabilities (J, K, Q), and their logs' gradients by `table`'s rows (J, C, K, Q)."""
-        probability = self.without_guessing(theta)[0]
-        items, size, nodes = probability.shape
-        gradient = np.empty((items, len(self.free), size, nodes))
-        gradient[:, 0] = (self.points[:, None] - (self.points @ probability)[:, None]) * theta
-        gradient[:, 1:size] = np.eye(size)[1:, :, None] - probability[:, 1:, None]
-        if self.guess.any():
-            floor = self.guess[:, None]
-            probability = self.by_score(theta)
-            guessed = floor / np.maximum(probability[:, 1], 1e-300)
-            gradient[:, :size, 1] *= 1 - guessed[:, None]
-            gradient[:, size] = -floor[:, None]
-            gradient[:, size, 1] += guessed
-        return probability, gradient
-
     @cached_property
     def owners(self) -> tuple[NDArray[np.intp], NDArray[np.intp], Array]:
         """Each parameter's row of `table` and its item; for an intercept, its points above the

@@ -20,7 +20,8 @@ class Sample:
 
     `points` holds 0 where an item was not given. `given` is booklets by items, and `booklet` is
     each person's row of it. `counts` is items by point values; `totals` is the same with each
-    person counted by their weight. `weights` have a mean of 1, or are None.
+    person counted by their weight. `weights` have a mean of 1, or are None. For the 2PL,
+    `points` may be a sparse array.
     """
 
     points: NDArray[np.uint8]

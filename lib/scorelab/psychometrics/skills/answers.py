@@ -30,17 +30,36 @@ def gather(blocks: Iterable[tuple[Array, Array, Array]], shape: tuple[int, int])
     )
 
 
-def sum_over(answers: Answers | csr_array, values: Array) -> Array:
+def given(answers: Answers) -> csc_array:
+    """People by items: 1 where the item was given."""
+    ones = np.ones(answers.nnz, np.float32)
+    return csc_array((ones, answers.indices, answers.indptr), answers.shape)
+
+
+def sum_over(answers: Answers, values: Array) -> Array:
     """For each person, the sum of `values` over the items that they were given."""
-    return answers.sign() @ values
+    return (given(answers) @ values.astype(np.float32)).astype(float)
 
 
-def nodes_needed(curves: Curves, answers: Answers | csr_array) -> int:
-    """The size of a grid that is fine enough for anybody's posterior."""
+def distinct_rows(answers: csr_array) -> tuple[Array, Array]:
+    """Each row's number among the different rows, found by hashing, and one row with each."""
+    keys = np.random.default_rng(0).integers(2**63, size=answers.shape[1], dtype=np.uint64)
+    number, distinct = pd.factorize(answers @ keys)
+    example = np.zeros(len(distinct), dtype=np.intp)
+    example[number] = np.arange(len(number))
+    return number, example
+
+
+def most_information(curves: Curves) -> Array:
+    """The most that each item says about a person, at any ability."""
     chance = curves.by_score(grid(FEWEST_NODES))
     variance = curves.points**2 @ chance - (curves.points @ chance) ** 2
-    information = sum_over(answers, curves.slope**2 * variance.max(axis=1)).max(initial=0)
-    half = np.ceil(LIMIT * np.sqrt(1 + information) / 1.4)
+    return curves.slope**2 * variance.max(axis=1)
+
+
+def nodes_needed(information: Array, answers: Answers) -> int:
+    """The size of a grid fine enough for anybody's posterior, from items' `most_information`."""
+    half = np.ceil(LIMIT * np.sqrt(1 + sum_over(answers, information).max(initial=0)) / 1.4)
     return int(np.clip(2 * half + 1, FEWEST_NODES, MOST_NODES))
 
 
@@ -83,7 +102,9 @@ class Patterns:
     @classmethod
     def of(cls, answers: Answers, passage: Array, width: int) -> "Patterns":
         """`passage` numbers each item's passage, and is −1 for an item that stands alone."""
-        rows = np.flatnonzero(np.bincount(answers.indices, minlength=answers.shape[0]))
+        took = np.zeros(answers.shape[0], dtype=bool)
+        took[answers.indices] = True
+        rows = np.flatnonzero(took).astype(np.int32)
         alone, size = np.flatnonzero(passage < 0), len(passage) * width
         outcomes, passages = [_one_hot(answers[:, alone].tocsr(), alone, width, size)], []
         for number in np.unique(passage[passage >= 0]):
@@ -91,13 +112,10 @@ class Patterns:
             part = answers[:, items].tocsr()
             takers = np.diff(part.indptr) > 0
             part = part[takers]
-            keys = np.random.default_rng(0).integers(2**63, size=len(items), dtype=np.uint64)
-            pattern, distinct = pd.factorize(part @ keys)
-            example = np.zeros(len(distinct), dtype=np.intp)
-            example[pattern] = np.arange(len(pattern))
+            pattern, example = distinct_rows(part)
             passages.append((items, _one_hot(part[example], items, width, size)))
-            entries = np.ones(len(pattern), np.float32), pattern, np.append(0, takers.cumsum())
-            outcomes.append(csr_array(entries, (len(takers), len(distinct))))
+            entries = np.ones(len(pattern), np.uint8), pattern, np.append(0, takers.cumsum())
+            outcomes.append(csr_array(entries, (len(takers), len(example))))
         joined = hstack(outcomes, format="csr") if passages else outcomes[0]
         return cls(
             rows, joined if len(rows) == answers.shape[0] else joined[rows], tuple(passages), width
@@ -128,4 +146,4 @@ class Patterns:
 
 def _one_hot(part: csr_array, items: Array, width: int, size: int) -> csr_array:
     columns = (items * width - 1).astype(np.int32)[part.indices] + part.data
-    return csr_array((np.ones(part.nnz, np.float32), columns, part.indptr), (part.shape[0], size))
+    return csr_array((np.ones(part.nnz, np.uint8), columns, part.indptr), (part.shape[0], size))

@@ -5,22 +5,29 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
 
 from scorelab.psychometrics import irt
+from scorelab.psychometrics.irt import derivatives
 from scorelab.psychometrics.irt.acceleration import accelerate
+from scorelab.psychometrics.irt.calibration import calibrate_sample
 from scorelab.psychometrics.irt.curves import Array, Curves
 from scorelab.psychometrics.irt.likelihood import normalise
-from scorelab.psychometrics.irt.sample import earned_categories
+from scorelab.psychometrics.irt.sample import Sample, earned_categories
 from scorelab.psychometrics.skills.answers import (
     FEWEST_NODES,
     Answers,
     Patterns,
     blur,
+    distinct_rows,
     grid,
+    most_information,
     nodes_needed,
     second_difference,
 )
 
+MODEL = irt.MODELS["2pl"]
 MOST_CELLS = 40_000_000  # people times items; beyond it, every kth person calibrates
 TOLERANCE, ROUGH = 0.01, 0.3  # in any parameter: of a fit, and of a start
 PASSAGE_PRIOR = 0.5  # the SD of passages' variances about their mean
@@ -74,20 +81,13 @@ def calibrate_skill(answers: Answers, columns: Array, passage: Array, weights: A
     own, passage = answers[:, columns], separate_passages(passage[columns])
     width = max(int(answers.data.max()), 2)
     patterns = Patterns.of(own, passage, width)
-    item = np.repeat(np.arange(len(columns)), np.diff(own.indptr))
-    counts = np.bincount(item * width + own.data - 1, minlength=len(columns) * width)
-    counts = counts.reshape(-1, width)
+    counts = _tally(own, width)
     categories, varies = earned_categories(counts), np.count_nonzero(counts, axis=1) > 1
     rows = patterns.rows[:: -(-len(patterns.rows) * len(columns) // MOST_CELLS)]
-    codes = own.toarray() if len(rows) == own.shape[0] else own.tocsr()[rows].toarray()
-    scores = codes - np.uint8(1)
-    if not codes.all():
-        scores = np.where(codes > 0, scores, np.float32("nan"))
-    equal, tolerance = np.ptp(weights) == 0, ROUGH if patterns.passages else TOLERANCE / 2
-    curves = irt.calibrate(
-        scores, weights=None if equal else weights[rows], categories=categories, tolerance=tolerance
-    ).curves
-    variance, nodes = np.zeros(len(columns)), nodes_needed(curves, own)
+    sample = _arrange(own.tocsr()[rows], weights[rows], width)
+    tolerance = ROUGH if patterns.passages else TOLERANCE / 2
+    curves = calibrate_sample(sample, pd.Index(columns), MODEL, categories, tolerance).curves
+    variance, nodes = np.zeros(len(columns)), nodes_needed(most_information(curves), own)
     if patterns.passages:
         cycle = _em_cycle(patterns, curves, weights[patterns.rows], nodes)
         start = np.append(curves.parameters, np.full(len(patterns.passages), 0.2))
@@ -101,6 +101,28 @@ def calibrate_skill(answers: Answers, columns: Array, passage: Array, weights: A
     return Skill(columns, patterns, curves, variance, nodes)
 
 
+def _tally(answers: Answers | csr_array, width: int, weights: Array | None = None) -> Array:
+    """Items by scores: the number of people, or their weight."""
+    given, size = answers.tocoo(copy=False), answers.shape[1] * width
+    cell = given.col * width + given.data - 1
+    return np.bincount(cell, None if weights is None else weights[given.row], size).reshape(
+        -1, width
+    )
+
+
+def _arrange(answers: csr_array, weights: Array, width: int) -> Sample:
+    """The answers by booklet, as calibration takes them, and still sparse."""
+    booklet, example = distinct_rows(answers.sign())
+    order, given = np.argsort(booklet, kind="stable"), answers[example].sign().toarray()
+    points, counts = answers[order], _tally(answers, width)
+    points.data -= 1
+    arranged = points, booklet[order], given.astype(np.float32), counts
+    if np.ptp(weights) == 0:
+        return Sample(*arranged, counts, None)
+    weights = weights / weights.mean()
+    return Sample(*arranged, _tally(answers, width, weights), weights[order].astype(np.float32))
+
+
 def _em_cycle(
     patterns: Patterns, start: Curves, weights: Array, nodes: int
 ) -> Callable[[Array], Array]:
@@ -110,10 +132,11 @@ def _em_cycle(
     curvature = vectors * values @ vectors.T
     weighted = patterns.outcomes.multiply(weights[:, None].astype(np.float32)).tocsr().T
     edges = np.cumsum([start.intercept.size, *(part.shape[0] for _, part in patterns.passages)])
-    prior, slopes = irt.MODELS["2pl"], start.owners[0] == 0
-    centre, spread = np.array([prior.intercept_prior, prior.slope_prior])[1 * slopes].T
-    ridge = np.ones(free.shape)
-    ridge[free] = spread**-2.0
+    slopes = start.owners[0] == 0
+    centre, spread = np.array([MODEL.intercept_prior, MODEL.slope_prior])[1 * slopes].T
+    diagonal, paired = np.ones(free.shape), free.T[:, :, None] & free.T[:, None, :]
+    diagonal[free] = spread**-2.0
+    ridge = np.eye(len(free)) * diagonal.T[:, None]
     last, damping = np.zeros(len(patterns.passages)), np.ones(len(patterns.passages))
 
     def cycle(parameters: Array) -> Array:
@@ -136,15 +159,11 @@ def _em_cycle(
         counts = counts.reshape(-1, patterns.width, nodes)
 
         # M-step: a Fisher scoring step for each item, and for each passage's variance.
-        chance, log_gradient = curves.log_gradients(theta)
-        gradient = np.einsum("jkq,jckq->cj", counts, log_gradient)
+        chance, people = curves.without_guessing(theta)[0], counts.sum(axis=1)
+        gradient = free * derivatives.gradient(curves, theta, chance, counts)
         gradient[free] += (centre - parameters[:size]) / spread**2
-        flat = (log_gradient * free.T[:, :, None, None]).reshape(*log_gradient.shape[:2], -1)
-        expected = (chance * counts.sum(axis=1, keepdims=True)).reshape(len(flat), 1, -1)
-        information = flat * expected @ flat.transpose(0, 2, 1)
-        step = np.linalg.solve(
-            information + np.eye(len(free)) * ridge.T[:, None], (free * gradient).T[..., None]
-        )[..., 0].T
+        information = paired * derivatives.information(curves, theta, chance, people) + ridge
+        step = np.linalg.solve(information, gradient.T[..., None])[..., 0].T
         items = parameters[:size] + (step / np.maximum(1, np.abs(step).max(axis=0)))[free]
 
         at_node = weights @ posterior / weights.sum()
@@ -152,13 +171,13 @@ def _em_cycle(
         sd = np.sqrt(at_node @ theta**2 - mean**2)
         unknown = sd**2 + mean**2 - weights @ (posterior @ theta) ** 2 / weights.sum()
         score_variance = curves.points**2 @ chance - (curves.points @ chance) ** 2
-        precision = curves.slope**2 * (score_variance * counts.sum(axis=1)).sum(axis=1)
+        precision = curves.slope**2 * (score_variance * people).sum(axis=1)
         error = takers / np.array([precision[part].sum() + 1e-9 for part, _ in patterns.passages])
         pull += (variances.mean() - variances) / PASSAGE_PRIOR**2
         stiffness = takers / 2 / (variances + error + unknown) ** 2 + PASSAGE_PRIOR**-2
         change = np.clip(damping * pull / stiffness, -0.5, 0.5)
         change = np.clip(variances + change, 0, LARGEST_PASSAGE) - variances
-        # A variance that swings to and fro, as beside a very steep item, takes half as much.
+        # A variance that swings to and fro, as beside a very hard item, takes half as much.
         damping[(change * last < -0.8 * last**2) & (np.abs(last) > TOLERANCE / 4)] /= 2
         last[:] = change
         variances = variances + change

@@ -17,7 +17,14 @@ from scorelab.psychometrics.irt.sample import MAX_POINTS, refuse_codes
 from scorelab.psychometrics.sampling import Sampling, identify
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table, as_weights
 from scorelab.psychometrics.skills import correlation
-from scorelab.psychometrics.skills.answers import Answers, gather, grid, nodes_needed, sum_over
+from scorelab.psychometrics.skills.answers import (
+    Answers,
+    gather,
+    grid,
+    most_information,
+    nodes_needed,
+    sum_over,
+)
 from scorelab.psychometrics.skills.calibration import Skill, calibrate_skill
 from scorelab.psychometrics.skills.model import SkillModel, refuse_impossible, require_items
 
@@ -131,7 +138,7 @@ def fit(
         for k in range(count)
     ]
     nodes = max(skill.nodes for skill in skills)
-    mean, second, took = np.zeros((3, count, people), np.float32)
+    mean, second, took = (np.zeros((count, people), np.float32) for _ in range(3))
     powers, series = np.array([grid(nodes), grid(nodes) ** 2 - 1], np.float32), []
     for k, skill in enumerate(skills):
         rows, posterior = skill.patterns.rows, skill.posterior(nodes)
@@ -179,24 +186,14 @@ def fit(
         pd.DataFrame(matrix, labels, labels),
         pd.DataFrame(errors, labels, labels),
         shared,
-        nodes_needed(curves, answers[:, columns]),
+        nodes_needed(np.bincount(columns, most_information(curves), len(items)), answers),
     )
     scale_shifts = np.vstack([np.transpose([shifts(row) for row in scale]), -np.diag(error_sd) / 2])
     error_shifts = np.vstack([np.zeros((REPLICATES, count)), np.diag(error_sd)])
+    by_person = mean, known, took > 0
+    shifted = moves, scale_shifts, error_shifts
     return SkillFit(
-        *(
-            model,
-            answers,
-            sampling,
-            tuple(skills),
-            nodes,
-            mean,
-            known,
-            took > 0,
-            reliability,
-            units,
-        ),
-        *(moves, scale_shifts, error_shifts),
+        model, answers, sampling, tuple(skills), nodes, *by_person, reliability, units, *shifted
     )
 
 

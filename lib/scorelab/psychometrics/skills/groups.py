@@ -148,16 +148,17 @@ def _regress(
     """
     theta, forms = grid(posterior.shape[1]), form.max() + 1
     powers = np.array([theta**0, theta, theta**2], np.float32)
-    cell, (cell_group, cell_form) = (
-        group * forms + form,
-        np.divmod(np.arange(groups * forms), forms),
-    )
+    cell = group * forms + form
+    cell_group, cell_form = np.divmod(np.arange(groups * forms), forms)
     mean, form_mean, variance = np.zeros(groups), np.zeros(forms), np.ones(groups)
     share = np.bincount(group, w, groups) / w.sum()
     for count in range(12):
         centre, spread = mean[cell_group] + form_mean[cell_form], variance[cell_group]
         ratio = np.exp(theta**2 / 2 - (theta - centre[:, None]) ** 2 / (2 * spread[:, None]) - 5)
-        tilted = posterior * (ratio + 1e-15).astype(np.float32)[cell] if count else posterior
+        tilted = posterior
+        if count:
+            tilted = (ratio + 1e-15).astype(np.float32).take(cell, axis=0)
+            tilted *= posterior
         total, first, second = powers @ tilted.T
         first, s = first / total, spread[cell]
         score = (first - centre[cell]) / s

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scorelab.errors import InputError
 from scorelab.psychometrics.sampling import Sampling, identify
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table, as_weights, missing_patterns
+from scorelab.psychometrics.skills.answers import Answers, gather
 
 POOL = "pool"
 BLOCK_ROWS = 4096  # keeps a block in cache, and its float32 sums of whole numbers exact
@@ -143,6 +144,12 @@ class DataSet:
     def top(self) -> np.ndarray:
         """Each item's highest score."""
         return ((self.frequencies > 0) * self.frequencies.columns.to_numpy()).max(axis=1).to_numpy()
+
+    @cached_property
+    def answers(self) -> Answers:
+        """The scores as the model of skills takes them."""
+        blocks = ((block.rows, block.columns, block.scores) for block in self.blocks)
+        return gather(blocks, (self.n, len(self.items)))
 
     @cached_property
     def same_passage(self) -> np.ndarray:

@@ -14,7 +14,7 @@ def group_codes(groups: pd.Series, shown: np.ndarray) -> tuple[pd.Index, np.ndar
     """The groups that are shown, and subscores by people: each one's place among them, or −1."""
     codes = np.where(shown.T, groups.cat.codes.to_numpy(), -1)
     used = np.bincount(codes.ravel() + 1, minlength=len(groups.cat.categories) + 1)[1:] > 0
-    return groups.cat.categories[used], np.append(used.cumsum() - 1, -1)[codes]
+    return groups.cat.categories[used], np.append(used.cumsum() - 1, -1).astype(np.int32)[codes]
 
 
 def testable(means: GroupMeans, sampling: Sampling) -> np.ndarray:

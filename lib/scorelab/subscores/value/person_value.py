@@ -30,7 +30,7 @@ def value_for_people(fitted: SplitFit, demands: Demands | None = None) -> pd.Dat
         np.concatenate([[error], error * stretch[:, None]]),
         fit.model.shared_error,
     )
-    given, takers = fit.answers.sign().T @ fit.sampling.w, fit.took @ fit.sampling.w
+    given, takers = fitted.data.frequencies.to_numpy().sum(axis=1), fit.took @ fit.sampling.w
     taken = np.array([given[skill.columns].sum() for skill in fit.skills]) / takers
     table = {
         "items": np.array([len(skill.columns) for skill in fit.skills]),

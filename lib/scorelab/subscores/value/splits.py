@@ -90,8 +90,7 @@ class SplitFit(Result):
 def fit_split(data: DataSet, partition: Partition) -> SplitFit:
     """Fit each part as a skill, with all the items that it would be reported from."""
     whole, names = data.whole, list(partition.names)
-    blocks = ((block.rows, block.columns, block.scores) for block in whole.blocks)
-    answers, items = skills.gather(blocks, (whole.n, len(whole.items))), whole.items[["passage"]]
+    answers, items = whole.answers, whole.items[["passage"]]
     skill = partition.labels.where(partition.codes >= 0).reindex(items.index)
     unplaced = ~items.index.isin(partition.items)
     if partition.source in whole.items:
