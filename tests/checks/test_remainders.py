@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from scorelab import InputError
 from scorelab.psychometrics.disclosure import MIN_GROUP, protect, shown_people
 from scorelab.psychometrics.remainders import Cells
 
@@ -78,6 +79,12 @@ def test_many_small_variables_cost_only_ten_people_each():
     labels = np.random.default_rng(0).integers(1, 4, (6, 120))
     labels[5, :2] = 4
     assert list((protect(labels, [np.ones(120, dtype=bool)]) == 0).sum(axis=1)) == [0] * 5 + [12]
+
+
+def test_a_search_that_would_take_hours_is_refused():
+    labels = np.random.default_rng(0).integers(1, 201, (7, 5000))
+    with pytest.raises(InputError, match="too many small groups.*`collapse`"):
+        protect(labels, [np.ones(5000, dtype=bool)])
 
 
 def test_groups_of_ten_lose_nobody():

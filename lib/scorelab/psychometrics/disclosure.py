@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from scorelab.psychometrics.remainders import MIN_GROUP as MIN_GROUP
-from scorelab.psychometrics.remainders import Cells, Labels, Mask, quadratic
+from scorelab.psychometrics.remainders import Cells, Effort, Labels, Mask, quadratic
 from scorelab.psychometrics.scores import missing_patterns
 from scorelab.responses import Form
 
@@ -85,14 +85,14 @@ def protect(labels: Labels, views: Sequence[Mask], known: Labels | None = None) 
     `known` are further variables whose groups are shown as they are.
     """
     shown = np.vstack([labels[:0] if known is None else known, labels])
-    fixed = len(shown) - len(labels)
-    if len(labels) and next(_exposing(shown, views), None) is not None:
+    fixed, effort = len(shown) - len(labels), Effort()
+    if len(labels) and next(_exposing(shown, views, effort), None) is not None:
         for variable in range(fixed, len(shown)):
             order = np.random.default_rng(variable - fixed).permutation(shown.shape[1])
             so_far, pending = shown[: variable + 1], views
             while pending:  # mending one view can expose people in another
-                unsafe = list(_exposing(so_far, pending))
-                mended = [view for view in unsafe if _mend(so_far, order[view[order]])]
+                unsafe = list(_exposing(so_far, pending, effort))
+                mended = [view for view in unsafe if _mend(so_far, order[view[order]], effort)]
                 pending = [view for view in views if mended and view is not mended[-1]]
     return shown[fixed:]
 
@@ -120,12 +120,12 @@ def _pooled(label_bytes: bytes, form_bytes: bytes) -> Mask:
     return protect(labels, [np.ones(len(form), dtype=bool)], fixed) > 0
 
 
-def _exposing(labels: Labels, views: Sequence[Mask]) -> Iterator[Mask]:
+def _exposing(labels: Labels, views: Sequence[Mask], effort: Effort) -> Iterator[Mask]:
     cells = Cells(labels)
-    return (view for view in views if cells.isolated(cells.count(view)))
+    return (view for view in views if cells.isolated(cells.count(view), effort))
 
 
-def _mend(labels: Labels, rows: NDArray) -> bool:
+def _mend(labels: Labels, rows: NDArray, effort: Effort) -> bool:
     """Withhold the last variable's labels, in place, until it isolates none of `rows`.
 
     `rows` come in random order. Returns whether anything changed.
@@ -134,7 +134,7 @@ def _mend(labels: Labels, rows: NDArray) -> bool:
     while True:
         last[rows[np.bincount(last[rows])[last[rows]] < MIN_GROUP]] = 0
         cells = Cells(labels[:, rows])
-        if not last[rows].any() or not (found := cells.isolated(cells.count())):
+        if not last[rows].any() or not (found := cells.isolated(cells.count(), effort)):
             return bool(np.count_nonzero(last) < before)
         exposed = rows[np.any(found, axis=0)[cells.of]]
         if last[exposed].any():

@@ -8,7 +8,9 @@ than 10. That settles most samples at once. In the others, the people of high le
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.linalg import lu
+from scipy.linalg import lu, solve_triangular
+
+from scorelab.errors import InputError
 
 MIN_GROUP = 10  # a smaller group's means would come close to showing individuals
 EXPOSED = 0.99 / (MIN_GROUP - 1)
@@ -17,9 +19,26 @@ EXPOSED = 0.99 / (MIN_GROUP - 1)
 SUSPECT = 0.03
 REWEIGHTINGS, TRIALS = 6, 60
 ZERO = 1e-6
+MOST_WORK = 2e11  # multiplications in the searches for one table's groups: about 15 seconds
 
 Labels = NDArray[np.intp]  # variables by people: 1, 2, ... for the groups, and 0 for none
 Mask = NDArray[np.bool_]
+
+
+class Effort:
+    """Counts the searches' arithmetic, which grows as the cube of the number of groups."""
+
+    def __init__(self) -> None:
+        self.spent = 0
+
+    def spend(self, matrix: NDArray, factorisations: int) -> None:
+        self.spent += factorisations * matrix.size * min(matrix.shape)
+        if self.spent > MOST_WORK:
+            raise InputError(
+                "`groups` makes too many small groups to check that no table gives a few people "
+                "away. Merge the smallest with `collapse`, or list fewer variables. In a subscore "
+                "study, fewer `forms` help too."
+            )
 
 
 class Cells:
@@ -64,7 +83,7 @@ class Cells:
         inverse[0] = inverse[:, 0] = 0
         return inverse
 
-    def isolated(self, counts: NDArray) -> list[Mask]:
+    def isolated(self, counts: NDArray, effort: Effort | None = None) -> list[Mask]:
         """Some of the sets of cells, with 1 to 9 people, that a combination isolates."""
         if not counts.any():
             return []
@@ -76,7 +95,8 @@ class Cells:
         values, vectors = np.linalg.eigh(self.gram((counts > 0) & ~suspects))
         blind = vectors[:, values < ZERO]  # combinations that are 0 for all the others
         blind[0] = 0
-        found = _search(blind[self.sets[:, suspects]].sum(axis=0), counts[suspects])
+        combinations = blind[self.sets[:, suspects]].sum(axis=0)
+        found = _search(combinations, counts[suspects], effort or Effort())
         cells = np.zeros((len(found), len(counts)), dtype=bool)
         cells[:, suspects] = found
         return list(cells)
@@ -113,19 +133,27 @@ def _provably_safe(basis: NDArray, counts: NDArray) -> bool:
     return bool(leverage.max(initial=0) < EXPOSED)
 
 
-def _search(combinations: NDArray, counts: NDArray) -> Mask:
+def _search(combinations: NDArray, counts: NDArray, effort: Effort) -> Mask:
     """The cells of combinations (cells by combinations) that involve under 10 people.
 
     Each trial draws cells that determine a combination, and sets all of them but one to 0. That
     finds a small one whenever just one of its cells was drawn (information set decoding).
     """
+    effort.spend(combinations, 4 * REWEIGHTINGS)
     root = np.sqrt(counts)[:, None]
     basis, values, _ = np.linalg.svd(combinations * root, full_matrices=False)
     basis, rng = basis[:, values > ZERO] / root, np.random.default_rng(0)
     for _ in range(0 if _provably_safe(basis, counts) else TRIALS):
-        priority = counts[:, None] ** 2 * np.exp(3 * rng.normal(size=(len(counts), 1)))
-        drawn = np.argsort(lu(basis * priority, p_indices=True)[0])[: basis.shape[1]]
-        involved = np.abs(np.linalg.solve(basis[drawn].T, basis.T)) > ZERO
+        effort.spend(basis, 1)
+        priority = counts**2 * np.exp(3 * rng.normal(size=len(counts)))
+        place, lower, _ = lu(basis * priority[:, None], p_indices=True, check_finite=False)
+        # Pivoting drew the first rows of `lower`. Write every cell as a combination of those.
+        size, cell = basis.shape[1], np.argsort(place)
+        rest = solve_triangular(lower[:size].T, lower[size:].T, unit_diagonal=True)
+        involved = np.zeros((size, len(counts)), dtype=bool)
+        involved[np.arange(size), cell[:size]] = True
+        scale = priority[cell[:size], None] / priority[cell[size:]]
+        involved[:, cell[size:]] = np.abs(rest) * scale > ZERO
         if (few := involved @ counts < MIN_GROUP).any():
             return involved[few]
     return np.zeros((0, len(counts)), dtype=bool)

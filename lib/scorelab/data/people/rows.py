@@ -12,9 +12,10 @@ from scorelab.names import fold, number
 
 EDGE = 3  # rows at the top and bottom, where exports put what is not a person
 MOST = 200  # a label on more rows than this is an ordinary one
+TOTALS = r"(sub)?totals?|sum|means?|average|std\.? ?dev"
 _SUMMARY = (
     r"(?i)^\W*((answer|scoring|overall|grand|group|item|class|column) ?)?"
-    r"(keys?|(sub)?totals?|sum|means?|median|average|std\.? ?dev|facility|difficulty|p.value"
+    rf"({TOTALS}|keys?|median|facility|difficulty|p.value"
     r"|(correct|right) answers?|(percent|%) correct|points possible|possible points|out of"
     r"|max(imum|\.)? ?(scores?|points|marks?)|maximum|ImportId.*)\W*$"
 )

@@ -10,6 +10,7 @@ import pandas as pd
 from scorelab.data import limits
 from scorelab.data.files.columns import Request
 from scorelab.data.files.formats import read_file
+from scorelab.data.people.rows import TOTALS
 from scorelab.errors import InputError
 from scorelab.names import BLANKS, fold, number, quote, some
 from scorelab.psychometrics.irt import Curves
@@ -21,7 +22,7 @@ SLOPES = ("a", "a1", "alpha", "b.cat1.dim1")  # a table with none of these is a 
 PARAMETER = re.compile(
     r"[abcdgu]|a\d|(ak|b|d)\d+|alpha|beta|guess|(axsi_|tau)\.cat\d+|b\.cat1\.dim\d"
 )
-SUMMARIES = ("total", "sum", "mean", "average", "sd")
+SUMMARY = re.compile(f"{TOTALS}|sd")
 AGREEMENT = 0.02  # logits by which b and the intercepts, each rounded, may disagree
 STEEPEST = 20.0
 
@@ -57,7 +58,7 @@ def read_bank(
         try:
             if twice[row] or not bank["item"][row]:
                 raise InputError("name each item once a form. A `form` column tells forms apart.")
-            if fold(bank["item"][row]) in SUMMARIES:
+            if SUMMARY.fullmatch(fold(bank["item"][row])):
                 raise InputError("this row sums up the others. Remove it.")
             if not bank["form"][row] and has_forms:
                 raise InputError("its form is blank, unlike the others'. Name it.")
