@@ -1,7 +1,6 @@
 """A model of correlated skills: each item measures one skill, and a passage adds its own effect."""
 
-from scorelab.psychometrics.skills.answers import Answers, gather, sum_over
-from scorelab.psychometrics.skills.calibration import calibrate_skill
+from scorelab.psychometrics.skills.answers import Answers, gather, given, sum_over
 from scorelab.psychometrics.skills.fitting import SkillFit, fit, fit_skills
 from scorelab.psychometrics.skills.model import SkillModel
 
@@ -9,9 +8,9 @@ __all__ = [
     "Answers",
     "SkillFit",
     "SkillModel",
-    "calibrate_skill",
     "fit",
     "fit_skills",
     "gather",
+    "given",
     "sum_over",
 ]

@@ -1,6 +1,6 @@
 """Answers held sparsely, and what those to one skill's items say about that skill."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
@@ -17,17 +17,19 @@ LIMIT = 6.0  # of the grid, in standard deviations
 FEWEST_NODES, MOST_NODES = 33, 241
 
 
-def gather(blocks: Iterable[tuple[Array, Array, Array]], shape: tuple[int, int]) -> Answers:
+def gather(blocks: Sequence[tuple[Array, Array, Array]], shape: tuple[int, int]) -> Answers:
     """Join blocks of (rows, columns, scores), which hold NaN where an item was not given."""
-    people, items, codes = [], [], []
-    for rows, columns, scores in blocks:
-        given = ~np.isnan(scores.T)
-        people.append(np.broadcast_to(rows.astype(np.int32), given.shape)[given])
-        items.append(np.repeat(columns.astype(np.int32), given.sum(axis=1)))
-        codes.append(scores.T[given].astype(np.uint8) + 1)
-    return csc_array(
-        (np.concatenate(codes), (np.concatenate(people), np.concatenate(items))), shape
-    )
+    sizes = np.zeros((len(blocks), shape[1]), dtype=np.intp)
+    for size, (_, columns, scores) in zip(sizes, blocks, strict=True):
+        size[columns] = len(scores) - np.isnan(scores).sum(axis=0)
+    starts = np.append(0, sizes.sum(axis=0).cumsum())
+    people, codes = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.uint8)
+    firsts = starts[:-1] + sizes.cumsum(axis=0) - sizes  # of each block's answers to each item
+    for size, first, (rows, columns, scores) in zip(sizes, firsts, blocks, strict=True):
+        taken, size = ~np.isnan(scores.T), size[columns]
+        place = np.repeat(first[columns] - size.cumsum() + size, size) + np.arange(size.sum())
+        people[place], codes[place] = np.broadcast_to(rows, taken.shape)[taken], scores.T[taken] + 1
+    return csc_array((codes, people, starts.astype(np.int32)), shape)
 
 
 def given(answers: Answers) -> csc_array:
@@ -48,6 +50,17 @@ def distinct_rows(answers: csr_array) -> tuple[Array, Array]:
     example = np.zeros(len(distinct), dtype=np.intp)
     example[number] = np.arange(len(number))
     return number, example
+
+
+def tally(answers: Answers, width: int, weights: Array | None = None) -> Array:
+    """Items by scores: the number of people who earned each, or their weight."""
+    ends = answers.indptr[1:-1]
+    parts = zip(np.split(answers.data, ends), np.split(answers.indices, ends), strict=True)
+    counts = [
+        np.bincount(codes, None if weights is None else weights[people], width + 1)[1:]
+        for codes, people in parts
+    ]
+    return np.array(counts)
 
 
 def most_information(curves: Curves) -> Array:
@@ -89,13 +102,16 @@ def blur(variance: float, nodes: int) -> Array:
 class Patterns:
     """The answers of the people at `rows` to one skill's items, as one outcome for each unit.
 
-    A unit is a passage, or an item that stands alone. `outcomes` is people by outcomes: first
-    every score on every item, then the patterns of answers that occur in each passage.
+    A unit is a passage, or an item that stands alone. The outcomes are numbered: first every score
+    on every item, then the patterns of answers that occur in each passage. `outcome` lists them
+    person by person, from `starts`, in a quarter of the room that their matrix takes.
     `passages` holds, for each passage, its items and a matrix of its patterns by item scores.
     """
 
     rows: Array
-    outcomes: csr_array
+    outcome: Array
+    starts: Array
+    count: int  # of outcomes
     passages: tuple[tuple[Array, csr_array], ...]
     width: int  # of an item's scores
 
@@ -117,9 +133,16 @@ class Patterns:
             entries = np.ones(len(pattern), np.uint8), pattern, np.append(0, takers.cumsum())
             outcomes.append(csr_array(entries, (len(takers), len(example))))
         joined = hstack(outcomes, format="csr") if passages else outcomes[0]
-        return cls(
-            rows, joined if len(rows) == answers.shape[0] else joined[rows], tuple(passages), width
-        )
+        outcome = joined.indices.astype(np.min_scalar_type(joined.shape[1]))
+        starts = joined.indptr[np.append(rows, len(took))]
+        return cls(rows, outcome, starts, joined.shape[1], tuple(passages), width)
+
+    def outcomes(self, first: int = 0, people: int | None = None) -> csr_array:
+        """People by outcomes, as 0 or 1: for everybody, or for some `people` from the `first`."""
+        starts = self.starts[first : people and first + people + 1]
+        columns = self.outcome[starts[0] : starts[-1]].astype(starts.dtype)
+        entries = np.ones(len(columns), np.float32), columns, starts - starts[0]
+        return csr_array(entries, (len(starts) - 1, self.count))
 
     def tables(self, curves: Curves, nodes: int) -> tuple[Array, list[Array]]:
         """The log likelihood of each item score, and the likelihood of each passage's patterns.
@@ -132,18 +155,17 @@ class Patterns:
         logs = (logits - curves.without_guessing(theta)[1][:, None]).reshape(-1, nodes)
         return logs, [normalise(patterns @ logs) for _, patterns in self.passages]
 
-    def log_likelihood(
-        self, curves: Curves, passage_variance: Array, nodes: int, dtype: type = np.float32
-    ) -> Array:
-        """People by nodes, with each passage's effect integrated out."""
+    def log_likelihood(self, curves: Curves, passage_variance: Array, nodes: int) -> Array:
+        """Outcomes by nodes, with each passage's effect integrated out."""
         logs, likelihoods = self.tables(curves, nodes)
         blurred = [
             np.log(likelihood @ blur(passage_variance[items[0]], nodes))
             for (items, _), likelihood in zip(self.passages, likelihoods, strict=True)
         ]
-        return self.outcomes @ np.vstack([logs, *blurred]).astype(dtype)
+        return np.vstack([logs, *blurred])
 
 
 def _one_hot(part: csr_array, items: Array, width: int, size: int) -> csr_array:
-    columns = (items * width - 1).astype(np.int32)[part.indices] + part.data
+    columns = (items * width - 1).astype(np.int32)[part.indices]
+    columns += part.data
     return csr_array((np.ones(part.nnz, np.uint8), columns, part.indptr), (part.shape[0], size))

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt import derivatives
@@ -25,10 +24,12 @@ from scorelab.psychometrics.skills.answers import (
     most_information,
     nodes_needed,
     second_difference,
+    tally,
 )
 
 MODEL = irt.MODELS["2pl"]
 MOST_CELLS = 40_000_000  # people times items; beyond it, every kth person calibrates
+IN_CACHE = 4096  # people whose posteriors are worked out at a time
 TOLERANCE, ROUGH = 0.01, 0.3  # in any parameter: of a fit, and of a start
 PASSAGE_PRIOR = 0.5  # the SD of passages' variances about their mean
 LARGEST_PASSAGE = 6.0  # variance
@@ -53,9 +54,14 @@ class Skill:
         curves = self.curves
         if items is not None:
             curves = replace(curves, slope=curves.slope * items)
-        logs = self.patterns.log_likelihood(curves, self.passage_variance, nodes)
-        logs -= (grid(nodes) ** 2 / 2).astype(np.float32)
-        return normalise(logs)
+        table = self.patterns.log_likelihood(curves, self.passage_variance, nodes)
+        table, log_prior = table.astype(np.float32), (-(grid(nodes) ** 2) / 2).astype(np.float32)
+        posterior = np.empty((len(self.patterns.rows), nodes), np.float32)
+        for first in range(0, len(posterior), IN_CACHE):
+            logs = self.patterns.outcomes(first, IN_CACHE) @ table
+            logs += log_prior
+            posterior[first : first + IN_CACHE] = normalise(logs)
+        return posterior
 
     def moments(self, nodes: int, items: Array | None = None) -> tuple[Array, Array]:
         """The mean and the variance of each `posterior`."""
@@ -81,10 +87,10 @@ def calibrate_skill(answers: Answers, columns: Array, passage: Array, weights: A
     own, passage = answers[:, columns], separate_passages(passage[columns])
     width = max(int(answers.data.max()), 2)
     patterns = Patterns.of(own, passage, width)
-    counts = _tally(own, width)
+    counts = tally(own, width)
     categories, varies = earned_categories(counts), np.count_nonzero(counts, axis=1) > 1
     rows = patterns.rows[:: -(-len(patterns.rows) * len(columns) // MOST_CELLS)]
-    sample = _arrange(own.tocsr()[rows], weights[rows], width)
+    sample = _arrange(own if len(rows) == own.shape[0] else own[rows], weights[rows], width)
     tolerance = ROUGH if patterns.passages else TOLERANCE / 2
     curves = calibrate_sample(sample, pd.Index(columns), MODEL, categories, tolerance).curves
     variance, nodes = np.zeros(len(columns)), nodes_needed(most_information(curves), own)
@@ -101,26 +107,17 @@ def calibrate_skill(answers: Answers, columns: Array, passage: Array, weights: A
     return Skill(columns, patterns, curves, variance, nodes)
 
 
-def _tally(answers: Answers | csr_array, width: int, weights: Array | None = None) -> Array:
-    """Items by scores: the number of people, or their weight."""
-    given, size = answers.tocoo(copy=False), answers.shape[1] * width
-    cell = given.col * width + given.data - 1
-    return np.bincount(cell, None if weights is None else weights[given.row], size).reshape(
-        -1, width
-    )
-
-
-def _arrange(answers: csr_array, weights: Array, width: int) -> Sample:
+def _arrange(answers: Answers, weights: Array, width: int) -> Sample:
     """The answers by booklet, as calibration takes them, and still sparse."""
-    booklet, example = distinct_rows(answers.sign())
-    order, given = np.argsort(booklet, kind="stable"), answers[example].sign().toarray()
-    points, counts = answers[order], _tally(answers, width)
+    rows, weights = answers.tocsr(), weights / weights.mean()
+    booklet, example = distinct_rows(rows.sign())
+    order, given = np.argsort(booklet, kind="stable"), rows[example].sign().toarray()
+    points, counts = rows[order], tally(answers, width)
     points.data -= 1
     arranged = points, booklet[order], given.astype(np.float32), counts
     if np.ptp(weights) == 0:
         return Sample(*arranged, counts, None)
-    weights = weights / weights.mean()
-    return Sample(*arranged, _tally(answers, width, weights), weights[order].astype(np.float32))
+    return Sample(*arranged, tally(answers, width, weights), weights[order].astype(np.float32))
 
 
 def _em_cycle(
@@ -130,7 +127,8 @@ def _em_cycle(
     theta, free, size = grid(nodes), start.free, len(start.parameters)
     values, vectors = second_difference(nodes)
     curvature = vectors * values @ vectors.T
-    weighted = patterns.outcomes.multiply(weights[:, None].astype(np.float32)).tocsr().T
+    outcomes = patterns.outcomes()
+    weighted = outcomes.multiply(weights[:, None].astype(np.float32)).tocsr().T
     edges = np.cumsum([start.intercept.size, *(part.shape[0] for _, part in patterns.passages)])
     slopes = start.owners[0] == 0
     centre, spread = np.array([MODEL.intercept_prior, MODEL.slope_prior])[1 * slopes].T
@@ -145,7 +143,7 @@ def _em_cycle(
         logs, likelihoods = patterns.tables(curves, nodes)
         kernels = [blur(variance, nodes) for variance in variances]
         blurred = [one @ kernel for one, kernel in zip(likelihoods, kernels, strict=True)]
-        posterior = patterns.outcomes @ np.vstack([logs, *map(np.log, blurred)]).astype(np.float32)
+        posterior = outcomes @ np.vstack([logs, *map(np.log, blurred)]).astype(np.float32)
         posterior -= (theta**2 / 2).astype(np.float32)
         posterior = normalise(posterior)
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -20,10 +21,12 @@ from scorelab.psychometrics.skills import correlation
 from scorelab.psychometrics.skills.answers import (
     Answers,
     gather,
+    given,
     grid,
     most_information,
     nodes_needed,
     sum_over,
+    tally,
 )
 from scorelab.psychometrics.skills.calibration import Skill, calibrate_skill
 from scorelab.psychometrics.skills.model import SkillModel, refuse_impossible, require_items
@@ -31,6 +34,7 @@ from scorelab.psychometrics.skills.model import SkillModel, refuse_impossible, r
 MOST_SKILLS = 60
 FEWEST_PEOPLE = 20  # who took both of two skills, for their correlation to be estimated
 REPLICATES = 100
+MOST_HELD = 80_000_000  # people times nodes times skills; past it, skills are paired in batches
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,11 +100,7 @@ def fit_skills(
             raise InputError(f"clusters: give one for each of the {len(table):,} people.")
         clusters = identify(clusters)
     if max_score is None and answers.data.max(initial=0) > 2:
-        used = [
-            np.bincount(part, minlength=MAX_POINTS + 2)[1:]
-            for part in np.split(answers.data, answers.indptr[1:-1])
-        ]
-        refuse_codes(np.array(used), table.columns)
+        refuse_codes(tally(answers, MAX_POINTS + 1), table.columns)
     fitted = fit(answers, items, Sampling(len(table), as_weights(weights, len(table)), clusters))
     if unused := [str(item) for item, slope in fitted.model.items["a"].items() if slope == 0]:
         message = f"Not counted: {some(unused)}. The scores never vary, or run against the skill."
@@ -139,11 +139,17 @@ def fit(
     ]
     nodes = max(skill.nodes for skill in skills)
     mean, second, took = (np.zeros((count, people), np.float32) for _ in range(3))
-    powers, series = np.array([grid(nodes), grid(nodes) ** 2 - 1], np.float32), []
-    for k, skill in enumerate(skills):
-        rows, posterior = skill.patterns.rows, skill.posterior(nodes)
-        (mean[k, rows], second[k, rows]), took[k, rows] = powers @ posterior.T, 1
-        series.append(correlation.coefficients(posterior, rows, people))
+    powers = np.array([grid(nodes), grid(nodes) ** 2 - 1], np.float32)
+    held = max(MOST_HELD // (people * nodes), 2)
+
+    @lru_cache(held + 2)
+    def summary(k: int) -> tuple[Array, Array]:
+        """Each taker's first two moments of a skill, and everybody's `coefficients`."""
+        rows, posterior = skills[k].patterns.rows, skills[k].posterior(nodes)
+        return powers @ posterior.T, correlation.coefficients(posterior, rows, people)
+
+    for k, rows in enumerate(skill.patterns.rows for skill in skills):
+        (mean[k, rows], second[k, rows]), took[k, rows] = summary(k)[0], 1
     known, takers = mean**2 - second, took @ w
     reliability = np.clip(known @ w / takers, 1e-3, 0.999)
     units = np.array([_units_taken(skill, passage, w) for skill in skills])
@@ -161,11 +167,11 @@ def fit(
     shared = _shared_error(answers, skills, passage, took, w)
     matrix, errors = np.where(np.eye(count), 1, np.nan), np.where(np.eye(count), 0, np.nan)
     moves = np.zeros((REPLICATES + count, count, count))
-    for k, other in combinations(range(count), 2):
+    for k, other in sorted(combinations(range(count), 2), key=lambda p: (p[0] // held, p[1])):
         if took[k] @ took[other] < FEWEST_PEOPLE:
             continue
         pair = [k, other]
-        rho, influence = correlation.correlate(series[k], series[other], w, nodes)
+        rho, influence = correlation.correlate(summary(k)[1], summary(other)[1], w, nodes)
         observed = rho**2 * reliability[pair].prod()
         influence += rho * (2 * reliability[pair] / (1 + observed) - 1) @ scale[pair]
         extra = np.bincount(pair, rho * error_sd[pair] / 2, count)
@@ -212,7 +218,7 @@ def _units_taken(skill: Skill, passage: Array, weights: Array) -> float:
     own = passage[skill.columns]
     if own[0] >= 0 and (own == own[0]).all():
         return 1.0
-    taken = np.diff(skill.patterns.outcomes.indptr)
+    taken = np.diff(skill.patterns.starts)
     return float(np.average(taken, weights=weights[skill.patterns.rows].astype(float)))
 
 
@@ -231,7 +237,7 @@ def _shared_error(
     for k, other in combinations(effects, 2):
         (first, loading, share), (second, other_loading, other_share) = effects[k], effects[other]
         if (products := loading @ other_loading.T).any():
-            together = first.sign().T @ diags_array(weights * share * other_share) @ second.sign()
+            together = given(first).T @ diags_array(weights * share * other_share) @ given(second)
             both = max(took[k] * took[other] @ weights, 1e-9)
             shared[k, other] = shared[other, k] = together.multiply(products).sum() / both
     return shared

@@ -59,13 +59,10 @@ class GroupMeans:
         return self._wald(self._null_model(tested), self.covariance)
 
     def test_shape(self, tested: Array) -> dict[str, float]:
-        """Is each gap between them the same on every skill? `largest` is the largest departure."""
+        """Is each gap between them the same on every skill?"""
         count, groups = self.means.shape
         design = np.hstack([self._null_model(tested), np.tile(np.eye(groups), (count, 1))])
-        root = np.sqrt(self.n.ravel() + 1e-6)
-        fitted = np.linalg.lstsq(design * root[:, None], self.means.ravel() * root, rcond=1e-10)[0]
-        result = self._wald(design, self.tolerant_covariance)
-        return result and result | {"largest": np.abs(self.means.ravel() - design @ fitted).max()}
+        return self._wald(design, self.tolerant_covariance)
 
     def _null_model(self, tested: Array) -> Array:
         count, groups = self.means.shape

@@ -66,14 +66,14 @@ class SkillModel:
         """People by the mean and the standard error of each skill in turn."""
         people, count = answers.shape[0], len(self.correlations)
         logs, took = np.zeros((count, people, self.nodes)), np.zeros((people, count), dtype=bool)
-        passage, variance = pd.factorize(self.items["passage"])[0], self.items["passage_sd"] ** 2
+        passage = pd.factorize(self.items["passage"])[0]
+        variance = self.items["passage_sd"].to_numpy() ** 2
         width = int(self.items["max_score"].max()) + 1
         for k, skill in enumerate(self.correlations):
             own = np.flatnonzero(self.items["skill"] == skill)
             patterns = Patterns.of(answers[:, own], separate_passages(passage[own]), width)
-            logs[k, patterns.rows] = patterns.log_likelihood(
-                self.curves.take(own), variance.to_numpy()[own], self.nodes, float
-            )
+            table = patterns.log_likelihood(self.curves.take(own), variance[own], self.nodes)
+            logs[k, patterns.rows] = patterns.outcomes() @ table
             took[patterns.rows, k] = True
         step = max(CELLS // (count * self.nodes), 200)
         parts = [self._combine(logs[:, at : at + step]) for at in range(0, people, step)]

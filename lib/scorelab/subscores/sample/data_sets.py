@@ -148,7 +148,7 @@ class DataSet:
     @cached_property
     def answers(self) -> Answers:
         """The scores as the model of skills takes them."""
-        blocks = ((block.rows, block.columns, block.scores) for block in self.blocks)
+        blocks = [(block.rows, block.columns, block.scores) for block in self.blocks]
         return gather(blocks, (self.n, len(self.items)))
 
     @cached_property

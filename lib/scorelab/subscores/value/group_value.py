@@ -33,6 +33,12 @@ def value_for_groups(fitted: SplitFit, demands: Demands | None = None) -> pd.Dat
     taken as a sample of such groups. Fewer are judged for themselves, if their profiles bend.
     """
     least = (demands or Demands()).reliability
+    if (key := ("groups", least)) not in fitted.memo:
+        fitted.memo[key] = _table(fitted, least)
+    return fitted.memo[key].copy()
+
+
+def _table(fitted: SplitFit, least: float) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
     if len(fitted.names) > 1:
         bases = dict(_bases(fitted.data))
@@ -109,7 +115,7 @@ def _many_groups(
         for basis, codes in bases.items():
             group = codes[takers]
             kept = (group >= 0) & (np.bincount(group + 1)[group + 1] >= MIN_GROUP)
-            labels, group = np.unique(group[kept], return_inverse=True)
+            group, labels = pd.factorize(group[kept], sort=True)
             if len(labels) >= FEWEST_CLUSTERS:
                 means, noise = _means(evidence[:, kept], group, fit.sampling.take(takers[kept]))
                 row = _value(means, noise, np.bincount(group), share, least)
@@ -149,9 +155,9 @@ def _means(evidence: np.ndarray, group: np.ndarray, sampling: Sampling) -> tuple
     means = sums(shrunk, group) / known_in_group
     influence = (shrunk - known * means[group]) / known_in_group[group]
     groups = len(means)
-    spans = np.bincount(np.unique(sampling.unit * groups + group) % groups) > 1
+    spans = np.bincount(pd.unique(sampling.unit * groups + group) % groups) > 1
     unit = np.where(spans[group], sampling.unit, sampling.units + np.arange(sampling.n))
-    cells, cell = np.unique(unit * groups + group, return_inverse=True)
+    cell, cells = pd.factorize(unit * groups + group)
     totals, units = sums(influence, cell), np.bincount(cells % groups)[:, None]
     return means, sums(totals[:, FIRST] * totals[:, SECOND], cells % groups) * units / (units - 1)
 

@@ -1,7 +1,8 @@
 """One split of the test, fitted as correlated skills on whole forms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,7 @@ class SplitFit(Result):
     data: DataSet
     partition: Partition
     fit: skills.SkillFit
+    memo: dict[tuple, Any] = field(default_factory=dict)  # of tables that several steps ask for
 
     @property
     def model(self) -> skills.SkillModel:
@@ -115,7 +117,7 @@ def _nearest(core: skills.SkillFit, items: pd.DataFrame, placed: pd.Series) -> p
     Items of one section and type are placed together, unless the search split their like.
     Failing that, those of one passage are.
     """
-    w, given = core.sampling.w, core.answers.sign().T
+    w, given = core.sampling.w, skills.given(core.answers).T
     weighted, item_mean = (core.mean * w).T, (core.answers.T @ w) / (given @ w)
     covariance = core.answers.T @ weighted - item_mean[:, None] * (given @ weighted)
     kind = items.groupby(["section", "type"], dropna=False).ngroup()

@@ -30,8 +30,7 @@ def true_profiles(fitted: SplitFit, checks: Checks | None = None) -> TrueProfile
     failed, tests = (checks or Checks()).failed(), []
     for variable in map(str, fitted.data.background):
         obstacle = failed.reason or _obstacle(fitted, variable)
-        shape = {} if obstacle else fitted.comparisons[variable].shape
-        numbers = [shape.get(name, np.nan) for name in ("chi2", "df1", "p", "largest")]
+        numbers = [np.nan] * 4 if obstacle else _shape(fitted.comparisons[variable])
         tests.append([variable, *numbers, obstacle])
     table = pd.DataFrame(tests, columns=SHAPE_COLUMNS)
     table = table.astype(dict.fromkeys(SHAPE_COLUMNS[1:-1], float))
@@ -42,6 +41,13 @@ def true_profiles(fitted: SplitFit, checks: Checks | None = None) -> TrueProfile
     table["bends"] = table["variable"].isin([] if failed else fitted.bent)
     rows = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
     return TrueProfiles(rows.reindex(columns=MEAN_COLUMNS), table)
+
+
+def _shape(compared: Comparison) -> list[float]:
+    """The test, and the furthest that a tested group's mean stands from its `equal_gap`."""
+    means = compared.means
+    bends = np.abs(means.means - means.level)[compared.tested & (means.n > 0)]
+    return [*(compared.shape[name] for name in ("chi2", "df1", "p")), bends.max()]
 
 
 def _means(compared: Comparison, names: list[str]) -> pd.DataFrame:
