@@ -59,6 +59,17 @@ def test_right_or_wrong_items_can_be_guessed_in_a_test_with_half_points(analyse)
     assert np.allclose(ours["se"], theirs["se"], rtol=0.02)
 
 
+def test_a_band_keeps_clear_of_the_guessing_floor(analyse):
+    weak = power.Scenario(focal=1000, total=2000, items=36, gap=-1.5, guessing=0.25)
+    first = {
+        model: equity.bands(analyse(power.sample(weak, 1), model=model))
+        .query("group == 'focal' and band_low.notna()")["raw"]
+        .min()
+        for model in ("2pl", "3pl")
+    }
+    assert first["2pl"] < 9 < first["3pl"] <= 13  # blind guessing earns 9, with an SD of 2.6
+
+
 def test_a_composite_blames_only_the_section_that_differs(analyse):
     base = power.Scenario(focal=1500, total=4000, items=24)
     biased, fair = power.sample(power.planted(base, 3), 2), power.sample(base, 3)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from scorelab.equity.analysis.conversions import by_raw_score
+from scorelab.equity.analysis.conversions import Conversions, by_raw_score
 from scorelab.equity.analysis.fair_test import by_ability_alone
 from scorelab.equity.analysis.indices import runs, score_frequencies
 from scorelab.equity.analysis.noise import band_multiplier
@@ -71,6 +71,7 @@ def _band(errors: Errors, section: str, subgroup: Subgroup) -> tuple[Array, Arra
     share = score_frequencies(design, section, subgroup).share
     tail = np.clip(BEYOND_BAND / design.raw_scores(section, subgroup)[1].effective_n, *TAILS)
     inside = (share.cumsum() > tail) & (share[::-1].cumsum()[::-1] > tail)
+    inside &= np.arange(len(share)) >= _clear_of_guessing(errors.conversions, section, subgroup)
     if subgroup == EVERYONE:
         return 0 * share, np.where(inside, 0.0, np.nan)
     factor = errors.factor(section, subgroup)
@@ -79,3 +80,16 @@ def _band(errors: Errors, section: str, subgroup: Subgroup) -> tuple[Array, Arra
         return se, se * np.nan
     multiplier = band_multiplier(factor[inside], design.seed, errors.df(section, subgroup))
     return se, np.where(inside, multiplier * se, np.nan)
+
+
+def _clear_of_guessing(conversions: Conversions, section: str, subgroup: Subgroup) -> float:
+    """The raw score one SD above what blind guessing earns, if that is where true scores end.
+
+    The conversion has a corner there, whose place is estimated, so its errors are not normal.
+    """
+    design = conversions.design
+    if design.method.equating != "true_score":
+        return 0.0
+    curves = conversions.links.form_links[conversions.cells(section, subgroup)[0]].new.curves
+    c = curves.guess * design.sections[section].samples[design.new_form].scored
+    return c @ curves.highest + np.sqrt(c * (1 - c) @ curves.highest**2)
