@@ -44,6 +44,7 @@ CASES = {
     "large": Case("2pl", 200_000, 200),
     "partial_credit": Case("2pl", 19_162, 40, points=3),
 }
+PATIENCE = 180
 POINTS = [15, 21, 31, 41, 51, 61, 81, 121]
 TOLERANCES = [1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5]
 
@@ -135,6 +136,23 @@ def benchmark(case, rng, names, patience):
     return table.rename(columns={key: f"{key} error" for key in ("slope", "intercept", "c")})
 
 
+def compare(name, seed, names=None, people=None, patience=PATIENCE):
+    """Print one case's table, and return the seconds of each accurate peer."""
+    case = CASES[name]._replace(people=people or CASES[name].people)
+    print(f"\n{name}: {case.people:,} x {case.items}, bound {case.bound}, seed {seed}")
+    table = benchmark(case, np.random.default_rng(seed), names, patience)
+    print(table.to_string(float_format="{:.4f}".format, formatters={"ratio": "{:.0f}".format}))
+    rivals = table[table["accurate"]].filter(regex="^(?!scorelab)", axis=0)
+    if not table.loc["scorelab", "accurate"]:
+        print("scorelab missed the bound, so the ratios do not count.")
+    elif len(rivals):
+        fastest, ratio = rivals["ratio"].idxmin(), rivals["ratio"].min()
+        print(f"The fastest accurate peer, {fastest}, takes {ratio:.0f}x as long.")
+    if name == "2pl" and len(rivals):
+        equity_studies.compare(rivals["seconds"], seed)
+    return rivals["seconds"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; default: the first three")
@@ -142,27 +160,16 @@ def main():
     parser.add_argument("--people", type=int, help="instead of each case's own number")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: fresh")
     parser.add_argument(
-        "--patience", type=float, default=180, help="seconds a peer gets to find accurate settings"
+        "--patience",
+        type=float,
+        default=PATIENCE,
+        help="seconds a peer gets to find accurate settings",
     )
     options = parser.parse_args()
     for name in options.cases or list(CASES)[:3]:
         if name not in CASES:
             parser.error(f"there is no case {name!r}")
-        case = CASES[name]._replace(people=options.people or CASES[name].people)
-        print(f"\n{name}: {case.people:,} x {case.items}, bound {case.bound}, seed {options.seed}")
-        table = benchmark(
-            case, np.random.default_rng(options.seed), options.peers, options.patience
-        )
-        print(table.to_string(float_format="{:.4f}".format, formatters={"ratio": "{:.0f}".format}))
-        rivals = table.loc[table["accurate"], "ratio"].filter(regex="^(?!scorelab)")
-        if not table.loc["scorelab", "accurate"]:
-            print("scorelab missed the bound, so the ratios do not count.")
-        elif len(rivals):
-            print(
-                f"The fastest accurate peer, {rivals.idxmin()}, takes {rivals.min():.0f}x as long."
-            )
-        if name == "2pl" and len(rivals):
-            equity_studies.compare(table.loc[rivals.index, "seconds"], options.seed)
+        compare(name, options.seed, options.peers, options.people, options.patience)
 
 
 if __name__ == "__main__":

@@ -54,17 +54,18 @@ def write(folder, rng, references=1, items=100, points=1):
     }
 
 
+def main(cases, seed):
+    print(f"\nGrowth, seed {seed}")
+    for case in cases or CASES:
+        with tempfile.TemporaryDirectory() as name:
+            keys = write(Path(name), np.random.default_rng(seed), **CASES[case])
+            run = run_study(Path(name), keys)
+        times = f"{run.seconds:6.1f} s {run.cpu_seconds:6.1f} CPU s"
+        print(f"{case:12}{times} {run.gigabytes:5.2f} GB", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; default: all")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: fresh")
-    options = parser.parse_args()
-    print(f"\nGrowth, seed {options.seed}")
-    for case in options.cases or CASES:
-        with tempfile.TemporaryDirectory() as name:
-            keys = write(Path(name), np.random.default_rng(options.seed), **CASES[case])
-            run = run_study(Path(name), keys)
-        print(
-            f"{case:12}{run.seconds:6.1f} s {run.cpu_seconds:6.1f} CPU s {run.gigabytes:5.2f} GB",
-            flush=True,
-        )
+    main(**vars(parser.parse_args()))

@@ -105,6 +105,7 @@ def main(sizes, seed):
         seconds = min(measure(["-m", "scorelab", "--help"], name).seconds for _ in range(3))
     print(f"\nInterfaces, seed {seed}. scorelab --help: {seconds:.2f} s")
     for study in STUDIES:
+        sampled_runs = {}
         interfaces = {
             "reading": ["-c", READ],
             "function": ["-c", READ + FUNCTIONS[study]],
@@ -123,11 +124,15 @@ def main(sizes, seed):
                 (folder / "study.yml").write_text(text, "utf-8")
                 found = {key: measure(arguments, folder) for key, arguments in interfaces.items()}
                 if size != "small":
-                    found["with weights and clusters"] = run_study(folder, sampled(folder, keys))
+                    sampled_runs[size] = run_study(folder, sampled(folder, keys))
+                    found["with weights and clusters"] = sampled_runs[size]
             cells = (
                 f"{k} {run.seconds:5.1f} s {run.gigabytes:4.2f} GB" for k, run in found.items()
             )
             print(f"{study:19}{size:8}", *cells, sep="   ", flush=True)
+        if len(sampled_runs) == 2:
+            ratio = sampled_runs["tenfold"].seconds / sampled_runs["paper"].seconds
+            print(f"With weights and clusters, ten times the people take {ratio:.1f}x as long.")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,26 @@
-"""Every benchmark, one after another. Run it on an idle machine; with R it takes over an hour."""
+"""The benchmarks behind docs/speed.md, on one fresh seed. Run it on an idle machine.
 
-import subprocess
-import sys
-from pathlib import Path
+    python tests/benchmarks/run.py [--seed N]
 
-CASES = ["2pl", "rasch", "3pl", "2pl_tight", "rasch_tight", "small", "partial_credit", "large"]
-SCRIPTS = [
-    *(["since_release.py"], ["growth.py"], ["interfaces.py"]),
-    *(["calibration.py", *CASES], ["subscores.py"], ["skills.py"]),
-]
+It takes about twenty minutes. The peers are TAM and Python mirt's SQUAREM, if they are installed.
+"""
 
-for script, *arguments in SCRIPTS:
-    subprocess.run([sys.executable, Path(__file__).with_name(script), *arguments], check=True)
+import argparse
+import secrets
+
+import calibration
+import growth
+import interfaces
+import since_release
+
+parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: fresh")
+seed = parser.parse_args().seed
+
+studies = since_release.main("f27164e", seed)
+growth.main(growth.CASES, seed)
+interfaces.main(interfaces.SIZES, seed)
+fits = calibration.compare("2pl", seed, ["R TAM", "Python mirt, SQUAREM"])
+if "R TAM" in fits:
+    whole = studies["score_equity", "the paper's size"]
+    print(f"\nAn equity study of the paper's size takes {whole / fits['R TAM']:.2f} TAM fits.")

@@ -28,6 +28,8 @@ def write_pisa(study, folder):
 
 
 def main(commit, seed):
+    """Print the times, and return today's."""
+    today = {}
     print(f"\nFile to report, beside {commit}, seed {seed}")
     with tempfile.TemporaryDirectory() as name:
         old = Path(name, "old")
@@ -46,6 +48,8 @@ def main(commit, seed):
                 before, now = map(min, zip(*runs, strict=True))
                 line = f"then {before:5.1f} s   now {now:5.1f} s   ratio {now / before:.2f}"
                 print(f"{study:19}{data:18}{line}", flush=True)
+                today[study, data] = now
+    return today
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pandas as pd
 from scorelab.equity.analysis.conversions import Conversions
 from scorelab.equity.design.scales import reportable
 from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
+from scorelab.equity.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
 
 
@@ -37,6 +38,7 @@ def pass_rates(conversions: Conversions) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*KEYS, "n", *shares]).astype(dict.fromkeys(shares, float))
 
 
+@remembered
 def _reported_both_ways(conversions: Conversions) -> list[tuple[tuple, Array, Array, Array]]:
     """People's reported scores by the total group's conversion and their own, and their weights."""
     design, results = conversions.design, []

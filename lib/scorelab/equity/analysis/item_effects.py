@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from scorelab.equity.analysis.clusters import independent_forms, unit_totals
 from scorelab.equity.analysis.conversions import Conversions
@@ -83,8 +84,6 @@ def _standardised_dif(
     item lowers its victims' totals, and so makes every other item look easy for them. That common
     shift is taken out, by giving the median item no DIF.
     """
-    from scipy.sparse import csr_array
-
     total, w = sample.total(sample.items), sample.sampling.w.astype(np.float32)
     inside = w * sample.members(subgroup)
     given = (~np.isnan(sample.scores)).astype(np.float32)
