@@ -163,7 +163,7 @@ def main():
         "--patience",
         type=float,
         default=PATIENCE,
-        help="seconds a peer gets to find accurate settings",
+        help="seconds to find accurate settings",
     )
     options = parser.parse_args()
     for name in options.cases or list(CASES)[:3]:
