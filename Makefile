@@ -3,14 +3,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/.installed
+LAB = $(VENV)/.installed-lab
 NOTEBOOKS = $(wildcard notebooks/*.ipynb notebooks/lessons/*.ipynb)
+
+# Python compiles the modules that are used, once. pip would compile them all.
+unexport PYTHONDONTWRITEBYTECODE
+INSTALL = $(BIN)/python -m pip install -q --no-compile -c constraints.txt
 
 # The tests run side by side, so each keeps to one thread.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
 .PHONY: reports test lint unit nbval wheel browser notebooks lab bench env pins
 
-reports: $(READY)
+reports: $(LAB)
 	$(BIN)/scorelab reproduce
 
 # Two at a time, since linting and installing the wheel each leave a core idle.
@@ -33,20 +38,20 @@ wheel: $(READY)
 	$(BIN)/pytest -q -m install tests/test_install.py
 
 # Needs chromium on PATH.
-browser: $(READY)
-	$(BIN)/python -m pip install -q -c constraints.txt -e ".[browser]"
+browser: $(LAB)
+	$(INSTALL) -e ".[browser]"
 	$(BIN)/pytest -q -m browser
 
 notebooks: $(READY)
 	$(BIN)/python -m scorelab.run.kernel $(NOTEBOOKS)
 
-lab: $(READY)
+lab: $(LAB)
 	$(BIN)/jupyter lab notebooks
 
 bench: $(READY)
 	$(BIN)/python tests/benchmarks/run.py
 
-env: $(READY)
+env: $(LAB)
 
 # Moves every pin to the newest release that pyproject.toml allows.
 pins:
@@ -59,5 +64,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -c constraints.txt -e ".[real-data,lab,dev]"
+	$(INSTALL) -e ".[real-data,dev]"
+	touch $@
+
+$(LAB): $(READY)
+	$(INSTALL) -e ".[lab]"
 	touch $@

@@ -42,9 +42,10 @@ def wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def scorelab(wheel, tmp_path_factory):
     home = tmp_path_factory.mktemp("environment")
-    venv.create(home, with_pip=True)
+    venv.create(home)
     scripts = home / ("Scripts" if os.name == "nt" else "bin")
-    call(scripts / "pip", "install", "-c", ROOT / "constraints.txt", wheel, cwd=home)
+    pip = [sys.executable, "-m", "pip", "--python", home]
+    call(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", wheel, cwd=home)
     return scripts / "scorelab"
 
 
@@ -55,6 +56,7 @@ def test_the_wheel_holds_no_private_data(wheel):
 
 
 def test_a_plain_install_reproduces_all_that_needs_no_extra(scorelab, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     result = call(scorelab, "reproduce", cwd=tmp_path)
     assert "pip install pyequate" in result.stdout
