@@ -134,6 +134,14 @@ def test_a_dataframe_can_be_a_parameter_and_no_folder_is_shown(shell, tmp_path):
     assert tmp_path.name not in shown + (tmp_path / "out/run.json").read_text()
 
 
+def test_an_answer_key_is_neither_shown_nor_recorded(shell, tmp_path):
+    cell = 'study_file = "own.yml"\noutput_dir = "out"\nkey = "ABDCA"'
+    assert shell.run(cell, START, "report.conclude('Done.')") is None
+    shown = "".join(shell.screen.values())
+    assert "key | (not shown)\n" in shown
+    assert "ABDCA" not in shown + (tmp_path / "out/run.json").read_text()
+
+
 def test_simulated_data_have_their_banner(shell):
     shell.run('study_file = "equity_simulated"', START)
     assert shell.screen[0].startswith("These data are simulated")

@@ -197,8 +197,8 @@ def _same_groups(forms: dict[str, Form]) -> dict[str, Form]:
             np.bincount(form.background[variable].array.codes, minlength=len(column.cat.categories))
             for form in forms.values()
         )
-        used = column.cat.categories[sizes > 0]
-        for form in forms.values() if len(used) < len(sizes) else ():
+        used = column.cat.categories[np.flatnonzero(sizes)]
+        for form in forms.values() if not np.all(sizes) else ():
             form.background[variable] = form.background[variable].cat.set_categories(used)
     return forms
 

@@ -22,12 +22,14 @@ def file_name(given: str) -> str:
 
 
 def parameters(settings: data.Settings) -> dict[str, Any]:
-    """Every key of the study as plain data, with files by their names."""
+    """Every key of the study as plain data, with files by their names and no answer key."""
     files = data.input_files(settings)
 
-    def shareable(value: Any) -> Any:
+    def shareable(value: Any, name: str = "") -> Any:
         if isinstance(value, dict):
-            return {key: shareable(each) for key, each in value.items()}
+            return {key: shareable(each, key) for key, each in value.items()}
+        if name == "key" and isinstance(value, str):
+            return "(not shown)"
         if isinstance(value, pd.DataFrame):
             return "(a DataFrame)"
         if isinstance(value, str) and (value in files or os.path.isfile(value)):  # noqa: PTH113
