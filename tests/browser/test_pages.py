@@ -8,6 +8,8 @@ from urllib.request import url2pathname
 
 import pytest
 
+from scorelab.reporting.images import PIXELS_AN_INCH
+
 pytestmark = pytest.mark.browser
 
 REPORTS = Path(os.environ.get("SCORELAB_REPORTS", Path(__file__).parents[2] / "reports")).resolve()
@@ -39,7 +41,7 @@ def test_every_link_leads_somewhere(tab, path):
 @over("report.html")
 def test_the_first_screen_has_the_answer_and_a_next_step_and_leads_to_evidence(tab, path):
     tab.goto(path.as_uri())
-    for part in (".headline", ".next + ul"):
+    for part in (".headline", ".next + ul", ".findings table"):
         box = tab.locator(part).bounding_box()
         assert box["y"] + box["height"] <= 800
     links = tab.locator('.findings a[href^="#"]').all()
@@ -50,12 +52,23 @@ def test_the_first_screen_has_the_answer_and_a_next_step_and_leads_to_evidence(t
 
 
 @over("*.html")
-def test_nothing_is_wider_than_a_phone_and_figures_keep_their_size(tab, path):
+def test_nothing_is_wider_than_a_phone_and_figures_can_be_read_whole(tab, path):
     tab.set_viewport_size({"width": 390, "height": 800})
     unfold(tab, path)
     assert tab.evaluate("document.documentElement.scrollWidth") <= 390
     for image in tab.locator(".picture img").all():
-        assert image.bounding_box()["width"] >= 0.6 * int(image.get_attribute("width"))
+        box, inches = image.bounding_box(), int(image.get_attribute("width")) / PIXELS_AN_INCH
+        assert 0 <= box["x"] <= 390 - box["width"]
+        assert box["width"] / inches >= 72, "an 8-point label is under 8 pixels"
+
+
+@over("report.html")
+def test_every_numbered_table_links_to_its_csv_and_no_markup_shows(tab, path):
+    unfold(tab, path)
+    captions = tab.locator(".table > :is(figcaption, summary)").all_inner_texts()
+    numbered = [caption for caption in captions if re.match(r"Table \d+\.", caption)]
+    assert numbered and all(caption.endswith("CSV") for caption in numbered)
+    assert not re.search(r"`|\bnan\b", " ".join(tab.locator(".output").all_inner_texts()))
 
 
 @over("report.html")

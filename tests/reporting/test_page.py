@@ -5,6 +5,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from scorelab.reporting import live, page
+from scorelab.reporting.blocks import coded
 from scorelab.shipped import shipped
 
 NOTEBOOKS = sorted(
@@ -72,6 +73,19 @@ def test_a_report_leads_with_its_findings_and_does_not_show_the_shipped_paramete
     texts = ["A &amp; B", "The answer.", "The method.", "Limits</h2>", "In force."]
     assert sorted(texts, key=html.index) == texts
     assert "the_example" not in html
+
+
+def test_findings_can_give_the_page_its_heading():
+    about = {live.ROLE: live.FINDINGS, live.SUBJECT: "Form <A>"}
+    found = new_output("display_data", {"text/html": "Done."}, metadata=about)
+    html = render("# Is it fair?", "## Findings", new_code_cell("x", outputs=[found])).html
+    assert "<h1>Form &lt;A&gt;</h1>" in html and "Is it fair?" not in html
+
+
+def test_keys_are_set_as_code_and_all_else_stays_text():
+    assert coded("Set `omitted: wrong` for `<b>`.").html == (
+        "Set <code>omitted: wrong</code> for `&lt;b&gt;`."
+    )
 
 
 def test_no_link_leads_to_a_file_that_is_not_there():

@@ -1,7 +1,7 @@
 """The one way that numbers and tables are shown: headings, digits, p values and counts."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -23,6 +23,13 @@ PLAIN_ROWS, PLAIN_COLUMNS = 20, 20
 def number(value: float, digits: int = 2) -> str:
     """A number that a spreadsheet reads back: its minus is a hyphen, and there is no -0.00."""
     return MISSING if pd.isna(value) else f"{value:z,.{digits}f}"
+
+
+def span(values: Iterable[float], digits: int = 2) -> str:
+    """0.61 to 0.87."""
+    known = pd.Series(list(values), dtype="Float64").dropna()
+    low, high = (number(v, digits) for v in (known.min(), known.max()))
+    return low if low == high else f"{low} to {high}"
 
 
 def p_value(p: float) -> str:

@@ -96,7 +96,8 @@ def _settle(axis: Axis) -> None:
     locator = axis.get_major_locator()
     if isinstance(locator, ticker.AutoLocator):
         inches = axis.axes.bbox.size[int(axis is axis.axes.yaxis)] / axis.axes.figure.dpi
-        locator.set_params(nbins=np.clip(round(TICKS_AN_INCH * inches), 4, 8), min_n_ticks=3)
+        most = np.clip(round(TICKS_AN_INCH * inches), 4, 8)
+        locator.set_params(nbins=most, steps=[1, 2, 5, 10], min_n_ticks=3)
     if isinstance(locator, ticker.MaxNLocator):
         low, high = sorted(axis.get_view_interval())
         slack = 1e-9 * (high - low)

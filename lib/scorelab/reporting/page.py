@@ -79,8 +79,7 @@ def render(
     if first:
         body = body.replace(first[0], "", 1)
     header = f'<p class="kicker">{escape(subject)}</p>' if title else ""
-    header = f'<div class="top">{header}{_byline(record, index)}</div>'
-    header += f"<h1>{escape(title or subject)}</h1>"
+    header += f"<h1>{escape(title or subject)}</h1>{_byline(record, index)}"
     header += f'<p class="banner">{SIMULATED}</p>' if simulated else ""
     header += OPENING.format(escape(lesson)) if lesson else ""
     contents = "".join(
@@ -112,10 +111,11 @@ def _tags(cell: NotebookNode) -> list[str]:
 
 def _byline(record: Mapping[str, Any] | None, index: str | None) -> str:
     keys = record.get("parameters", {}) if record else {}
-    parts = [f"<span>{escape(keys[key])}</span>" for key in ("author", "date") if keys.get(key)]
-    parts += ['<a href="tables.xlsx">All tables (Excel)</a>'] if record else []
-    parts += [f'<a href="{index}">All reports</a>'] if index else []
-    return f'<p class="byline">{" ".join(parts)}</p>' if parts else ""
+    signed = [f"<span>{escape(keys[key])}</span>" for key in ("author", "date") if keys.get(key)]
+    links = ['<a href="tables.xlsx">All tables (Excel)</a>'] if record else []
+    links += [f'<a href="{index}">All reports</a>'] if index else []
+    lines = {"byline": signed, "links": links}
+    return "".join(f'<p class="{kind}">{" ".join(its)}</p>' for kind, its in lines.items() if its)
 
 
 def link_files(html: str, folder: Path | None, prefix: str = "") -> str:

@@ -12,7 +12,7 @@ import pytest
 
 from scorelab.equity import power
 from scorelab.equity.methods import Method
-from scorelab.reporting import Block, Report
+from scorelab.reporting import Block, Report, read_table
 from scorelab.shipped import shipped
 
 NOTEBOOK = nbformat.read(shipped("notebooks", "score_equity.ipynb"), as_version=4)
@@ -61,6 +61,15 @@ def test_an_unfair_test_leads_with_the_group_and_its_pass_mark(run):
     assert "Matters again: focal" in found and "is easier" in found
     assert "Other findings" not in found
     assert "account for" in page and "no second sample" not in page
+
+
+def test_verdicts_at_a_pass_mark_are_compared_across_methods(run, tmp_path, monkeypatch):
+    one_other = {"model": [], "linking": ["haebara"], "equating": []}
+    monkeypatch.setattr("scorelab.equity.analysis.robustness.CHOICES", one_other)
+    run(people(), cut_scores=[12], compare_methods=True, output_dir=str(tmp_path / "out"))
+    overall, cuts = (read_table(tmp_path / "out", name) for name in ("methods", "methods_cuts"))
+    assert "cut_score" not in overall and overall["resd"].notna().all()
+    assert set(cuts["cut_score"]) == {12} and list(cuts["method"]) == list(overall["method"])
 
 
 def test_a_plain_equating_run_leads_with_its_score_table(run):

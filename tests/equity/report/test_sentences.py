@@ -319,7 +319,7 @@ Fewer than 100 test takers on a form: a. | rows(TOO_FEW) | rows(OPEN)
 test more people, or merge them | rows(TOO_FEW) | rows(dict(OPEN, obstacle="failed check: x"))
 No verdict | rows(TOO_FEW) | rows(GUESSING)
 Surely under the DTM over the whole scale: b and c. | rows(OPEN) | rows(OPEN, OPEN, OPEN)
-Withheld No verdict is given: a. | rows(dict(OPEN, obstacle="failed check: x")) | rows(TOO_FEW)
+Withheld Groups without a verdict: a. | rows(dict(OPEN, obstacle="failed check: x")) | rows(TOO_FEW)
 So are the other groups | noise.findings(TWO, both_sections(OPEN, {})) | noise.findings(TWO, both_sections(OPEN, OPEN))
 though real: | rows(*[dict(real=True)] * 3) | rows(dict(real=True))
 pass either way | at_mark(dict(LARGE, pass_rate=0.29)) | at_mark(LARGE)
@@ -329,7 +329,7 @@ the difference matters in none | noise.paper_rule(verdicts(dict(OPEN, over_dtm=T
 the paper's rule | noise.paper_rule(verdicts(TOO_FEW)) | noise.paper_rule(verdicts(*[TOO_FEW] * 3))
 at these scores: a (+ at 30 to 42, - at 50). | spans({}, dict(largest=-1, scale_from=50, scale_to=50)) | spans()
 At some scores, though | spans({}) | spans({}, overall=LARGE)
-give them as `cut_scores` | spans({}) | spans()
+Give any pass marks as `cut_scores` | spans({}) | spans({}, cut_scores={"Test": [40]})
 Matters: a (+1.60, 95% interval -0.10 to +0.30; 20.0% pass, and 29.0% by their own | at_mark(LARGE) | at_mark(REAL)
 Real, but its size is open: a ( | at_mark(REAL) | at_mark(OPEN)
 Cannot tell: a. | at_mark(OPEN) | at_mark(TOO_FEW)
@@ -361,6 +361,7 @@ Every check of the data passed | checked(("x", "passed", "")) | checked(("x", "p
 needs no item model | fitted(equating="tucker") | fitted({})
 No form could be calibrated | fitted() | fitted({})
 2 calibrations, on 300 to 900 test takers. All converged | fitted({}, dict(n=900)) | fitted({}, dict(n=900, converged=False))
+on 300 test takers | fitted({}, {}) | fitted({}, dict(n=900))
 1 did not converge | fitted(dict(converged=False)) | fitted({})
 no ability scales to link | linked(equating="tucker") | linked({})
 equally able by design | linked({}, design="random_groups") | linked({})
@@ -377,7 +378,7 @@ none can drift | anchors.unscreened(Plan(method=RANDOM)) | anchors.unscreened(Pl
 cannot be vouched for | anchors.unscreened(Plan()) | anchors.unscreened(Plan(method=RANDOM))
 taken on trust | anchors.findings(Plan(), NO_CUTS, NO_CUTS) | drifted({})
 standard error, in points, is at most 0.10 | delivered() | delivered(checks=FAILED)
-Report the new form by the score table | delivered() | delivered(groups="ab")
+Report the new form's scores by the score table | delivered() | delivered(groups="ab")
 more than the DTM | delivered(0.7) | delivered(0.4)
 The pass mark of 40 takes a raw score of 21 | delivered(cut_scores={"Test": [40]}) | delivered()
 90 is out of reach | delivered(cut_scores={"Test": [90]}) | delivered(cut_scores={"Test": [40]})
@@ -416,11 +417,11 @@ Set `compare_methods | innocent(GUESSING, model="3pl") | innocent(GUESSING)
 No verdict (fewer than 100 test takers on a form): a. | at_mark(TOO_FEW) | at_mark(OPEN)
 Every verdict is the same under all 2 methods | compared({}) | compared(OPEN)
 Every verdict is the same under all 2 methods | compared({}) | compared({}, OPEN)
-Matters over the whole scale under some of the 2 methods, and not under others: a. | compared(LARGE) | compared(OPEN, LARGE)
-Matters at the pass mark of 40 under some of the 2 methods, and not under others: a. | compared({}, LARGE) | compared(LARGE, OPEN)
+Matters under only some of the 2 methods. Over the whole scale: a. | compared(LARGE) | compared(OPEN, LARGE)
+Matters under only some of the 2 methods. At pass mark 40: a. | compared({}, LARGE) | compared(LARGE, OPEN)
 Some verdicts depend on the method | compared({}, LARGE) | compared(OPEN, OPEN)
-Negligible over the whole scale under some of the 2 methods, and open under others: a. | compared(OPEN) | compared(LARGE, OPEN)
-Negligible at the pass mark of 40 under some | compared({}, OPEN) | compared(OPEN)
+Negligible under only some of the 2 methods. Over the whole scale: a. | compared(OPEN) | compared(LARGE, OPEN)
+Negligible under only some of the 2 methods. At pass mark 40: a. | compared({}, OPEN) | compared(OPEN)
 Verdicts at the pass marks by method | shown("methods", Plan(), by_method({}).assign(p_adjusted=1.0)) | shown("methods", Plan(), by_method({}).query("cut_score != 40"))
 no group of this study could be compared | replication.findings(Plan(), NO_CUTS, "900") | again({}, {})
 agrees within noise in 2 of 3 comparisons | again(LARGE, {}) | again(LARGE, LARGE)
@@ -453,6 +454,13 @@ def said(result):
     if isinstance(result, Finding):
         return said([result.topic, result.text, result.step, result.lead])
     return " ".join(map(said, result)) if isinstance(result, list) else str(result or "")
+
+
+def test_only_a_run_without_groups_is_headed_as_an_equating():
+    with mpl.rc_context():
+        report = EquityReport()
+    subjects = [report.findings(Plan(groups), NO_CUTS, NO_CUTS).subject for groups in ("", "ab")]
+    assert subjects == ["Equating of form new", ""]
 
 
 @pytest.mark.parametrize("case", CASES.strip().splitlines(), ids=lambda case: case[:50])

@@ -6,6 +6,7 @@ from scorelab.equity.design.structure import Design
 from scorelab.equity.report.base import BaseReport
 from scorelab.prose import counted
 from scorelab.reporting import Block
+from scorelab.reporting.formatting import span
 from scorelab.responses import TOTAL
 
 ITEMS_SHOWN = 5
@@ -30,8 +31,7 @@ def convergence(plan: Design, fits: pd.DataFrame) -> str:
     if fits.empty:
         return "No form could be calibrated."
     failed = (~fits["converged"]).sum()
-    return (
-        f"The study ran {counted(len(fits), 'calibration')}, on {fits['n'].min():,} to "
-        f"{fits['n'].max():,} test takers. "
-        + (f"{failed} did not converge." if failed else "All converged.")
+    sizes = span(fits["n"], 0)
+    return f"The study ran {counted(len(fits), 'calibration')}, on {sizes} test takers. " + (
+        f"{failed} did not converge." if failed else "All converged."
     )

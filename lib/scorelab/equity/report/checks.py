@@ -34,7 +34,13 @@ def findings(done: Checks) -> list[Finding]:
         if outcome == "failed":
             step = "Use no withheld result. Mend what the failed check names, and run again."
             found.append(
-                Finding(Urgency.FAILED, "Failed check", checks.details(these, 2), EVIDENCE, step)
+                Finding(
+                    Urgency.FAILED,
+                    f"Failed check: {name}",
+                    checks.details(these, 2),
+                    EVIDENCE,
+                    step,
+                )
             )
         elif outcome == "handled" and name == EQUIVALENCE:
             step = "Make sure that the forms went to people at random, or link through the anchors."

@@ -79,10 +79,10 @@ def draw_differences(curves: pd.DataFrame, palette: marks.Palette, dtm: float, u
         batches += [(variable, batch) for batch in drawn if batch]
     extent = curves.set_index(["variable", "group"])[["difference", "band_low", "band_high"]]
     extent = extent.abs().groupby(["variable", "group"]).max()
-    lines = max(sum(1 + wrap(g, 24).count("\n") for g in batch) for _, batch in batches)
+    lines = max(sum(1 + wrap(g).count("\n") for g in batch) for _, batch in batches)
     figure, axes = marks.grid(
         len(batches),
-        1.6 + 0.14 * lines,
+        (1.6 if len(batches) > 2 else 2.0) + 0.14 * lines,
         SCORE_AXIS,
         marks.with_unit("Subgroup minus total", unit, "\n"),
     )
@@ -96,9 +96,9 @@ def draw_differences(curves: pd.DataFrame, palette: marks.Palette, dtm: float, u
         bands = extent.loc[variable].max(axis=1)  # one tiny group's may run off the panel
         widest = min(bands.max(), 2 * bands.median())
         reach = 1.05 * max(widest, extent.loc[variable, "difference"].max(), 1.4 * dtm)
-        ax.set(title=wrap(variable, 24), ylim=(-reach, reach))
+        ax.set(title=wrap(variable) if len(palette) > 1 else "", ylim=(-reach, reach))
         handles = [Line2D([], [], color=palette[variable][group]) for group in batch]
-        names = [wrap(group, 24) for group in batch]
+        names = [wrap(group) for group in batch]
         across = 2 if max(map(len, names)) < 11 else 1
         place = {"loc": "upper left", "bbox_to_anchor": (0, -0.17), "borderaxespad": 0}
         legend(ax, handles, names, ncols=across, columnspacing=1, handlelength=1.2, **place)

@@ -16,7 +16,7 @@ from scorelab.equity.report.base import BaseReport, Finding, Urgency
 from scorelab.equity.report.wording import listed, naming, on
 from scorelab.prose import counted
 from scorelab.psychometrics.inference import ALPHA
-from scorelab.reporting import Block
+from scorelab.reporting.blocks import Block, run_on
 from scorelab.reporting.style import INK, MUTED, WIDTH, legend, panels, wrap
 
 ROWS_A_SUBGROUP = 5
@@ -203,21 +203,23 @@ def robustness(plan: Design, table: pd.DataFrame) -> list[Finding]:
     if changing.empty:
         text = f"Every verdict is the same under all {tried}."
         return [Finding(Urgency.CLEAR, "Other methods", text, ("methods",))]
+    grave = np.array([MATTERS in kinds for kinds in changing["verdict"]])
     step = "Where a verdict depends on the method, go by the one that sets the reported scores."
-    lead, found = "Some verdicts depend on the method.", []
-    changing["grave"] = [MATTERS in kinds for kinds in changing["verdict"]]
-    for (grave, cut), rows in changing.groupby(["grave", "cut_score"], dropna=False):
-        where, evidence = f"at the pass mark of {cut:g}", ("methods_cuts",)
-        if pd.isna(cut):
-            where, evidence = "over the whole scale", ("methods",)
-        if grave:
-            statement = f"Matters {where} under some of the {tried}, and not under others"
-            said = naming(plan, statement, rows)
-            found.append(Finding(Urgency.CAUTION, "Other methods", said, evidence, step, lead))
-        else:
-            statement = f"Negligible {where} under some of the {tried}, and open under others"
-            said = naming(plan, statement, rows)
-            found.append(Finding(Urgency.OPEN, "Other methods", said, evidence))
+    lead = "Some verdicts depend on the method."
+    kinds = [
+        (changing[grave], f"Matters under only some of the {tried}", Urgency.CAUTION, step, lead),
+        (changing[~grave], f"Negligible under only some of the {tried}", Urgency.OPEN, None, None),
+    ]
+    found = []
+    for rows, statement, urgency, *asks in kinds:
+        places = [
+            naming(plan, "Over the whole scale" if pd.isna(cut) else f"At pass mark {cut:g}", its)
+            for cut, its in rows.groupby("cut_score", sort=False, dropna=False)
+        ]
+        evidence = dict.fromkeys(np.where(rows["cut_score"].isna(), "methods", "methods_cuts"))
+        if places:
+            said = run_on([f"{statement}.", *places])
+            found.append(Finding(urgency, "Other methods", said, tuple(evidence), *asks))
     return found
 
 

@@ -75,7 +75,7 @@ def deliverable(plan: Design, table: pd.DataFrame) -> list[Finding]:
     text, evidence = " ".join(filter(None, [text, raw_marks(plan, table)])), ("score_table",)
     if plan.subgroups:
         return [Finding(Urgency.BACKGROUND, "Conversion", text, evidence)]
-    step = "Report the new form by the score table. To examine fairness, name `groups`."
+    step = "Report the new form's scores by the score table."
     if any(se > plan.dtm(section) for section, se in worst.items()):
         text += " At some scores that is more than the DTM."
         step = "Equate again with more test takers if you can; until then, use the score table."

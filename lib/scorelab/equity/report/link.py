@@ -8,6 +8,7 @@ from scorelab.equity.report.base import BaseReport, Finding, Urgency
 from scorelab.equity.report.wording import listed
 from scorelab.prose import counted
 from scorelab.reporting import Block
+from scorelab.reporting.formatting import span
 from scorelab.responses import TOTAL
 
 
@@ -29,10 +30,7 @@ def spread(plan: Design, constants: pd.DataFrame) -> str:
         return "The forms' groups are equally able by design, so they share one ability scale."
     if constants.empty:
         return "No link could be made."
-    slopes, intercepts = (
-        " to ".join(dict.fromkeys(f"{end:z.2f}" for end in constants[key].agg(["min", "max"])))
-        for key in ("slope", "intercept")
-    )
+    slopes, intercepts = span(constants["slope"]), span(constants["intercept"])
     made = counted(len(constants), "link")
     return f"Over {made}, the slope A is {slopes} and the intercept B is {intercepts}."
 

@@ -106,7 +106,7 @@ def findings(plan: Design, table: pd.DataFrame) -> list[Finding]:
         found.append(Finding(Urgency.OPEN, "Cannot tell", text, EVIDENCE, more_people(unsure)))
     for obstacle, rows in table[~table["explained"].astype(bool)].groupby("obstacle", sort=False):
         if obstacle.startswith("failed check"):
-            text = naming(plan, "No verdict is given", rows)
+            text = naming(plan, "Groups without a verdict", rows)
             found.append(Finding(Urgency.FAILED, "Withheld", text, EVIDENCE))
         else:
             text = naming(plan, capital(obstacle), rows)
@@ -137,11 +137,12 @@ def at_some_scores(plan: Design, table: pd.DataFrame, past: pd.DataFrame) -> lis
     ]
     named = past.assign(span=spans).groupby(KEYS, sort=False)["span"].agg(", ".join).reset_index()
     text = naming(plan, "Surely past the DTM at these scores", named, named["span"])
-    step = "If you have pass marks, give them as `cut_scores` and run again: some scores differ."
+    step = "Groups differ most at some scores. Give any pass marks as `cut_scores`, and run again."
     lead = "At some scores, though, a group's difference is surely large enough to matter."
     evidence = ("band_ranges", *(f"differences_{name}" for name in named["section"].unique()))
-    news = not (table["verdict"] == MATTERS).any() and not plan.cut_scores
-    return [Finding(Urgency.CAUTION, "Some scores", text, evidence, step, lead if news else None)]
+    news = not (table["verdict"] == MATTERS).any()
+    found = Finding(Urgency.CAUTION, "Some scores", text, evidence)
+    return [found if plan.cut_scores else found._replace(step=step, lead=lead if news else None)]
 
 
 def more_people(unsure: pd.DataFrame) -> str:

@@ -12,6 +12,7 @@ from scipy.cluster.hierarchy import leaves_list
 from scorelab import subscores
 from scorelab.prose import counted, listed
 from scorelab.reporting import Block, Report, number, style
+from scorelab.reporting.formatting import span
 from scorelab.subscores.analysis import Analysis
 from scorelab.subscores.report.shared import (
     GREY,
@@ -20,7 +21,6 @@ from scorelab.subscores.report.shared import (
     on_stand_in,
     paper,
     published,
-    span,
 )
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.structure.clusters import Partition, Tree
@@ -105,7 +105,7 @@ def show_stability(report: Report, stability: Stability) -> Block:
             None,
             table,
             "Bootstrap stability.",
-            csv="recommendations",
+            csv="cluster_stability",
             digits=3,
             mark=~stable,
             folded=True,
@@ -122,6 +122,8 @@ def saved(analysis: Analysis) -> Saved:
     )
     table = clusters.to_frame().join(table).rename_axis("item").reset_index()
     yield "clusters", table, "Each item's cluster."
+    overlap = analysis.stability.clusters.rename_axis("cluster").reset_index(name="stability")
+    yield "cluster_stability", overlap, "Each cluster's bootstrap stability."
     yield "cluster_content", _content(data, clusters), "What each cluster holds."
 
 

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from scorelab.reporting import Block, Report
+from scorelab.reporting.formatting import span
 from scorelab.subscores.analysis import Analysis
-from scorelab.subscores.report.shared import Saved, paper, published, span, square
+from scorelab.subscores.report.shared import Saved, paper, published, square
 from scorelab.subscores.structure.composites import Composites
 
 AXES = "Degrees between each composite and each axis."

@@ -7,8 +7,9 @@ import pandas as pd
 
 from scorelab.prose import counted, listed
 from scorelab.reporting import Block, Report
+from scorelab.reporting.formatting import span
 from scorelab.subscores.analysis import Analysis
-from scorelab.subscores.report.shared import Saved, span
+from scorelab.subscores.report.shared import Saved
 from scorelab.subscores.structure.factors import SALIENT, Solution
 from scorelab.subscores.structure.parallel import ParallelAnalysis
 

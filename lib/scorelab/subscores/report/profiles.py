@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from scorelab.psychometrics.disclosure import MIN_GROUP
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.reporting import Block, Report, style
+from scorelab.reporting.formatting import span
 from scorelab.subscores.analysis import Analysis, BySource
 from scorelab.subscores.report.shared import (
     SPLITS,
@@ -21,7 +22,6 @@ from scorelab.subscores.report.shared import (
     p_is,
     paper,
     published,
-    span,
     stack,
     with_declared,
 )

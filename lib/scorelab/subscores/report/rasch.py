@@ -4,8 +4,9 @@ import pandas as pd
 
 from scorelab.prose import listed
 from scorelab.reporting import Block, Report
+from scorelab.reporting.formatting import span
 from scorelab.subscores.analysis import Analysis
-from scorelab.subscores.report.shared import Saved, span
+from scorelab.subscores.report.shared import Saved
 from scorelab.subscores.structure.trait import FIT_RANGE
 
 CAPTION = "Rasch difficulty in logits, and fit."

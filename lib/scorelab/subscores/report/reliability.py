@@ -7,8 +7,9 @@ import pandas as pd
 
 from scorelab import subscores
 from scorelab.reporting import Block, Report
+from scorelab.reporting.formatting import span
 from scorelab.subscores.analysis import Analysis, BySource
-from scorelab.subscores.report.shared import SPLITS, Saved, paper, published, span, square, stack
+from scorelab.subscores.report.shared import SPLITS, Saved, paper, published, square, stack
 from scorelab.subscores.structure.clusters import TYPE
 from scorelab.subscores.value.prmse import ScoreMoments
 

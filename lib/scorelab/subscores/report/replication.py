@@ -12,9 +12,10 @@ from matplotlib.patches import Patch
 from scorelab.prose import counted
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.reporting import Block, style
+from scorelab.reporting.formatting import span
 from scorelab.subscores.analysis import Analysis
 from scorelab.subscores.report.candidates import structure
-from scorelab.subscores.report.shared import GREY, BaseReport, paper, span, stack
+from scorelab.subscores.report.shared import GREY, BaseReport, paper, stack
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.sample.pool import FORM_PEOPLE
 from scorelab.subscores.structure.replication import Replication

@@ -1,11 +1,11 @@
 """What several sections need: the words for a split, stacked tables, and the paper's tables."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
 from scorelab import data
-from scorelab.reporting import Block, Report, number, p_value
+from scorelab.reporting import Block, Report, p_value
 from scorelab.subscores.structure.clusters import CLUSTER
 from scorelab.subscores.value.advice import Advice
 from scorelab.subscores.value.verdicts import UNDECIDED
@@ -80,13 +80,6 @@ def published(report: Report, table: int) -> Block | None:
         return None
     frame, caption = data.published(f"subscores_table{table}"), paper(f"Table {table}") + "."
     return report.table(None, frame, caption, published=True, folded=True, numbered=False)
-
-
-def span(values: Iterable[float], digits: int = 2) -> str:
-    """0.61 to 0.87."""
-    known = pd.Series(list(values), dtype="Float64").dropna()
-    low, high = (number(v, digits) for v in (known.min(), known.max()))
-    return low if low == high else f"{low} to {high}"
 
 
 def p_is(p: float) -> str:

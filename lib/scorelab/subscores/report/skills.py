@@ -12,8 +12,9 @@ from scorelab.prose import listed
 from scorelab.psychometrics.disclosure import MIN_GROUP
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
 from scorelab.reporting import Block, Report, style
+from scorelab.reporting.formatting import span
 from scorelab.subscores.analysis import Analysis, BySource
-from scorelab.subscores.report.shared import SPLITS, Saved, span, square, stack
+from scorelab.subscores.report.shared import SPLITS, Saved, square, stack
 from scorelab.subscores.structure.clusters import TYPE
 from scorelab.subscores.value.splits import SplitFit
 
