@@ -1,6 +1,6 @@
 """The model of correlated skills against R's TAM, on 10,000 × 60 with five skills.
 
-python tests/benchmarks/skills.py [--million]
+python tests/benchmarks/skills.py [--million] [--seed N]
 
 Times are CPU seconds. Ours is the median of nine fits, with the correlations' standard errors.
 TAM fits the same 2PL model with 1,500 quasi-random nodes and otherwise its defaults, which takes
@@ -8,7 +8,9 @@ minutes. Without Rscript on PATH, only scorelab is timed. With --million, the co
 `scorelab score` is timed instead, on a file of a million candidates.
 """
 
+import argparse
 import resource
+import secrets
 import shutil
 import subprocess
 import sys
@@ -67,10 +69,15 @@ def million(test):
 
 
 if __name__ == "__main__":
-    rng, loadings = np.random.default_rng(1000), np.array([0.95, 0.9, 0.85, 0.8, 0.7])
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--million", action="store_true")
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: fresh")
+    options = parser.parse_args()
+    print(f"\nThe model of skills, seed {options.seed}")
+    rng, loadings = np.random.default_rng(options.seed), np.array([0.95, 0.9, 0.85, 0.8, 0.7])
     truth = np.outer(loadings, loadings) + np.diag(1 - loadings**2)
     test = simulate(rng.multivariate_normal(np.zeros(5), truth, 10_000), [12] * 5, rng)
-    if "--million" in sys.argv:
+    if options.million:
         sys.exit(million(test))
     model = fit_skills(test.scores, test.items["cluster"])
     ours = np.median(

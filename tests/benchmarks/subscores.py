@@ -1,6 +1,6 @@
 """Parallel analysis against psych, and polychoric correlations against sirt, on 36,938 × 100.
 
-python tests/benchmarks/subscores.py [--only WORD]
+python tests/benchmarks/subscores.py [--only WORD] [--seed N]
 
 Times are CPU seconds, through the public functions. Ours include all set-up, spread over 100
 replications. psych's is the extra time for further replications, with its cheapest options.
@@ -8,6 +8,7 @@ Without Rscript on PATH, only scorelab is timed.
 """
 
 import argparse
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -32,8 +33,8 @@ cat((parallel(6) - parallel(2)) / 4, cpu(polychoric2(x, cor.smooth = FALSE)))
 """
 
 
-def designs():
-    rng = np.random.default_rng(0)
+def designs(seed):
+    rng = np.random.default_rng(seed)
     abilities = correlated_traits(36_938, 5, 0.7, rng)
     right_or_wrong = simulate(abilities, [20] * 5, rng).scores
     partial_credit = simulate(abilities, [20] * 5, rng, points=3).scores
@@ -46,12 +47,10 @@ def designs():
 
 
 def cpu(work, scores):
-    times = []
-    for _ in range(2):  # the first call also imports
-        start = time.process_time()
-        work(scores)
-        times.append(time.process_time() - start)
-    return min(times)
+    work(scores[:2000])  # imports
+    start = time.process_time()
+    work(scores)
+    return time.process_time() - start
 
 
 def peers(scores):
@@ -68,9 +67,11 @@ def peers(scores):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="")
-    only, table = parser.parse_args().only, {}
-    for name, scores in designs().items():
-        if only in name:
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: fresh")
+    options, table = parser.parse_args(), {}
+    print(f"\nParallel analysis and polychoric correlations, seed {options.seed}")
+    for name, scores in designs(options.seed).items():
+        if options.only in name:
             replication = cpu(scorelab.parallel_analysis, scores) / 100
             polychoric = cpu(scorelab.correlate, scores)
             psych, sirt = peers(scores)

@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 from scorelab import InputError
 from scorelab.examples.simulation import respond, school_effects
 from scorelab.psychometrics.irt import Curves, acceleration, calibrate, log_likelihood
-from scorelab.psychometrics.skills import fit_skills
+from scorelab.psychometrics.skills import calibration, fit_skills, fitting
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
 
 
@@ -110,6 +110,16 @@ def test_one_skill_is_calibrated_as_the_dense_table_would_be(weighted):
     assert model.curves.parameters == pytest.approx(expected.parameters, abs=0.01)
 
 
+def test_pairing_the_skills_in_batches_changes_nothing(monkeypatch):
+    scores, skills, _, _ = make(500, (4,) * 7)
+    together = fit_skills(scores, skills)
+    monkeypatch.setattr(fitting, "MOST_HELD", 0)
+    monkeypatch.setattr(calibration, "IN_CACHE", 77)
+    batched = fit_skills(scores, skills)
+    pd.testing.assert_frame_equal(batched.correlations, together.correlations)
+    pd.testing.assert_frame_equal(batched.standard_errors, together.standard_errors)
+
+
 def test_sparse_forms():
     scores, skills, _, abilities = make(6000, (16, 16, 4))
     scores = deal_forms(scores, 0.3, np.random.default_rng(1), 40)
@@ -195,7 +205,7 @@ def test_what_cannot_be_fitted_is_refused(fitted):
         ((scores, list(skills[1:])), {}, "give one for each of 14"),
         ((scores[:5], skills), {}, "20 people or more"),
         ((scores.assign(**dict.fromkeys(skills.index[8:], np.nan)), skills), {}, "Nobody has"),
-        ((scores, skills), {"clusters": [1, 2]}, "clusters: give one"),
+        ((scores, skills), {"clusters": [1, 2]}, "clusters: give a label"),
         ((scores, skills), {"weights": -np.ones(1000)}, "weights"),
     ]:
         with pytest.raises(InputError, match=message):

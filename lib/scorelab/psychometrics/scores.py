@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from scorelab.errors import InputError
+from scorelab.psychometrics.sampling import Sampling, identify
 
 Scores: TypeAlias = pd.DataFrame | ArrayLike
 
@@ -43,6 +44,16 @@ def as_weights(weights: ArrayLike | None, people: int) -> NDArray[np.float64] | 
     if len(values) != people or not (np.isfinite(values) & (values > 0)).all():
         raise InputError(f"weights: give a number above 0 for each of the {people:,} people.")
     return values / values.mean()
+
+
+def as_sampling(people: int, weights: ArrayLike | None, clusters: ArrayLike | None) -> Sampling:
+    """The design given by each person's sampling weight and cluster."""
+    labels = None if clusters is None else np.ravel(clusters)
+    if labels is not None and (len(labels) != people or pd.isna(labels).any()):
+        raise InputError(f"clusters: give a label for each of the {people:,} people.")
+    return Sampling(
+        people, as_weights(weights, people), None if labels is None else identify(labels)
+    )
 
 
 def missing_patterns(given: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:

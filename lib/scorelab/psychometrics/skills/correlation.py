@@ -41,7 +41,7 @@ def coefficients(posterior: Array, rows: Array, people: int) -> Array:
     size = np.einsum("mi,mi->m", means, means) / len(rows)
     means = means[: max(np.flatnonzero(size > NEGLIGIBLE)[-1] + 1, 2)]
     if len(rows) == people:
-        return means
+        return means.copy()  # so that the degrees left out are freed
     everyone = np.zeros((len(means), people), np.float32)
     everyone[0] = np.sign(means[0, 0])
     everyone[:, rows] = means

@@ -15,8 +15,8 @@ from scorelab.errors import InputError
 from scorelab.names import some
 from scorelab.psychometrics.irt.curves import Array, Curves
 from scorelab.psychometrics.irt.sample import MAX_POINTS, refuse_codes
-from scorelab.psychometrics.sampling import Sampling, identify
-from scorelab.psychometrics.scores import Scores, as_numbers, as_table, as_weights
+from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.scores import Scores, as_numbers, as_sampling, as_table
 from scorelab.psychometrics.skills import correlation
 from scorelab.psychometrics.skills.answers import (
     Answers,
@@ -34,7 +34,7 @@ from scorelab.psychometrics.skills.model import SkillModel, refuse_impossible, r
 MOST_SKILLS = 60
 FEWEST_PEOPLE = 20  # who took both of two skills, for their correlation to be estimated
 REPLICATES = 100
-MOST_HELD = 80_000_000  # people times nodes times skills; past it, skills are paired in batches
+MOST_HELD = 60_000_000  # people times nodes times skills; past it, skills are paired in batches
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,13 +95,10 @@ def fit_skills(
             raise InputError(f"max_score: give each item a whole number from 1 to {MAX_POINTS}.")
     refuse_impossible(values, top)
     answers = gather([(np.arange(len(table)), np.arange(len(items)), values)], values.shape)
-    if clusters is not None:
-        if np.shape(clusters) != (len(table),) or pd.isna(np.asarray(clusters)).any():
-            raise InputError(f"clusters: give one for each of the {len(table):,} people.")
-        clusters = identify(clusters)
+    sampling = as_sampling(len(table), weights, clusters)
     if max_score is None and answers.data.max(initial=0) > 2:
         refuse_codes(tally(answers, MAX_POINTS + 1), table.columns)
-    fitted = fit(answers, items, Sampling(len(table), as_weights(weights, len(table)), clusters))
+    fitted = fit(answers, items, sampling)
     if unused := [str(item) for item, slope in fitted.model.items["a"].items() if slope == 0]:
         message = f"Not counted: {some(unused)}. The scores never vary, or run against the skill."
         warnings.warn(f"{message} Check the key, or reverse the scores.", stacklevel=2)

@@ -9,8 +9,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from scorelab.errors import InputError
-from scorelab.psychometrics.sampling import Sampling, identify
-from scorelab.psychometrics.scores import Scores, as_numbers, as_table, as_weights, missing_patterns
+from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.scores import (
+    Scores,
+    as_numbers,
+    as_sampling,
+    as_table,
+    missing_patterns,
+)
 from scorelab.psychometrics.skills.answers import Answers, gather
 
 POOL = "pool"
@@ -238,12 +244,7 @@ def data_set(
     people = pd.DataFrame(index=table.index) if background is None else pd.DataFrame(background)
     if len(people) != len(table):
         raise InputError(f"background: give a row for each of the {len(table):,} people.")
-    labels = None if clusters is None else np.ravel(clusters)
-    if labels is not None and (len(labels) != len(table) or pd.isna(labels).any()):
-        raise InputError(f"clusters: give a label for each of the {len(table):,} people.")
-    sampling = Sampling(
-        len(table), as_weights(weights, len(table)), None if labels is None else identify(labels)
-    )
+    sampling = as_sampling(len(table), weights, clusters)
     declared, people = _declared(items, table.columns), people.astype("category")
     data = DataSet(POOL, declared, (), people, sampling, pd.Series(dtype="str"), None, no_passages)
     return data.holding(list(split(values, np.arange(len(declared)))))
