@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scorelab.psychometrics.sampling import Sampling
 
 TOTAL = "Total"
+MIN_GROUP = 10  # a smaller group's means would come close to showing individuals
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from scorelab.data.items import Declared, Item
 from scorelab.data.raw_forms import RawForm, score_forms
 from scorelab.data.scores import blanks
 from scorelab.data.scores.points import Scorer, count_from_zero, in_units
-from scorelab.data.scores.values import NOT_GIVEN, OMITTED
 from scorelab.data.settings import Keys, ResponseSettings
 from scorelab.errors import InputError
 from scorelab.names import fold, match, quote, some, suggest, tidy
@@ -142,11 +141,7 @@ def _scores(saved: Layout, form: str, raw: RawForm, settings: ResponseSettings) 
     for item, row in zip(items, points, strict=True):
         count_from_zero(row, item, *saved.ranges[item.name])
     blanks.settle(points, blanks.attendance(points, items), settings.omitted)
-    scores = points.astype(np.float32)
-    for row in scores:
-        row[row == OMITTED] = 0
-        row[row == NOT_GIVEN] = np.nan
-    return pd.DataFrame(scores.T, columns=pd.Index(names, name="item"), copy=False)
+    return blanks.as_scores(points, items, np.arange(points.shape[1]))[0]
 
 
 def _refuse(problems: list[str]) -> None:

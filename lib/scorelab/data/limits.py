@@ -16,7 +16,6 @@ TEXT_BYTES = 8 * 2**30
 WORKBOOK_BYTES = 2 * 2**30  # unpacked
 EXPANSION = 300  # unpacked over packed size, for files that unpack to more than FREE_BYTES
 FREE_BYTES = 64 * 2**20
-FEWEST_LOGGED = 10  # people, before the log counts their blanks or names their group
 STUDY_BYTES = 256 * 2**10
 STUDY_DEPTH = 10
 STUDY_VALUES = 50_000  # with aliases expanded

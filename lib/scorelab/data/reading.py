@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from scorelab.data import limits
 from scorelab.data.candidates import layout_of
 from scorelab.data.checking import Checked, check, sums_only
 from scorelab.data.intake import LogLine
@@ -14,11 +13,11 @@ from scorelab.data.people.sample_design import read_persons
 from scorelab.data.raw_forms import RawForm
 from scorelab.data.scores import blanks
 from scorelab.data.scores.points import count_from_zero
-from scorelab.data.scores.values import NOT_GIVEN, OMITTED
+from scorelab.data.scores.values import OMITTED
 from scorelab.data.settings import ResponseSettings
 from scorelab.errors import InputError
 from scorelab.names import quote, some
-from scorelab.responses import Form, Responses
+from scorelab.responses import MIN_GROUP, Form, Responses
 
 MOST_PROBLEMS = 30
 _MIXER = 6364136223846793005
@@ -69,7 +68,7 @@ def _assemble(checked: Checked) -> Responses:
             (f"Analysed with some background {NOT_REPORTED}", "people", unreported & keep),
             *((f"Absent from {s}", "people", keep & ~there) for s, there in who.present.items()),
         ]
-        if keep.sum() >= limits.FEWEST_LOGGED:
+        if keep.sum() >= MIN_GROUP:
             steps.append(("Omitted, scored 0", "responses", omissions[keep]))
             steps.append(("Not given", "responses", not_given[keep]))
         notes.append((name, "Read", "people", len(keep)))
@@ -132,21 +131,12 @@ def _form(checked: Checked, name: str, raw: RawForm, people: np.ndarray) -> Form
     persons = read_persons(raw, name, checked.intake.settings.person_column or "")
     design = [checked.weights[name], checked.clusters[name], persons]
     people = people[_canonical_order(raw.points, background, design, people)]
-    scores = np.empty((len(raw.items), len(people)), np.float32)
-    omitted = np.zeros(scores.shape, bool)
-    gaps = raw.points.min(axis=1) < 0
-    for row, blank, points, has_gaps in zip(scores, omitted, raw.points, gaps, strict=True):
-        row[:] = ordered = points.take(people)
-        if has_gaps:
-            blank[:] = ordered == OMITTED
-            np.putmask(row, blank, 0)
-            np.putmask(row, ordered == NOT_GIVEN, np.nan)
-    names = pd.Index([item.name for item in raw.items], name="item")
+    scores, omitted = blanks.as_scores(raw.points, raw.items, people)
     weights, clusters, persons = (each if each is None else each[people] for each in design)
     return Form(
-        pd.DataFrame(scores.T, columns=names, copy=False),
+        scores,
         background.iloc[people].reset_index(drop=True),
-        omitted.T if omitted.any() else None,
+        omitted if omitted.any() else None,
         weights,
         clusters,
         persons,

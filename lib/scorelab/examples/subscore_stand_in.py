@@ -54,15 +54,14 @@ def true_skills(items: pd.DataFrame) -> pd.Series:
     return items["type"].map(_blueprint().set_index("type")["skill"])
 
 
-def simulate(seed: int, scale: int = 1) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Long responses and the items table, with `scale` times the paper's number of people."""
+def simulate(seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Long responses and the items table."""
     rng = np.random.default_rng([seed, 2015])
     blueprint = _blueprint()
     bank = _bank(blueprint, rng)
     forms = _forms(blueprint, bank, rng)
     curves = _curves(bank["max_score"].to_numpy(), rng)
     people = _people(list(forms), rng)
-    people = people.loc[people.index.repeat(scale)].reset_index(drop=True)
     abilities = _abilities(people["first_language"], rng).to_numpy()
     skill = pd.Index(SKILLS).get_indexer(bank["skill"])
     parts = []

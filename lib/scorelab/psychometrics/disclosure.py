@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from scorelab.psychometrics.remainders import MIN_GROUP as MIN_GROUP
 from scorelab.psychometrics.remainders import Cells, Effort, Labels, Mask, quadratic
 from scorelab.psychometrics.scores import missing_patterns
+from scorelab.responses import MIN_GROUP as MIN_GROUP
 from scorelab.responses import Form
 
 

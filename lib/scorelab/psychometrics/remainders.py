@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.linalg import lu, solve_triangular
 
 from scorelab.errors import InputError
+from scorelab.responses import MIN_GROUP
 
-MIN_GROUP = 10  # a smaller group's means would come close to showing individuals
 EXPOSED = 0.99 / (MIN_GROUP - 1)
 # A person's leverage is at least their share of any combination's sum of squares. This much is had
 # by each of 9 people whose coefficients are within a factor of 2.

@@ -6,6 +6,7 @@
 import logging
 import os
 import re
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -103,14 +104,20 @@ def started(cwd: Path, *task: str) -> Iterator[Kernel]:
         finally:
             for client in kernel.clients:
                 client.stop_channels()
-            if kernel.has_kernel:  # Only a kernel with workers has anything to clear up.
-                run_sync(kernel.shutdown_kernel)(now=not (finished and _has_workers(kernel)))
+            if kernel.has_kernel:
+                _stop(kernel, finished)
 
 
-def _has_workers(kernel: Any) -> bool:
-    import psutil
-
-    return bool(psutil.Process(kernel.provisioner.pid).children())
+def _stop(kernel: Any, finished: bool) -> None:
+    """End the kernel and its workers, without waiting for them to unload their libraries."""
+    if os.name != "posix":  # where no signal reaches the workers
+        run_sync(kernel.shutdown_kernel)(now=not finished)
+        return
+    # This goes to its whole group. Python's resource trackers outlast it, and clear up.
+    run_sync(kernel.signal_kernel)(signal.SIGTERM)
+    kernel.provisioner.process.kill()
+    kernel.provisioner.process.wait()
+    run_sync(kernel.cleanup_resources)()
 
 
 def execute(

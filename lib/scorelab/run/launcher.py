@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--parent", type=int)
     parser.add_argument("--study", type=Path)
-    parser.add_argument("--queue", type=Path, help="a folder inside the output folder")
+    parser.add_argument("--queue", type=Path, help="the handover folder")
     parser.add_argument("--writers", type=int)
     options, others = parser.parse_known_args()
     processes.prepare(options.parent)

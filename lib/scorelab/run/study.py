@@ -1,13 +1,11 @@
 """One study file, from its keys to a finished output folder."""
 
-import json
-import re
 import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from scorelab.run import folder, kernel
+from scorelab.run import folder, handover, kernel
 from scorelab.shipped import shipped
 
 if TYPE_CHECKING:
@@ -16,7 +14,6 @@ if TYPE_CHECKING:
     from scorelab.reporting.page import Page
 
 REPORT = "report.html"
-QUEUED = re.compile(r'src="queued:([\w-]+)"')
 MOST_WRITERS = 3
 
 
@@ -46,7 +43,7 @@ def build(
             given = {"study_file": str(study_file.absolute()), "output_dir": str(staged)}
             notebook = kernel.execute(source, given, kernel=started, progress=progress)
         _collect(notebook, Path(queue))
-        about, chosen = json.loads(Path(queue, "record").read_text())
+        about, chosen = handover.get(Path(queue, handover.RECORD))
 
     kernel.show_parameters(notebook, chosen)
     made = page.render(
@@ -67,7 +64,5 @@ def _collect(notebook: "NotebookNode", queue: Path) -> None:
     """Put the writers' figures in their places, and pass on their warnings."""
     for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
         if html := output.get("data", {}).get("text/html"):
-            output.data["text/html"] = QUEUED.sub(
-                lambda place: (queue / f"{place[1]}.image").read_text(), html
-            )
-    sys.stderr.write((queue / "log").read_text("utf-8"))
+            output.data["text/html"] = handover.fill(queue, html)
+    sys.stderr.write((queue / handover.LOG).read_text("utf-8"))

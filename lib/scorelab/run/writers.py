@@ -1,11 +1,10 @@
 """Processes that save the tables and draw the figures while the notebook goes on.
 
-The kernel leaves each figure in a private queue folder. Whoever is free claims one by renaming
+The kernel leaves each figure in the `handover` folder. Whoever is free claims one by renaming
 it, saves it in the output folder, and leaves in the queue what the page needs to show it. The
 first writer also saves each table, in order, as a CSV file and in the workbook.
 """
 
-import json
 import multiprocessing
 import os
 import pickle
@@ -19,18 +18,17 @@ import pandas as pd
 from scorelab.reporting.files import Files
 from scorelab.reporting.workbook import Workbook
 from scorelab.run import processes, record
+from scorelab.run.handover import CLOSED, LOG, RECORD, get, place, put
 
 if TYPE_CHECKING:
     from scorelab.data import Settings
     from scorelab.reporting.images import Drawing
 
-CLOSED, LOG = "closed", "log"
-
 
 class Queued(Files):
     """The files of a run by the command, which `count` writers see to.
 
-    `queue` is a folder inside the output folder.
+    `queue` is the `handover` folder.
     """
 
     current: "Queued | None" = None  # in a kernel that the command started
@@ -50,19 +48,19 @@ class Queued(Files):
 
     def figure(self, stem: str, drawing: "Drawing", stamp: str | None) -> str:
         try:
-            _put(self._queue / f"{stem}.waiting", (drawing, stamp))
+            put(self._queue / f"{stem}.waiting", (drawing, stamp))
         except (pickle.PicklingError, AttributeError, TypeError):  # it holds a local function
             return super().figure(stem, drawing, stamp)
-        return f'src="queued:{stem}"'
+        return place(stem)
 
     def table(self, stem: str, frame: pd.DataFrame, caption: str) -> None:
-        _put(self._queue / f"{self._sheets}.sheet", (stem, frame, caption))
+        put(self._queue / f"{self._sheets}.sheet", (stem, frame, caption))
         self._sheets += 1
 
     def finish(self, title: str) -> None:
-        _put(self._queue / CLOSED, title)
+        put(self._queue / CLOSED, title)
         about = record.describe(self.settings, self._study_file), record.chosen(self.settings)
-        (self._queue / "record").write_text(json.dumps(about))
+        put(self._queue / RECORD, about)
         while _paint_one(self._queue):  # The analysis is done, so lend a hand.
             pass
         for writer in self._writers:
@@ -74,19 +72,6 @@ class Queued(Files):
                 )
 
 
-def _put(path: Path, job: object) -> None:
-    """The file appears whole."""
-    draft = path.with_suffix(".draft")
-    draft.write_bytes(pickle.dumps(job))
-    draft.replace(path)
-
-
-def _take(path: Path) -> tuple:
-    job = pickle.loads(path.read_bytes())
-    path.unlink()
-    return job
-
-
 def _paint_one(queue: Path) -> bool:
     """Draw a figure, if any is waiting."""
     for job in queue.glob("*.waiting"):
@@ -94,8 +79,8 @@ def _paint_one(queue: Path) -> bool:
             claimed = job.rename(job.with_suffix(".claimed"))
         except FileNotFoundError:  # Another was quicker.
             continue
-        image = Files(queue.parent).figure(job.stem, *_take(claimed))
-        claimed.with_suffix(".image").write_text(image)
+        image = Files(queue.parent).figure(job.stem, *get(claimed))
+        put(claimed.with_suffix(".image"), image)
         return True
     return False
 
@@ -109,12 +94,12 @@ def _serve(queue: Path, kernel: int, number: int) -> None:
     while True:
         closed = (queue / CLOSED).exists()
         while book and (sheet := queue / f"{sheets}.sheet").exists():
-            job = _take(sheet)
+            job = get(sheet)
             Files(queue.parent).table(*job)
             book.add(*job)
             sheets += 1
         if book and closed:
-            book.close(pickle.loads((queue / CLOSED).read_bytes()))
+            book.close(get(queue / CLOSED))
             book = None
         if not _paint_one(queue):
             if closed:

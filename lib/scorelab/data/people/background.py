@@ -25,6 +25,7 @@ from scorelab.names import (
     tidy,
     usual_spellings,
 )
+from scorelab.responses import MIN_GROUP
 
 NOT_REPORTED = "not reported"
 
@@ -116,7 +117,7 @@ def _merges(
     merged: Counter[str] = Counter()
     for label, count in sorted(spellings.items()):
         if (name := usual[fold(label)]) != label:
-            common = spellings[name] >= limits.FEWEST_LOGGED
+            common = spellings[name] >= MIN_GROUP
             merged[
                 f"{quote(label)} merged with {quote(name)}" if common else "spellings merged"
             ] += count

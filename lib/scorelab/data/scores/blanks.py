@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from scorelab.data.items import Item
 from scorelab.data.scores.values import BLANK, NOT_GIVEN, OMITTED
@@ -133,3 +134,20 @@ def settle(
             np.putmask(scores, wrong, OMITTED)
             np.putmask(scores, skipped, NOT_GIVEN)
     return omissions, not_given
+
+
+def as_scores(
+    points: np.ndarray, items: list[Item], people: np.ndarray
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Settled points as a `Form` holds them: these people's scores, and which were omitted."""
+    scores = np.empty((len(items), len(people)), np.float32)
+    omitted = np.zeros(scores.shape, bool)
+    gaps = points.min(axis=1) < 0
+    for row, blank, everybody, has_gaps in zip(scores, omitted, points, gaps, strict=True):
+        row[:] = own = everybody.take(people)
+        if has_gaps:
+            blank[:] = own == OMITTED
+            np.putmask(row, blank, 0)
+            np.putmask(row, own == NOT_GIVEN, np.nan)
+    names = pd.Index([item.name for item in items], name="item")
+    return pd.DataFrame(scores.T, columns=names, copy=False), omitted.T
