@@ -42,7 +42,7 @@ def test_every_link_leads_somewhere(tab, path):
 def test_the_first_screen_has_the_answer_and_a_next_step_and_leads_to_evidence(tab, path):
     tab.goto(path.as_uri())
     for part in (".headline", ".next + ul", ".findings table"):
-        box = tab.locator(part).bounding_box()
+        box = tab.locator(part).first.bounding_box()
         assert box["y"] + box["height"] <= 800
     links = tab.locator('.findings a[href^="#"]').all()
     assert links

@@ -11,6 +11,7 @@ from scorelab.equity import Design, Subgroup
 from scorelab.equity.methods import Method
 from scorelab.equity.report import (
     EquityReport,
+    administrations,
     anchors,
     calibrate,
     checks,
@@ -240,6 +241,16 @@ def audited(total, group=None):
     return operational.for_everybody(Plan(), rows) + operational.for_subgroups(Plan(), rows)
 
 
+def series(*changes, systematic=(False,), shares_forms=False, repeats=()):
+    judged = table(SMALL | {"administration": "May", "cut_matters": False}, {}, *changes)
+    pooled = KEY | {"pooled": -0.4, "low": -0.6, "high": -0.2, "systematic": None}
+    pooled = table(pooled, *({"systematic": found} for found in systematic))
+    pooled = pooled.astype({"systematic": "boolean"})
+    result = SimpleNamespace(verdicts=judged, pooled=pooled, administrations="ab")
+    vars(result).update(shares_forms=shares_forms, repeats=repeats)
+    return administrations.recurring(result) + administrations.patterns(result)
+
+
 def shown(step, *arguments, steps=""):
     with mpl.rc_context():
         report = EquityReport()
@@ -373,13 +384,14 @@ None of the 2 anchor items clearly drifted | drifted({}) | drifted({}, checks=FA
 Q1 changed in difficulty | drifted(DRIFTER) | drifted({})
 would have moved the conversion by +2.00 points on average, and by up to 3.00 | drifted(DRIFTER) | drifted(dict(DRIFTER, used=True))
 Drifted anchor items were left out | drifted(DRIFTER) | drifted(DRIFTER, checks=FAILED)
+Before reusing a drifted anchor | drifted(DRIFTER) | drifted(dict(DRIFTER, used=True))
 The conversion rests on anchor items that have drifted | drifted(dict(DRIFTER, used=True)) | drifted(DRIFTER)
 none can drift | anchors.unscreened(Plan(method=RANDOM)) | anchors.unscreened(Plan())
 cannot be vouched for | anchors.unscreened(Plan()) | anchors.unscreened(Plan(method=RANDOM))
 taken on trust | anchors.findings(Plan(), NO_CUTS, NO_CUTS) | drifted({})
 standard error, in points, is at most 0.10 | delivered() | delivered(checks=FAILED)
 Report the new form's scores by the score table | delivered() | delivered(groups="ab")
-more than the DTM | delivered(0.7) | delivered(0.4)
+more than the difference that matters, 0.5 points | delivered(0.7) | delivered(0.4)
 The pass mark of 40 takes a raw score of 21 | delivered(cut_scores={"Test": [40]}) | delivered()
 90 is out of reach | delivered(cut_scores={"Test": [90]}) | delivered(cut_scores={"Test": [40]})
 form old come from the bank | data.bank(Plan(banked=["old"])) | data.bank(Plan())
@@ -422,7 +434,7 @@ Matters under only some of the 2 methods. At pass mark 40: a. | compared({}, LAR
 Some verdicts depend on the method | compared({}, LARGE) | compared(OPEN, OPEN)
 Negligible under only some of the 2 methods. Over the whole scale: a. | compared(OPEN) | compared(LARGE, OPEN)
 Negligible under only some of the 2 methods. At pass mark 40: a. | compared({}, OPEN) | compared(OPEN)
-Verdicts at the pass marks by method | shown("methods", Plan(), by_method({}).assign(p_adjusted=1.0)) | shown("methods", Plan(), by_method({}).query("cut_score != 40"))
+Verdicts at the pass marks by method | shown("methods", Plan(), by_method({}, OPEN).assign(p_adjusted=1.0)) | shown("methods", Plan(), by_method(OPEN).assign(p_adjusted=1.0))
 no group of this study could be compared | replication.findings(Plan(), NO_CUTS, "900") | again({}, {})
 agrees within noise in 2 of 3 comparisons | again(LARGE, {}) | again(LARGE, LARGE)
 and correlates 1.00 | again(LARGE, LARGE, MANY) | again(LARGE, LARGE)
@@ -441,6 +453,13 @@ Only 1 of the 6 comparisons | biased("A") | biased("A", plan=Plan("a", forms=["n
 a (Q0 is easier) | biased("C", effect=2.0) | biased("C")
 The groups concerned: a. | biased(*"C" * 9) | biased(*"C" * 8)
 1 item may be biased | biased("C") | biased("B")
+In none of the 2 administrations | series(OPEN) | series(dict(cut_matters=True))
+in 1 of 2, June. | series(dict(LARGE, administration="June")) | series(dict(OPEN, administration="June"))
+None of the 1 pooled comparison shows | series() | series(systematic=[True])
+steadily lower, by 0.40 DTM (95% interval -0.60 to -0.20) | series(systematic=[True]) | series()
+too few administrations | series(systematic=[None]) | series()
+Some administrations share a form | series(shares_forms=True) | series()
+reanalyses of an earlier study's new form: B. | series(repeats=["B"]) | series()
 names no subgroups | item_bias.unexamined(Plan("")) | item_bias.unexamined(Plan())
 no item scores | item_bias.unexamined(Plan(has_items=False)) | item_bias.unexamined(Plan())
 each comparison has too few | item_bias.unexamined(Plan()) | item_bias.unexamined(Plan(""))

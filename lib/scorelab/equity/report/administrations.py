@@ -103,7 +103,8 @@ def figure(series: Series, section: str) -> Figure:
         for variable, rows in table.groupby("variable", sort=False)
         for batch in in_batches([*rows["group"].unique()])
     ]
-    drawing, axes = panels(len(batches), 1, WIDTH, 1.9 + 0.8 / len(batches), sharex=True)
+    below = 0.4 + 0.07 * max(map(len, place))  # inches for the administrations' names
+    drawing, axes = panels(len(batches), 1, WIDTH, 1.9 + below / len(batches), sharex=True)
     end = len(place) + 0.5
     for ax, (variable, groups) in zip(axes, batches, strict=True):
         offsets = 0.16 * (np.arange(len(groups)) - (len(groups) - 1) / 2)
@@ -127,7 +128,6 @@ def figure(series: Series, section: str) -> Figure:
             bbox_to_anchor=(1, 1),
         )
     named = list(place)[:: -(-len(place) // MOST_LABELS)]
-    labels = [*(wrap(name, 18) for name in named), "pooled"]
-    axes[-1].set_xticks([*(place[name] for name in named), end], labels, rotation=45, ha="right")
+    axes[-1].set_xticks([*(place[name] for name in named), end], [*named, "pooled"], rotation=90)
     axes[-1].set_xlabel("Administration")
     return drawing

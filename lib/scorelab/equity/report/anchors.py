@@ -89,7 +89,7 @@ def findings(plan: Design, anchors: pd.DataFrame, effect: pd.DataFrame) -> list[
             found.append(Finding(Urgency.ACT, "Drifted anchors", text, EVIDENCE, step, lead))
         else:
             text += f" The link leaves out what drifted, which would have moved {moves}"
-            step = "Before reusing those anchors, find out why they drifted: a leak, a new place?"
+            step = "Before reusing a drifted anchor, find out why it moved, such as a leak."
             lead = "Drifted anchor items were left out of the link."
             found.append(Finding(Urgency.CAUTION, "Drifted anchors", text, EVIDENCE, step, lead))
     return found

@@ -183,9 +183,9 @@ def methods(report: BaseReport, plan: Design, table: pd.DataFrame | None) -> Blo
     )
 
 
-def _at_cuts(report: BaseReport, cuts: pd.DataFrame) -> Block:
+def _at_cuts(report: BaseReport, cuts: pd.DataFrame) -> Block | None:
     changing = cuts.groupby([*KEYS, "cut_score"])["verdict"].transform("nunique") > 1
-    return report.table(
+    return report.table_if_any(
         "methods_cuts",
         cuts,
         "Verdicts at the pass marks by method, of which the page shows those that change.",

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from scorelab.equity import Conversions, Design
 from scorelab.equity.report import marks
 from scorelab.equity.report.base import PAPER, BaseReport, Finding, Urgency
-from scorelab.equity.report.wording import capital, listed, on, titled
-from scorelab.reporting import Block
+from scorelab.equity.report.wording import capital, dtm, listed, on, titled
+from scorelab.reporting.blocks import Block, run_on
 from scorelab.reporting.style import INK, wrap
 from scorelab.responses import TOTAL
 
@@ -72,15 +72,15 @@ def deliverable(plan: Design, table: pd.DataFrame) -> list[Finding]:
     worst = table.groupby("section", sort=False)["se"].max()
     errors = listed(f"{se:.2f}{on(plan, section)}" for section, se in worst.items())
     text = f"The conversion's standard error, in {plan.unit}, is at most {errors}."
-    text, evidence = " ".join(filter(None, [text, raw_marks(plan, table)])), ("score_table",)
-    if plan.subgroups:
-        return [Finding(Urgency.BACKGROUND, "Conversion", text, evidence)]
-    step = "Report the new form's scores by the score table."
+    step, urgency = "Report the new form's scores by the score table.", Urgency.CLEAR
     if any(se > plan.dtm(section) for section, se in worst.items()):
-        text += " At some scores that is more than the DTM."
+        text += f" At some scores that is more than the difference that matters, {dtm(plan)}."
         step = "Equate again with more test takers if you can; until then, use the score table."
-        return [Finding(Urgency.CAUTION, "Conversion", text, evidence, step)]
-    return [Finding(Urgency.CLEAR, "Conversion", text, evidence, step)]
+        urgency = Urgency.CAUTION
+    said, evidence = run_on([text, raw_marks(plan, table)]), ("score_table",)
+    if plan.subgroups:
+        return [Finding(Urgency.BACKGROUND, "Conversion", said, evidence)]
+    return [Finding(urgency, "Conversion", said, evidence, step)]
 
 
 def raw_marks(plan: Design, table: pd.DataFrame) -> str | None:

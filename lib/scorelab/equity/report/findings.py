@@ -56,7 +56,7 @@ def summary(report: BaseReport, plan: Design, verdicts: pd.DataFrame, cuts: pd.D
         next_steps=steps[:MOST_STEPS],
         more=[
             _table(report, apart, "Other findings, to be read again once every check passes."),
-            *(["Also worth doing:", steps[MOST_STEPS:]] if steps[MOST_STEPS:] else []),
+            report.say("Also worth doing:", steps[MOST_STEPS:]) if steps[MOST_STEPS:] else None,
             overview,
             *research_questions(plan, judged),
             *(report.cite(f.text, *f.evidence) for f in found if f.urgency == Urgency.BACKGROUND),
