@@ -6,14 +6,24 @@ from joblib import parallel_config
 
 from scorelab import InputError
 from scorelab.equity import power
+from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.indices import score_frequencies
+from scorelab.equity.power.scenarios import FOCAL, SECTION
 from scorelab.equity.power.trials import outcome, repeat
 
 SMALL = power.Scenario(focal=1000, total=3000, items=24)
 
 
+def true_difference(scenario):
+    """The focal group's difference curve and RESD in one study of 200,000 people a form."""
+    large = power.design(scenario.scaled(200_000 * scenario.focal // scenario.total), [0, 0, 1])
+    curve = convert(replace(large, subgroups=(FOCAL,))).difference(SECTION, FOCAL)
+    return curve, score_frequencies(large, SECTION, FOCAL).rms(curve)
+
+
 @pytest.mark.parametrize("dtms", [1, -2])
 def test_a_planted_violation_has_the_resd_asked_for(dtms):
-    curve, resd = power.true_difference(power.planted(SMALL, dtms))
+    curve, resd = true_difference(power.planted(SMALL, dtms))
     assert resd == pytest.approx(abs(dtms) / 2, rel=0.08)
     assert curve[12] * dtms > 0
 
@@ -26,7 +36,7 @@ def test_an_impossible_violation_is_refused():
 def test_misreporting_dilutes_a_difference():
     """The labelled group is 750 true members and 500 others: 0.6 focal against 1/3 in all."""
     leak = power.planted(SMALL, 3)
-    clean, blurred = (power.true_difference(s)[1] for s in (leak, replace(leak, misreported=0.25)))
+    clean, blurred = (true_difference(s)[1] for s in (leak, replace(leak, misreported=0.25)))
     assert blurred / clean == pytest.approx((0.6 - 1 / 3) / (1 - 1 / 3), abs=0.05)
 
 

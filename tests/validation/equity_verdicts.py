@@ -27,7 +27,6 @@ from scorelab.equity.power.scenarios import (
     planted,
     sample,
     settings,
-    true_difference,
 )
 from scorelab.equity.power.trials import repeat
 from scorelab.examples.equity_stand_in import scale_table, simulate
@@ -209,7 +208,7 @@ def guessing(options):
         "30,000 people, 100 items: fair": weak.scaled(7500),
     }
     for place, name, scenario in numbered(conditions, options):
-        yield name, accuracy(run(scenario, options, 600 + place)[0], *true_difference(scenario))
+        yield name, accuracy(run(scenario, options, 600 + place)[0], *next(truths(scenario)))
 
 
 def rounded_study(seed):

@@ -2,7 +2,7 @@
 
 from scorelab.equity.power.finished import scenario_of
 from scorelab.equity.power.sample_size import people_needed
-from scorelab.equity.power.scenarios import Scenario, design, planted, sample, true_difference
+from scorelab.equity.power.scenarios import Scenario, design, planted, sample
 from scorelab.equity.power.trials import (
     at_planned_sizes,
     by_guessing,
@@ -21,5 +21,4 @@ __all__ = [
     "planted",
     "sample",
     "scenario_of",
-    "true_difference",
 ]

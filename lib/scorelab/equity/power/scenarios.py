@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from scorelab.equity.analysis.conversions import convert
-from scorelab.equity.analysis.indices import score_frequencies
 from scorelab.equity.design.planning import plan
 from scorelab.equity.design.structure import Design, Subgroup
 from scorelab.equity.methods import Method
@@ -143,16 +141,6 @@ def design(scenario: Scenario, seed: int | list[int]) -> Design:
         for form, table in scenario.pool.scales.items()
     ]
     return plan(sample(scenario, seed), settings(scenario), pd.concat(tables) if tables else None)
-
-
-def true_difference(scenario: Scenario, people: int = 200_000) -> tuple[Array, float]:
-    """The method's own large-sample difference curve for the focal group, and its RESD.
-
-    It is found from one study with `people` on each form.
-    """
-    large = design(scenario.scaled(round(people * scenario.focal / scenario.total)), seed=[0, 0, 1])
-    curve = convert(replace(large, subgroups=(FOCAL,))).difference(SECTION, FOCAL)
-    return curve, score_frequencies(large, SECTION, FOCAL).rms(curve)
 
 
 def planted(scenario: Scenario, dtms: float) -> Scenario:
