@@ -83,8 +83,8 @@ def test_findings_can_give_the_page_its_heading():
 
 
 def test_keys_are_set_as_code_and_all_else_stays_text():
-    assert coded("Set `omitted: wrong` for `<b>`.").html == (
-        "Set <code>omitted: wrong</code> for `&lt;b&gt;`."
+    assert coded("Set `omitted: wrong` or `--out x` for `<b>`.").html == (
+        "Set <code>omitted: wrong</code> or <code>--out x</code> for `&lt;b&gt;`."
     )
 
 

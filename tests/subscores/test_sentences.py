@@ -292,7 +292,7 @@ No set of subscores is chosen | Prose().verdicts(advice(NO, NO)) | Prose().verdi
 comes from the sections | Prose().verdicts(advice(YES, NO)) | Prose().verdicts(advice(NO, NO))
 report from this one alone | Prose().verdicts(advice(YES, NO, others=["type"])) | Prose().verdicts(advice(YES, NO))
 gives no scores (failed check | scoring(OPEN, OPEN, withheld=FAILED) | scoring(OPEN, OPEN)
-Set output_dir | scoring(YES, YES, output_dir=None) | scoring(YES, YES)
+Set `output_dir` | scoring(YES, YES, output_dir=None) | scoring(YES, YES)
 gives none by default | scoring(NO, NO) | scoring(YES, NO)
 gives the 1 chosen subscore. | scoring(YES, NO) | scoring(NO, NO)
 against the advice, add `--subscores type` | scoring(YES, NO, others=["type"]) | scoring(YES, NO)

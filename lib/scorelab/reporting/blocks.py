@@ -40,7 +40,7 @@ def words(text: str | Block) -> Block:
 
 def coded(text: str) -> Block:
     """A sentence of ours, with the `keys` and `commands` in it set as code."""
-    return Block(re.sub(r"`([a-z][\w .:-]*)`", r"<code>\1</code>", escape(text)), text, True)
+    return Block(re.sub(r"`([a-z-][\w .:-]*)`", r"<code>\1</code>", escape(text)), text, True)
 
 
 def link(text: str, target: str) -> Block:

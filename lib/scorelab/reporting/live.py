@@ -29,7 +29,6 @@ STYLE = """<style>
 .scorelab tr.marked > * { background: #e69f0030; }
 .scorelab .note p:last-child { margin-bottom: 0; }
 .scorelab .headline { font-size: 1.2em; font-weight: 600; }
-.scorelab .line { display: block; }
 .scorelab .also { font-weight: 400; }
 .scorelab .note, .scorelab .findings { padding: 0.5em 1em; border-left: 4px solid #0072b2; }
 .scorelab .note { border-color: #e69f00; background: #e69f0020; }

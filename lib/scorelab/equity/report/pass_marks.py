@@ -8,7 +8,7 @@ from scorelab.equity.report.base import BaseReport, Finding, Urgency
 from scorelab.equity.report.noise import TRACE, WATCH, compared
 from scorelab.equity.report.wording import naming, on
 from scorelab.prose import counted
-from scorelab.reporting.blocks import Block, coded, run_on, wrap
+from scorelab.reporting.blocks import Block, coded, run_on
 
 EVIDENCE = ("cut_verdicts",)
 LONGEST_UNFOLDED = 30
@@ -52,8 +52,7 @@ def findings(plan: Design, cuts: pd.DataFrame) -> list[Finding]:
         if small.any():
             others = "other group" if parts else "group"
             parts.append(f"Negligible for {counted(small.sum(), others)}.")
-        lines = (wrap("span", "line", part) if real.any() else part for part in parts[:-1])
-        text = run_on([*lines, *parts[-1:]])
+        text = run_on(parts)
         if matters.any():
             found.append(Finding(Urgency.ACT, topic, text, EVIDENCE, TRACE))
         elif small.sum() < len(every):

@@ -72,7 +72,7 @@ def show_scoring(report: Report, advice: Advice, responses: Responses) -> Block:
     if advice.withheld:
         return report.say(f"This study gives no scores ({advice.withheld}).")
     if report.settings.output_dir is None:
-        return report.say(f"Set output_dir, and {scoring.MODEL_FILE} is saved there.")
+        return report.say(coded(f"Set `output_dir`, and `{scoring.MODEL_FILE}` is saved there."))
     others = [s for s, split in advice.splits.items() if len(split.fitted.names) > 1]
     others = [f"`--subscores {source}`" for source in others if source != advice.source]
     anyway = f" To score another split, against the advice, add {' or '.join(others)}."
