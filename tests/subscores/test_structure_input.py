@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 """The steps take arrays, refuse what they cannot use, and show as tables."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from scorelab import InputError, subscores
+from scorelab import InputError, data, subscores
 from scorelab.subscores.simulation import deal_forms
 
 
@@ -63,3 +65,11 @@ REFUSALS = {
 def test_what_cannot_be_used_is_refused(make, message):
     with pytest.raises(InputError, match=message):
         REFUSALS[message](make([6, 6], people=200).scores.to_numpy())
+
+
+def test_the_limit_on_points_is_told_in_the_files_own_points(make):
+    keys = {"responses": make(people=200).scores, "items": "Q*"}
+    responses = data.read_responses(data.settings_from("subscore_structure", keys))
+    halves = replace(responses, items=responses.items.assign(max_score=32), unit=0.5)
+    with pytest.raises(InputError, match="up to 16, past the limit of 15 points"):
+        subscores.choose_data_sets(halves)

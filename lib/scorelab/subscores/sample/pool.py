@@ -38,10 +38,10 @@ def choose_data_sets(
 
     By default these are up to four forms of at least 200 people; `forms` is a number or a list.
     """
-    tops = responses.items["max_score"]
+    tops, unit = responses.items["max_score"], responses.unit
     problems = [
-        f"Item {item} is scored up to {top}, past the limit of {MAX_POINTS} points. Recode it "
-        "into bands, or list it in `exclude_items`."
+        f"Item {item} is scored up to {top * unit:g}, past the limit of {MAX_POINTS * unit:g} "
+        "points. Recode it into bands, or list it in `exclude_items`."
         for item, top in tops[tops > MAX_POINTS].head().items()
     ]
     if pool_size and not MIN_ITEMS <= pool_size <= MAX_ITEMS:

@@ -58,24 +58,26 @@ def manova(
     clusters, F and p are those of a Wald test that follows the sampling.
     """
     complete = (values.notna().all(axis=1) & groups.notna().to_numpy()).to_numpy()
-    y, codes = values.to_numpy()[complete], pd.factorize(groups[complete])[0]
+    y, codes = values.to_numpy(float)[complete], pd.factorize(groups[complete])[0]
     n, g = len(y), codes.max(initial=-1) + 1
     if g < 2:
         return {"n": n}
     sampling = (sampling or Sampling(len(values))).take(complete)
-    w, root = sampling.w, np.sqrt(sampling.w)[:, None]
-    left, singular, _ = np.linalg.svd(root * (y - w @ y / n), full_matrices=False)
-    whitened = left[:, singular > 1e-7 * singular[0]] / root
+    w = sampling.w
+    y -= w @ y / n
+    _, singular, right = np.linalg.svd(np.linalg.qr(np.sqrt(w)[:, None] * y, "r"), False)
+    kept = singular > 1e-7 * singular[0]
+    whitened = y @ (right[kept].T / singular[kept])
     p = whitened.shape[1]
     if not 0 < p <= n - g:
         return {"n": n}
-    sums = pd.DataFrame(whitened * w[:, None]).groupby(codes).sum().to_numpy()
+    sums = np.column_stack([np.bincount(codes, w * column) for column in whitened.T])
     roots = np.clip(np.linalg.eigvalsh(sums.T / np.bincount(codes, w) @ sums), 0, 1 - 1e-15)
     pillai, s = roots.sum(), min(p, g - 1)
     test = {"df1": p * (g - 1), "df2": s * (n - g - p + s)}
     test["f"] = pillai / (s - pillai) * test["df2"] / test["df1"]
     if not _simple(sampling):
-        means = observed_means(whitened.T, np.tile(codes, (p, 1)), g, sampling)
+        means = observed_means(whitened.T, np.broadcast_to(codes, (p, n)), g, sampling)
         test = means.test_level(np.ones(g, dtype=bool))
     f, df1, df2 = (test.get(name, np.nan) for name in ("f", "df1", "df2"))
     return {

@@ -47,7 +47,7 @@ def score_people(
     the forms that a group happened to take do not bend its profile. `fitted` saves fitting again.
     """
     member, w = partition.member, data.sampling.w
-    taken, values = np.zeros((2, data.n, member.shape[1]))
+    taken, values = (np.zeros((data.n, member.shape[1]), kind) for kind in (np.float32, float))
     total = np.full(data.n, np.nan)
     for block in data.blocks:
         inside, rows = member[block.columns], block.rows
@@ -55,7 +55,8 @@ def score_people(
         if len(block.columns) == len(data.items):
             total[rows] = block.scores.sum(axis=1)
     method = "sums" if ((taken == 0) | (taken == member.sum(axis=0))).all() else "model-based"
-    worth, rate = member, np.ones_like(values)  # a point moves the score by its worth times this
+    # A point moves the score by its worth times the rate.
+    worth, rate = member, np.broadcast_to(1.0, values.shape)
     if method != "sums":
         fitted = fitted or fit_split(data, partition)
         values, rate, slope = _model_based(data, fitted, member.shape[1])
@@ -67,8 +68,10 @@ def score_people(
         total = trait.ability
 
     def frame(array: np.ndarray) -> pd.DataFrame:
-        present = np.where(taken > 0, (array - mean) / sd, np.nan)
-        return pd.DataFrame(present, data.background.index, list(partition.names))
+        array -= mean
+        array /= sd
+        array[taken == 0] = np.nan
+        return pd.DataFrame(array, data.background.index, list(partition.names), copy=False)
 
     mean, sd = _mean_and_sd(values, (taken > 0) * w[:, None])
     centre, spread = _mean_and_sd(total, w)
