@@ -1,6 +1,6 @@
-from dataclasses import replace
-
 """The steps take arrays, refuse what they cannot use, and show as tables."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
