@@ -5,7 +5,7 @@ from scorelab.reporting import Block
 from scorelab.subscores.analysis import Analysis, BySource
 from scorelab.subscores.report.shared import SPLITS, BaseReport, Saved, file_of, with_declared
 from scorelab.subscores.sample.data_sets import DataSet
-from scorelab.subscores.structure.clusters import TYPE
+from scorelab.subscores.structure.clusters import CLUSTER, TYPE
 
 COLUMNS = [
     *("items_taken", "prmse_subscore", "prmse_total", "gain", "gain_low", "gain_high"),
@@ -19,14 +19,16 @@ SHORTER = (
 
 def show(report: BaseReport, pool: DataSet, value: BySource) -> Block:
     parts: list[str | Block] = []
+    shorter = len(pool.whole.items) > len(pool.items)
     for source, table in value.items():
         if len(table) < 2:
             continue
         adding = table.loc[table["adds_value"], "cluster"]
         verb = "predict" if 1 < len(adding) < len(table) else "predicts"
         count = "each" if len(adding) == len(table) else len(adding) or "none"
+        where = " in the pool" * (shorter and source != CLUSTER)
         text = (
-            f"As plain sums, {count} of the {len(table)} {SPLITS[source]} {verb} "
+            f"As plain sums, {count} of the {len(table)} {SPLITS[source]}{where} {verb} "
             "a person's true subscore better than the total does"
         )
         shown = report.table(
@@ -42,7 +44,7 @@ def show(report: BaseReport, pool: DataSet, value: BySource) -> Block:
         parts += [report.conclusion(f"{text}{which}."), shown]
     if not parts:
         return report.say("There is no subscore to compare with the total.")
-    return report.say(len(pool.whole.items) > len(pool.items) and SHORTER, *parts)
+    return report.say(shorter and SHORTER, *parts)
 
 
 def saved(analysis: Analysis) -> Saved:
