@@ -90,19 +90,6 @@ def test_a_png_is_fit_for_print_or_is_not_written(report, tmp_path):
     assert [path.name for path in tmp_path.glob("out/figures/boxes*")] == ["boxes.svg"]
 
 
-@pytest.mark.parametrize("inches", [2.9 * 2, 5 / 3 * 3, 1.237])
-def test_a_png_has_the_very_pixels_that_matplotlib_would_save(tmp_path, inches):
-    figure, (ax,) = style.panels(1, width=inches, height=1.1)
-    ax.plot([0, 1, 3], [2, 0, 1], "o-")
-    reporting.Report(SimpleNamespace(output_dir=tmp_path, simulated=False)).figure(
-        "f", figure, "", ""
-    )
-    figure.savefig(tmp_path / "theirs.png", dpi=300)
-    assert np.array_equal(
-        imread(tmp_path / "figures/f.png"), imread(tmp_path / "theirs.png")[..., :3]
-    )
-
-
 def test_headings_p_values_counts_and_labels_are_formatted_once():
     class Study(reporting.Report):
         keys, headings, labels = ["group"], {"resd": "RESD"}, {"group": {"a": "All"}}

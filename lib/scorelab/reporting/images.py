@@ -2,10 +2,8 @@
 
 import io
 import re
-import struct
 import sys
 import warnings
-import zlib
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +21,7 @@ from scorelab.reporting.style import MUTED, use_theme
 Drawing = Figure | Callable[[], Figure]
 
 DPI = 300
+QUICK_PNG = {"compress_level": 1}
 STAMP_INCHES = 0.2
 TICKS_AN_INCH = 2
 PIXELS_AN_INCH = 124  # on a wide screen
@@ -55,40 +54,22 @@ def draw(drawing: Drawing, stamp: str | None = None) -> Picture:
     """Draw and close the figure, with the stamp in a strip added below it."""
     use_theme()
     figure = drawing if isinstance(drawing, Figure) else drawing()
-    pixels, svg = io.BytesIO(), io.BytesIO()
+    png, svg = io.BytesIO(), io.BytesIO()
     with warnings.catch_warnings(record=True) as caught, mpl.rc_context(NO_LAYOUT):
         warnings.filterwarnings("always", MISSING_GLYPH)
         for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
             _settle(axis)
         _freeze_layout(figure)
         box = _stamp(figure, stamp) if stamp else None
-        figure.savefig(pixels, format="rgba", dpi=DPI, bbox_inches=box)
+        figure.savefig(png, format="png", dpi=DPI, bbox_inches=box, pil_kwargs=QUICK_PNG)
         figure.savefig(svg, format="svg", dpi=DPI, bbox_inches=box, metadata={"Date": None})
     others = [w for w in caught if not re.match(MISSING_GLYPH, str(w.message))]
     for warning in others:
         warnings.warn(warning.message, stacklevel=2)
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close(figure)
-    inches, has_glyphs = figure.get_figwidth(), len(others) == len(caught)
-    png = _png(pixels.getbuffer(), int(inches * DPI + 1e-8)) if has_glyphs else None
-    return Picture(png, svg.getvalue(), inches)
-
-
-def _png(rgba: memoryview, width: int) -> bytes:
-    """Rows are left unfiltered. For flat colours that is as small as Pillow's, and far quicker."""
-    pixels = np.frombuffer(rgba, np.uint8).reshape(-1, width, 4)
-    rows = np.zeros((len(pixels), 1 + 3 * width), np.uint8)  # Each starts with its filter, 0.
-    for colour in range(3):
-        rows[:, 1 + colour :: 3] = pixels[..., colour]
-    a_metre = round(DPI / 0.0254)
-    chunks = [
-        b"IHDR" + struct.pack(">IIBBBBB", width, len(rows), 8, 2, 0, 0, 0),  # 8-bit RGB
-        b"pHYs" + struct.pack(">IIB", a_metre, a_metre, 1),
-        b"IDAT" + zlib.compress(rows.data, 1),
-        b"IEND",
-    ]
-    framed = ((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+    has_glyphs = len(others) == len(caught)
+    return Picture(png.getvalue() if has_glyphs else None, svg.getvalue(), figure.get_figwidth())
 
 
 def _settle(axis: Axis) -> None:

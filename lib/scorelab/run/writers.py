@@ -90,7 +90,7 @@ def _serve(queue: Path, kernel: int, number: int) -> None:
     sys.stderr = (queue / LOG).open("a", encoding="utf-8", buffering=1)
     if os.name == "posix":
         os.nice(5)  # The analysis comes first.
-    book, sheets = Workbook(queue.parent) if number == 0 else None, 0
+    book, sheets = Workbook(queue.parent, queue) if number == 0 else None, 0
     while True:
         closed = (queue / CLOSED).exists()
         while book and (sheet := queue / f"{sheets}.sheet").exists():

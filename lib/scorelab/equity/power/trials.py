@@ -114,12 +114,12 @@ def by_questionnaire_fault(
 def by_guessing(
     base: Scenario, violations: Sequence[float], studies: int, seed: int
 ) -> pd.DataFrame:
-    """Rates for a subgroup 1 SD less able on a harder new form, with and without guessing.
+    """Rates for a weak quarter of the people on a much harder new form, with and without guessing.
 
     The 2PL then finds a difference on a fair test; the rule `explained` counts how often it is
     traced to the subgroup's ability.
     """
-    weak = replace(base, gap=-1.0, harder=0.4)
+    weak = replace(base, focal=base.total // 4, gap=-1.5, harder=1.2)
     tests = {"no guessing": weak, "guessing": replace(weak, guessing=0.2)}
     conditions = {
         (name, dtms): planted(tests[name], dtms) for name, dtms in product(tests, violations)
