@@ -80,6 +80,6 @@ def test_the_workbook_holds_what_xml_cannot_and_two_readers_agree(report, tmp_pa
     )
     assert [row[0] for row in rows] == texts
     assert [row[1] for row in rows] == [1.5, "text", "", True, "2014-05-01 00:00:00", 3]
-    sheet = openpyxl.load_workbook(path)["t"]
+    sheet = openpyxl.load_workbook(path, data_only=True)["t"]
     assert [c.value for c in sheet["C"][1:]] == [1e-300, 0.3, "#DIV/0!", -2, None, 1e22]
     assert (sheet["A1"].font.b, sheet["A2"].font.b, sheet.freeze_panes) == (True, False, "A2")

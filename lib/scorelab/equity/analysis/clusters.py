@@ -39,7 +39,7 @@ def unit_totals(
         if design.clustered:
             influence = influence * inflation(sample.sampling_of(subgroup))[:, None].astype("f4")
         parts.append(influence)
-    unit, stacked = np.concatenate(units), np.vstack(parts)
+    unit, stacked = np.concatenate(units), np.vstack(parts) if len(parts) > 1 else parts[0]
     if design.sampling.clusters is None:
         return unit, stacked
     people = Sampling(len(unit), None, unit.astype(np.uint64))

@@ -24,7 +24,10 @@ def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> 
     design, cells = conversions.design, conversions.cells(section, subgroup)
     samples, anchors = design.sections[section].samples, design.sections[section].anchors
     forms = [design.new_form, *(cell.form for cell in cells if cell.form not in design.banked)]
-    found = {form: _standardised_dif(samples[form], subgroup) for form in forms}
+    found = {}
+    for form in forms:
+        *statistics, influence = _standardised_dif(samples[form], subgroup)
+        found[form] = *statistics, *unit_totals(design, section, EVERYONE, {form: influence})
     dif = pd.concat({form: parts[0] for form, parts in found.items()}, axis=1)
     rise = pd.concat({form: parts[1] for form, parts in found.items()}, axis=1)
     own = score_frequencies(design, section, subgroup).share
@@ -53,13 +56,13 @@ def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> 
     for together in independent_forms(design):
         if together := [form for form in together if form in found]:
             items = dif.index[dif[together].notna().any(axis=1)]
-            rows = {form: np.zeros((len(found[form][2]), len(items)), "f4") for form in together}
-            for form, influence in rows.items():
-                its = samples[form].items
-                influence[:, items.get_indexer(its)] = (
-                    found[form][2] * leverage.loc[its, form].values
-                )
-            variance[items] += (unit_totals(design, section, EVERYONE, rows)[1] ** 2).sum(axis=0)
+            units = np.unique(np.concatenate([found[form][2] for form in together]))
+            summed = np.zeros((len(units), len(items)), np.float32)
+            for form in together:
+                its, (its_units, influence) = samples[form].items, found[form][2:]
+                places = np.ix_(np.searchsorted(units, its_units), items.get_indexer(its))
+                summed[places] += influence * leverage.loc[its, form].to_numpy(np.float32)
+            variance[items] += np.einsum("ui,ui->i", summed, summed)
     table = pd.DataFrame(
         {
             "anchor": dif.index.isin([item for cell in cells for item in anchors[cell.form]]),
@@ -86,18 +89,22 @@ def _standardised_dif(
     """
     total, w = sample.total(sample.items), sample.sampling.w.astype(np.float32)
     inside = w * sample.members(subgroup)
-    given = (~np.isnan(sample.scores)).astype(np.float32)
-    scores = np.nan_to_num(sample.scores.astype(np.float32))
+    given = ~np.isnan(sample.scores)
+    residual = np.nan_to_num(sample.scores.astype(np.float32), copy=False)
 
     def by_total(weights: Array, values: Array) -> Array:
         return csr_array((weights, (total, np.arange(len(total))))) @ values
 
     everybody, members = by_total(w, given).clip(1e-9), by_total(inside, given)
-    means, takers = by_total(w, scores) / everybody, members.sum(axis=0).clip(1e-9)
-    residual = (scores - means[total]) * given
+    means, takers = by_total(w, residual) / everybody, members.sum(axis=0).clip(1e-9)
+    residual -= means[total]
+    residual *= given
     dif = inside @ residual / takers
-    contrast = inside[:, None] - w[:, None] * (members / everybody)[total]
-    influence = contrast * (residual - dif * (inside > 0)[:, None] * given) / takers
+    np.subtract(residual, dif, out=residual, where=given & (inside > 0)[:, None])
+    influence = (members / everybody / takers)[total]
+    influence -= (inside > 0)[:, None] / takers
+    influence *= residual
+    influence *= -w[:, None]
 
     spread = np.arange(len(means))[:, None] - np.average(total, weights=inside)
     centred = means - (members * means).sum(axis=0) / takers
