@@ -10,7 +10,7 @@ from scorelab.equity.analysis.noise import band_multiplier
 from scorelab.equity.analysis.standard_errors import Errors, factor_of
 from scorelab.equity.analysis.verdicts import FEW_CLUSTERS, obstacle
 from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
-from scorelab.equity.memo import remembered
+from scorelab.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
 
 # A band leaves out this many people at each end, within these shares. Where so few score, a

@@ -8,7 +8,7 @@ import pandas as pd
 from scorelab.equity.analysis.conversions import Conversions
 from scorelab.equity.design.scales import reportable
 from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
-from scorelab.equity.memo import remembered
+from scorelab.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
 
 

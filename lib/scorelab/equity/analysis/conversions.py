@@ -14,7 +14,7 @@ from scorelab.equity.analysis.calibration import Cell, calibrate_groups
 from scorelab.equity.analysis.linking import FormLink, Links, link_groups
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
-from scorelab.equity.memo import remembered
+from scorelab.memo import remembered
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.irt.equating import LinkedEquivalents

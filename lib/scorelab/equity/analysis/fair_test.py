@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scorelab.equity.analysis.calibration import Cell, calibration
 from scorelab.equity.analysis.conversions import Conversions, convert
 from scorelab.equity.design.structure import EVERYONE, Design, Subgroup
-from scorelab.equity.memo import remembered
+from scorelab.memo import remembered
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.sampling import Sampling

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from scorelab.equity.analysis.conversions import Conversions, by_raw_score
 from scorelab.equity.analysis.noise import Noise
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
-from scorelab.equity.memo import remembered
+from scorelab.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
 
 

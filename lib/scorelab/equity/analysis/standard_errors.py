@@ -19,7 +19,7 @@ from scorelab.equity.analysis.clusters import degrees_of_freedom, inflation
 from scorelab.equity.analysis.conversions import Conversions, tally
 from scorelab.equity.analysis.sandwich import sandwich
 from scorelab.equity.design.structure import EVERYONE, Design, Subgroup
-from scorelab.equity.memo import remembered
+from scorelab.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
 
 REPLICATES = 200

@@ -17,7 +17,7 @@ from scorelab.equity.analysis.indices import curve, indices, score_frequencies, 
 from scorelab.equity.analysis.noise import Noise
 from scorelab.equity.analysis.standard_errors import Errors, root
 from scorelab.equity.design.structure import EVERYONE, KEYS, SMALLEST_FOR_VERDICT, Subgroup
-from scorelab.equity.memo import remembered
+from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA, critical_t, holm, two_sided
 from scorelab.psychometrics.irt.curves import Array
 

@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from scorelab.equity.design.scales import Scale
-from scorelab.equity.memo import remembered
 from scorelab.equity.methods import Method
+from scorelab.memo import remembered
 from scorelab.psychometrics.checks import Checks, Screened
 from scorelab.psychometrics.irt import Calibration
 from scorelab.psychometrics.irt.sample import MAX_POINTS, arrange, earned_categories

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from scorelab.memo import remembered
 from scorelab.psychometrics.disclosure import MIN_GROUP
 from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
@@ -32,12 +33,10 @@ def value_for_groups(fitted: SplitFit, demands: Demands | None = None) -> pd.Dat
     and the gain has a 95% interval. The two PRMSEs are for groups of 100. Eight groups or more are
     taken as a sample of such groups. Fewer are judged for themselves, if their profiles bend.
     """
-    least = (demands or Demands()).reliability
-    if (key := ("groups", least)) not in fitted.memo:
-        fitted.memo[key] = _table(fitted, least)
-    return fitted.memo[key].copy()
+    return _table(fitted, (demands or Demands()).reliability).copy()
 
 
+@remembered
 def _table(fitted: SplitFit, least: float) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
     if len(fitted.names) > 1:

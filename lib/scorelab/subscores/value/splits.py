@@ -1,8 +1,7 @@
 """One split of the test, fitted as correlated skills on whole forms."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,7 +46,6 @@ class SplitFit(Result):
     data: DataSet
     partition: Partition
     fit: skills.SkillFit
-    memo: dict[tuple, Any] = field(default_factory=dict)  # of tables that several steps ask for
 
     @property
     def model(self) -> skills.SkillModel:
