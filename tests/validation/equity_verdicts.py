@@ -163,9 +163,10 @@ def methods(options):
 def clusters(options):
     """Of 20 schools half are focal, since a quarter would be too few for a verdict."""
     both = [Method(), Method(equating="chained_equipercentile")]
-    for schools, focal in (20, 3000), (40, 1500), (200, 1500):
-        scenario = replace(BASE, schools=schools, focal=focal)
-        yield from fair_and_boundary(f"{schools} schools", scenario, options, 200 + schools, both)
+    sizes = (20, 3000), (40, 1500), (200, 1500)
+    conditions = {f"{n} schools": replace(BASE, schools=n, focal=focal) for n, focal in sizes}
+    for _, name, scenario in numbered(conditions, options):
+        yield from fair_and_boundary(name, scenario, options, 200 + scenario.schools, both)
 
 
 def leak_study(scenario, seed):

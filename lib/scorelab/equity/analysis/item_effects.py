@@ -59,9 +59,9 @@ def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> 
             units = np.unique(np.concatenate([found[form][2] for form in together]))
             summed = np.zeros((len(units), len(items)), np.float32)
             for form in together:
-                its, (its_units, influence) = samples[form].items, found[form][2:]
+                its, (its_units, totals) = samples[form].items, found[form][2:]
                 places = np.ix_(np.searchsorted(units, its_units), items.get_indexer(its))
-                summed[places] += influence * leverage.loc[its, form].to_numpy(np.float32)
+                summed[places] += totals * leverage.loc[its, form].to_numpy(np.float32)
             variance[items] += np.einsum("ui,ui->i", summed, summed)
     table = pd.DataFrame(
         {
