@@ -5,11 +5,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xlsxwriter
-from pandas.api.types import is_bool, is_number, is_numeric_dtype
+from pandas.api.types import is_numeric_dtype
 
 SHEET_ROWS, SHEET_COLUMNS, SHEET_NAME = 1_048_576, 16_384, 31
+NUMBERS = float, int, np.number
 
 
 class Workbook:
@@ -56,9 +58,9 @@ class Workbook:
             sheet.write_string(0, position, _text(str(name)), self._bold)
         for row, values in enumerate(table.to_numpy(object, na_value=None).tolist(), start=1):
             for position, value in enumerate(values):
-                if is_bool(value):
+                if isinstance(value, bool | np.bool_):
                     sheet.write_boolean(row, position, value)
-                elif isinstance(value, float) or is_number(value):
+                elif isinstance(value, NUMBERS):
                     sheet.write_number(row, position, value)
                 elif value is not None:  # write() would make a formula of "=1+1".
                     sheet.write_string(row, position, _text(str(value)))

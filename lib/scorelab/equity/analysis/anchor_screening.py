@@ -130,7 +130,7 @@ def _covariance(
             continue
         theta = THETA if sign > 0 else slope * THETA + intercept
         points = curves.by_score(theta) * np.outer(curves.points, DENSITY)
-        by_item = gradient(curves, theta, curves.without_guessing(theta)[0], points)
+        by_item = gradient(curves, theta, curves.without_guessing(theta), points)
         row, item, _ = curves.owners
         own = (item == np.arange(len(anchors))[:, None]) * by_item[row, item]
         stretch = (row == 0) * slope / np.abs(curves.slope).sum()

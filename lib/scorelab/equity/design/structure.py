@@ -78,7 +78,9 @@ class FormSample:
         return labels.codes == labels.categories.get_loc(subgroup.group)
 
     def scores_of(self, subgroup: Subgroup) -> NDArray:
-        return self.scores if subgroup == EVERYONE else self.scores[self.members(subgroup)]
+        if subgroup == EVERYONE:
+            return self.scores
+        return self.scores.compress(self.members(subgroup), axis=0)
 
     def sampling_of(self, subgroup: Subgroup) -> Sampling:
         return self.sampling if subgroup == EVERYONE else self.sampling.take(self.members(subgroup))

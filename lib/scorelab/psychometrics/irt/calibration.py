@@ -165,7 +165,7 @@ def _em_cycle(
         nonlocal theta
         curves = start.with_parameters(parameters)
         theta = max(theta, integration_grid(curves, sample.given)[0], key=len)
-        probability = curves.without_guessing(theta)[0]
+        probability = curves.without_guessing(theta)
         at_node, gradient = expectation(curves, theta, probability)
 
         # M-step: one Fisher scoring step for each item, shortened where it is long.

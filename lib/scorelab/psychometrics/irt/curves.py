@@ -78,20 +78,23 @@ class Curves:
         steps = self.points - self.lowest[..., None]
         return Curves(a, self.intercept - steps * a[..., None] * intercept, self.guess)
 
-    def without_guessing(self, theta: Array) -> tuple[Array, Array]:
-        """Probabilities without guessing (J, K, Q), and the log of their normaliser (J, Q)."""
+    def without_guessing(self, theta: Array) -> Array:
+        """The probability of each score if nobody guessed, as (J, K, Q)."""
+        if len(self.points) == 2:  # the same, in a third of the time
+            logit = self.slope[..., None, None] * theta + self.intercept[..., 1:, None]
+            odds = np.exp(np.minimum(logit, 700, out=logit), out=logit)
+            wrong = 1 / (1 + odds)
+            return np.concatenate([wrong, odds * wrong], axis=-2)
         logit = (self.slope[..., None] * self.points)[..., None] * theta
         logit += self.intercept[..., None]
-        peak = logit.max(axis=-2, keepdims=True)
-        logit -= peak
+        logit -= logit.max(axis=-2, keepdims=True)
         odds = np.exp(logit, out=logit)
-        total = odds.sum(axis=-2, keepdims=True)
-        odds /= total
-        return odds, (peak + np.log(total))[..., 0, :]
+        odds /= odds.sum(axis=-2, keepdims=True)
+        return odds
 
     def by_score(self, theta: Array) -> Array:
         """The probability of each score at each ability, as (J, K, Q)."""
-        probability = self.without_guessing(theta)[0]
+        probability = self.without_guessing(theta)
         if self.guess.any():
             probability *= 1 - self.guess[..., None, None]
             probability[self.right] += self.guess[..., None]

@@ -46,7 +46,7 @@ def true_score(new: Curves, reference: Curves, tops: tuple[int, int]) -> Equival
     inside = (raw > curve[0]) & (raw < curve[-1])
     cell = np.searchsorted(curve, raw[inside])
     for _ in range(3):  # Newton's method, kept within the bracketing nodes
-        value, rise = _true_score_and_rise(new, new.without_guessing(theta[inside])[0])
+        value, rise = _true_score_and_rise(new, new.without_guessing(theta[inside]))
         step = (raw[inside] - value) / np.maximum(rise, 1e-12)
         theta[inside] = np.clip(theta[inside] + step, nodes[cell - 1], nodes[cell])
 
@@ -124,7 +124,7 @@ def _true_score_and_rise(curves: Curves, probability: Array) -> tuple[Array, Arr
 
 def _true_score_terms(curves: Curves, theta: Array) -> tuple[Array, Array, Array]:
     """The expected total at each ability, and its derivatives by ability and by parameter."""
-    probability, floor = curves.without_guessing(theta)[0], curves.guess[:, None]
+    probability, floor = curves.without_guessing(theta), curves.guess[:, None]
     mean, values = curves.points @ probability, _true_score_and_rise(curves, probability)
     probability *= (curves.points[:, None] - mean[:, None]) * (1 - floor[:, None])  # by intercept
     by_slope = (curves.points @ probability) * theta
@@ -144,7 +144,7 @@ def _total_distribution(curves: Curves, top: int) -> tuple[Array, Array]:
     total, right = np.zeros_like(waves[0]), waves[curves.highest, None]
     changes = np.zeros((len(floor), len(waves) + 1, len(total)), complex)
     for theta, weights in np.array_split(grid, -(-grid.shape[1] * changes[:, 0].size // CELLS), 1):
-        probability = curves.without_guessing(theta)[0]
+        probability = curves.without_guessing(theta)
         known = probability.transpose(0, 2, 1) @ waves
         spectra = floor * right + (1 - floor) * known
         others = np.ones_like(spectra)

@@ -115,7 +115,7 @@ class _ScoreVectors:
 
     def __init__(self, curves: Curves, scores: NDArray) -> None:
         self.curves, self.theta = curves, integration_grid(curves)[0]
-        self.probability = curves.without_guessing(self.theta)[0]
+        self.probability = curves.without_guessing(self.theta)
         terms = derivatives.score_terms(curves, self.theta, self.probability)
         self.base, self.gain = (term.astype(np.float32) for term in terms)
         self.complete = scores.dtype.kind != "f" or not np.isnan(scores).any()

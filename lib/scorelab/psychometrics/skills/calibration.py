@@ -157,7 +157,7 @@ def _em_cycle(
         counts = counts.reshape(-1, patterns.width, nodes)
 
         # M-step: a Fisher scoring step for each item, and for each passage's variance.
-        chance, people = curves.without_guessing(theta)[0], counts.sum(axis=1)
+        chance, people = curves.without_guessing(theta), counts.sum(axis=1)
         gradient = free * derivatives.gradient(curves, theta, chance, counts)
         gradient[free] += (centre - parameters[:size]) / spread**2
         information = paired * derivatives.information(curves, theta, chance, people) + ridge
