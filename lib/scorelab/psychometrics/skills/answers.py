@@ -152,8 +152,8 @@ class Patterns:
         """
         theta = grid(nodes)
         logits = (curves.slope[:, None] * np.arange(self.width))[:, :, None] * theta
-        totals = np.logaddexp.reduce(logits + curves.intercept[..., None], axis=1, keepdims=True)
-        logs = (logits - totals).reshape(-1, nodes)
+        earnable = logits[:, : len(curves.points)] + curves.intercept[..., None]
+        logs = (logits - np.logaddexp.reduce(earnable, axis=1, keepdims=True)).reshape(-1, nodes)
         return logs, [normalise(patterns @ logs) for _, patterns in self.passages]
 
     def log_likelihood(self, curves: Curves, passage_variance: Array, nodes: int) -> Array:
