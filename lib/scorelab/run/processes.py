@@ -1,5 +1,6 @@
 """What every process of a run has in common: a quick start, one thread, and no life of its own."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -12,6 +13,7 @@ import time
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
+LARGE_KB = 800_000
 # Signals that end a run as tidily as Ctrl-C does. Windows has no SIGHUP.
 STOPS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -27,6 +29,16 @@ def prepare(parent: int | None = None) -> None:
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # of tasks that Ctrl-C cut off
     if parent and os.name == "posix":
         threading.Thread(target=_outlive_nobody, args=[parent], daemon=True).start()
+
+
+def release_memory() -> None:
+    """In a large study, return what the last step freed. The C library would keep much of it."""
+    if sys.platform == "linux":
+        import resource
+
+        if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > LARGE_KB:
+            gc.collect()
+            getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # only glibc has it
 
 
 def _outlive_nobody(parent: int) -> None:

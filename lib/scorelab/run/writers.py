@@ -56,6 +56,7 @@ class Queued(Files):
     def table(self, stem: str, frame: pd.DataFrame, caption: str) -> None:
         put(self._queue / f"{self._sheets}.sheet", (stem, frame, caption))
         self._sheets += 1
+        processes.release_memory()
 
     def finish(self, title: str) -> None:
         put(self._queue / CLOSED, title)

@@ -28,6 +28,7 @@ def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> 
     for form in forms:
         *statistics, influence = _standardised_dif(samples[form], subgroup)
         found[form] = *statistics, *unit_totals(design, section, EVERYONE, {form: influence})
+        del influence  # which is as large as the scores
     dif = pd.concat({form: parts[0] for form, parts in found.items()}, axis=1)
     rise = pd.concat({form: parts[1] for form, parts in found.items()}, axis=1)
     own = score_frequencies(design, section, subgroup).share
