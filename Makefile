@@ -13,6 +13,13 @@ INSTALL = $(BIN)/python -m pip install -q --no-compile -c constraints.txt
 # The tests run side by side, so each keeps to one thread.
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
+# Stored outputs are compared digit for digit, and AVX-512 adds in another order than AVX2 does.
+# So a processor that has both makes and checks them with AVX2.
+ifneq ($(shell grep -s -m1 avx512f /proc/cpuinfo),)
+reports notebooks nbval: export OPENBLAS_CORETYPE = Haswell
+reports notebooks nbval: export NPY_DISABLE_CPU_FEATURES = X86_V4 AVX512_ICL AVX512_SPR
+endif
+
 .PHONY: reports test lint unit nbval wheel browser notebooks lab bench env pins
 
 reports: $(LAB)
