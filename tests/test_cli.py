@@ -192,7 +192,11 @@ def test_a_killed_kernel_exits_1(scorelab, study, earlier):
     [("SIGINT", ["a.yml"]), ("SIGHUP", ["a.yml", "b.yml"]), ("SIGKILL", ["a.yml", "b.yml"])],
 )
 def test_an_interrupted_run_leaves_no_kernel(start, study, earlier, tmp_path, stop, names):
+    # Under nohup, or in the background, the command would inherit an order to ignore these.
+    before = {s: signal.signal(s, signal.SIG_DFL) for s in (signal.SIGINT, signal.SIGHUP)}
     process = start("run", *(study(name, title="hang") for name in names), "--out", "out")
+    for number, handler in before.items():
+        signal.signal(number, handler)
     while not (tmp_path / "hanging").exists():
         assert process.poll() is None
         time.sleep(0.05)
