@@ -28,8 +28,11 @@ def as_table(scores: Scores) -> pd.DataFrame:
 def as_numbers(scores: pd.DataFrame) -> NDArray:
     """The table's values, not copied if they are numbers already."""
     values = scores.to_numpy()
-    if values.dtype.kind in "iubf":
-        return values
+    return values if values.dtype.kind in "iubf" else as_floats(scores)
+
+
+def as_floats(scores: pd.DataFrame) -> NDArray[np.float32]:
+    """The table's values in single precision, not copied if they are that already."""
     try:
         return scores.to_numpy(dtype=np.float32, na_value=np.nan)
     except (TypeError, ValueError) as error:

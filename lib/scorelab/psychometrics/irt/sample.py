@@ -1,14 +1,13 @@
 """A table of item scores, checked and arranged for calibration."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from scorelab.errors import InputError
-from scorelab.psychometrics.scores import as_numbers, as_weights, missing_patterns
+from scorelab.psychometrics.scores import as_floats, as_weights, missing_patterns
 
 MAX_POINTS = 30
 WIDEST_GAP = 5
@@ -20,20 +19,17 @@ class Sample:
 
     `points` holds 0 where an item was not given. `given` is booklets by items, and `booklet` is
     each person's row of it. `counts` is items by point values; `totals` is the same with each
-    person counted by their weight. `weights` have a mean of 1, or are None. For the 2PL,
-    `points` may be a sparse array.
+    person counted by their weight. `weights` have a mean of 1, or are None. `floats` is `points`
+    again, for matrix products. For the 2PL, both may be sparse arrays.
     """
 
     points: NDArray[np.uint8]
+    floats: NDArray[np.float32]
     booklet: NDArray[np.intp]
     given: NDArray[np.float32]
     counts: NDArray[np.int64]
     totals: NDArray
     weights: NDArray[np.float32] | None
-
-    @cached_property
-    def floats(self) -> NDArray[np.float32]:
-        return self.points.astype(np.float32)
 
     def weighted(self, values: NDArray) -> NDArray:
         """Each person's value, or row of values, times their weight."""
@@ -42,13 +38,13 @@ class Sample:
 
 def arrange(scores: pd.DataFrame, weights: ArrayLike | None = None) -> Sample:
     """Check that scores are whole points, and drop people who were given nothing."""
-    values, w = as_numbers(scores), as_weights(weights, len(scores))
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
+        values, w = as_floats(scores), as_weights(weights, len(scores))
         points = values.astype(np.uint8)
     booklet = np.zeros(len(values), dtype=np.intp)
     given = np.ones((1, values.shape[1]), dtype=np.float32)
-    if not _all_kept(values, points):
-        unlike = points != values
+    unlike = points != values
+    if incomplete := unlike.any():
         blank = np.isnan(values)
         _refuse(scores, unlike & ~blank, "is not a whole number of points from 0 up")
         points[blank] = 0
@@ -66,15 +62,15 @@ def arrange(scores: pd.DataFrame, weights: ArrayLike | None = None) -> Sample:
     for k in range(1, top + 1):
         counts[:, k] = _column_sums(points if top == 1 else (points == k).view(np.uint8))
     counts[:, 0] = np.bincount(booklet) @ given.astype(float) - counts.sum(axis=1)
+    floats = values if values.flags.forc and not incomplete else points.astype(np.float32)
     if w is None:
-        return Sample(points, booklet, given, counts, counts, None)
+        return Sample(points, floats, booklet, given, counts, counts, None)
     scaled, totals = (w / w.mean()).astype(np.float32), np.zeros(counts.shape)
-    sample = Sample(points, booklet, given, counts, totals, scaled)
     for k in range(1, top + 1):
-        totals[:, k] = _weighted_sums(scaled, sample.floats if top == 1 else points == k)
+        totals[:, k] = _weighted_sums(scaled, floats if top == 1 else points == k)
     totals[:, 0] = np.bincount(booklet, scaled) @ given.astype(float) - totals.sum(axis=1)
     totals *= counts > 0  # exactly, whatever the rounding
-    return sample
+    return Sample(points, floats, booklet, given, counts, totals, scaled)
 
 
 def earned_categories(counts: NDArray) -> NDArray[np.bool_]:
@@ -95,13 +91,6 @@ def refuse_codes(counts: NDArray, names: pd.Index) -> None:
                 f"Item {names[position]}: scores jump from {used[-2]} to {used[-1]}. "
                 f"If {used[-1]} is a code for a missing answer, replace it with NaN."
             )
-
-
-def _all_kept(values: NDArray, points: NDArray[np.uint8]) -> bool:
-    """Whether every value is a small whole number. Read as unsigned, a negative integer is huge."""
-    if values.dtype.kind in "iub":
-        return bool(values.view(f"u{values.itemsize}").max(initial=0) < 128)
-    return not (points != values).any()
 
 
 def _column_sums(flags: NDArray[np.uint8]) -> NDArray[np.int64]:

@@ -114,7 +114,7 @@ def _arrange(answers: Answers, weights: Array, width: int) -> Sample:
     order, given = np.argsort(booklet, kind="stable"), rows[example].sign().toarray()
     points, counts = rows[order], tally(answers, width)
     points.data -= 1
-    arranged = points, booklet[order], given.astype(np.float32), counts
+    arranged = points, points.astype(np.float32), booklet[order], given.astype(np.float32), counts
     if np.ptp(weights) == 0:
         return Sample(*arranged, counts, None)
     return Sample(*arranged, tally(answers, width, weights), weights[order].astype(np.float32))
