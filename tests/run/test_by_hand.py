@@ -10,6 +10,7 @@ import pytest
 import yaml
 from IPython.core.interactiveshell import InteractiveShell
 from papermill.translators import PythonTranslator
+from threadpoolctl import threadpool_info, threadpool_limits
 from traitlets.config import Config
 
 from scorelab import InputError, data
@@ -204,3 +205,9 @@ def test_a_bare_table_is_escaped_and_cut_short(shell):
         assert html.count("&lt;i&gt;$1-$2</th><td>-0.333<") == 20
         assert "<b>" not in html
         assert "50 rows" in html
+
+
+def test_a_notebook_keeps_to_one_thread_as_the_command_does(shell):
+    with threadpool_limits(2):
+        assert shell.run(CELL, START) is None
+        assert {pool["num_threads"] for pool in threadpool_info()} == {1}

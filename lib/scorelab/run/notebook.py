@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 import yaml
+from threadpoolctl import threadpool_limits
 
 from scorelab import data
 from scorelab.reporting import Block, Report, blocks, formatting, live
@@ -26,7 +27,10 @@ def start(
     """Check the parameters among the notebook's `globals()`, and show what will run.
 
     Returns the settings and the report. Whatever an earlier run concluded is withdrawn first.
+    Linear algebra keeps to one thread from here on, as under the command: that gives the same
+    numbers, and matrices this small are slower on several.
     """
+    threadpool_limits(1)
     live.WATCH.withdraw()
     for name in [n for n, value in namespace.items() if isinstance(value, data.Settings | Report)]:
         del namespace[name]
