@@ -134,6 +134,13 @@ def test_half_of_the_items_reversed_do_not_cancel(draw, study):
     assert found(study(scores)) == [("wrong keys", "failed")]
 
 
+def test_every_item_to_be_mended_is_named(draw, study):
+    scores = draw(length=30)
+    scores[:, :12] = 1 - scores[:, :12]
+    (failure,) = screen(study(scores)).checks.failed()
+    assert "Q11 and Q12 fall as the other 18 items rise" in failure.detail
+
+
 def test_small_forms_pool_their_evidence_against_a_key(draw, study):
     scores = draw(600)
     scores[:, 5] = 1 - scores[:, 5]

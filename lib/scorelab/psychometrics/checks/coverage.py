@@ -33,7 +33,7 @@ def never_given(sheet: Sheet) -> Iterator[Check]:
                 one = len(names) == 1
                 seen = (
                     f"{listed(names, 6)} {'is' if one else 'are'} {kind} for the "
-                    f"{people.sum():,} people in {named(subgroup)}, though not for others."
+                    f"{people.sum():,} people in {named(subgroup)}, unlike the others."
                 )
                 it = "it" if one else "them"
                 if kind == "blank" and not sheet.responses.blanks_declared:

@@ -179,7 +179,8 @@ def _agreement(moments: Moments, part: Part, total: NDArray) -> Agreement:
 
 def _wrong_keys(part: Part, names: tuple[str, ...]) -> Check:
     one = len(names) == 1
-    seen = f"{listed(names, 8)} {'falls' if one else 'fall'} as the other items rise."
+    rest = len(part.items) - len(names)
+    seen = f"{listed(names, None)} {'falls' if one else 'fall'} as the other {rest} items rise."
     remedy = "Check the key, or mark an item that is scored the other way round as `reverse`."
     if not one and len(names) > TOO_MANY * len(part.items):
         detail = f"{seen} That is {len(names)} of {len(part.items)}, so the sum means little."
