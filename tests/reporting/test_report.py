@@ -42,7 +42,7 @@ def test_a_table_is_rounded_for_display_only(report, tmp_path):
     shown = report.table("t", frame.assign(over=[True, False]), "Gaps", digits={"p": 3})
     assert repr(shown).splitlines() == [
         "Table 1. [Simulated] Gaps",
-        "N | D | p | Over",
+        "N | d | p | Over",
         "19,162 | 0.00 | 0.123 | yes",
         "3 | -1.26 | – | no",
     ]
