@@ -82,7 +82,7 @@ def test_a_weak_subscore_goes_to_groups_only_if_they_differ_on_it(rng, bend, exp
     test = simulate(abilities, [15, 15, 5], rng, slope=[1.3, 1.3, 0.9])
     row = verdicts(subscores.advise(folds_of(test, pd.DataFrame({"g": group})))).loc["S2"]
     assert row["recommendation"] == expected and row["chosen"] == bool(bend)
-    assert "more items" in row["needed"]
+    assert "more items on each form" in row["needed"]
 
 
 def test_the_programme_sets_the_reliability_and_the_length(make):

@@ -62,6 +62,12 @@ def test_each_recommendation_has_its_own_sentence(verdict):
     assert "scorelab score" in steps(pool) and "borderline" not in headline
 
 
+def test_subscores_for_groups_alone_leave_individuals_with_the_total():
+    pool = judged(GROUPS, NEITHER)
+    assert findings.headline(pool).startswith("Give individuals the total score alone. Report A")
+    assert "score candidates" not in steps(pool) and "scores to average" in steps(pool)
+
+
 def test_only_a_chosen_subscore_makes_the_headline_borderline():
     assert "borderline" in findings.headline(judged(INDIVIDUALS, NEITHER, borderline=[True, False]))
     assert "borderline" not in findings.headline(
@@ -159,7 +165,7 @@ def test_a_weighted_sample_of_schools_from_findings_to_scores(run, rng):
 
     assert result.findings.startswith("Both sections earn a score of their own. Report R and L to")
     assert (
-        "drawn in 40 clusters (school). With their weights, they count as about 960"
+        "drawn by school (40 in all). With their weights, they count as about 960"
         in result.findings
     )
     (said,) = re.findall(r"By track, the gaps differ[^\n]*overall level", result.findings)
@@ -167,7 +173,8 @@ def test_a_weighted_sample_of_schools_from_findings_to_scores(run, rng):
     bases = result.table("group_value")["basis"].unique()
     assert f"judged for {listed('the ' + basis for basis in bases)}." in result.text
     assert "No subscore is judged for groups" not in result.text
-    assert ", ".join(items["item"][:12]) in result.text
+    in_view = re.sub(r"(?s)<details.*?</details>", "", result.html)
+    assert ", ".join(items["item"][:12]) in in_view
     assert not re.search(r"\bnan\b|No conclusion|These sums hold only", result.text)
     assert set(re.findall(r'href="#([\w-]+)', result.html)) <= set(
         re.findall(r'id="([\w-]+)', result.html)

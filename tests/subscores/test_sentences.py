@@ -22,6 +22,7 @@ from scorelab.subscores.report import (
     replication,
     sample,
 )
+from scorelab.subscores.report.verdicts import reasons
 from scorelab.subscores.sample.pool import TOO_SPARSE
 from scorelab.subscores.structure import confirmation
 from scorelab.subscores.value.verdicts import INDIVIDUALS, NEITHER, UNDECIDED
@@ -173,6 +174,11 @@ def scoring(*recommendations, output_dir="out", key=(), **keys):
     return Prose(output_dir=output_dir).scoring(advice(*recommendations, **keys), responses)
 
 
+def found(**columns):
+    own = advice(INDIVIDUALS, INDIVIDUALS, source="cluster", **columns).recommendations
+    return list(reasons(own))
+
+
 def in_short(*recommendations, **columns):
     own = advice(*recommendations, source="type", **columns).recommendations
     return list(findings._in_short(own, Stub(source="section")))
@@ -225,7 +231,7 @@ Left out: 7 items, too rare. | design(left_out="abcdefg") | design()
 Forms analysed one by one: A and B. | design("AB") | design()
 too sparse to search all 6 items | sample.sparseness(pool(**SPARSE)) | sample.sparseness(pool(left_out="ab"))
 one by one, not in schools or centres | sampled() | sampled(schools=[1, 1, 2, 2])
-drawn in 2 clusters (school) | sampled(schools=[1, 1, 2, 2]) | sampled()
+drawn by school (2 in all) | sampled(schools=[1, 1, 2, 2]) | sampled()
 worth 1 of equal size | sampled([9, 1, 1, 1], [1, 1, 2, 3]) | sampled(schools=[1, 1, 2, 2])
 count equally | sampled() | sampled([3, 1, 1, 1])
 they count as about 3 people | sampled([3, 1, 1, 1]) | sampled()
@@ -274,7 +280,7 @@ For the sections: confirmed. For the item types: no structure. | ONE_REAL | BOTH
 For the sections and the item types: confirmed. | BOTH_REAL | ONE_REAL
 None of the sections has a reliability | reliable(NAN, NAN) | reliable(0.7, NAN)
 The test as a whole has an α of 0.70 | reliable(0.7) | reliable(0.7, 0.7)
-an α of 0.70 to 0.80 and an ω of 0.85, beside a reliability of 0.90 for the total. | reliable(0.7, 0.8) | reliable(0.7)
+an α of 0.70 to 0.80 and an ω of 0.85, beside a stratified α of 0.90 for the total. | reliable(0.7, 0.8) | reliable(0.7)
 the total of those who take them | reliable(0.7, 0.8, total=(0.8, 0.9)) | reliable(0.7, 0.8)
 They correlate 0.40; corrected for attenuation, 0.50. | reliable(0.7, 0.8) | reliable(0.7, 0.8, r=NAN)
 no subscore to compare with the total | adds(False) | adds(False, False)
@@ -311,11 +317,12 @@ shares 80% of its make-up with its best match, where chance gives 40% | pairs({}
 No two forms share enough | pairs(dict(congruence=NAN)) | pairs(dict(congruence=NAN, data_set="pool"))
 a congruence of 0.90 against 0.50 by chance | pairs({}) | pairs(dict(congruence=NAN))
 As above They are the sections. | in_short(YES, YES, same_as="section A") | in_short(YES, YES, same_as=["section A", ""])
+It is the section A. Too short | found(same_as="section A") | found()
 Not chosen All 2 would do | in_short(YES, YES) | in_short(YES, NO)
 Not chosen 1 would do | in_short(YES, NO) | in_short(OPEN, NO)
 Cannot tell for 1; do not report the rest | in_short(OPEN, NO) | in_short(OPEN, OPEN)
 Do not report Too short. | in_short(NO, NO) | in_short(OPEN, OPEN)
-Most often: too short. | in_short(NO, NO, NO, reason=["Too short.", "Too short.", "Odd."]) | in_short(NO, NO)
+For 2 of them: too short. | in_short(NO, NO, NO, reason=["Too short.", "Too short.", "Odd."]) | in_short(NO, NO)
 To gain: for A and B, more items. | needs("More items.", "More items.") | needs("More items.", "More people.")
 see what each of 2 candidates would take | needs("More " * 20, "Less " * 20) | needs("More.", "Less.")
 Among people of equal ability, the items form 2 clusters | answers(YES, YES) | answers(NO, NO, verdict=NONE)

@@ -61,7 +61,7 @@ class SubscoreReport(BaseReport):
         "cluster": "Subscore",
         "source": "Split",
         "alpha": "α",
-        "item_names": "Their names",
+        "item_names": "Item names",
         "rmsr": "RMS residual",
         "items_taken": "Items a person takes",
         "manova_p": "MANOVA p",
@@ -71,7 +71,7 @@ class SubscoreReport(BaseReport):
         "prmse_augmented": "PRMSE, augmented",
         "gain_low": "95% from",
         "gain_high": "to",
-        "more_items": "More items needed",
+        "more_items": "More items, to stand alone",
         "omega": "ω",
         "needed": "What it would take",
         "n_effective": "Effective people",
@@ -94,6 +94,7 @@ class SubscoreReport(BaseReport):
     for_people = skills.show_people
     for_groups = skills.show_groups
     skills = skills.show
+    subscore_items = verdicts.show_items
     scoring = verdicts.show_scoring
     verdicts = verdicts.show
     projections = profiles.show_projections

@@ -34,7 +34,8 @@ def show(report: BaseReport, pool: DataSet, value: BySource) -> Block:
         shown = report.table(
             None,
             table,
-            f"Haberman's test of the {SPLITS[source]}, with a 95% interval for the gain.",
+            f"Haberman's test of the {SPLITS[source]}, with a 95% interval for the gain that "
+            "holds under both α and ω.",
             columns=COLUMNS,
             digits={"items_taken": 1},
             csv=file_of("added_value", source),

@@ -11,7 +11,7 @@ from scorelab.subscores.report.shared import SPLITS, BaseReport, Saved
 from scorelab.subscores.structure.clusters import Partition
 from scorelab.subscores.structure.confirmation import Contrast
 
-CAPTION = "The DETECT contrast of each way to split the test."
+CAPTION = "The DETECT contrast of each way to split the pool's items."
 
 
 def show(

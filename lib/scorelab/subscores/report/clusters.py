@@ -56,7 +56,7 @@ def show(
     table = report.table(
         None,
         _content(data, clusters),
-        "What each cluster holds.",
+        "What each cluster holds of the pool's items.",
         csv="cluster_content",
         paper=paper("Table 8"),
     )

@@ -8,11 +8,11 @@ import pandas as pd
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.checks import Screened
 from scorelab.reporting import Block, Report, checks
-from scorelab.reporting.blocks import coded, wrap
+from scorelab.reporting.blocks import coded, run_on, wrap
 from scorelab.subscores.analysis import Analysis
 from scorelab.subscores.report import candidates, profiles, replication, sample
 from scorelab.subscores.report.shared import SPLITS, featured
-from scorelab.subscores.report.verdicts import COMMAND, in_words
+from scorelab.subscores.report.verdicts import COMMAND, in_words, reasons
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.structure.clusters import CLUSTER
 from scorelab.subscores.structure.confirmation import NO_STRUCTURE, TOO_WEAK
@@ -21,6 +21,7 @@ from scorelab.subscores.value.advice import Advice
 from scorelab.subscores.value.splits import MERGED
 from scorelab.subscores.value.verdicts import (
     AUGMENTED,
+    FOR_PEOPLE,
     GROUPS,
     INDIVIDUALS,
     NEITHER,
@@ -61,16 +62,16 @@ def show(
             more=[design],
         )
     steps = next_steps(report, pool)
+    items = report.cite("Each subscore's items are listed by name.", "subscore_items")
     return report.conclude(
         headline(pool),
         _table(report, pool),
         *lead,
         sample.sparseness(pool.data),
-        wrap("p", "aside", design),
+        wrap("p", "aside", run_on([items, design])),
         next_steps=steps[:MOST_STEPS],
         more=[
-            steps[MOST_STEPS:],
-            report.cite("The items of every subscore are listed by name.", "subscore_items"),
+            report.say("Also worth doing:", steps[MOST_STEPS:]) if steps[MOST_STEPS:] else None,
             *_questions(report, analyses, replicated),
         ],
     )
@@ -92,7 +93,10 @@ def headline(pool: Analysis) -> str:
     share = "Both" if count == len(own) == 2 else share
     close = " Some of this is borderline." * bool(own.loc[own["chosen"], "borderline"].any())
     earn = "earns a score of its own" if count == 1 else "earn a score of their own"
-    return f"{share} {SPLITS[advice.source]} {earn}. {' '.join(orders)}{close}"
+    lead = f"{share} {SPLITS[advice.source]} {earn}."
+    if not own["recommendation"].isin(FOR_PEOPLE).any():
+        lead = "Give individuals the total score alone."
+    return f"{lead} {' '.join(orders)}{close}"
 
 
 def _named(rows: pd.DataFrame) -> str:
@@ -158,7 +162,9 @@ def next_steps(report: Report, pool: Analysis) -> list[str | Block]:
         steps += [report.cite(read, "subscore_items")]
     if advice.source is not None:
         means = "Publish only group means of the subscores that are for groups. "
-        run = f"To score candidates, run `{COMMAND}`, where RESULTS is this report's folder."
+        for_people = own["recommendation"].isin(FOR_PEOPLE).any()
+        aim = "score candidates" if for_people else "get the scores to average"
+        run = f"To {aim}, run `{COMMAND}`, where RESULTS is this report's folder."
         steps += [coded(means * (GROUPS in set(own["recommendation"])) + run)]
     wanting = own[(own["needed"] != "") & (own["artefact"] == "")]
     for kind, aim in [(UNDECIDED, "To settle what is open"), (NEITHER, "To gain a subscore")]:
@@ -201,7 +207,7 @@ def _table(report: Report, pool: Analysis) -> Block:
             rows += [("Clusters in the data", str(own["items"].sum()), "None to report", found)]
         elif source == advice.source or (source == first and len(own) <= MOST_ROWS and not alike):
             lengths = map(_length, own["items"], own["items_taken"])
-            why = [report.cite(row.reason, _evidence(row, advice)) for row in own.itertuples()]
+            why = map(report.cite, reasons(own), [_evidence(r, advice) for r in own.itertuples()])
             rows += zip(own["cluster"], lengths, in_words(own), why, strict=True)
         else:
             name = f"The {len(own)} {SPLITS[source]}"
@@ -236,21 +242,21 @@ def _in_short(own: pd.DataFrame, advice: Advice) -> tuple[str, str]:
         return "As above", f"They are the {SPLITS[str(advice.source)]}."
     if passing := own["recommendation"].isin(REPORTED).sum():
         count = f"All {passing}" if passing == len(own) else passing
-        return "Not chosen", f"{count} would do, but they overlap the chosen set."
+        return "Not chosen", f"{count} would do, but this split overlaps the chosen set."
     undecided = own[own["recommendation"] == UNDECIDED]
     verdict, rows = (UNDECIDED, undecided) if len(undecided) else (NEITHER, own)
     if 0 < len(undecided) < len(own):
         verdict += f" for {len(undecided)}; {NEITHER} the rest"
-    reasons = rows["reason"].str.replace(r" \([^()]*\d[^()]*\)", "", regex=True).value_counts()
-    why = reasons.index[0]
-    return verdict.capitalize(), why if len(reasons) == 1 else f"Most often: {_clause(why)}"
+    counts = rows["reason"].str.replace(r" \([^()]*\d[^()]*\)", "", regex=True).value_counts()
+    why, most = counts.index[0], f"Reasons vary. For {counts.iloc[0]} of them:"
+    return verdict.capitalize(), why if len(counts) == 1 else f"{most} {_clause(why)}"
 
 
 def _questions(
     report: Report, analyses: Mapping[str, Analysis], replicated: Replication
 ) -> list[str | list[Block]]:
     pool = analyses[POOL]
-    source, found = featured(pool.advice), pool.contrasts[CLUSTER]
+    source, found, pairs = featured(pool.advice), pool.contrasts[CLUSTER], replicated.pairs
     dimensions = f"Parallel analysis keeps {pool.parallel.dimensions}."
     if found.confirmed:
         count = counted(len(pool.clusters.names), "cluster")
@@ -264,9 +270,9 @@ def _questions(
     ):
         distinct += " Yet none of the clusters found is shown to earn a score of its own."
     answers = [
-        (f"How many dimensions are there? {dimensions}", "parallel_analysis"),
+        (f"How many dimensions are there? {dimensions}", "parallel_analysis", "cluster_content"),
         (f"Do the items form distinct clusters? {distinct}", "structure"),
-        (f"Do they come back on other forms? {replication.matching(replicated.pairs)}", "summary"),
+        (f"Do they come back on other forms? {replication.matching(pairs)}", "replication"),
         (
             f"Do groups differ by skill? {profiles.reading(source, pool.true_profiles[source])}",
             "profile_tests" if len(pool.data.background.columns) else "",

@@ -84,6 +84,7 @@ def show(
         if rows["cluster"].nunique() > 1 and rows["group"].nunique() > 1
     ]
     every = stack(_tests(true, tests))
+    every["bends"] = every["bends"].where(every["shape_p"].notna())
     columns = ["groups", "manova_p", "shape_p", "largest_bend", "bends"]
     columns += ["obstacle"] * bool(every["obstacle"].ne("").any())
     caption = "Do the groups differ at all (MANOVA), and do their gaps differ by skill (shape)?"

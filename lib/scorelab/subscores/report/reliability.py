@@ -39,7 +39,7 @@ def _split(report: Report, source: str, moments: ScoreMoments, value: pd.DataFra
     pairs, total = _pairs(matrix), span(value["reliability_total"])
     whose = " of those who take them" * (" to " in total)
     text = (
-        f"The {SPLITS[source]} have {both}, beside a reliability of {total} for the total{whose}. "
+        f"The {SPLITS[source]} have {both}, beside a stratified α of {total} for the total{whose}. "
         f"They correlate {span(pairs['raw'])}"
     )
     if pairs["corrected"].notna().any():

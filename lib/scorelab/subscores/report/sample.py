@@ -116,9 +116,9 @@ def sampling(pool: DataSet, responses: Responses, settings: SubscoreSettings) ->
     if people.clusters is None:
         text += "one by one, not in schools or centres"
     else:
-        text += f"in {counted(people.units, 'cluster')} ({listed(settings.cluster_columns)}"
+        text += f"by {listed(settings.cluster_columns)} ({people.units:,} in all"
         uneven = round(people.effective_units) < people.units
-        text += f"; worth {people.effective_units:,.0f} of equal size" * uneven + ")"
+        text += f", worth {people.effective_units:,.0f} of equal size" * uneven + ")"
     if people.weights is None:
         text += ", and count equally."
     else:

@@ -16,6 +16,7 @@ from scorelab.reporting.formatting import span
 from scorelab.subscores.analysis import Analysis, BySource
 from scorelab.subscores.report.shared import SPLITS, Saved, square, stack
 from scorelab.subscores.structure.clusters import TYPE
+from scorelab.subscores.value.prmse import MOST_ITEMS
 from scorelab.subscores.value.splits import SplitFit
 
 NO_SUBSCORE = "With the whole test as the only candidate, there is nothing to compare."
@@ -65,7 +66,9 @@ def show_people(report: Report, value: BySource) -> Block:
     columns = ["items_taken", "reliability", "prmse_total", "prmse_augmented", "more_items"]
     table = every[["source", "cluster", *columns]].rename(columns={"reliability": "prmse_subscore"})
     digits = {"items_taken": 1}
-    shown = report.table(None, table, FOR_PEOPLE, digits=digits, csv="skill_value", folded=True)
+    never = f" A dash in the last column means that {MOST_ITEMS} more on each form would not do."
+    caption = FOR_PEOPLE + never * bool(table["more_items"].isna().any())
+    shown = report.table(None, table, caption, digits=digits, csv="skill_value", folded=True)
     return report.say(figure, shown)
 
 

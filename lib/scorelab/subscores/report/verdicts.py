@@ -20,9 +20,7 @@ COMMAND = "scorelab score RESULTS RESPONSES --out scores.csv"
 def show(report: Report, advice: Advice) -> Block:
     table = advice.recommendations
     table = table.sort_values("source", key=lambda s: s != featured(advice), kind="stable")
-    same = table["same_as"].where(table["same_as"] == "", "It is the " + table["same_as"] + ". ")
-    shown = table.assign(recommendation=in_words(table), reason=same + table["reason"])
-    members = stack({source: _items(split.fitted) for source, split in advice.splits.items()})
+    shown = table.assign(recommendation=in_words(table), reason=reasons(table))
     if advice.source is None:
         choice = "No set of subscores is chosen."
     else:
@@ -50,13 +48,32 @@ def show(report: Report, advice: Advice) -> Block:
             csv="recommendations",
             folded=True,
         ),
-        report.table("subscore_items", members, "The items of each subscore.", folded=True),
     )
 
 
 def in_words(table: pd.DataFrame) -> pd.Series:
     return table["recommendation"].str.capitalize() + table["borderline"].map(
         {True: " (borderline)", False: ""}
+    )
+
+
+def reasons(table: pd.DataFrame) -> pd.Series:
+    """A cluster that is a declared part has that part's reason, with that part's figures."""
+    same = table["same_as"].where(table["same_as"] == "", "It is the " + table["same_as"] + ". ")
+    return same + table["reason"]
+
+
+def show_items(report: Report, advice: Advice) -> Block:
+    """The split that the findings speak of is in view, and the others are folded."""
+    every = stack({source: _items(split.fitted) for source, split in advice.splits.items()})
+    source, name = featured(advice), "subscore_items"
+    own, others = every[every["source"] == source], every[every["source"] != source]
+    caption = f"The items of the {SPLITS[source]}."
+    shown = report.table(None, own[["cluster", "item_names"]], caption, csv=name)
+    report.save(name, every, "The items of each subscore.")
+    caption = "The items of the other splits."
+    return report.say(
+        shown, report.table(None, others, caption, csv=name, folded=True) if len(others) else None
     )
 
 

@@ -40,6 +40,7 @@ UNSEEN: dict[str, Any] = {
     "artefact": "",
     "reason": "Its items are seldom taken together with the others.",
 }
+COMPLETES = "So small a gain will do only beside the other subscores."
 NO_GROUPS = {"basis": None, "group_size": None, "promising": False, "serves": False}
 
 
@@ -100,7 +101,7 @@ def judge(
     for k, row in enumerate(rows):
         # The total is mostly its longest part, which so gains little. Any gain completes a set.
         if any(passed) and not passed[k] and (eased := decide(row, 0)).recommendation in FOR_PEOPLE:
-            verdicts[k] = eased._replace(reason=f"{eased.reason} That completes the set.")
+            verdicts[k] = eased._replace(reason=f"{eased.reason} {COMPLETES}")
         row.for_groups = row.serves and verdicts[k].recommendation in REPORTED
     records = [vars(row) | verdict._asdict() for row, verdict in zip(rows, verdicts, strict=True)]
     return pd.DataFrame(records, columns=COLUMNS).astype({"group_size": "Int64", "basis": "str"})
@@ -161,7 +162,7 @@ def _decide(row: Any, found: bool, demands: Demands, people: int, bar: float) ->
     # Groups can differ by a skill that is too close to the others to matter for one person.
     real = (skill or (row.real and not found)) and not row.identical
     if verdict.recommendation not in FOR_PEOPLE and real and row.promising:
-        gain = f"For the {row.basis}, though, its mean beats the total's by {row.group_gain:.2f}"
+        gain = f"For the {row.basis}, though, it beats the total by {row.group_gain:.2f} in PRMSE"
         if row.serves:
             close = _near(row.group_gain, row.group_gain_low, 0)
             return Verdict(GROUPS, f"{verdict.reason} {gain}.", verdict.needed, close)
@@ -197,7 +198,7 @@ def _within_reach(row: Any, demands: Demands) -> bool:
 
 def _for_people(row: Any, found: bool, demands: Demands, people: int, bar: float) -> Verdict:
     short_of = pd.notna(row.more_items) and row.more_items
-    more = f"{counted(short_of, 'more item')} like its own, to stand alone." if short_of else ""
+    more = f"{counted(short_of, 'more item')} on each form, to stand alone." if short_of else ""
     if row.correlation >= SAME_SKILL:
         same = f"It measures the same skill as {row.nearest}."
         return Verdict(NEITHER, same, f"One score for it and {row.nearest}.")
@@ -220,13 +221,14 @@ def _for_people(row: Any, found: bool, demands: Demands, people: int, bar: float
         needed = _more(people, best, row.prmse_augmented_high, least, "people")
         return Verdict(UNDECIDED, f"Its reliability ({best:.2f}) is too uncertain.", needed)
     if best < least:
-        return Verdict(NEITHER, f"Too unreliable, even augmented ({best:.3f}).", more, close)
+        weak = f"Too unreliable, even augmented (PRMSE {best:.3f}, where {least:g} is demanded)."
+        return Verdict(NEITHER, weak, more, close)
     if low <= bar:
         needed = _more(people, gain, low, bar, "people")
         return Verdict(UNDECIDED, f"Its gain over the total may be trivial ({against}).", needed)
     if row.unnamed and row.correlation >= LIKE_A_FORMAT:
         alike = f"It correlates {row.correlation:.2f} with {row.nearest}, as two item formats can."
-        return Verdict(UNDECIDED, alike, "Its content, as a section or type in the items table.")
+        return Verdict(UNDECIDED, alike, "A section or type for it in the items table.")
     helped = f"With the other skills' help it is reliable, and beats the total ({against})."
     return Verdict(AUGMENTED, helped, more, close)
 
@@ -247,4 +249,4 @@ def _more(count: int, estimate: float, limit: float, bar: float, unit: str) -> s
     times = max(times, 1.5)
     if not times < 25:
         return f"Many times more {unit}: it lies too near the bar."
-    return f"About {float(f'{count * times:.2g}'):,.0f} {unit}."
+    return f"A sample of about {float(f'{count * times:.2g}'):,.0f} {unit}."
