@@ -1,5 +1,7 @@
 """Each fault is found on simulated data, and its innocent look-alike is not."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,8 @@ from scorelab import InputError
 from scorelab.examples.simulation import run_out_of_time
 from scorelab.psychometrics.checks import Check, Checks, screen
 from scorelab.psychometrics.sampling import identify
-from scorelab.reporting.checks import lead
+from scorelab.reporting import Report
+from scorelab.reporting.checks import lead, show
 
 
 def found(responses, raw=False):
@@ -139,6 +142,14 @@ def test_every_item_to_be_mended_is_named(draw, study):
     scores[:, :12] = 1 - scores[:, :12]
     (failure,) = screen(study(scores)).checks.failed()
     assert "Q11 and Q12 fall as the other 18 items rise" in failure.detail
+
+
+def test_the_saved_statistics_are_not_captioned_as_the_weakest_items(draw, study):
+    files = Mock()
+    assert "40 weakest" in show(Report(files=files), screen(study(draw(length=45)))).text
+    name, table, caption = files.table.call_args.args
+    assert (name, len(table)) == ("item_statistics", 45)
+    assert caption.startswith("Table 2. Statistics of every item")
 
 
 def test_small_forms_pool_their_evidence_against_a_key(draw, study):

@@ -68,6 +68,12 @@ def test_subscores_for_groups_alone_leave_individuals_with_the_total():
     assert "score candidates" not in steps(pool) and "scores to average" in steps(pool)
 
 
+def test_the_headline_names_long_sections_and_keeps_them_apart():
+    names = ["Listening for gist and detail", "Reading academic texts " * 2, "Integrated writing"]
+    headline = findings.headline(judged(*[INDIVIDUALS] * 3, cluster=names))
+    assert f"“{names[0]}”, {names[1]} and {names[2]} to individuals" in headline
+
+
 def test_only_a_chosen_subscore_makes_the_headline_borderline():
     assert "borderline" in findings.headline(judged(INDIVIDUALS, NEITHER, borderline=[True, False]))
     assert "borderline" not in findings.headline(
@@ -124,7 +130,7 @@ def test_only_found_clusters_have_to_be_named():
         (1e-9, True, -0.3, "differ from skill to skill (p < 0.001). Most clearly, “y” stands 0.30"),
         (0.01, True, 0.05, "higher on A than its own overall level, which is little."),
         (0.4, False, 0.3, "do not clearly differ from skill to skill (p = 0.400)."),
-        (np.nan, False, 0.3, "cannot be tested (too few clusters)."),
+        (np.nan, False, 0.3, "cannot be tested (too few clusters for so many groups and"),
     ],
 )
 def test_the_sentence_on_profiles_follows_the_test(p, bends, bend, words):
@@ -159,6 +165,7 @@ def test_a_weighted_sample_of_schools_from_findings_to_scores(run, rng):
     school = np.repeat(np.arange(40), 30)
     abilities = correlated_traits(1200, 2, 0.4, rng) + np.outer(school % 2, [0.8, 0])
     test = simulate(abilities, [12, 12], rng, slope=1.8, difficulty_sd=0.5)
+    test.scores.iloc[:, -1] = 1 - test.scores.iloc[:, -1]
     table = test.scores.assign(school=school, w=np.tile([1, 3], 600), track=school % 2)
     items = pd.DataFrame({"item": test.scores.columns, "section": np.repeat(["R", "L"], 12)})
     result = run(table, items, weight_column="w", cluster_column="school", groups=["track"])
@@ -168,6 +175,8 @@ def test_a_weighted_sample_of_schools_from_findings_to_scores(run, rng):
         "drawn by school (40 in all). With their weights, they count as about 960"
         in result.findings
     )
+    assert "What to do next\n\n- Look into Q24, which the checks left out" in result.findings
+    assert 'href="tables/profile_tests_declared.csv"' in result.html
     (said,) = re.findall(r"By track, the gaps differ[^\n]*overall level", result.findings)
     assert result.text.count(said) == 2  # in its section too, word for word
     bases = result.table("group_value")["basis"].unique()

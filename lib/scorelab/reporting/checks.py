@@ -34,7 +34,7 @@ def show(report: Report, screened: Screened, checks: Checks | None = None) -> Bl
     statistics = screened.item_statistics
     lowest = statistics.nsmallest(MOST_ROWS, "item_rest")
     which = f" of the {MOST_ROWS} weakest items" * (len(statistics) > MOST_ROWS)
-    return report.say(
+    block = report.say(
         summary,
         report.table(
             "checks",
@@ -46,7 +46,7 @@ def show(report: Report, screened: Screened, checks: Checks | None = None) -> Bl
             mark=(shown["outcome"] == "failed").to_numpy(),
         ),
         report.table(
-            "item_statistics",
+            None,
             statistics,
             f"Statistics{which or ' of the items'}: the mean score, its correlation with the rest "
             "of the section, and the shares of people who omitted the item or did not reach it. "
@@ -55,9 +55,12 @@ def show(report: Report, screened: Screened, checks: Checks | None = None) -> Bl
             .set_index(["form", "section", "item"])
             .rename(columns={"item_rest": "Item–rest r"}),
             percent=["omitted", "not_reached"],
+            csv="item_statistics",
             folded=True,
         ),
     )
+    report.save("item_statistics", statistics, "Statistics of every item on every form.")
+    return block
 
 
 def lead(checks: Checks) -> dict[str, Block]:

@@ -11,7 +11,7 @@ from scorelab.reporting import Block, Report, checks
 from scorelab.reporting.blocks import coded, run_on, wrap
 from scorelab.subscores.analysis import Analysis
 from scorelab.subscores.report import candidates, profiles, replication, sample
-from scorelab.subscores.report.shared import SPLITS, featured
+from scorelab.subscores.report.shared import SPLITS, featured, file_of
 from scorelab.subscores.report.verdicts import COMMAND, in_words, reasons
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.structure.clusters import CLUSTER
@@ -29,7 +29,7 @@ from scorelab.subscores.value.verdicts import (
     UNDECIDED,
 )
 
-MOST_NAMED = 90  # characters of names in one clause of the headline; the table has every name
+MOST_NAMED = 180  # characters of names in one clause of the headline; the table has every name
 MOST_ROWS = 8  # of a split that is not chosen; a longer one gets a single row
 MOST_STEPS = 3
 ORDERS = {
@@ -61,7 +61,7 @@ def show(
             ],
             more=[design],
         )
-    steps = next_steps(report, pool)
+    steps = [*_mend(report, responses), *next_steps(report, pool)]
     items = report.cite("Each subscore's items are listed by name.", "subscore_items")
     return report.conclude(
         headline(pool),
@@ -102,6 +102,7 @@ def headline(pool: Analysis) -> str:
 def _named(rows: pd.DataFrame) -> str:
     """By name, or clusters by their numbers, if there is room. Otherwise counted."""
     names = rows["cluster"].where(rows["source"] != CLUSTER, rows["cluster"].str.split().str[0])
+    names = names.str.replace(r"^.*(,| and ).*$", r"“\g<0>”", regex=True)
     return text if len(text := listed(names, None)) <= MOST_NAMED else f"{len(names)} of them"
 
 
@@ -146,6 +147,14 @@ def _open(pool: Analysis) -> bool:
     return bool(undecided or (searched_only and pool.contrasts[CLUSTER].undecided))
 
 
+def _mend(report: Report, responses: Screened) -> list[Block]:
+    if responses.set_aside.empty:
+        return []
+    names = listed(responses.set_aside["item"].unique())
+    step = f"Look into {names}, which the checks left out as miskeyed or copied."
+    return [report.cite(step, "checks", "items_left_out")]
+
+
 def next_steps(report: Report, pool: Analysis) -> list[str | Block]:
     advice, table = pool.advice, pool.advice.recommendations
     own = table[table["source"] == featured(advice)]
@@ -183,7 +192,7 @@ def _needs(report: Report, aim: str, rows: pd.DataFrame) -> Block:
         f"for {_named(own)}, {_clause(str(need)).removesuffix('.')}"
         for need, own in rows.groupby("needed", sort=False)
     )
-    if len(needs) > 2 * MOST_NAMED:
+    if len(needs) > MOST_NAMED:
         needs = f"see what each of {counted(len(rows), 'candidate')} would take"
     return report.cite(f"{aim}: {needs}.", "recommendations")
 
@@ -275,7 +284,7 @@ def _questions(
         (f"Do they come back on other forms? {replication.matching(pairs)}", "replication"),
         (
             f"Do groups differ by skill? {profiles.reading(source, pool.true_profiles[source])}",
-            "profile_tests" if len(pool.data.background.columns) else "",
+            file_of("profile_tests", source) if len(pool.data.background.columns) else "",
         ),
     ]
     return ["Reckase and Xu (2015) ask four questions.", [report.cite(*pair) for pair in answers]]

@@ -91,7 +91,7 @@ def show(
     return report.say(
         reading(source, true[source]),
         *figures,
-        report.table(None, every, caption, columns=columns, csv="profile_tests"),
+        report.table(None, every, caption, columns=columns, csv=file_of("profile_tests", source)),
         report.table(
             None, means, TRUE_MEANS, columns=["n", "mean", "se"], csv="skill_means", folded=True
         ),
@@ -107,7 +107,8 @@ def reading(source: str, true: TrueProfiles) -> str:
     parts = [f"Profiles are read over the {SPLITS[source]}."]
     for test in true.tests.itertuples():
         if pd.isna(test.shape_p):
-            parts += [f"By {test.variable}, their shape cannot be tested ({test.obstacle})."]
+            why = test.obstacle + " for so many groups and subscores" * ("too few" in test.obstacle)
+            parts += [f"By {test.variable}, their shape cannot be tested ({why})."]
         elif test.bends:
             parts += [
                 f"By {test.variable}, the gaps differ from skill to skill ({p_is(test.shape_p)}). "
