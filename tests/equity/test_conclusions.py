@@ -138,3 +138,15 @@ def test_half_points_are_reported_as_half_points(analyse):
     ]:
         halves, wholes = (table(errors)[columns].to_numpy() for errors in (ours, theirs))
         assert 2 * halves == pytest.approx(wholes, rel=1e-3, abs=1e-3)
+
+
+def test_dif_needs_enough_people_on_each_item_and_in_effect(sample, plan):
+    new, old = sample.forms["new"], sample.forms["old 1"]
+    scores = new.scores.astype(float)
+    scores.iloc[40:400, -1] = np.nan
+    scores.iloc[300:400, -2] = np.nan
+    sample.forms["new"] = replace(new, scores=scores)
+    sample.forms["old 1"] = replace(old, weights=np.where(np.arange(1600) < 30, 20.0, 1.0))
+    table = equity.dif(plan(sample)).set_index(["form", "group", "item"]).sort_index()
+    assert table.loc["new", "focal"]["n"].tolist() == [400] * 22 + [300]
+    assert len(table.loc["new"]) == 2 * 23 and "old 1" not in table.index

@@ -35,6 +35,14 @@ class Matching:
         self.tops = np.ceil(self.points.max(axis=0, initial=1)).astype(int)
         self.total = self.points.sum(axis=1)
 
+    def takers(self, people: NDArray) -> tuple[NDArray, NDArray]:
+        """How many of these people (a mask) were given each item, and Kish's effective number."""
+        booklet, w = self.booklet[people], self.sampling.w[people]
+        n, total, squares = (
+            np.bincount(booklet, w**power, len(self.given)) @ self.given for power in range(3)
+        )
+        return n.astype(int), total**2 / np.maximum(squares, 1e-300)
+
     def dif(self, focal: ArrayLike, purify: bool = True) -> pd.DataFrame:
         """For each item, the `focal` people (a mask) against the rest.
 

@@ -230,8 +230,12 @@ def again(here, there, groups="abc", also=None):
     return replication.findings(Plan(groups), both, "900 others")
 
 
-def biased(*categories, effect=-2.0, plan=None):
-    changes = ({"item": f"Q{k}", "category": c} for k, c in enumerate(categories))
+def biased(*categories, effect=-2.0, plan=None, groups="a"):
+    changes = (
+        {"item": f"Q{k}", "category": c, "group": g}
+        for k, c in enumerate(categories)
+        for g in groups
+    )
     row = KEY | {"form": "new", "item": "", "category": "", "effect": effect}
     return item_bias.findings(plan or Plan(), table(row, *changes))
 
@@ -452,6 +456,7 @@ Only 1 of the 6 comparisons | biased("A") | biased("A", plan=Plan("a", forms=["n
 (category C) shows on 1 of the 2 items: a (Q1 is harder). | biased("A", "C") | biased("A", "B")
 a (Q0 is easier) | biased("C", effect=2.0) | biased("C")
 The groups concerned: a. | biased(*"C" * 9) | biased(*"C" * 8)
+2 items (Q0 and Q1). The groups | biased("C", "C", groups="abcde") | biased(*"C" * 9)
 1 item may be biased | biased("C") | biased("B")
 In none of the 2 administrations | series(OPEN) | series(dict(cut_matters=True))
 in 1 of 2, June. | series(dict(LARGE, administration="June")) | series(dict(OPEN, administration="June"))

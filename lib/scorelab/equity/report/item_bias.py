@@ -82,6 +82,7 @@ def findings(plan: Design, dif: pd.DataFrame) -> list[Finding]:
         named = cases.assign(size=sizes).groupby(KEYS, sort=False)["size"].agg(listed).reset_index()
         said = naming(plan, text, named, named["size"], scores=False)
     else:
+        text += f" ({listed(items)})" * (len(items) <= MOST_NAMED)
         said = naming(plan, f"{text}. The groups concerned", cases, scores=False)
     step = "Have the items that may be biased read by people who know the groups."
     lead = f"Separately, {counted(len(items), 'item')} may be biased for or against a group."
