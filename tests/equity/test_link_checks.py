@@ -57,7 +57,10 @@ def test_unrelated_items_under_the_same_names_give_no_conversion(analyse):
     sample = power.sample(BASE, 1)
     other = power.sample(replace(BASE, test_seed=5), 2).forms["old 1"]
     sample.forms["old 1"] = other
-    nothing_is_concluded(analyse(sample, cut_scores=[20]), "anchor drift")
+    errors = analyse(sample, cut_scores=[20])
+    nothing_is_concluded(errors, "anchor drift")
+    (failed,) = errors.conversions.design.checks.failed()
+    assert "the 9 anchors to form old 1 disagree, and no large majority" in failed.detail
 
 
 def test_a_flat_test_curve_gives_no_conversion(analyse):

@@ -96,7 +96,7 @@ def test_leaked_anchors_are_named_and_drawn(run):
     leaked = (table["form"] == "new") & (np.arange(len(table)) % 3 > 0)
     table.loc[leaked, "I001"] = 1
     found, page = run(table, draw=True)
-    assert "I001 changed in difficulty" in found and "[anchor_screening]" in page
+    assert "I001 became easier than on form old 1" in found and "[anchor_screening]" in page
     assert "names no subgroups" not in page and "no subgroup conversion" not in page
 
 

@@ -170,11 +170,12 @@ def odd(variable, converged=True):
     return link.cautions(table(LINK, {"converged": converged}), special)
 
 
-def drifted(change, **keys):
+def drifted(change, *more, **keys):
     row = {"section": "Test", "item": "Q1", "drift": 0.0, "drifted": False, "used": True}
+    row |= {"reference_form": "old"}
     effect = {"section": "Test", "scale_all": 13.0, "scale_sound": 10.0, "share": 0.5}
     effect = table(effect, *[{}, {"scale_all": 11.0}] * bool(change))
-    return anchors.findings(Plan(**keys), table(row, change, {"item": "Q2"}), effect)
+    return anchors.findings(Plan(**keys), table(row, change, *more, {"item": "Q2"}), effect)
 
 
 def delivered(se=0.1, groups="", **keys):
@@ -276,6 +277,7 @@ BY_AGE = Plan([("v", "a"), ("v", "b"), ("age", "old"), ("age", "young")])
 SCHOOLS = {"new": Sampling(4, np.array([3.0, 1, 1, 1]), np.array([1, 1, 2, 3], np.uint64))}
 RANDOM, SINGLE = (Method(design=design) for design in ("random_groups", "single_group"))
 DRIFTER = {"drift": 1.0, "drifted": True, "used": False}
+HARDER = DRIFTER | {"drift": -1.0}
 OPPOSITE = LARGE | {"mean_diff": -0.8}
 
 # The words; a result that calls for them; and one, as near to it as can be, that does not.
@@ -385,7 +387,9 @@ the slope A is 1.00 to 1.20 and the intercept B is 0.10. | linked({}, dict(slope
 Q7 did not behave | odd("Total") | odd("v")
 Some estimates did not converge | odd("v", converged=False) | odd("v")
 None of the 2 anchor items clearly drifted | drifted({}) | drifted({}, checks=FAILED)
-Q1 changed in difficulty | drifted(DRIFTER) | drifted({})
+Q1 became easier than on form old. | drifted(DRIFTER) | drifted(HARDER)
+on form old; Q3 became harder than on form older. | drifted(DRIFTER, dict(HARDER, item="Q3", reference_form="older")) | drifted(DRIFTER)
+A leak of all the others | drifted(*[HARDER] * 3) | drifted(HARDER, HARDER, *[DRIFTER] * 3)
 would have moved the conversion by +2.00 points on average, and by up to 3.00 | drifted(DRIFTER) | drifted(dict(DRIFTER, used=True))
 Drifted anchor items were left out | drifted(DRIFTER) | drifted(DRIFTER, checks=FAILED)
 Before reusing a drifted anchor | drifted(DRIFTER) | drifted(dict(DRIFTER, used=True))

@@ -117,9 +117,9 @@ def _drift_check(name: str, form: str, table: pd.DataFrame, screening: bool) -> 
         return replace(check, outcome="passed", detail=detail)
     if len(drifted) > MOST_DRIFTING * screened or screened - len(drifted) < FEWEST_ANCHORS:
         detail = (
-            f"{name}: {len(drifted)} of the {anchors} disagree with the rest, too many to tell "
-            "which are sound. Check that a name is the same item, in much the same place, on both "
-            "forms, and list under `anchors` those that you can vouch for."
+            f"{name}: the {anchors} disagree, and no large majority tells which are sound. "
+            "Check that a name is the same item, in much the same place, on both forms, and list "
+            "under `anchors` those that you can vouch for."
         )
         return replace(check, detail=detail + " There is no conversion." * screening)
     treatment = (

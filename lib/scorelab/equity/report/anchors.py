@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from scorelab.equity.design.anchors import FEWEST_ANCHORS
 from scorelab.equity.design.structure import Design
 from scorelab.equity.report import marks
 from scorelab.equity.report.base import BaseReport, Finding, Urgency
@@ -74,10 +75,17 @@ def findings(plan: Design, anchors: pd.DataFrame, effect: pd.DataFrame) -> list[
     for section, rows in effect[~effect["section"].isin(failed)].groupby("section", sort=False):
         its = anchors[anchors["section"] == section]
         drifted, gap = its[its["drifted"]], rows["scale_all"] - rows["scale_sound"]
-        text = (
-            f"Of the {counted(its['item'].nunique(), 'anchor item')}{on(plan, section)}, "
-            f"{listed(drifted['item'])} changed in difficulty between the forms."
+        ways = drifted.groupby(["reference_form", drifted["drift"] > 0], sort=False)["item"]
+        changes = "; ".join(
+            f"{listed(items)} became {'easier' if easier else 'harder'} than on form {form}"
+            for (form, easier), items in ways
         )
+        text = (
+            f"Against the rest of the {counted(its['item'].nunique(), 'anchor item')}"
+            f"{on(plan, section)}, {changes}."
+        )
+        if any(len(items) >= FEWEST_ANCHORS and not easier for (_, easier), items in ways):
+            text += " A leak of all the others would look the same."
         moves = (
             f"the conversion by {rows['share'] @ gap:+.2f} {plan.unit} on average, and by up to "
             f"{gap.abs().max():.2f}."
