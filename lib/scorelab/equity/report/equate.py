@@ -90,8 +90,8 @@ def raw_marks(plan: Design, table: pd.DataFrame) -> str | None:
         for cut in plan.cut_scores.get(section, ()):
             raw = rows.loc[rows["passes"] >= cut, "raw"].min()
             needs = "is out of reach" if pd.isna(raw) else f"takes a raw score of {raw:g}"
-            parts.append(f"{cut:g}{on(plan, section)} {needs}")
-    return f"The pass mark of {listed(parts)}." if parts else None
+            parts.append(f"The pass mark of {cut:g}{on(plan, section)} {needs}.")
+    return " ".join(parts) or None
 
 
 def draw(total: pd.DataFrame, titles: dict[str, list[str]], form: str, unit: str) -> Figure:

@@ -118,6 +118,18 @@ def overall(judged: pd.DataFrame, unequal: bool, qualified: bool) -> str:
     if not undecided:
         scope = "Over the whole scale" if qualified else "For practical purposes"
         return f"{scope}, scores mean the same for every group studied."
+    unsettled = judged[(judged["verdict"] == INCONCLUSIVE) & judged["obstacle"].isna()]
+    if real := [
+        key
+        for key, rows in unsettled.groupby(["variable", "group"], sort=False)
+        if rows["real"].any()
+    ]:
+        return (
+            f"The difference is real for {len(real)} {of}{_named(judged, real)}. It may be large "
+            "enough to matter, but is not shown to be."
+            + f" The data leave {undecided - len(real)} more open."
+            * (undecided > len(real))
+        )
     if 2 * undecided < everyone:
         return (
             "No difference is shown to matter. Over the whole scale, scores mean the same for "
