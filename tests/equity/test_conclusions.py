@@ -38,13 +38,20 @@ def test_a_difference_at_a_cut_matters_though_the_average_does_not(analyse):
 @pytest.mark.parametrize("dtms, verdict", [(0, "inconclusive"), (3, "matters")])
 def test_guessing_alone_is_not_said_to_matter(analyse, dtms, verdict):
     weak = power.Scenario(focal=4000, total=16_000, items=48, gap=-1.3, guessing=0.25, harder=1)
-    errors = analyse(power.sample(power.planted(weak, dtms), 1), dtm=0.3)
+    errors = analyse(power.sample(power.planted(weak, dtms), 1), dtm=0.3, cut_scores=[14])
     row = equity.verdicts(errors).iloc[0]
     assert row["real"] and row["over_dtm"] and row["verdict"] == verdict
     ability = equity.ability_alone(errors, [("Test", FOCAL)]).iloc[0]
     assert row["explained"] == ability["explained"] == (not dtms)
     if not dtms:
         assert ability["resd_3pl"] < 0.3 and equity.band_ranges(errors).empty
+        overall, at_cut = (
+            equity.explained_differences(errors).query("group == 'focal'").itertuples()
+        )
+        assert overall.resd_3pl == ability["resd_3pl"] and at_cut.cut_score == 14
+        found = equity.cut_verdicts(errors)["difference"][0]
+        assert at_cut.mean_diff_ability == pytest.approx(found, rel=0.4)
+        assert abs(at_cut.mean_diff_3pl) < abs(found) / 2
 
 
 def test_right_or_wrong_items_can_be_guessed_in_a_test_with_half_points(analyse):

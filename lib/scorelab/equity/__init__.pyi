@@ -18,6 +18,7 @@ from .analysis.diagnosis import Diagnosis as Diagnosis
 from .analysis.diagnosis import diagnose as diagnose
 from .analysis.diagnosis import flagged as flagged
 from .analysis.guessing import ability_alone as ability_alone
+from .analysis.guessing import explained_differences as explained_differences
 from .analysis.indices import indices as indices
 from .analysis.indices import ranges as ranges
 from .analysis.indices import rmsd as rmsd

@@ -49,7 +49,7 @@ class Plan(SimpleNamespace):
             "people": {"new": Sampling(1000)},
             "subgroups": tuple(Subgroup(*g) if len(g) == 2 else Subgroup("v", g) for g in groups),
             "sections": dict.fromkeys(scores),
-            "reported": dict.fromkeys(scores),
+            "reported": {score: (score,) for score in scores},
             "method": Method(),
             "checks": Checks(),
             "cut_scores": {},
@@ -194,24 +194,27 @@ def links(*p):
     return diagnosis.about_links(table(row, *({"p_links_agree": x} | worst for x in p), {}))
 
 
-def items(share, effect=0.5, left_out=0):
-    row = {"item": "Q1", "anchor": True, "effect": effect, "effect_se": 0.05, "share": share}
-    moves = table({"left_out": "Q1", "mean_diff": -0.1, "resd": 0.2}, *[{}] * left_out)
-    return diagnosis.about_items(table(row, {}), moves)
+def items(*shares, effect=0.5, left_out=None):
+    row = {"item": "", "anchor": True, "effect": effect, "effect_se": 0.05, "share": NAN}
+    rows = table(row, *({"item": f"Q{k}", "share": s} for k, s in enumerate(shares, 1)))
+    moves = table({"left_out": left_out, "mean_diff": -0.1, "resd": 0.2}, *[{}] * bool(left_out))
+    return diagnosis.about_items(rows, moves)
 
 
-def ability(explained):
-    return diagnosis.about_ability(SimpleNamespace(resd_ability=0.5, resd=0.6, explained=explained))
+def traced(*differences, flags="a", explained=False):
+    """A diagnosis of the section Test, which is part of a Sum."""
+    plan = Plan(reported={"Test": ("Test",), "Sum": ("Test",)})
+    found = SimpleNamespace(flags=[("Test", Subgroup("v", group)) for group in flags])
+    vars(found).update(dict.fromkeys(["siblings", "links", "anchors"], NO_CUTS))
+    found.items = table(KEY | {"effect": 0.0, "effect_se": 1.0}, {})
+    ability = table(KEY | {"resd_ability": 0.5, "resd": 0.6, "explained": explained}, {})
+    return diagnosis.explanations(plan, table(SMALL, *differences), found, ability)
 
 
-def innocent(change, refit=0.1, **method):
-    row = {
-        "ability": -1.0,
-        "mean_diff_ability": 0.6,
-        "resd_3pl": refit,
-        "verdict_3pl": "negligible",
-    }
-    return diagnosis.innocent(Plan(method=Method(**method)), verdicts(change), table(KEY | row, {}))
+def innocent(*changes, **method):
+    row = {"cut_score": NAN, "resd_ability": 0.6, "mean_diff_ability": -0.1}
+    row |= {"resd_3pl": 0.1, "mean_diff_3pl": 0.1, "verdict_3pl": "negligible"}
+    return diagnosis.innocent(Plan(method=Method(**method)), table(KEY | row, *changes))
 
 
 def by_method(overall, at_cut=None):
@@ -418,9 +421,11 @@ names none (`cut_scores`) | shown("cut_verdicts", Plan(), NO_CUTS) | shown("cut_
 no subgroup to judge at them | shown("cut_verdicts", Plan(cut_scores={"Test": [4]}), NO_CUTS) | shown("cut_verdicts", Plan(), NO_CUTS)
 did not compare methods | shown("methods", Plan(), None) | shown("methods", Plan(), by_method({}).query("cut_score != 40"))
 Also worth doing | shown("findings", Plan(), NO_CUTS, NO_CUTS, steps="wxyz") | shown("findings", Plan(), NO_CUTS, NO_CUTS, steps="xyz")
-nothing to trace | diagnosis.explanations(Plan(), NO_FLAGS, NO_CUTS) | diagnosis.explanations(Plan(), ONE_FLAG, NO_CUTS)
+nothing to trace | traced(flags="") | traced(dict(section="Sum"), flags="")
+no one section is shown to differ by itself, on Sum: a. | traced(dict(section="Sum"), flags="") | traced(dict(section="Sum"))
+stops at the 12 largest, on Test: c. | traced(dict(group="c"), flags="ab" * 6) | traced({}, flags="ab" * 6)
 only that it differs from “b” | siblings(None) | siblings(None, None)
-No single group accounts | siblings(None, None) | siblings("a", "a")
+No single sibling accounts | siblings(None, None) | siblings("a", "a")
 this group stands apart | siblings("a", "a") | siblings("b", "b")
 its sibling “b”, which pulls | siblings("b", "b") | siblings("a", "a")
 The links agree within noise | links(0.4) | links()
@@ -430,13 +435,21 @@ do not account for its mean difference: Q1 (anchor, +0.50) | items(0.2) | items(
 account for most of | items(0.6) | items(-0.6)
 account for about all of | items(1.0) | items(0.6)
 account for more than all of | items(1.6) | items(1.0)
-Leaving anchor Q1 out | items(1.0, left_out=1) | items(0.2, left_out=1)
-That accounts for it | ability(True) | ability(False)
-which does not account for it | ability(False) | ability(True)
-a (+0.60 from the method | innocent(GUESSING) | innocent(LARGE)
-under the 3PL, RESD 0.10, negligible | innocent(GUESSING) | innocent(GUESSING, refit=NAN)
-with `model: 3pl` | innocent(GUESSING) | innocent(GUESSING, model="3pl")
-Set `compare_methods | innocent(GUESSING, model="3pl") | innocent(GUESSING)
+and 3 more. | items(*[0.125] * 8) | items(*[0.2] * 5)
+account for about all of | items(*[0.08] * 12) | items(*[0.08] * 5)
+Q2 (anchor, +0.50), net of Q1 | items(-0.5, 1.5) | items(0.5, 0.5)
+Leaving anchor Q1 out | items(1.0, left_out="Q1") | items(0.2, left_out="Q1")
+Leaving anchor | items(1.0, left_out="Q1") | items(1.0, left_out="Q9")
+the items need not be at fault | traced(GUESSING) | traced(GUESSING, LARGE, explained=True)
+not for all that was flagged. No single item | traced(GUESSING, LARGE, explained=True) | traced(GUESSING, explained=True)
+which does not account for it | traced(LARGE) | traced(GUESSING)
+Over the whole scale: a (±0.60 from the method; under the 3PL +0.10, negligible) | innocent({}) | innocent(dict(cut_score=40))
+At pass mark 40: a (-0.60 from the method | innocent(dict(cut_score=40, mean_diff_ability=-0.6)) | innocent({})
+No finding about the forms | innocent({}) | innocent(dict(verdict_3pl="matters"))
+and not from the forms | innocent({}) | innocent()
+allows for guessing, a difference does matter | innocent(dict(verdict_3pl="matters")) | innocent({})
+with `model: 3pl` | innocent({}) | innocent({}, model="3pl")
+Set `compare_methods | innocent({}, model="3pl") | innocent({})
 No verdict (fewer than 100 test takers on a form): a. | at_mark(TOO_FEW) | at_mark(OPEN)
 Every verdict is the same under all 2 methods | compared({}) | compared(OPEN)
 Every verdict is the same under all 2 methods | compared({}) | compared({}, OPEN)
@@ -476,9 +489,6 @@ names no subgroups | item_bias.unexamined(Plan("")) | item_bias.unexamined(Plan(
 no item scores | item_bias.unexamined(Plan(has_items=False)) | item_bias.unexamined(Plan())
 each comparison has too few | item_bias.unexamined(Plan()) | item_bias.unexamined(Plan(""))
 """  # noqa: E501
-NO_FLAGS = SimpleNamespace(flags=[])
-ONE_FLAG = SimpleNamespace(flags=[("Test", Subgroup("v", "a"))])
-vars(ONE_FLAG).update(dict.fromkeys(["siblings", "links", "items", "anchors"], NO_CUTS))
 
 
 def said(result):

@@ -36,16 +36,21 @@ class Diagnosis:
         return f"Diagnosis of {len(self.flags)} flagged differences"
 
 
+def unresolved(verdicts: pd.DataFrame, cuts: pd.DataFrame | None) -> pd.DataFrame:
+    """Differences that are real and not shown to be negligible, each with its `size`."""
+    tables = [verdicts.assign(size=verdicts["resd"])]
+    if cuts is not None and len(cuts):
+        tables.append(cuts.assign(size=cuts["difference"].abs()))
+    return pd.concat([table[table["real"] & (table["verdict"] != NEGLIGIBLE)] for table in tables])
+
+
 def flagged(design: Design, verdicts: pd.DataFrame, cuts: pd.DataFrame | None = None) -> list[Flag]:
-    """Differences that are real and not shown to be negligible, the largest first.
+    """The sections and subgroups of those differences, the largest first.
 
     They may be at one of the `cuts`. A composite's difference is put down to those of its sections
     that differ themselves.
     """
-    tables = [verdicts.assign(size=verdicts["resd"])]
-    if cuts is not None and len(cuts):
-        tables.append(cuts.assign(size=cuts["difference"].abs()))
-    rows = pd.concat([table[table["real"] & (table["verdict"] != NEGLIGIBLE)] for table in tables])
+    rows = unresolved(verdicts, cuts)
     p = verdicts.set_index(KEYS)["p"]
     flags = []
     for row in rows.sort_values("size", ascending=False, kind="stable").itertuples():

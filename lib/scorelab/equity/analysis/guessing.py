@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.cut_scores import at_cut
 from scorelab.equity.analysis.diagnosis import Flag
 from scorelab.equity.analysis.explanation import rms_explained
 from scorelab.equity.analysis.fair_test import by_ability_alone, mean_ability
@@ -14,6 +15,7 @@ from scorelab.equity.analysis.standard_errors import Errors, sampling_errors
 from scorelab.equity.analysis.verdicts import cut_verdicts, verdicts
 from scorelab.equity.design.structure import KEYS, Subgroup
 from scorelab.equity.methods import Method
+from scorelab.memo import remembered
 
 UNDER_3PL = {"resd": "resd_3pl", "mean_diff": "mean_diff_3pl", "verdict": "verdict_3pl"}
 
@@ -35,15 +37,44 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
         rows.append((section, *subgroup, ability, *sizes, rms_explained(errors, section, subgroup)))
     values = ["ability", "resd", "resd_ability", "mean_diff_ability", "resd_remaining", "explained"]
     table = pd.DataFrame(rows, columns=[*KEYS, *values]).astype({"explained": bool})
+    refit = _under_3pl(errors)
+    return table.merge(refit[refit["cut_score"].isna()].drop(columns="cut_score"), how="left")
 
-    explained = {
-        Subgroup(row.variable, row.group)
-        for judged in (table, verdicts(errors), cut_verdicts(errors))
-        for row in judged[judged["explained"]].itertuples()
-    }
-    if not (again := tuple(g for g in dict.fromkeys(g for _, g in flags) if g in explained)):
-        return table.assign(resd_3pl=np.nan, mean_diff_3pl=np.nan, verdict_3pl=None)
-    own_method = design.method if design.method.uses_items else Method(design=design.method.design)
-    refit = convert(replace(design, subgroups=again, method=replace(own_method, model="3pl")))
-    under_3pl = verdicts(sampling_errors(refit))[[*KEYS, *UNDER_3PL]].rename(columns=UNDER_3PL)
-    return table.merge(under_3pl, how="left", on=KEYS)
+
+def explained_differences(errors: Errors) -> pd.DataFrame:
+    """Each verdict that ability alone withholds: what ability gives, and what the 3PL finds.
+
+    At a `cut_score`, the mean difference is the difference there, and RESD its size.
+    """
+    conversions, rows, judged = errors.conversions, [], _comparisons(errors)
+    for row in judged[judged["explained"]].itertuples():
+        score, subgroup, cut = row.section, Subgroup(row.variable, row.group), row.cut_score
+        expected = by_ability_alone(conversions, score, subgroup)
+        if np.isnan(cut):
+            own = score_frequencies(conversions.design, score, subgroup)
+            size, mean = own.rms(expected), float(own.share @ expected)
+        else:
+            mean = float(at_cut(conversions, score, subgroup, cut)[0] @ expected)
+            size = abs(mean)
+        rows.append((score, *subgroup, cut, size, mean))
+    values = dict.fromkeys(["cut_score", "resd_ability", "mean_diff_ability"], float)
+    table = pd.DataFrame(rows, columns=[*KEYS, *values]).astype(values)
+    return table.merge(_under_3pl(errors), how="left")
+
+
+def _comparisons(errors: Errors) -> pd.DataFrame:
+    cuts = cut_verdicts(errors)
+    cuts = cuts.assign(resd=cuts["difference"].abs(), mean_diff=cuts["difference"])
+    return pd.concat([verdicts(errors), cuts], ignore_index=True)
+
+
+@remembered
+def _under_3pl(errors: Errors) -> pd.DataFrame:
+    """Every comparison again, for the subgroups that have a difference that ability explains."""
+    design, judged = errors.conversions.design, _comparisons(errors)
+    if len(judged := judged[judged["explained"]]):
+        again = tuple(dict.fromkeys(map(Subgroup, judged["variable"], judged["group"])))
+        own = design.method if design.method.uses_items else Method(design=design.method.design)
+        refit = convert(replace(design, subgroups=again, method=replace(own, model="3pl")))
+        judged = _comparisons(sampling_errors(refit))
+    return judged[[*KEYS, "cut_score", *UNDER_3PL]].rename(columns=UNDER_3PL)

@@ -8,12 +8,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from scorelab import prose
 from scorelab.equity import Diagnosis
+from scorelab.equity.analysis.diagnosis import MOST_DIAGNOSED, unresolved
 from scorelab.equity.analysis.verdicts import MATTERS
 from scorelab.equity.design.structure import KEYS, Design, Subgroup
 from scorelab.equity.report import marks
 from scorelab.equity.report.base import BaseReport, Finding, Urgency
-from scorelab.equity.report.wording import listed, naming, on
+from scorelab.equity.report.noise import signed
+from scorelab.equity.report.wording import naming, on
 from scorelab.prose import counted
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.reporting.blocks import Block, run_on
@@ -31,8 +34,9 @@ def sources(
     cuts: pd.DataFrame,
     diagnosis: Diagnosis,
     ability: pd.DataFrame,
+    explained: pd.DataFrame,
 ) -> Block:
-    report.found["diagnosis"] = innocent(plan, pd.concat([verdicts, cuts]), ability)
+    report.found["diagnosis"] = innocent(plan, explained)
     evidence = {
         "siblings": (diagnosis.siblings, "Each flagged subgroup against its first few siblings."),
         "links": (diagnosis.links, "Each flagged difference, through each link."),
@@ -42,6 +46,7 @@ def sources(
             "The anchors whose removal moves a flagged difference most.",
         ),
         "ability": (ability, "What ability alone would give, under a fitted 3PL."),
+        "method": (explained, "The verdicts withheld for that, overall or at a pass mark."),
     }
     figure = None
     if len(diagnosis.anchors):
@@ -64,24 +69,41 @@ def sources(
         for name, (table, caption) in evidence.items()
         if len(table)
     ]
-    return report.say(explanations(plan, diagnosis, ability), figure, *tables)
+    said = explanations(plan, unresolved(verdicts, cuts), diagnosis, ability)
+    return report.say(said, figure, *tables)
 
 
-def explanations(plan: Design, diagnosis: Diagnosis, ability: pd.DataFrame) -> list[str] | str:
-    """For each flagged subgroup, what the diagnosis points to."""
-    if not diagnosis.flags:
+def explanations(
+    plan: Design, differences: pd.DataFrame, diagnosis: Diagnosis, ability: pd.DataFrame
+) -> list[str | Block] | str:
+    """For each flagged subgroup, what the diagnosis points to; and what it leaves untraced."""
+    if differences.empty:
         return "No subgroup is flagged, so there is nothing to trace."
     tables = diagnosis.siblings, diagnosis.links, diagnosis.items, diagnosis.anchors, ability
-    lines = []
+    lines: list[str | Block] = []
+    traced = np.zeros(len(differences), dtype=bool)
     for section, subgroup in diagnosis.flags:
         siblings, links, items, anchors, alone = (
             table[(table[KEYS] == [section, *subgroup]).all(axis=1)] for table in tables
         )
+        its = np.array(
+            [
+                (row.variable, row.group) == subgroup and section in plan.reported[row.section]
+                for row in differences.itertuples()
+            ]
+        )
+        traced |= its
+        settled = differences["explained"][its].all()
         parts = [f"{subgroup}{on(plan, section)}.", about_siblings(subgroup, siblings)]
-        parts += [about_ability(row) for row in alone.itertuples()]
-        if not alone["explained"].any():
+        parts += [about_ability(row, settled) for row in alone.itertuples()]
+        if not settled:
             parts += [about_links(links), about_items(items, anchors)]
         lines.append(" ".join(filter(None, parts)))
+    if not traced.all():
+        why = "no one section is shown to differ by itself"
+        if len(diagnosis.flags) == MOST_DIAGNOSED:
+            why = f"the diagnosis stops at the {MOST_DIAGNOSED} largest"
+        lines.append(naming(plan, f"Not traced, since {why}", differences[~traced]))
     return lines
 
 
@@ -92,7 +114,7 @@ def about_siblings(subgroup: Subgroup, siblings: pd.DataFrame) -> str | None:
         other = siblings["sibling"].iloc[0]
         return f"With two groups, the data show only that it differs from “{other}”."
     if pd.isna(source := siblings["likely_source"].iloc[0]):
-        return "No single group accounts for the differences among its siblings."
+        return "No single sibling accounts for it."
     if source == subgroup.group:
         return "Among its siblings, this group stands apart and is the likely source."
     return f"The likely source is its sibling “{source}”, which pulls the total its way."
@@ -110,55 +132,88 @@ def about_links(links: pd.DataFrame) -> str | None:
 def about_items(items: pd.DataFrame, anchors: pd.DataFrame) -> str | None:
     if items.empty:
         return None
-    clear = items[items["effect"].abs() > CLEAR_EFFECT * items["effect_se"]].head(ROWS_A_SUBGROUP)
+    clear = items[items["effect"].abs() > CLEAR_EFFECT * items["effect_se"]]
     if clear.empty:
         return "No single item stands out."
-    names = (
-        f"{row.item} ({'anchor, ' * row.anchor}{row.effect:+.2f})" for row in clear.itertuples()
-    )
+
+    def named(rows: pd.DataFrame) -> str:
+        names = (f"{r.item} ({'anchor, ' * r.anchor}{r.effect:+.2f})" for r in rows.itertuples())
+        return prose.listed(names, ROWS_A_SUBGROUP)
+
     share = clear["share"].sum()
     if not share >= ACCOUNTS_FOR:
-        return f"Its clearest item effects do not account for its mean difference: {listed(names)}."
+        return f"Its clear item effects do not account for its mean difference: {named(clear)}."
     part = "most" if share < 0.9 else "about all" if share < 1.25 else "more than all"
-    text = f"These items account for {part} of its mean difference: {listed(names)}."
+    causes, against = clear[clear["share"] > 0], clear[clear["share"] < 0]
+    text = (
+        f"Against the rest of the test, these items account for {part} of its mean difference: "
+        f"{named(causes)}{f', net of {named(against)}' * bool(len(against))}."
+    )
     for best in anchors.head(1).itertuples():
-        text += (
-            f" Leaving anchor {best.left_out} out of the link moves the result most, to a mean "
-            f"difference of {best.mean_diff:+.2f} and an RESD of {best.resd:.2f}."
-        )
+        if best.left_out in set(causes["item"]):
+            text += (
+                f" Leaving anchor {best.left_out} out of the link moves the result most, to a mean "
+                f"difference of {best.mean_diff:+.2f} and an RESD of {best.resd:.2f}."
+            )
     return text
 
 
-def about_ability(row: Any) -> str:
+def about_ability(row: Any, settled: bool) -> str:
+    """It is `settled` if ability explains every difference that was flagged, wherever that is."""
     alone = (
         f"Its RESD is {row.resd:.2f}. On a fair test with guessing, ability alone would give "
         f"{row.resd_ability:.2f}"
     )
+    if settled:
+        return f"{alone}. Ability accounts for what was flagged, so the items need not be at fault."
     if row.explained:
-        return f"{alone}. That accounts for it, so the items need not be at fault."
+        return f"{alone}. That accounts for the RESD, but not for all that was flagged."
     return f"{alone}, which does not account for it."
 
 
-def innocent(plan: Design, judged: pd.DataFrame, ability: pd.DataFrame) -> list[Finding]:
+def innocent(plan: Design, explained: pd.DataFrame) -> list[Finding]:
     """Differences, overall or at a pass mark, that the method would also find on a fair test."""
-    explained = judged.loc[judged["explained"].astype(bool), KEYS].drop_duplicates()
-    if (rows := explained.merge(ability, how="left")).empty:
-        return []
     sizes = [
-        (f"{row.mean_diff_ability:+.2f} from the method" if pd.notna(row.ability) else "no verdict")
-        + (f"; under the 3PL, RESD {row.resd_3pl:.2f}, {row.verdict_3pl}" * pd.notna(row.resd_3pl))
-        for row in rows.itertuples()
+        f"{signed(row.resd_ability, row.mean_diff_ability, dtm)} from the method; under the 3PL "
+        f"{signed(row.resd_3pl, row.mean_diff_3pl, dtm)}, {row.verdict_3pl}"
+        for row in explained.itertuples()
+        for dtm in [plan.dtm(row.section)]
     ]
-    statement = (
-        "No finding about the forms, since on a fair test with guessing this method would also "
-        "give a group of such ability a conversion of its own"
-    )
-    text = naming(plan, statement, rows, sizes)
+    rows, stays = explained.assign(said=sizes), explained["verdict_3pl"] == MATTERS
     step = "Run the study again by IRT with `model: 3pl`, which allows for guessing."
     if plan.method.model == "3pl":
         step = "Set `compare_methods: true`, to see what other methods give for these groups."
-    lead = "Some differences come from the method, and not from the forms."
-    return [Finding(Urgency.CAUTION, "The method", text, ("diagnosis_ability",), step, lead)]
+    why = (
+        "on a fair test with guessing this method would also give a group of such ability a "
+        "conversion of its own"
+    )
+    kinds = [
+        (
+            rows[stays],
+            f"Matters under the 3PL, but has no verdict here, since {why}",
+            "Under a model that allows for guessing, a difference does matter.",
+        ),
+        (
+            rows[~stays],
+            f"No finding about the forms, since {why}",
+            "Some differences come from the method, and not from the forms.",
+        ),
+    ]
+    evidence = ("diagnosis_method",)
+    return [
+        Finding(Urgency.CAUTION, "The method", _by_place(plan, text, its), evidence, step, lead)
+        for its, text, lead in kinds
+        if len(its)
+    ]
+
+
+def _by_place(plan: Design, statement: str, rows: pd.DataFrame) -> Block:
+    """A statement, then its groups over the whole scale and at each pass mark."""
+    places = []
+    for cut, its in rows.groupby(rows["cut_score"].fillna(-np.inf)):
+        where = "Over the whole scale" if cut == -np.inf else f"At pass mark {cut:g}"
+        places.append(naming(plan, where, its, its.get("said")))
+    return run_on([f"{statement}.", *places])
 
 
 def methods(report: BaseReport, plan: Design, table: pd.DataFrame | None) -> Block:
@@ -212,13 +267,9 @@ def robustness(plan: Design, table: pd.DataFrame) -> list[Finding]:
     ]
     found = []
     for rows, statement, urgency, *asks in kinds:
-        places = [
-            naming(plan, "Over the whole scale" if pd.isna(cut) else f"At pass mark {cut:g}", its)
-            for cut, its in rows.groupby("cut_score", sort=False, dropna=False)
-        ]
         evidence = dict.fromkeys(np.where(rows["cut_score"].isna(), "methods", "methods_cuts"))
-        if places:
-            said = run_on([f"{statement}.", *places])
+        if len(rows):
+            said = _by_place(plan, statement, rows)
             found.append(Finding(urgency, "Other methods", said, tuple(evidence), *asks))
     return found
 

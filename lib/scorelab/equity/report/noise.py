@@ -14,7 +14,7 @@ from scorelab.prose import counted
 from scorelab.reporting.blocks import Block, run_on
 
 EVIDENCE = ("indices",)
-TRACE = "Have the items reviewed for the groups that differ, starting with those of most effect."
+TRACE = "Have the items reviewed for the groups that differ."
 WATCH = "Repeat the study on other administrations and pool them, to see what recurs."
 
 
@@ -163,12 +163,13 @@ def _remedy(obstacle: str) -> str | None:
 def sized(plan: Design, statement: str, rows: pd.DataFrame) -> Block:
     """The groups, largest first, each with its RESD and the sign of its mean difference."""
     rows = rows.sort_values("resd", ascending=False)
-    shown = [
-        # No size is rounded up to the DTM.
-        f"{np.floor(1000 * size) / 1000:.3f}" if size < dtm <= round(size, 2) else f"{size:.2f}"
-        for size, dtm in zip(rows["resd"], rows["dtm"], strict=True)
-    ]
-    signs = np.where(rows["mean_diff"] > 0, "+", "-")
-    signs[(rows["mean_diff"].abs() < rows["resd"] / 2).to_numpy()] = "±"
-    sizes = (f"{sign}{size}" for sign, size in zip(signs, shown, strict=True))
+    sizes = map(signed, rows["resd"], rows["mean_diff"], rows["dtm"])
     return naming(plan, statement, rows, sizes)
+
+
+def signed(resd: float, mean: float, dtm: float) -> str:
+    """A size with its direction. None is rounded up to the DTM."""
+    sign = "±" if abs(mean) < resd / 2 else "+" if mean > 0 else "-"
+    if resd < dtm <= round(resd, 2):
+        return f"{sign}{np.floor(1000 * resd) / 1000:.3f}"
+    return f"{sign}{resd:.2f}"
