@@ -69,7 +69,9 @@ def findings(plan: Design, anchors: pd.DataFrame, effect: pd.DataFrame) -> list[
     if anchors.empty:
         return []
     if not anchors["drifted"].any():
-        text = f"None of the {counted(anchors['item'].nunique(), 'anchor item')} clearly drifted."
+        screened = counted(anchors["item"].nunique(), "anchor item")
+        where = on(plan, listed(anchors["section"])) * bool(failed)
+        text = f"None of the {screened}{where} clearly drifted."
         return [Finding(Urgency.BACKGROUND, "Anchors", text, EVIDENCE)]
     found = []
     for section, rows in effect[~effect["section"].isin(failed)].groupby("section", sort=False):

@@ -252,6 +252,8 @@ def _at_cuts(report: BaseReport, cuts: pd.DataFrame) -> Block | None:
 
 def robustness(plan: Design, table: pd.DataFrame) -> list[Finding]:
     """Whether verdicts survive a change of method, over the whole scale and at each pass mark."""
+    if table["obstacle"].notna().all():
+        return []
     seen = table.groupby([*KEYS, "cut_score"], sort=False, dropna=False)["verdict"].agg(frozenset)
     changing = seen[seen.map(len) > 1].reset_index()
     tried = counted(table["method"].nunique(), "method")
