@@ -126,8 +126,8 @@ def headline(*changes, plan=None, cuts=None, lead=None, groups="abc"):
     return findings.headline(plan or Plan(groups), verdicts(*changes, groups=groups), cuts, found)
 
 
-def rows(*changes):
-    return noise.findings(Plan(), verdicts(*changes))
+def rows(*changes, **keys):
+    return noise.findings(Plan(**keys), verdicts(*changes))
 
 
 def spans(*changes, overall={}, **keys):  # noqa: B006
@@ -337,6 +337,8 @@ Have the items reviewed | rows(LARGE) | rows(REAL)
 to see what recurs | rows(REAL) | rows()
 Not shown to be real, nor to be under the DTM: a. | rows(OPEN) | rows(REAL)
 test about 4 times as many people | rows(dict(OPEN, n_needed=2000)) | rows(OPEN)
+4 times as many clusters | rows(dict(OPEN, n_needed=2000), clustered=True) | rows(dict(OPEN, n_needed=2000))
+test more clusters | rows(TOO_FEW, clustered=True) | rows(TOO_FEW)
 To settle a typical open comparison, merge | rows(OPEN) | rows(TOO_FEW)
 Fewer than 100 test takers on a form: a. | rows(TOO_FEW) | rows(OPEN)
 test more people, or merge them | rows(TOO_FEW) | rows(dict(OPEN, obstacle="failed check: x"))

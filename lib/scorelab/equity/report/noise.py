@@ -103,14 +103,17 @@ def findings(plan: Design, table: pd.DataFrame) -> list[Finding]:
     ]
     if len(unsure := judged[unsettled & ~real]):
         text = naming(plan, "Not shown to be real, nor to be under the DTM", unsure)
-        found.append(Finding(Urgency.OPEN, "Cannot tell", text, EVIDENCE, more_people(unsure)))
+        step = more_people(plan, unsure)
+        found.append(Finding(Urgency.OPEN, "Cannot tell", text, EVIDENCE, step))
     for obstacle, rows in table[~table["explained"].astype(bool)].groupby("obstacle", sort=False):
         if obstacle.startswith("failed check"):
             text = naming(plan, "Groups without a verdict", rows)
             found.append(Finding(Urgency.FAILED, "Withheld", text, EVIDENCE))
         else:
             text = naming(plan, capital(obstacle), rows)
-            found.append(Finding(Urgency.OPEN, "No verdict", text, EVIDENCE, _remedy(obstacle)))
+            found.append(
+                Finding(Urgency.OPEN, "No verdict", text, EVIDENCE, _remedy(plan, obstacle))
+            )
     if len(small := judged[judged["verdict"] == NEGLIGIBLE]):
         seen = int(real[small.index].sum())
         aside = ", though real" * bool(seen) + f" in {seen} of {len(small)} cases" * (
@@ -145,19 +148,24 @@ def at_some_scores(plan: Design, table: pd.DataFrame, past: pd.DataFrame) -> lis
     return [found if plan.cut_scores else found._replace(step=step, lead=lead if news else None)]
 
 
-def more_people(unsure: pd.DataFrame) -> str:
+def more_people(plan: Design, unsure: pd.DataFrame) -> str:
     """What would settle the comparisons that noise leaves open."""
     ways = "merge small groups, or pool administrations"
     if len(needed := unsure.dropna(subset="n_needed")):
         growth = float(f"{(needed['n_needed'] / needed['n']).median():.2g}")
-        ways = f"test about {growth:,g} times as many people, {ways}"
+        ways = f"test about {growth:,g} times as many {_sampled(plan)}, {ways}"
     return f"To settle a typical open comparison, {ways}."
 
 
-def _remedy(obstacle: str) -> str | None:
+def _remedy(plan: Design, obstacle: str) -> str | None:
     small = obstacle.startswith(("fewer than", "could not be equated", "too few"))
-    step = "For the groups too small for a verdict, test more people, or merge them (`collapse`)."
-    return step if small else None
+    ways = f"test more {_sampled(plan)}, or merge them (`collapse`)"
+    return f"For the groups too small for a verdict, {ways}." if small else None
+
+
+def _sampled(plan: Design) -> str:
+    """More people from the same schools would settle little."""
+    return "clusters" if plan.clustered else "people"
 
 
 def sized(plan: Design, statement: str, rows: pd.DataFrame) -> Block:
