@@ -46,7 +46,7 @@ def sources(
             "The anchors whose removal moves a flagged difference most.",
         ),
         "ability": (ability, "What ability alone would give, under a fitted 3PL."),
-        "method": (explained, "The verdicts withheld for that, overall or at a pass mark."),
+        "method": (explained, "Each verdict withheld for ability, and the result under the 3PL."),
     }
     figure = None
     if len(diagnosis.anchors):
