@@ -105,5 +105,7 @@ def test_the_summary_prints_on_two_pages_and_nothing_is_cut_off(tab, path):
     tab.set_viewport_size({"width": 680, "height": 800})  # A4 within its margins
     assert tab.evaluate("document.documentElement.scrollWidth") <= 680
     assert not any(table.is_visible() for table in tab.locator("details table").all())
+    shrunk = "all => all.map(i => i.height / i.width / (i.naturalHeight / i.naturalWidth))"
+    assert min(tab.locator("main > .output img").evaluate_all(shrunk), default=1) > 0.7
     tab.locator("main > :not(.summary)").evaluate_all("all => all.forEach(each => each.remove())")
     assert len(re.findall(rb"/Type /Page\b", tab.pdf(format="A4"))) <= 2

@@ -24,6 +24,7 @@ DPI = 300
 QUICK_PNG = {"compress_level": 1}
 STAMP_INCHES = 0.2
 TICKS_AN_INCH = 2
+TALL = 12  # inches; shrunk to one printed page, a taller figure could not be read
 PIXELS_AN_INCH = 124  # on a wide screen
 # A figure without a layout engine takes one from these defaults each time that it is saved.
 NO_LAYOUT: dict[Any, bool] = {"figure.constrained_layout.use": False, "figure.autolayout": False}
@@ -40,14 +41,15 @@ class Picture:
     png: bytes | None
     svg: bytes
     inches: float
+    is_tall: bool
 
     def attributes(self) -> str:
         """Those of an <img> of the sharper SVG, unless thousands of marks make it too large."""
         kind, content = "svg+xml", self.svg
         if self.png and len(self.svg) > 1.5 * len(self.png):
             kind, content = "png", self.png
-        width = round(self.inches * PIXELS_AN_INCH)
-        return f'src="data:image/{kind};base64,{b64encode(content).decode()}" width="{width}"'
+        size = f'width="{round(self.inches * PIXELS_AN_INCH)}"' + ' class="tall"' * self.is_tall
+        return f'src="data:image/{kind};base64,{b64encode(content).decode()}" {size}'
 
 
 def draw(drawing: Drawing, stamp: str | None = None) -> Picture:
@@ -69,7 +71,8 @@ def draw(drawing: Drawing, stamp: str | None = None) -> Picture:
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close(figure)
     has_glyphs = len(others) == len(caught)
-    return Picture(png.getvalue() if has_glyphs else None, svg.getvalue(), figure.get_figwidth())
+    width, height = figure.get_size_inches().tolist()
+    return Picture(png.getvalue() if has_glyphs else None, svg.getvalue(), width, height > TALL)
 
 
 def _settle(axis: Axis) -> None:
