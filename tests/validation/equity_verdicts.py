@@ -207,6 +207,16 @@ def guessing(options):
         "6,000 people, no guessing or gap: -2 DTM": planted(BASE, -2),
         "6,000 people: fair": usual,
         "30,000 people, 100 items: fair": weak.scaled(7500),
+        "150 schools, two links and a leak: fair": replace(
+            usual.scaled(3000),
+            gap=-1.3,
+            guessing=0.25,
+            harder=0.9,
+            references=2,
+            leaked=1,
+            schools=150,
+            school_sd=0.1,
+        ),
     }
     for place, name, scenario in numbered(conditions, options):
         yield name, accuracy(run(scenario, options, 600 + place)[0], *next(truths(scenario)))

@@ -14,6 +14,7 @@ from scorelab.equity.design.structure import Design
 from scorelab.equity.report import marks
 from scorelab.equity.report.base import PAPER, BaseReport, Finding, Urgency
 from scorelab.equity.report.noise import TRACE, compared
+from scorelab.equity.report.pass_marks import moves_pass_rate
 from scorelab.equity.report.wording import dtm, label, listed, naming, on
 from scorelab.prose import counted
 from scorelab.reporting.blocks import Block, coded, run_on, wrap
@@ -151,6 +152,8 @@ def at_cuts(plan: Design, cuts: pd.DataFrame) -> list[str]:
         if matters:
             text = f"the difference matters for {counted(len(matters), 'group')}"
             text += _named(rows, matters)
+        elif moved := moves_pass_rate(rows).sum():
+            text = f"a small difference moves the pass rate of {counted(moved, 'group')}"
         elif undecided:
             text = "no difference is shown to matter, but not every group is cleared"
         answers.setdefault((score, text), []).append(f"{cut:g}")

@@ -12,6 +12,10 @@ from scorelab.reporting.blocks import Block, coded, run_on
 
 EVIDENCE = ("cut_verdicts",)
 LONGEST_UNFOLDED = 30
+NOTABLE_RATE = 0.01  # a change in the share who pass
+WEIGH = (
+    "Decide whether that change in a pass rate is acceptable. If it is not, set a smaller `dtm`."
+)
 
 
 def verdicts(report: BaseReport, plan: Design, cuts: pd.DataFrame) -> Block:
@@ -40,11 +44,14 @@ def findings(plan: Design, cuts: pd.DataFrame) -> list[Finding]:
         matters, unsettled, small = (
             rows["verdict"] == v for v in (MATTERS, INCONCLUSIVE, NEGLIGIBLE)
         )
-        parts: list[str | Block] = []
+        moving, parts = moves_pass_rate(rows), list[str | Block]()
+        small &= ~moving
         if matters.any():
             parts.append(_sized(plan, "Matters", rows[matters]))
         if (unsettled & real).any():
             parts.append(_sized(plan, "Real, but its size is open", rows[unsettled & real]))
+        if moving.any():
+            parts.append(_sized(plan, "Under the DTM, but it moves the pass rate", rows[moving]))
         if (unsettled & ~real).any():
             parts.append(naming(plan, "Cannot tell", rows[unsettled & ~real], scores=False))
         for obstacle, withheld in every.groupby("obstacle", sort=False):
@@ -55,12 +62,20 @@ def findings(plan: Design, cuts: pd.DataFrame) -> list[Finding]:
         text = run_on(parts)
         if matters.any():
             found.append(Finding(Urgency.ACT, topic, text, EVIDENCE, TRACE))
+        elif moving.any():
+            found.append(Finding(Urgency.CAUTION, topic, text, EVIDENCE, WEIGH))
         elif small.sum() < len(every):
             step = WATCH if (unsettled & real).any() else None
             found.append(Finding(Urgency.OPEN, topic, text, EVIDENCE, step))
         else:
             found.append(Finding(Urgency.CLEAR, topic, text, EVIDENCE))
     return found
+
+
+def moves_pass_rate(cuts: pd.DataFrame) -> pd.Series:
+    """Real differences under the DTM that change who passes, as they can on a scale of bands."""
+    change = (cuts["pass_rate_own"] - cuts["pass_rate"]).abs()
+    return (cuts["verdict"] == NEGLIGIBLE) & cuts["real"].astype(bool) & (change >= NOTABLE_RATE)
 
 
 def _sized(plan: Design, statement: str, rows: pd.DataFrame) -> Block:
