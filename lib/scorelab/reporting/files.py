@@ -28,7 +28,7 @@ class Files:
         """Draw and save the figure, and return the attributes of an <img> that shows it."""
         from scorelab.reporting.images import draw
 
-        picture = draw(drawing, stamp)
+        picture = draw(drawing, stamp, to_save=bool(self.folder))
         for suffix, content in [("png", picture.png), ("svg", picture.svg)]:
             if self.folder and content:
                 self._path(self.folder / "figures", f"{stem}.{suffix}").write_bytes(content)

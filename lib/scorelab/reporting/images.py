@@ -22,6 +22,7 @@ Drawing = Figure | Callable[[], Figure]
 
 DPI = 300
 QUICK_PNG = {"compress_level": 1}
+LIGHT_SVG = 200_000  # bytes; a PNG would be no smaller
 STAMP_INCHES = 0.2
 TICKS_AN_INCH = 2
 TALL = 12  # inches; shrunk to one printed page, a taller figure could not be read
@@ -52,8 +53,11 @@ class Picture:
         return f'src="data:image/{kind};base64,{b64encode(content).decode()}" {size}'
 
 
-def draw(drawing: Drawing, stamp: str | None = None) -> Picture:
-    """Draw and close the figure, with the stamp in a strip added below it."""
+def draw(drawing: Drawing, stamp: str | None, to_save: bool) -> Picture:
+    """Draw and close the figure, with the stamp in a strip added below it.
+
+    One that is only to be shown gets a PNG only if its SVG is heavy.
+    """
     use_theme()
     figure = drawing if isinstance(drawing, Figure) else drawing()
     png, svg = io.BytesIO(), io.BytesIO()
@@ -63,16 +67,17 @@ def draw(drawing: Drawing, stamp: str | None = None) -> Picture:
             _settle(axis)
         _freeze_layout(figure)
         box = _stamp(figure, stamp) if stamp else None
-        figure.savefig(png, format="png", dpi=DPI, bbox_inches=box, pil_kwargs=QUICK_PNG)
         figure.savefig(svg, format="svg", dpi=DPI, bbox_inches=box, metadata={"Date": None})
+        if to_save or svg.tell() > LIGHT_SVG:
+            figure.savefig(png, format="png", dpi=DPI, bbox_inches=box, pil_kwargs=QUICK_PNG)
     others = [w for w in caught if not re.match(MISSING_GLYPH, str(w.message))]
     for warning in others:
         warnings.warn(warning.message, stacklevel=2)
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close(figure)
-    has_glyphs = len(others) == len(caught)
+    has_png = png.tell() and len(others) == len(caught)
     width, height = figure.get_size_inches().tolist()
-    return Picture(png.getvalue() if has_glyphs else None, svg.getvalue(), width, height > TALL)
+    return Picture(png.getvalue() if has_png else None, svg.getvalue(), width, height > TALL)
 
 
 def _settle(axis: Axis) -> None:
