@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from scorelab.equity.analysis.basis import Basis, Pair, knots, leading_curves
 from scorelab.equity.analysis.calibration import Cell
@@ -29,7 +30,7 @@ def sandwich(
     conversions: Conversions, pairs: list[Pair], multipliers: NDArray
 ) -> tuple[Basis, dict[Pair, Array], dict[Subgroup, Array]]:
     """The basis, the covariances of these pairs of populations, and draws of each one's error."""
-    with ThreadPoolExecutor(THREADS) as threads:
+    with threadpool_limits(1), ThreadPoolExecutor(THREADS) as threads:  # not threads of threads
         basis, directions = _reduce(conversions, threads.map)
         covariances = {pair: np.zeros((basis.size, basis.size)) for pair in pairs}
         draws = {g: np.zeros((multipliers.shape[1], basis.size)) for g, _ in pairs}
