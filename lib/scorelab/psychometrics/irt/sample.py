@@ -102,7 +102,8 @@ def _column_sums(flags: NDArray[np.uint8]) -> NDArray[np.int64]:
 def _weighted_sums(weights: NDArray[np.float32], flags: NDArray) -> NDArray:
     """Summed a block at a time, which keeps single precision accurate."""
     blocks = (slice(at, at + 8192) for at in range(0, len(flags), 8192))
-    return np.sum([weights[rows] @ flags[rows] for rows in blocks], axis=0, dtype=float)
+    sums = [weights[rows] @ flags[rows].astype(np.float32, copy=False) for rows in blocks]
+    return np.sum(sums, axis=0, dtype=float)
 
 
 def _refuse(scores: pd.DataFrame, wrong: NDArray[np.bool_], fault: str) -> None:
