@@ -2,7 +2,7 @@
 
     python tests/benchmarks/run.py [--seed N]
 
-It takes about twenty minutes. The peers are TAM and Python mirt's SQUAREM, if they are installed.
+It takes about fifteen minutes. The peers are TAM and Python mirt's SQUAREM, if they are installed.
 """
 
 import argparse
