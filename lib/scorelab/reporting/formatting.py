@@ -14,7 +14,8 @@ from scorelab.reporting.blocks import Block, words
 Digits = int | Mapping[Any, int]
 
 HEADINGS = {"n": "N", "sd": "SD", "se": "SE", "p": "p", "p_adjusted": "Adjusted p"}
-CODE_NAME = re.compile(r"(?!scorelab$)[a-z][a-z0-9_]+")  # a single letter is a symbol
+HEADINGS |= {"scorelab": "scorelab"}
+CODE_NAME = re.compile(r"[a-z][a-z0-9_]+")  # a single letter is a symbol
 P_VALUE = re.compile(r"p|p_\w+|\w+_p")
 MISSING = "–"
 PLAIN_ROWS, PLAIN_COLUMNS = 20, 20

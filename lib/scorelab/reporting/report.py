@@ -24,6 +24,9 @@ def workbook_title(settings: Any) -> str:
     return title + " (simulated data)" * getattr(settings, "simulated", False)
 
 
+MOST_STEPS = 3
+
+
 class Report:
     """Shows tables and figures, and saves them if the settings name an `output_dir`.
 
@@ -145,6 +148,11 @@ class Report:
         title = blocks.run_on([blocks.caption(caption, source, label, paper), *links])
         html = f'<img {image} alt="{escape(alt)}">'
         return blocks.captioned(Block(html, f"[Figure: {alt}]"), title, "picture", anchor)
+
+    def split_steps(self, steps: Sequence[str | Block]) -> tuple[list[str | Block], Block | None]:
+        """The next steps that fit the first screen, and a block of any others, to follow it."""
+        now, later = list(steps[:MOST_STEPS]), list(steps[MOST_STEPS:])
+        return now, self.say("Also worth doing:", later) if later else None
 
     def conclude(
         self,

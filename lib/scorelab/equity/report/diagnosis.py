@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from scorelab import prose
 from scorelab.equity import Diagnosis
 from scorelab.equity.analysis.diagnosis import MOST_DIAGNOSED, unresolved
 from scorelab.equity.analysis.verdicts import MATTERS
@@ -17,7 +16,7 @@ from scorelab.equity.report import marks
 from scorelab.equity.report.base import BaseReport, Finding, Urgency
 from scorelab.equity.report.noise import signed
 from scorelab.equity.report.wording import naming, on
-from scorelab.prose import counted
+from scorelab.prose import counted, listed
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.reporting.blocks import Block, run_on
 from scorelab.reporting.style import INK, MUTED, WIDTH, legend, panels, wrap
@@ -138,7 +137,7 @@ def about_items(items: pd.DataFrame, anchors: pd.DataFrame) -> str | None:
 
     def named(rows: pd.DataFrame) -> str:
         names = (f"{r.item} ({'anchor, ' * r.anchor}{r.effect:+.2f})" for r in rows.itertuples())
-        return prose.listed(names, ROWS_A_SUBGROUP)
+        return listed(names, ROWS_A_SUBGROUP)
 
     share = clear["share"].sum()
     if not share >= ACCOUNTS_FOR:

@@ -22,7 +22,6 @@ from scorelab.reporting.style import MUTED, legend
 
 MOST_NAMED = 10  # in the headline; the table below it names every group
 MOST_UNSORTED = 6  # a variable with more groups is drawn in order of size
-MOST_STEPS = 3  # on the first screen; the others follow it
 LOOK_FURTHER = "Draw no conclusion on fairness from this run. Repeat it with more test takers."
 CARRY_ON = "Nothing here calls for a change: keep one conversion, and study the next form too."
 
@@ -49,15 +48,16 @@ def summary(report: BaseReport, plan: Design, verdicts: pd.DataFrame, cuts: pd.D
             "How far each subgroup's conversion is from everybody's (RESD), with its 95% bounds.",
             alt="Each subgroup's RESD and bounds against the DTM, marked by verdict.",
         )
+    now, later = report.split_steps(steps)
     return report.conclude(
         headline(plan, verdicts, cuts, first),
         _table(report, first, key(plan, judged)),
         wrap("p", "aside", run_on(assumed)) if assumed else None,
         *report.leading,
-        next_steps=steps[:MOST_STEPS],
+        next_steps=now,
         more=[
             _table(report, apart, "Other findings, to be read again once every check passes."),
-            report.say("Also worth doing:", steps[MOST_STEPS:]) if steps[MOST_STEPS:] else None,
+            later,
             overview,
             *research_questions(plan, judged),
             *(report.cite(f.text, *f.evidence) for f in found if f.urgency == Urgency.BACKGROUND),

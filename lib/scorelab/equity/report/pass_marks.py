@@ -44,8 +44,9 @@ def findings(plan: Design, cuts: pd.DataFrame) -> list[Finding]:
         matters, unsettled, small = (
             rows["verdict"] == v for v in (MATTERS, INCONCLUSIVE, NEGLIGIBLE)
         )
-        moving, parts = moves_pass_rate(rows), list[str | Block]()
+        moving = moves_pass_rate(rows)
         small &= ~moving
+        parts: list[str | Block] = []
         if matters.any():
             parts.append(_sized(plan, "Matters", rows[matters]))
         if (unsettled & real).any():

@@ -31,7 +31,6 @@ from scorelab.subscores.value.verdicts import (
 
 MOST_NAMED = 180  # characters of names in one clause of the headline; the table has every name
 MOST_ROWS = 8  # of a split that is not chosen; a longer one gets a single row
-MOST_STEPS = 3
 ORDERS = {
     INDIVIDUALS: "Report {} to individuals",
     AUGMENTED: "Report {} to individuals in augmented form only, which draws on the whole test",
@@ -61,7 +60,7 @@ def show(
             ],
             more=[design],
         )
-    steps = [*_mend(report, responses), *next_steps(report, pool)]
+    now, later = report.split_steps([*_mend(report, responses), *next_steps(report, pool)])
     items = report.cite("Each subscore's items are listed by name.", "subscore_items")
     return report.conclude(
         headline(pool),
@@ -69,11 +68,8 @@ def show(
         *lead,
         sample.sparseness(pool.data),
         wrap("p", "aside", run_on([items, design])),
-        next_steps=steps[:MOST_STEPS],
-        more=[
-            report.say("Also worth doing:", steps[MOST_STEPS:]) if steps[MOST_STEPS:] else None,
-            *_questions(report, analyses, replicated),
-        ],
+        next_steps=now,
+        more=[later, *_questions(report, analyses, replicated)],
     )
 
 
