@@ -86,6 +86,7 @@ class EquitySettings(ResponseSettings):
     bank: Source = None
     bank_sheet: Name | None = None
     bank_scaling: Positive = 1.0
+    bank_columns: dict[Name, Names] = {}
     score_step: Positive | None = None
     dtm: Positive | None = None
     cut_scores: Annotated[Any, either(dict[Name, Numbers], Numbers)] = None
@@ -123,8 +124,9 @@ class EquitySettings(ResponseSettings):
                 "`bank` needs anchors and an item model. Remove `design` and `equating`, or choose "
                 "an anchor design and true_score or observed_score."
             )
-        if self.bank is None and self.bank_scaling != 1:
-            found.append("`bank_scaling` is given without `bank`. Add that, or remove this.")
+        if self.bank is None and (self.bank_scaling != 1 or self.bank_columns):
+            key = "bank_columns" if self.bank_columns else "bank_scaling"
+            found.append(f"`{key}` is given without `bank`. Add that, or remove this.")
         if self.score_columns and (self.answers or self.layout == "long"):
             found.append("`score_columns` needs one row a person, and no `answers`.")
         if self.score_columns and isinstance(tops := self.score_columns.total_max, dict):
