@@ -295,7 +295,7 @@ def test_notebooks_are_copied_out_but_never_over_an_edited_one(tmp_path, capsys)
 def test_scores_are_safe_in_a_spreadsheet_and_replace_only_scores(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     scores = pd.DataFrame({"id": ["=1+1", "007"], "a,b": [-1e-5, -1 / 3], "a,b_se": [0.5, np.nan]})
-    monkeypatch.setattr("scorelab.run.scores.score_file", lambda *_: scores.copy())
+    monkeypatch.setattr("scorelab.run.scores.score_file", lambda *_, **__: (scores, scores[:0]))
     for _ in range(2):
         assert main(["score", "results", "new.csv", "--out", "made/scores.csv"]) == 0
     lines = (tmp_path / "made/scores.csv").read_text().splitlines()

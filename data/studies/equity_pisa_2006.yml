@@ -2,6 +2,7 @@
 # were handed out at random within schools. Does a score on A convert to B alike in every country?
 study: score_equity
 title: Score equity by country, PISA 2006 reading
+source: OECD, PISA 2006 database (2007), www.oecd.org/pisa
 example: pisa_2006
 responses: random_groups.csv
 items: items.csv

@@ -2,6 +2,7 @@
 # 5,233 students took 13 booklets. The items table says which items share a passage.
 study: subscore_structure
 title: Subscore structure of PISA 2009, United States
+source: OECD, PISA 2009 database (2010), www.oecd.org/pisa
 example: pisa_2009
 responses: responses.csv
 items: items.csv

@@ -79,11 +79,16 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     scoring = add(score)
-    scoring.add_argument("results", type=Path, metavar="RESULTS", help="a subscore study's output")
+    scoring.add_argument("results", type=Path, metavar="RESULTS", help="a study's output folder")
     scoring.add_argument(
         "responses", type=Path, metavar="RESPONSES", help="a file laid out like that study's"
     )
     scoring.add_argument("--out", type=Path, required=True, metavar="FILE", help="a CSV to write")
+    scoring.add_argument(
+        "--study", type=Path, metavar="STUDY.yml", help="its study file, for any answer keys"
+    )
+    scoring.add_argument("--sheet", metavar="NAME", help="of a workbook, if several would fit")
+    scoring.add_argument("--encoding", metavar="NAME", help="of a text file, such as cp1252")
     scoring.add_argument(
         "--subscores", metavar="SOURCE", help="such as section; default: the recommended set"
     )
@@ -111,11 +116,22 @@ def run(options: argparse.Namespace) -> int:
 
 
 def score(options: argparse.Namespace) -> int:
-    """Score new candidates on the subscores of a finished study."""
+    """Score new candidates as a finished study prescribes."""
     from scorelab.run import scores
 
-    people = scores.write(options.results, options.responses, options.out, options.subscores)
-    print(f"Wrote {options.out}, with a row for each of {people:,} people.")
+    scores.check_destination(options.out)
+    table, log = scores.score_file(
+        options.results,
+        options.responses,
+        options.subscores,
+        study=options.study,
+        sheet=options.sheet,
+        encoding=options.encoding,
+    )
+    scores.write(table, options.out)
+    for form, step, unit, count in log.itertuples(index=False):
+        print(f"{f'Form {form}: ' if form else ''}{step} ({unit}: {count:,})")
+    print(f"Wrote {options.out}, with a row for each of {len(table):,} people.")
     return 0
 
 

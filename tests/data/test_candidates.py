@@ -9,10 +9,9 @@ import pytest
 from scorelab import InputError, data
 
 
-def candidates(read, frame):
-    ids, parts = data.read_candidates(json.loads(json.dumps(read.layout)), frame)
-    scores = pd.concat(part.set_axis(rows) for rows, part in parts).sort_index()
-    return scores.set_axis(ids)
+def candidates(read, frame, study=None):
+    found = data.read_candidates(json.loads(json.dumps(read.layout)), frame, study)
+    return pd.concat(found.scores.values()).sort_index().set_axis(found.people.iloc[:, 0])
 
 
 def test_people_keep_the_order_of_the_file_and_need_no_background(desk):
@@ -34,10 +33,11 @@ def test_one_person_is_scored_as_among_many(quiz, chosen, read_one):
     items = pd.DataFrame({"item": ratings.columns, "max_score": 4, "reverse": [True, False] * 5})
     for frame, table in ((ratings, items), chosen):
         read = read_one(frame, items=table)
-        everybody = candidates(read, frame)
+        study = data.settings_from("subscore_structure", {"responses": frame, "items": table})
+        everybody = candidates(read, frame, study)
         assert everybody.sum().tolist() == read.forms["all"].scores.sum().tolist()
         for row in (0, 17):
-            assert candidates(read, frame[row : row + 1]).iloc[0].equals(everybody.iloc[row])
+            assert candidates(read, frame[row : row + 1], study).iloc[0].equals(everybody.iloc[row])
 
 
 def test_rows_are_numbered_as_in_the_file(quiz, read_one):

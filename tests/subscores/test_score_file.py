@@ -6,11 +6,16 @@ import pytest
 
 from scorelab import InputError, data, subscores
 from scorelab.psychometrics import checks
+from scorelab.run import scores as run_scores
 from scorelab.subscores import scoring
 from scorelab.subscores.simulation import correlated_traits, simulate
 
 # The first format of saved models, which every later release must open.
 VERSION_1 = "scoring_model_v1.json"
+
+
+def score_file(folder, responses):
+    return run_scores.score_file(folder, responses, study=folder / "study.yml")[0]
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +35,12 @@ def study(tmp_path_factory):
     items["passage"] = ["P"] * 4 + ["Q"] * 4 + [""] * 14
     items["reverse"] = items["item"] == "WQ1"
     table.to_csv(folder / "people.csv", index=False)
-    keys = {
-        "responses": folder / "people.csv",
-        "items": items,
-        "form_column": "form",
-        "id_column": "id",
-    }
-    responses = checks.screen(data.read_responses(data.settings_from("subscore_structure", keys)))
+    items.to_csv(folder / "items.csv", index=False)
+    (folder / "study.yml").write_text(
+        "{study: subscore_structure, responses: people.csv, items: items.csv, form_column: form, "
+        "id_column: id}"
+    )
+    responses = checks.screen(data.read_responses(data.load_study(folder / "study.yml")))
     advice = subscores.advise(subscores.fold_sums(subscores.choose_data_sets(responses)["pool"]))
     (folder / scoring.MODEL_FILE).write_text(scoring.model_text(advice, responses))
     return folder, table, abilities, advice, responses
@@ -44,8 +48,8 @@ def study(tmp_path_factory):
 
 def test_everybody_is_scored_in_order_on_the_true_scale(study):
     folder, table, abilities, *_ = study
-    scores = scoring.score_file(folder, folder / "people.csv")
-    assert list(scores) == ["id", "Reading", "Reading_se", "Writing", "Writing_se"]
+    scores = score_file(folder, folder / "people.csv")
+    assert list(scores) == ["id", "form", "Reading", "Reading_se", "Writing", "Writing_se"]
     assert list(scores["id"]) == list(table["id"])
     z = (scores[["Reading", "Writing"]].to_numpy() - abilities) / scores.filter(
         like="_se"
@@ -57,18 +61,18 @@ def test_everybody_is_scored_in_order_on_the_true_scale(study):
 
 def test_one_row_alone_gets_the_same_score(study):
     folder, table, *_ = study
-    everyone = scoring.score_file(folder, table)
+    everyone = score_file(folder, table)
     for row in (0, 1):
-        alone = scoring.score_file(folder, table.iloc[[row], ::-1])
-        assert alone.iloc[0, 1:].to_numpy() == pytest.approx(everyone.iloc[row, 1:].to_numpy())
+        alone = score_file(folder, table.iloc[[row], ::-1])
+        assert alone.iloc[0, 2:].to_numpy() == pytest.approx(everyone.iloc[row, 2:].to_numpy())
 
 
 def test_somebody_who_missed_a_section_has_no_score_on_it(study):
     folder, table, *_ = study
     absent = table[:2].copy()
     absent.iloc[0, 16:], absent.iloc[1, 2:] = "", ""
-    scores = scoring.score_file(folder, absent)
-    assert scores.iloc[:, 1:].isna().to_numpy().tolist() == [[False, False, True, True], [True] * 4]
+    scores = score_file(folder, absent)
+    assert scores.iloc[:, 2:].isna().to_numpy().tolist() == [[False, False, True, True], [True] * 4]
 
 
 def test_the_saved_model_names_no_person_and_no_path(study):
@@ -76,9 +80,22 @@ def test_the_saved_model_names_no_person_and_no_path(study):
     assert '"00001"' not in text and "people.csv" not in text and len(text) < 12_000
 
 
+def test_keys_come_from_the_study_file_or_from_a_model_of_version_1(study, tmp_path):
+    folder, table = study[0], study[1][:40]
+    saved = json.loads((folder / scoring.MODEL_FILE).read_text())
+    assert {item["key"] for item in saved["layout"]["items"]} == {None}
+    with pytest.raises(InputError, match="--study"):
+        run_scores.score_file(folder, table)
+    for item in saved["layout"]["items"][:14]:
+        item["key"] = "A"
+    del saved["layout"]["keyed"], saved["layout"]["marks"]
+    (tmp_path / scoring.MODEL_FILE).write_text(json.dumps(saved | {"version": 1}))
+    assert run_scores.score_file(tmp_path, table)[0].equals(score_file(folder, table))
+
+
 def test_a_model_of_version_1_still_opens_and_scores(request):
     person = pd.DataFrame({"a": [1, 0], "b": [2, 0], "c": [0, 1], "d": [1, 1]})
-    scores = scoring.score_file(request.path.with_name("reference") / VERSION_1, person)
+    scores, _ = run_scores.score_file(request.path.with_name("reference") / VERSION_1, person)
     assert list(scores["row"]) == ["1", "2"]
     integrated = np.array([[0.699, 0.768, 0.144, 0.753], [-0.534, 0.757, 0.302, 0.753]])
     assert scores.iloc[:, 1:].to_numpy() == pytest.approx(integrated, abs=0.003)
@@ -94,7 +111,7 @@ def test_a_model_of_version_1_still_opens_and_scores(request):
 )
 def test_a_file_unlike_the_studys_is_refused(study, change, message):
     with pytest.raises(InputError, match=message):
-        scoring.score_file(study[0], change(study[1][:5]))
+        score_file(study[0], change(study[1][:5]))
 
 
 @pytest.mark.parametrize(
@@ -113,4 +130,4 @@ def test_a_model_that_cannot_score_says_why(study, tmp_path, change, source, mes
         saved = json.loads((study[0] / scoring.MODEL_FILE).read_text()) | change
         (tmp_path / scoring.MODEL_FILE).write_text(json.dumps(saved))
     with pytest.raises(InputError, match=message):
-        scoring.score_file(tmp_path, study[1][:5], source)
+        run_scores.score_file(tmp_path, study[1][:5], source, study=study[0] / "study.yml")

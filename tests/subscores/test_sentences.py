@@ -169,9 +169,8 @@ def advice(*recommendations, source="section", others=(), withheld="", **columns
     return Stub(source=chosen, recommendations=table, splits=splits, withheld=withheld)
 
 
-def scoring(*recommendations, output_dir="out", key=(), **keys):
-    responses = Stub(layout={"items": [{"key": key}]})
-    return Prose(output_dir=output_dir).scoring(advice(*recommendations, **keys), responses)
+def scoring(*recommendations, output_dir="out", **keys):
+    return Prose(output_dir=output_dir).scoring(advice(*recommendations, **keys), None)
 
 
 def found(**columns):
@@ -303,7 +302,6 @@ Set `output_dir` | scoring(YES, YES, output_dir=None) | scoring(YES, YES)
 gives none by default | scoring(NO, NO) | scoring(YES, NO)
 gives the 1 chosen subscore. | scoring(YES, NO) | scoring(NO, NO)
 against the advice, add `--subscores type` | scoring(YES, NO, others=["type"]) | scoring(YES, NO)
-holds the answer keys | scoring(YES, NO, key=["B"]) | scoring(YES, NO)
 cannot be compared with these scores | Prose().projections(pd.Series([NAN])) | Prose().projections(pd.Series([0.8]))
 The projections correlate 0.80 with | Prose().projections(pd.Series([0.8, NAN])) | Prose().projections(pd.Series([NAN]))
 names no groups | observed() | observed(0.1)

@@ -4,6 +4,7 @@
 # cluster is first in one booklet and last in the other, so the link takes position for ability.
 study: score_equity
 title: Score equity by home language, PISA 2009 reading
+source: OECD, PISA 2009 database (2010), www.oecd.org/pisa
 example: pisa_2009
 responses: responses.csv
 items: reading_items.csv

@@ -1,3 +1,4 @@
+from .candidates import Candidates as Candidates
 from .candidates import read_candidates as read_candidates
 from .drafting.draft_files import Draft as Draft
 from .drafting.draft_files import draft as draft

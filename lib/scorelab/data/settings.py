@@ -114,6 +114,7 @@ class Settings(Keys):
     title: Name | None = None
     author: Name | None = None
     date: Name | None = None
+    source: Name | None = None
     simulated: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     output_dir: Source = None

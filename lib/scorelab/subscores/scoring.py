@@ -1,14 +1,14 @@
 """Save a study's models as plain data, and score new candidates from them."""
 
-import json
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
 
-from scorelab.data import read_candidates
+from scorelab.data.candidates import DAMAGED, MODEL_VERSION, Candidates
+from scorelab.data.candidates import MODEL_FILE as MODEL_FILE
 from scorelab.errors import InputError
 from scorelab.names import fold, quote, some
 from scorelab.psychometrics.irt.sample import MAX_POINTS
@@ -19,8 +19,6 @@ from scorelab.responses import Responses
 if TYPE_CHECKING:
     from scorelab.subscores.value.advice import Advice
 
-MODEL_FILE = "scoring_model.json"
-VERSION = 1
 DIGITS = 6
 
 
@@ -68,7 +66,7 @@ class _Split(BaseModel):
 class _Saved(BaseModel):
     """`chosen` are the recommended subscores, among those of `source`."""
 
-    version: int = VERSION
+    version: int = MODEL_VERSION
     source: str | None
     chosen: list[str]
     withheld: str
@@ -84,7 +82,7 @@ class _Saved(BaseModel):
 
 
 def model_text(advice: "Advice", responses: Responses) -> str:
-    """The JSON that `score_file` reads: items, correlations and the files' layout; no person."""
+    """The JSON that `score` takes: items, correlations and the files' layout; no person or key."""
     splits = {}
     for source, split in {} if advice.withheld else advice.splits.items():
         model = split.fitted.model
@@ -110,48 +108,30 @@ def model_text(advice: "Advice", responses: Responses) -> str:
     return saved.model_dump_json() + "\n"
 
 
-def score_file(
-    results: str | Path, responses: str | Path | pd.DataFrame, source: str | None = None
-) -> pd.DataFrame:
-    """A row for each person in `responses`: the identifier, then each subscore and its `_se`.
+def score(model: Mapping[str, Any], candidates: Candidates, source: str | None) -> pd.DataFrame:
+    """A row for each candidate: each subscore and its `_se`.
 
-    `results` is a subscore study's output folder. The subscores are those that it chose, or all
-    those of another `source`.
+    `model` is the content of a study's `scoring_model.json`. The subscores are those that it
+    chose, or all those of another `source`.
     """
-    saved = _load(Path(results))
-    split, names = _pick(saved, source)
-    model = split.model()
-    ids, forms = read_candidates(saved.layout, responses)
-    places = [2 * split.skills.index(name) + end for name in names for end in (0, 1)]
-    scores = np.empty((len(ids), len(places)))
-    for rows, table in forms:
-        columns = model.items.index.get_indexer(table.columns)
-        counted = columns >= 0  # the study left the others out
-        for start in range(0, len(rows), PEOPLE):
-            values = table.iloc[start : start + PEOPLE].to_numpy()[:, counted]
-            block = np.arange(len(values)), columns[counted], values
-            answers = gather([block], (len(values), len(model.items)))
-            scores[rows[start : start + PEOPLE]] = model.score_answers(answers)[:, places]
-    headings = [f"{name}{end}" for name in names for end in ("", "_se")]
-    return pd.concat([ids, pd.DataFrame(scores, columns=headings, copy=False)], axis=1)
-
-
-def _load(results: Path) -> _Saved:
-    path = results if results.is_file() and results.suffix == ".json" else results / MODEL_FILE
-    if not path.is_file():
-        raise InputError(
-            f"{quote(str(results))} has no {MODEL_FILE}. Give the output folder of a subscore "
-            "study; if an earlier scorelab wrote it, run that study again."
-        )
     try:
-        content = json.loads(path.read_bytes())
-        if content["version"] > VERSION:
-            raise InputError(f"{path.name} was written by a later scorelab. Upgrade to read it.")
-        return _Saved.model_validate(content)
-    except InputError:
-        raise
-    except (ValidationError, ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path.name} is damaged. Run the study again.") from None
+        saved = _Saved.model_validate(model)
+    except ValidationError:
+        raise InputError(DAMAGED) from None
+    split, names = _pick(saved, source)
+    fitted = split.model()
+    places = [2 * split.skills.index(name) + end for name in names for end in (0, 1)]
+    scores = np.empty((len(candidates.people), len(places)))
+    for table in candidates.scores.values():
+        columns = fitted.items.index.get_indexer(table.columns)
+        counted = columns >= 0  # the study left the others out
+        for start in range(0, len(table), PEOPLE):
+            part = table.iloc[start : start + PEOPLE]
+            block = np.arange(len(part)), columns[counted], part.to_numpy()[:, counted]
+            answers = gather([block], (len(part), len(fitted.items)))
+            scores[part.index] = fitted.score_answers(answers)[:, places]
+    headings = [f"{name}{end}" for name in names for end in ("", "_se")]
+    return pd.DataFrame(scores, columns=headings, copy=False)
 
 
 def _pick(saved: _Saved, source: str | None) -> tuple[_Split, list[str]]:

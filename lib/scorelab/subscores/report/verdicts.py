@@ -97,11 +97,7 @@ def show_scoring(report: Report, advice: Advice, responses: Responses) -> Block:
     if advice.source is not None:
         chosen = counted(advice.recommendations["chosen"].sum(), "chosen subscore")
         text = f"With this folder as RESULTS, the command gives the {chosen}."
-    has_keys = any(item["key"] for item in responses.layout.get("items", []))
-    secret = (
-        f"`{scoring.MODEL_FILE}` holds the answer keys. Take it out before you share the folder."
-    )
-    return report.say(coded(text + anyway * bool(others)), has_keys and report.note(coded(secret)))
+    return report.say(coded(text + anyway * bool(others)))
 
 
 def saved(analysis: Analysis) -> Saved:
