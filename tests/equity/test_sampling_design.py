@@ -109,7 +109,10 @@ def test_a_single_group_is_matched_by_person_and_is_more_precise(analyse, plan):
     sample.forms["old 1"] = shuffled
     paired, apart = (analyse(sample, design=kind) for kind in ("single_group", "random_groups"))
     design = paired.conversions.design
-    assert design.sizes == {"new": 1150, "old 1": 1150}
+    assert {form: people.n for form, people in design.people.items()} == {
+        "new": 1150,
+        "old 1": 1150,
+    }
     assert "Another 50" in design.checks.to_frame().set_index("check")["detail"]["single group"]
     assert equity.prerequisites(design)["r_forms"].min() > 0.7
     ours, theirs = (equity.verdicts(errors)["mean_diff_se"][0] for errors in (paired, apart))

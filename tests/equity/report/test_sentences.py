@@ -53,13 +53,14 @@ class Plan(SimpleNamespace):
             "method": Method(),
             "checks": Checks(),
             "cut_scores": {},
-            "unit": "points",
+            "score_unit": "points",
             "dtm": lambda score: 0.5,
             "has_items": True,
             "weighted": False,
             "clustered": False,
             "recurring": 0,
             "banked": (),
+            "responses": SimpleNamespace(recurring=keys.get("recurring", 0)),
         }
         super().__init__(**fields | keys)
 

@@ -8,7 +8,7 @@ from scorelab.equity.analysis.fair_test import by_ability_alone
 from scorelab.equity.analysis.indices import runs, score_frequencies
 from scorelab.equity.analysis.noise import band_multiplier
 from scorelab.equity.analysis.standard_errors import Errors, factor_of
-from scorelab.equity.analysis.verdicts import FEW_CLUSTERS, obstacle
+from scorelab.equity.analysis.verdicts import Obstacle, obstacle
 from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
 from scorelab.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
@@ -76,7 +76,7 @@ def _band(errors: Errors, section: str, subgroup: Subgroup) -> tuple[Array, Arra
         return 0 * share, np.where(inside, 0.0, np.nan)
     factor = errors.factor(section, subgroup)
     se = np.linalg.norm(factor, axis=1)
-    if design.clustered and obstacle(errors, section, subgroup) == FEW_CLUSTERS:
+    if design.clustered and obstacle(errors, section, subgroup) == Obstacle.FEW_CLUSTERS:
         return se, se * np.nan
     multiplier = band_multiplier(factor[inside], design.seed, errors.df(section, subgroup))
     return se, np.where(inside, multiplier * se, np.nan)

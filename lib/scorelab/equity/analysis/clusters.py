@@ -35,7 +35,7 @@ def unit_totals(
     units, parts = [], []
     for form, influence in rows.items():
         sample = design.sections[section].samples[form]
-        units.append(design.units[form][sample.rows[sample.members(subgroup)]])
+        units.append(design.sampling_units[form][sample.rows[sample.members(subgroup)]])
         if design.clustered:
             influence = influence * inflation(sample.sampling_of(subgroup))[:, None].astype("f4")
         parts.append(influence)
@@ -65,7 +65,9 @@ def degrees_of_freedom(
         total = sample.sampling.w / sample.sampling.n
         own = total * sample.members(subgroup)
         contrast = total if subgroup == EVERYONE else np.abs(own / max(own.sum(), 1e-12) - total)
-        variance += np.bincount(design.units[form][sample.rows], contrast, len(variance)) ** 2
+        variance += (
+            np.bincount(design.sampling_units[form][sample.rows], contrast, len(variance)) ** 2
+        )
     if variance.sum() < 1e-20:  # the subgroup is everybody
         return np.inf
     return max(float(variance.sum() ** 2 / (variance @ variance)) - 1, 1.0)

@@ -7,6 +7,7 @@ from scorelab.equity.analysis.fair_test import by_ability_alone
 from scorelab.equity.analysis.indices import curve, score_frequencies
 from scorelab.equity.analysis.standard_errors import Errors
 from scorelab.equity.design.structure import Subgroup
+from scorelab.equity.thresholds import ABILITY_TAKES
 from scorelab.psychometrics.inference import ALPHA, two_sided
 from scorelab.psychometrics.irt.curves import Array
 
@@ -47,4 +48,4 @@ def _explained(errors: Errors, score: str, found: float, left: float, p: float) 
         len(design.reported) + sum(map(len, design.cut_scores.values()))
     )
     small = left < min(design.dtm(score), found / 2)
-    return bool(left < 0.75 * found and (small or p > ALPHA / tests))
+    return bool(left < (1 - ABILITY_TAKES) * found and (small or p > ALPHA / tests))

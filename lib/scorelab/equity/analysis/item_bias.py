@@ -8,7 +8,8 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from scorelab.equity.design.structure import SMALLEST_FOR_VERDICT, Design
+from scorelab.equity.design.structure import Design
+from scorelab.equity.thresholds import SMALLEST_FOR_VERDICT
 from scorelab.psychometrics.dif import COLUMNS, Matching
 
 KEYS = ["section", "form", "variable", "group"]

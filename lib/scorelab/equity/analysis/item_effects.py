@@ -30,7 +30,7 @@ def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> 
         found[form] = *statistics, *unit_totals(design, section, EVERYONE, {form: influence})
         del influence  # which is as large as the scores
     dif = pd.concat({form: parts[0] for form, parts in found.items()}, axis=1)
-    rise = pd.concat({form: parts[1] for form, parts in found.items()}, axis=1)
+    slope = pd.concat({form: parts[1] for form, parts in found.items()}, axis=1)
     own = score_frequencies(design, section, subgroup).share
     leverage = pd.DataFrame(0.0, dif.index, dif.columns)
     for cell in cells:
@@ -45,12 +45,12 @@ def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> 
             scored = samples[form].items[samples[form].scored]
             leverage.loc[scored, form] -= worth / len(cells)
             if len(linking):
-                stretch = rise.loc[scored, form].sum() / rise.loc[linking, form].sum()
+                stretch = slope.loc[scored, form].sum() / slope.loc[linking, form].sum()
                 leverage.loc[linking, form] += worth * stretch / len(cells)
     mean_diff = own @ conversions.difference(section, subgroup)
     if not design.method.anchored:
         # Matching cannot see a gap that all of a form's items share, but equivalent groups can.
-        even = rise * np.sign(leverage)
+        even = slope * np.sign(leverage)
         dif += even * (mean_diff - (leverage * dif).sum().sum()) / (leverage * even).sum().sum()
 
     variance = pd.Series(0.0, dif.index)
@@ -109,7 +109,7 @@ def _standardised_dif(
 
     spread = np.arange(len(means))[:, None] - np.average(total, weights=inside)
     centred = means - (members * means).sum(axis=0) / takers
-    rise = (members * spread * centred).sum(axis=0) / (members * spread**2).sum(axis=0).clip(1e-9)
-    rise = rise.clip(1e-6).astype(float)
-    dif = dif - rise * np.median(dif / rise)
-    return pd.Series(dif, sample.items), pd.Series(rise, sample.items), influence
+    slope = (members * spread * centred).sum(axis=0) / (members * spread**2).sum(axis=0).clip(1e-9)
+    slope = slope.clip(1e-6).astype(float)
+    dif = dif - slope * np.median(dif / slope)
+    return pd.Series(dif, sample.items), pd.Series(slope, sample.items), influence

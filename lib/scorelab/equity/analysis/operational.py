@@ -12,7 +12,7 @@ from scorelab.equity.analysis.indices import score_frequencies
 from scorelab.equity.analysis.standard_errors import Errors
 from scorelab.equity.analysis.verdicts import judge, obstacle
 from scorelab.equity.design.scales import reportable
-from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
+from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
 from scorelab.psychometrics.inference import holm
 from scorelab.psychometrics.irt.curves import Array
 
@@ -26,7 +26,7 @@ def operational_curves(errors: Errors) -> pd.DataFrame:
     The difference is taken from a smooth table that rounds to the operational one.
     """
     design, values = errors.conversions.design, {}
-    for section, subgroup in errors.conversions.curves() if design.audited else []:
+    for section, subgroup in errors.conversions.curves() if _audited(design) else []:
         given = design.sections[section].operational[0]
         se = np.linalg.norm(scale_factor(errors, section, subgroup), axis=1)
         values[section, *subgroup] = given, _difference(errors, section, subgroup), se
@@ -40,7 +40,7 @@ def operational_verdicts(errors: Errors) -> pd.DataFrame:
     would fall on the other side of any cut score.
     """
     design, rows = errors.conversions.design, []
-    for score, subgroup in product(design.reported, design.populations) if design.audited else []:
+    for score, subgroup in product(design.reported, design.populations) if _audited(design) else []:
         figures: list = [np.nan] * len(FIGURES + SHARES)
         if errors.conversions.covers(score, subgroup):
             own, d = (
@@ -66,6 +66,10 @@ def operational_verdicts(errors: Errors) -> pd.DataFrame:
 
     judge(errors, table, table["resd"], table["resd_high"], explained)
     return table
+
+
+def _audited(design: Design) -> bool:
+    return all(section.operational for section in design.sections.values())
 
 
 def _difference(errors: Errors, score: str, subgroup: Subgroup) -> Array:

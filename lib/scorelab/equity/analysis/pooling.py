@@ -12,11 +12,10 @@ from scorelab.equity.analysis.indices import score_frequencies
 from scorelab.equity.analysis.standard_errors import REPLICATES, Errors
 from scorelab.equity.analysis.verdicts import MATTERS
 from scorelab.equity.design.structure import KEYS
+from scorelab.equity.thresholds import FEWEST_FOR_PATTERN
 from scorelab.names import fold
 from scorelab.psychometrics.inference import ALPHA, critical_t, holm, two_sided
 from scorelab.psychometrics.irt.curves import Array
-
-FEWEST_FOR_PATTERN = 3
 
 
 class Administration(NamedTuple):

@@ -137,7 +137,7 @@ def _bootstrap(
     def tables(cell: Cell, form: str) -> Array:
         weights, shape = tally(design, cell, form)
         sample, inflated = design.sections[cell.section].samples[form], np.ones(len(moves))
-        units = design.units[form][sample.rows[sample.members(cell.subgroup)]]
+        units = design.sampling_units[form][sample.rows[sample.members(cell.subgroup)]]
         inflated[units] = inflation(sample.sampling_of(cell.subgroup))
         moved = (weights * inflated).astype(np.float32).tocsr() @ moves
         return (weights.sum(axis=1) + moved.T).clip(0).reshape(REPLICATES, *shape)

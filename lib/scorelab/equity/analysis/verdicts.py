@@ -1,6 +1,7 @@
 """Does a subgroup's difference matter, is it negligible, or can the data not tell?"""
 
 from collections.abc import Callable
+from enum import StrEnum
 from functools import partial
 from itertools import product
 from typing import Any
@@ -16,17 +17,30 @@ from scorelab.equity.analysis.explanation import cut_explained, rms_explained
 from scorelab.equity.analysis.indices import curve, indices, score_frequencies, shares
 from scorelab.equity.analysis.noise import Noise
 from scorelab.equity.analysis.standard_errors import Errors, root
-from scorelab.equity.design.structure import EVERYONE, KEYS, SMALLEST_FOR_VERDICT, Subgroup
+from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
+from scorelab.equity.thresholds import FEWEST_BEYOND_CUT, POWER, SMALLEST_FOR_VERDICT
 from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA, critical_t, holm, two_sided
 from scorelab.psychometrics.irt.curves import Array
 
 MATTERS, NEGLIGIBLE, INCONCLUSIVE = "matters", "negligible", "inconclusive"
-BY_ABILITY, FEW_CLUSTERS = "ability alone gives this difference", "too few clusters"
-FEWEST_BEYOND_CUT = 10  # people on each side of it
-POWER = 0.8
 RESD_COLUMNS = ["resd_low", "resd_high", "resd_noise", "mean_diff_se", "p"]
 REMSD_COLUMNS = ["remsd_low", "remsd_high", "remsd_noise"]
+
+
+class Obstacle(StrEnum):
+    """Why a subgroup can have no verdict. A failed check stands here under its own name."""
+
+    NOT_EQUATED = "could not be equated on its own"
+    FEW_CLUSTERS = "too few clusters"
+    FEW_PEOPLE = f"fewer than {SMALLEST_FOR_VERDICT} test takers on a form"
+    FEW_IN_EFFECT = f"fewer than {SMALLEST_FOR_VERDICT} test takers on a form, in effect"
+    FEW_AT_CUT = f"fewer than {FEWEST_BEYOND_CUT} on one side of the cut"
+    NOT_CONVERGED = "a calibration or link did not converge"
+    BY_ABILITY = "ability alone gives this difference"
+
+
+TOO_FEW_PEOPLE = (Obstacle.FEW_PEOPLE, Obstacle.FEW_IN_EFFECT)
 
 
 def verdicts(errors: Errors) -> pd.DataFrame:
@@ -62,7 +76,7 @@ def _judged(errors: Errors) -> tuple[pd.DataFrame, pd.DataFrame]:
         {
             row.Index: _people_needed(row.n, row.resd, row.dtm, noises[row.Index], len(noises))
             for row in unsettled.itertuples()
-            if row.Index in noises and (pd.isna(row.obstacle) or row.obstacle.startswith("fewer"))
+            if row.Index in noises and (pd.isna(row.obstacle) or row.obstacle in TOO_FEW_PEOPLE)
         },
         dtype="Int64",
     )
@@ -88,7 +102,7 @@ def judge(
         subgroup = Subgroup(row.variable, row.group)
         explained[row.Index] = by_ability(row.section, subgroup, getattr(row, "cut_score", None))
     matters = real & ~explained & (size >= table["dtm"])
-    table["obstacle"] = table.pop("obstacle").mask(explained, BY_ABILITY)
+    table["obstacle"] = table.pop("obstacle").mask(explained, Obstacle.BY_ABILITY.value)
     table["verdict"] = np.select([matters, negligible], [MATTERS, NEGLIGIBLE], INCONCLUSIVE)
     table["real"], table["explained"] = real, explained
 
@@ -132,7 +146,7 @@ def _measure_cuts(errors: Errors) -> pd.DataFrame:
                 margin, bound = critical_t(ALPHA / 2, df) * se, abs(d) + critical_t(ALPHA, df) * se
                 figures = [d, se, d - margin, d + margin, two_sided(d, se, df), bound]
                 if beyond < FEWEST_BEYOND_CUT:
-                    why = why or f"fewer than {FEWEST_BEYOND_CUT} on one side of the cut"
+                    why = why or Obstacle.FEW_AT_CUT.value
             rows.append((score, *subgroup, n, cut, design.dtm(score), *figures, why))
     numbers = ["cut_score", "dtm", "difference", "se", "low", "high", "p", "bound"]
     kinds = {"n": "int"} | dict.fromkeys(numbers, "float") | {"obstacle": "str"}
@@ -171,7 +185,7 @@ def obstacle(errors: Errors, score: str, subgroup: Subgroup) -> str | None:
     ):
         return failed.reason
     if not conversions.covers(score, subgroup):
-        return "could not be equated on its own"
+        return Obstacle.NOT_EQUATED.value
     cells = [cell for name in design.reported[score] for cell in conversions.cells(name, subgroup)]
     samples = [design.raw_scores(score, subgroup)[1]]
     samples += [
@@ -180,13 +194,13 @@ def obstacle(errors: Errors, score: str, subgroup: Subgroup) -> str | None:
         if form in design.people
     ]
     if any(people.too_few_clusters for people in samples):
-        return FEW_CLUSTERS
+        return Obstacle.FEW_CLUSTERS.value
     if min(people.effective_n for people in samples) < SMALLEST_FOR_VERDICT - 1e-6:
-        in_effect = ", in effect" * (min(people.n for people in samples) >= SMALLEST_FOR_VERDICT)
-        return f"fewer than {SMALLEST_FOR_VERDICT} test takers on a form{in_effect}"
+        few = min(people.n for people in samples) < SMALLEST_FOR_VERDICT
+        return Obstacle.FEW_PEOPLE.value if few else Obstacle.FEW_IN_EFFECT.value
     cells += [cell._replace(subgroup=EVERYONE) for cell in cells]
     if not all(form_links[cell].converged for cell in cells if cell in form_links):
-        return "a calibration or link did not converge"
+        return Obstacle.NOT_CONVERGED.value
     return None
 
 

@@ -95,6 +95,7 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
         seed=settings.seed,
         responses=screened,
         checks=screened.checks,
+        settings=settings,
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.methods import Method
+from scorelab.equity.thresholds import SMALLEST_FOR_VERDICT
 from scorelab.memo import remembered
 from scorelab.psychometrics.checks import Checks, Screened
 from scorelab.psychometrics.irt import Calibration
@@ -19,7 +20,6 @@ from scorelab.responses import TOTAL
 
 COMPOSITE = "Composite"
 KEYS = ["section", "variable", "group"]  # what identifies a row of most tables
-SMALLEST_FOR_VERDICT = 100  # on a form; below this the normal approximation is not trusted
 MOST_ITEMS, MOST_POINTS = 1000, 3000  # in one section of a form, for an item model
 
 
@@ -144,6 +144,7 @@ class Design:
     seed: int
     responses: Screened
     checks: Checks
+    settings: Any
 
     @property
     def forms(self) -> tuple[str, ...]:
@@ -156,25 +157,15 @@ class Design:
         return [form for form in self.reference_forms if form not in self.people]
 
     @property
-    def audited(self) -> bool:
-        """Whether the study has the conversion that the programme reported."""
-        return all(section.operational for section in self.sections.values())
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        return {form: people.n for form, people in self.people.items()}
-
-    @property
     def populations(self) -> tuple[Subgroup, ...]:
         """The total group, then every subgroup."""
         return (EVERYONE, *self.subgroups)
 
     @property
     def variables(self) -> dict[str, list[Subgroup]]:
-        siblings: dict[str, list[Subgroup]] = {}
-        for subgroup in self.subgroups:
-            siblings.setdefault(subgroup.variable, []).append(subgroup)
-        return siblings
+        """Each background variable's subgroups."""
+        names = dict.fromkeys(subgroup.variable for subgroup in self.subgroups)
+        return {name: [g for g in self.subgroups if g.variable == name] for name in names}
 
     @property
     def reported(self) -> dict[str, tuple[str, ...]]:
@@ -202,11 +193,6 @@ class Design:
     def clustered(self) -> bool:
         return self.people[self.new_form].clusters is not None
 
-    @property
-    def recurring(self) -> int:
-        """How many identifiers stand on more than one form."""
-        return self.responses.recurring
-
     @cached_property
     def sampling(self) -> Sampling:
         """Every form's people, one form after another. A single group's person is one unit."""
@@ -218,9 +204,9 @@ class Design:
         return Sampling.concat(list(self.people.values()))
 
     @cached_property
-    def units(self) -> dict[str, NDArray[np.intp]]:
+    def sampling_units(self) -> dict[str, NDArray[np.intp]]:
         """By form, each person's sampling unit, numbered over the whole study."""
-        ends = np.cumsum(list(self.sizes.values()))[:-1]
+        ends = np.cumsum([people.n for people in self.people.values()])[:-1]
         return dict(zip(self.people, np.split(self.sampling.unit, ends), strict=True))
 
     @property
@@ -232,7 +218,8 @@ class Design:
         return 1 if self.responses.unit == 1 else self.responses.unit
 
     @property
-    def unit(self) -> str:
+    def score_unit(self) -> str:
+        """What results are in, in words."""
         scaled = next(iter(self.sections.values())).scales
         return "scale points" if scaled else f"raw points of form {self.reference_forms[0]}"
 
@@ -272,7 +259,7 @@ class Design:
     def raw_scores(self, score: str, subgroup: Subgroup) -> tuple[NDArray[np.intp], Sampling]:
         """New-form raw scores, sections by people, of those who sat all of a reported score."""
         sections = [self.sections[name] for name in self.reported[score]]
-        raw = np.full((len(sections), self.sizes[self.new_form]), -1)
+        raw = np.full((len(sections), self.people[self.new_form].n), -1)
         for row, section in zip(raw, sections, strict=True):
             sample = section.samples[self.new_form]
             members = sample.members(subgroup)

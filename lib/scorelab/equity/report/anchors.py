@@ -41,7 +41,7 @@ def drift(report: BaseReport, plan: Design, anchors: pd.DataFrame, effect: pd.Da
         }
         both = report.figure(
             "anchor_screening",
-            partial(draw_effect, effect, panels, plan.new_form, plan.unit),
+            partial(draw_effect, effect, panels, plan.new_form, plan.score_unit),
             "The conversion with and without the drifted anchors. Dark lines mark the DTM.",
             alt="Two conversions along the raw score scale, and the gap between them.",
         )
@@ -89,7 +89,7 @@ def findings(plan: Design, anchors: pd.DataFrame, effect: pd.DataFrame) -> list[
         if any(len(items) >= FEWEST_ANCHORS and not easier for (_, easier), items in ways):
             text += " A leak of all the others would look the same."
         moves = (
-            f"the conversion by {rows['share'] @ gap:+.2f} {plan.unit} on average, and by up to "
+            f"the conversion by {rows['share'] @ gap:+.2f} {plan.score_unit} on average, and by up to "  # noqa: E501
             f"{gap.abs().max():.2f}."
         )
         if drifted["used"].any():

@@ -30,7 +30,7 @@ def differences(
                 curves[curves["section"] == section],
                 marks.palette(plan),
                 plan.dtm(section),
-                plan.unit,
+                plan.score_unit,
             ),
             titled(plan, section, "each subgroup's conversion minus the total group's."),
             alt="Difference curves with 95% bands along the score scale, up to four in a panel.",
@@ -56,14 +56,16 @@ def indices(report: BaseReport, plan: Design, table: pd.DataFrame, rmsd: pd.Data
     figures = [
         report.figure(
             f"rmsd_{section}",
-            partial(draw_rmsd, rows, remsd[section], plan.dtm(section), plan.unit),
+            partial(draw_rmsd, rows, remsd[section], plan.dtm(section), plan.score_unit),
             titled(plan, section, "RMSD at each score, and REMSD."),
             alt="RMSD along the score scale against the DTM, a line for each variable.",
             paper=f"Figures 3 and 4 of {PAPER}",
         )
         for section, rows in rmsd.groupby("section", sort=False)
     ]
-    caption = f"Indices of subgroup dependence, in {plan.unit}. REMSD belongs to the variable."
+    caption = (
+        f"Indices of subgroup dependence, in {plan.score_unit}. REMSD belongs to the variable."
+    )
     paper = f"Table 4 of {PAPER}"
     return report.say(report.table(None, shown, caption, paper=paper, csv="indices"), *figures)
 

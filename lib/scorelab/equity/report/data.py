@@ -53,9 +53,9 @@ def forms(report: BaseReport, plan: Design, layout: pd.DataFrame) -> Block:
 def setting(plan: Design) -> str:
     references = "forms" if len(plan.reference_forms) > 1 else "form"
     return (
-        f"The study equates form {plan.new_form} ({plan.sizes[plan.new_form]:,} test takers) to "
+        f"The study equates form {plan.new_form} ({plan.people[plan.new_form].n:,} test takers) to "
         f"{references} {listed(plan.reference_forms)} by {plan.method}. "
-        f"{TIES[plan.method.design]} Results are in {plan.unit}."
+        f"{TIES[plan.method.design]} Results are in {plan.score_unit}."
     )
 
 
@@ -76,8 +76,8 @@ def sampling(plan: Design, settings: Any) -> list[Finding]:
     else:
         text += ", and count equally."
     found = [Finding(Urgency.ASSUMED, "Sampling", text, ("design",))]
-    if plan.recurring and plan.method.design != "single_group":
-        text = f"More than one form holds {counted(plan.recurring, 'identifier')}"
+    if plan.responses.recurring and plan.method.design != "single_group":
+        text = f"More than one form holds {counted(plan.responses.recurring, 'identifier')}"
         if plan.clustered:
             text += ". A repeater is allowed for as long as they stay in one cluster."
             found.append(Finding(Urgency.BACKGROUND, "Repeaters", text))

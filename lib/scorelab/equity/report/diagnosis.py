@@ -52,7 +52,9 @@ def sources(
         moves = diagnosis.anchors.merge(verdicts[[*KEYS, "mean_diff", "dtm"]], on=KEYS)
         figure = report.figure(
             "anchors_left_out",
-            partial(draw_anchors, moves, marks.palette(plan), plan.unit, len(plan.reported) > 1),
+            partial(
+                draw_anchors, moves, marks.palette(plan), plan.score_unit, len(plan.reported) > 1
+            ),
             "The mean difference with each anchor left out of the link in turn.",
             alt="For each flagged subgroup, a dot for each anchor; the largest move is named.",
         )

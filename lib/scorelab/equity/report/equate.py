@@ -37,7 +37,7 @@ def conversion(
     return report.say(
         report.figure(
             "conversion",
-            partial(draw, total, titles, plan.new_form, plan.unit),
+            partial(draw, total, titles, plan.new_form, plan.score_unit),
             "The total group's conversion, and its standard error.",
             alt="The score that each raw score converts to, and its standard error.",
         ),
@@ -71,7 +71,7 @@ def deliverable(plan: Design, table: pd.DataFrame) -> list[Finding]:
         return []
     worst = table.groupby("section", sort=False)["se"].max()
     errors = listed(f"{se:.2f}{on(plan, section)}" for section, se in worst.items())
-    text = f"The conversion's standard error, in {plan.unit}, is at most {errors}."
+    text = f"The conversion's standard error, in {plan.score_unit}, is at most {errors}."
     step, urgency = "Report the new form's scores by the score table.", Urgency.CLEAR
     if any(se > plan.dtm(section) for section, se in worst.items()):
         text += f" At some scores that is more than the difference that matters, {dtm(plan)}."

@@ -44,7 +44,7 @@ def summary(report: BaseReport, plan: Design, verdicts: pd.DataFrame, cuts: pd.D
     if judged["resd"].notna().any():
         overview = report.figure(
             "overview",
-            partial(draw_overview, verdicts, plan.unit),
+            partial(draw_overview, verdicts, plan.score_unit),
             "How far each subgroup's conversion is from everybody's (RESD), with its 95% bounds.",
             alt="Each subgroup's RESD and bounds against the DTM, marked by verdict.",
         )

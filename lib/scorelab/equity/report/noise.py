@@ -29,7 +29,7 @@ def verdicts(report: BaseReport, errors: Errors, table: pd.DataFrame, past: pd.D
     main = report.table_if_any(
         "indices",
         table,
-        f"Verdicts, with RESD in {plan.unit}. Each bound is one-sided, at 95%. Unlike p, "
+        f"Verdicts, with RESD in {plan.score_unit}. Each bound is one-sided, at 95%. Unlike p, "
         "the bounds do not allow for the number of comparisons.",
         show=table.assign(verdict=table["verdict"].astype("str") + why),
         columns=[*sizes, "resd", "resd_low", "resd_high", "p_adjusted", "real", "verdict", *needed],

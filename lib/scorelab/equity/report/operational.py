@@ -33,7 +33,7 @@ def show(report: BaseReport, plan: Design, table: pd.DataFrame, curves: pd.DataF
         dtms = {section: plan.dtm(section) for section in curves["section"].unique()}
         figure = report.figure(
             "operational",
-            partial(draw, curves, dtms, plan.new_form, plan.unit),
+            partial(draw, curves, dtms, plan.new_form, plan.score_unit),
             "The conversions found here, minus the one that was reported.",
             alt="Difference curves along the raw score scale, against the DTM.",
         )
@@ -41,7 +41,7 @@ def show(report: BaseReport, plan: Design, table: pd.DataFrame, curves: pd.DataF
     verdicts = report.table(
         "operational",
         table,
-        f"Each conversion against the reported one, in {plan.unit}, and what it would change.",
+        f"Each conversion against the reported one, in {plan.score_unit}, and what it would change.",  # noqa: E501
         columns=["resd", "resd_low", "resd_high", "mean_diff", "verdict", *shares],
         percent=shares,
         mark=table["verdict"] == MATTERS,
@@ -58,7 +58,7 @@ def for_everybody(plan: Design, table: pd.DataFrame) -> list[Finding]:
             f"{row.changed:.0%} of scores changed)"
             for row in wrong.itertuples()
         )
-        text = f"In {plan.unit}, everybody's conversion is off the reported one by {listed(sizes)}."
+        text = f"In {plan.score_unit}, everybody's conversion is off the reported one by {listed(sizes)}."  # noqa: E501
         step = "Find out how the reported conversion was made, and whether to correct the scores."
         lead = "The scores that were reported are not those that these data give."
         found.append(Finding(Urgency.ACT, TOPIC, text, EVIDENCE, step, lead))

@@ -24,7 +24,7 @@ def verdicts(report: BaseReport, plan: Design, cuts: pd.DataFrame) -> Block:
     table = report.table_if_any(
         "cut_verdicts",
         cuts,
-        f"Each difference at a pass mark with its 95% interval, in {plan.unit}, and pass rates.",
+        f"Each difference at a pass mark with its 95% interval, in {plan.score_unit}, and pass rates.",  # noqa: E501
         columns=["cut_score", "difference", "low", "high", "p_adjusted", "verdict", *rates],
         percent=rates,
         mark=cuts["verdict"] == MATTERS,

@@ -38,11 +38,11 @@ def show(report: BaseReport, plan: Design, verdicts: pd.DataFrame, second: pd.Da
     if len(both):
         figure = report.figure(
             "replication",
-            partial(draw, both, plan.unit),
+            partial(draw, both, plan.score_unit),
             "Each subgroup's mean difference in the two samples, with 95% intervals.",
             alt="For each subgroup, a mark for this sample above one for the second sample.",
         )
-    caption = f"The two samples' mean differences, in {plan.unit}, and their verdicts."
+    caption = f"The two samples' mean differences, in {plan.score_unit}, and their verdicts."
     table = report.table("replication", second, caption, show=shown, folded=True)
     return report.say(report.found["replication"][0].text, figure, table)
 

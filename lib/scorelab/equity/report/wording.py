@@ -86,4 +86,4 @@ def _scores(plan: Design, names: Collection[str]) -> str:
 
 def dtm(plan: Design) -> str:
     """The DTM with its unit: 0.5 scale points."""
-    return f"{listed(f'{plan.dtm(score):g}' for score in plan.reported)} {plan.unit}"
+    return f"{listed(f'{plan.dtm(score):g}' for score in plan.reported)} {plan.score_unit}"

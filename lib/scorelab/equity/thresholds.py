@@ -1,0 +1,27 @@
+"""The thresholds that decide this study's verdicts and findings. The method page prints them."""
+
+from typing import TypeVar
+
+from scorelab.psychometrics.inference import ALPHA
+
+Number = TypeVar("Number", int, float)
+MEANINGS: dict[str, float] = {}
+
+
+def _threshold(value: Number, meaning: str) -> Number:
+    MEANINGS[meaning] = value
+    return value
+
+
+_threshold(ALPHA, "A difference is real under this p, after Holm's adjustment")
+SMALLEST_FOR_VERDICT = _threshold(100, "Fewest of a subgroup on a form, for a verdict")
+FEWEST_BEYOND_CUT = _threshold(10, "Fewest on each side of a pass mark, for a verdict there")
+POWER = _threshold(0.8, "Chance of a verdict with the number of people that would settle it")
+NOTABLE_RATE = _threshold(0.01, "Change in a pass rate that is reported even under the DTM")
+ABILITY_TAKES = _threshold(0.25, "Least share of a difference that ability removes, to explain it")
+CLEAR_EFFECT = _threshold(4, "Standard errors beyond which an item's effect is clear")
+ACCOUNTS_FOR = _threshold(0.5, "Share of a mean difference from which items are called its cause")
+ANCHOR_GAP = _threshold(0.25, "Gap on the anchor, in SD, that strains methods for similar groups")
+WEAK_ANCHOR = _threshold(0.7, "Correlation with the total under which an anchor is weak")
+ALIKE_FORMS = _threshold(0.866, "Correlation at which one form halves the doubt about the other")
+FEWEST_FOR_PATTERN = _threshold(3, "Fewest administrations that can show a systematic pattern")
