@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from scorelab import subscores
 from scorelab.examples.simulation import run_out_of_time
@@ -135,7 +136,7 @@ def test_turning_a_whole_scale_round_changes_nothing(make, sizes):
     tree = subscores.grow_tree(subscores.factor(subscores.correlate(turned), len(sizes)))
     clusters = subscores.find_clusters(tree, other, subscores.confirm(other))
     assert clusters.codes.min() == 0
-    assert subscores.adjusted_rand(clusters.codes, test.items["cluster"]) == 1
+    assert adjusted_rand_score(clusters.codes, test.items["cluster"]) == 1
 
 
 def test_the_bar_falls_as_far_as_unequal_parts_lower_the_contrast(make):

@@ -1,14 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from factor_analyzer import Rotator
-from sklearn import metrics
+from sklearn.metrics import adjusted_rand_score
 
 from scorelab import subscores
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
-from scorelab.subscores.structure.clusters import _silhouette
 from scorelab.subscores.structure.factors import Solution
-from scorelab.subscores.structure.rotation import ROTATIONS, _orthogonal_start
+from scorelab.subscores.structure.rotation import ROTATIONS
 
 LOADINGS = np.kron(np.eye(3), np.array([[0.8], [0.7], [0.6], [0.5]])) * [1, 0.9, 0.8]
 PHI = np.array([[1, 0.5, 0.3], [0.5, 1, 0.4], [0.3, 0.4, 1]])
@@ -73,7 +71,7 @@ def test_a_sparse_pool_is_recovered_and_projected(rng, prepare):
     )
     solution = subscores.factor(correlations.matrix, confirmation.clusters)
     clusters = subscores.find_clusters(subscores.grow_tree(solution), case.folds, confirmation)
-    assert subscores.adjusted_rand(clusters.codes, test.items["cluster"]) == 1
+    assert adjusted_rand_score(clusters.codes, test.items["cluster"]) == 1
     composites = subscores.reference_composites(solution, case.partition)
     projected = subscores.project(case.data, correlations, solution, composites)
     agreement = np.corrcoef(projected.T, abilities.T)[:4, 4:]
@@ -101,23 +99,5 @@ def test_a_skill_that_stands_far_apart_is_not_split_by_difficulty(
     tree = subscores.grow_tree(subscores.factor(subscores.correlate(case.data), 4))
     clusters = subscores.find_clusters(tree, case.folds, confirmation)
     assert confirmation.clusters == 2
-    assert subscores.adjusted_rand(clusters.codes, test.items["cluster"]) == 1
+    assert adjusted_rand_score(clusters.codes, test.items["cluster"]) == 1
     assert subscores.bootstrap_stability(case.folds, clusters).clusters.min() > 0.95
-
-
-def test_silhouette_and_adjusted_rand_equal_scikit_learns(rng):
-    distances = subscores.angles(rng.normal(size=(14, 3))).to_numpy()
-    for count in (2, 3, 5, 9, 13):
-        first, second = (pd.factorize(rng.integers(count, size=14))[0] for _ in range(2))
-        expected = metrics.silhouette_score(distances, first, metric="precomputed")
-        assert _silhouette(distances, first) == pytest.approx(expected)
-        for other in (second, first, np.zeros(14), np.arange(14)):
-            expected = metrics.adjusted_rand_score(first, other)
-            assert subscores.adjusted_rand(first, other) == pytest.approx(expected)
-    assert subscores.adjusted_rand(np.zeros(5), np.ones(5)) == 1
-
-
-def test_the_orthogonal_start_is_factor_analyzers_varimax(rng):
-    a = LOADINGS @ np.linalg.qr(rng.normal(size=(3, 3)))[0] + rng.normal(0, 0.1, LOADINGS.shape)
-    expected = Rotator("varimax", normalize=False).fit(a).rotation_
-    assert _orthogonal_start(a) == pytest.approx(expected)

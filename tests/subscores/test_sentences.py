@@ -24,7 +24,7 @@ from scorelab.subscores.report import (
 )
 from scorelab.subscores.report.verdicts import reasons
 from scorelab.subscores.sample.pool import TOO_SPARSE
-from scorelab.subscores.structure import confirmation
+from scorelab.subscores.structure.confirmation import Structure
 from scorelab.subscores.value.verdicts import INDIVIDUALS, NEITHER, UNDECIDED
 
 NAN = np.nan
@@ -216,8 +216,8 @@ def answers(*recommendations, verdict="confirmed", kept=2):
     return findings._questions(Prose(), {"pool": analysis}, Stub(pairs=rows({"data_set": ""})))
 
 
-REAL, WEAK, NONE = confirmation.CONFIRMED, confirmation.TOO_WEAK, confirmation.NO_STRUCTURE
-FEW = confirmation.TOO_FEW
+REAL, WEAK, NONE = Structure.CONFIRMED, Structure.WEAK, Structure.NONE
+FEW = Structure.FEW_PEOPLE
 YES, NO, OPEN = INDIVIDUALS, NEITHER, UNDECIDED
 ONE_REAL, BOTH_REAL = (candidates.reading(verdicts(section=REAL, type=v)) for v in (NONE, REAL))
 

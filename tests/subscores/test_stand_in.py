@@ -1,4 +1,5 @@
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from scorelab import data, subscores
 from scorelab.examples import subscore_stand_in
@@ -39,4 +40,4 @@ def test_the_true_skills_are_found(study):
     pool = study[1]["pool"]
     solution = subscores.factor(subscores.correlation_matrix(pool).matrix, 5)
     truth = subscore_stand_in.true_skills(pool.items)
-    assert subscores.adjusted_rand(subscores.grow_tree(solution).codes, truth) > 0.95
+    assert adjusted_rand_score(subscores.grow_tree(solution).codes, truth) > 0.95

@@ -57,7 +57,6 @@ REFUSALS = {
     "index the table": lambda x: subscores.data_set(x, pd.DataFrame({"section": 1}, ["Q1"])),
     "each of the 12 items": lambda x: subscores.declared_contrast(subscores.fold_sums(x), [0, 1]),
     "complete loadings": lambda x: subscores.angles(x[:3], np.eye(2)),
-    "the same items": lambda x: subscores.adjusted_rand([0, 1], [0, 1, 1]),
 }
 
 

@@ -7,6 +7,7 @@ runs through 3 to 8 with the seed.
 """
 
 import numpy as np
+from sklearn.metrics import adjusted_rand_score
 
 from scorelab import subscores
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
@@ -40,10 +41,10 @@ def study(seed, slope, forms, items=None, correlation=0.7):
     clusters = subscores.find_clusters(tree, folds, confirmation)
     truth = test.items["cluster"][data.items.index]
     return {
-        "index": subscores.adjusted_rand(clusters.codes, truth),
+        "index": adjusted_rand_score(clusters.codes, truth),
         "right number": len(clusters.names) == count,
         "items analysed": len(data.items) / sum(sizes),
-        "tree": subscores.adjusted_rand(tree.codes, truth),
+        "tree": adjusted_rand_score(tree.codes, truth),
     }
 
 

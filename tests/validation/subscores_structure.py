@@ -4,6 +4,7 @@ python tests/validation/subscores_structure.py [--studies 200] [--jobs 2] [--onl
 """
 
 import numpy as np
+from sklearn.metrics import adjusted_rand_score
 
 from scorelab import subscores
 from scorelab.examples.simulation import run_out_of_time, school_effects
@@ -114,7 +115,7 @@ def study(seed, **condition):
         clusters = subscores.Partition("cluster", data.items.index, codes, names)
         table = subscores.distinctness(folds, clusters, confirmation)
         row["a cluster is a skill"] = table["skill"].any()
-        row["agreement"] = subscores.adjusted_rand(codes, sections.codes)
+        row["agreement"] = adjusted_rand_score(codes, sections.codes)
     return row
 
 

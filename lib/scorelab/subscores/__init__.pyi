@@ -9,7 +9,6 @@ from .sample.pool import choose_data_sets as choose_data_sets
 from .sample.pool import usable_items as usable_items
 from .settings import Demands as Demands
 from .structure.clusters import Partition as Partition
-from .structure.clusters import adjusted_rand as adjusted_rand
 from .structure.clusters import angles as angles
 from .structure.clusters import choose_dimensions as choose_dimensions
 from .structure.clusters import declared_partitions as declared_partitions

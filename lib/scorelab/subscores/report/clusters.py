@@ -8,8 +8,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy.cluster.hierarchy import leaves_list
+from sklearn.metrics import adjusted_rand_score
 
-from scorelab import subscores
 from scorelab.prose import counted, listed
 from scorelab.reporting import Block, Report, number, style
 from scorelab.reporting.formatting import span
@@ -71,7 +71,7 @@ def show(
 
 def _reading(tree: Tree, clusters: Partition) -> str:
     text = f"The tree is cut into {counted(tree.codes.max() + 1, 'cluster')}."
-    if (agreement := subscores.adjusted_rand(clusters.codes, tree.codes)) < 1:
+    if (agreement := adjusted_rand_score(clusters.codes, tree.codes)) < 1:
         text += (
             f" The conditional correlations correct the cut, giving the {len(clusters.names)} "
             f"clusters used below (adjusted Rand index between the two: {number(agreement, 2)})."
@@ -147,9 +147,9 @@ def recovery(data: DataSet, tree: Tree, clusters: Partition) -> pd.DataFrame:
     row = {
         "true_clusters": truth.nunique(),
         "tree_clusters": tree.codes.max() + 1,
-        "tree_agreement": subscores.adjusted_rand(tree.codes, truth),
+        "tree_agreement": adjusted_rand_score(tree.codes, truth),
         "final_clusters": len(clusters.names),
-        "final_agreement": subscores.adjusted_rand(clusters.codes, truth),
+        "final_agreement": adjusted_rand_score(clusters.codes, truth),
     }
     return pd.DataFrame([row])
 

@@ -4,18 +4,16 @@ import pandas as pd
 
 from scorelab.reporting import Block, number
 from scorelab.subscores.report.shared import BaseReport
-from scorelab.subscores.structure import confirmation as verdict
-from scorelab.subscores.structure.confirmation import Confirmation
+from scorelab.subscores.structure.confirmation import Confirmation, Structure
 
 YARDSTICK = "clusters of 10 items whose traits correlate 0.8"
-MEANING = {
-    verdict.CONFIRMED: "So the items do form clusters: they come back in people who played no "
+MEANING: dict[str, str] = {
+    Structure.CONFIRMED: "So the items do form clusters: they come back in people who played no "
     "part in finding them. Whether they are skills is asked below.",
-    verdict.TOO_WEAK: "That is beyond noise, but too small to matter for one person.",
-    verdict.NO_STRUCTURE: "The search finds no clusters, in a sample large enough to show "
-    f"{YARDSTICK}.",
-    verdict.TOO_FEW: "There are too few people to tell: with these items, a sample of this size "
-    f"could miss {YARDSTICK}.",
+    Structure.WEAK: "That is beyond noise, but too small to matter for one person.",
+    Structure.NONE: f"The search finds no clusters, in a sample large enough to show {YARDSTICK}.",
+    Structure.FEW_PEOPLE: "There are too few people to tell: with these items, a sample "
+    f"of this size could miss {YARDSTICK}.",
 }
 
 

@@ -15,7 +15,7 @@ from scorelab.subscores.report.shared import SPLITS, featured, file_of
 from scorelab.subscores.report.verdicts import COMMAND, in_words, reasons
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.structure.clusters import CLUSTER
-from scorelab.subscores.structure.confirmation import NO_STRUCTURE, TOO_WEAK
+from scorelab.subscores.structure.confirmation import Structure
 from scorelab.subscores.structure.replication import Replication
 from scorelab.subscores.value.advice import Advice
 from scorelab.subscores.value.splits import MERGED
@@ -120,7 +120,7 @@ def _no_subscores(pool: Analysis) -> str:
         why = "Some parts do measure skills of their own, but too briefly or not well enough."
     elif (_clustering(pool)["artefact"] != "").any():
         why = "Some items go together, but for reasons that need not be skills."
-    elif all(c.verdict in (NO_STRUCTURE, TOO_WEAK) for c in pool.contrasts.values()):
+    elif all(c.outcome in (Structure.NONE, Structure.WEAK) for c in pool.contrasts.values()):
         why = "For practical purposes, the items measure one skill."
     else:
         why = "No part of the test is shown to measure a skill of its own."

@@ -59,14 +59,11 @@ def artefacts(
     if np.isnan(raw).all():
         return pd.DataFrame({"contrast_adjusted": raw, "artefact": ""})
     blocks = np.full(len(codes), -1) if blocks is None else blocks
-    key = ("artefacts", *codes.tolist(), *blocks.tolist())
-    if key not in folds.memo:
-        pairs = np.nonzero(np.triu(folds.whole[1] > 0))
-        names, columns = zip(*_patterns(folds, codes, blocks, *pairs), strict=True)
-        kinds = np.repeat(names, [column.shape[1] for column in columns])
-        patterns = sparse.hstack(columns, format="csc")
-        folds.memo[key] = kinds, *_explained(folds, codes, patterns, kinds, *pairs)
-    kinds, explained, se, doubt = folds.memo[key]
+    pairs = np.nonzero(np.triu(folds.whole[1] > 0))
+    names, columns = zip(*_patterns(folds, codes, blocks, *pairs), strict=True)
+    kinds = np.repeat(names, [column.shape[1] for column in columns])
+    patterns = sparse.hstack(columns, format="csc")
+    explained, se, doubt = _explained(folds, codes, patterns, kinds, *pairs)
     by_kind = pd.DataFrame(np.nan_to_num(explained)).groupby(kinds).sum()
     drop = explained.sum(axis=0)
     gone = raw - drop + BEYOND_NOISE * doubt < np.clip(

@@ -115,15 +115,10 @@ def grow_tree(solution: Solution, clusters: int | None = None) -> Tree:
 
 
 def _silhouette(distances: np.ndarray, codes: np.ndarray) -> float:
-    """How much nearer items are to their own cluster than to the next, on average (−1 to 1)."""
-    if not 1 < codes.max() + 1 < len(codes):
-        return 0.0
-    member = membership(codes)
-    others = member.sum(axis=0) - member
-    means = distances @ member / np.maximum(others, 1)
-    own, nearest = means[member > 0], np.where(member > 0, np.inf, means).min(axis=1)
-    widths = (nearest - own) / np.maximum(np.maximum(own, nearest), 1e-300)
-    return float(np.mean(widths * (others[member > 0] > 0)))  # an item by itself counts as 0
+    from sklearn.metrics import silhouette_score  # slow to import
+
+    defined = 1 < codes.max() + 1 < len(codes)
+    return silhouette_score(distances, codes, metric="precomputed") if defined else 0.0
 
 
 def find_clusters(
@@ -194,18 +189,3 @@ def _name(number: int, content: list[pd.Series], inside: np.ndarray) -> str:
                 others = leading.sum() < 0.9 * inside.sum()
                 best, name = overlap, "mostly " * int(others) + " / ".join(map(str, leading.index))
     return f"C{number} {name or 'mixed'}" if content else f"C{number}"
-
-
-def adjusted_rand(first: pd.Series | np.ndarray, second: pd.Series | np.ndarray) -> float:
-    """Agreement of two partitions of the same items: 1 if identical, 0 on average by chance."""
-    if len(first) != len(second):
-        raise InputError("Two partitions can be compared only if they hold the same items.")
-    rows, columns = (pd.factorize(np.asarray(p), use_na_sentinel=False)[0] for p in (first, second))
-    both, in_first, in_second = (
-        float((np.unique(codes, return_counts=True)[1] ** 2).sum() - len(codes))  # ordered pairs
-        for codes in (rows * len(rows) + columns, rows, columns)
-    )
-    if both == in_first == in_second:
-        return 1.0
-    chance = in_first * in_second / (len(rows) * (len(rows) - 1))
-    return (both - chance) / ((in_first + in_second) / 2 - chance)

@@ -1,6 +1,7 @@
 """Is the structure real? Clusters are found on most of the people and tested on the others."""
 
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 import numpy as np
 import pandas as pd
@@ -19,12 +20,17 @@ HELD_OUT, ROUNDS = 10, 2  # each tenth of the folds is held out in turn, and all
 BEYOND_NOISE = 3.0  # standard errors
 YARDSTICK_ITEMS, YARDSTICK_CORRELATION, YARDSTICK_SIGNAL = 10, 0.8, 2.0
 
-CONFIRMED = "confirmed"
-TOO_WEAK = "real but weak"
-NO_STRUCTURE = "no structure"
-TOO_FEW = "too few people to tell"
-TOO_FEW_CLUSTERS = "too few clusters to tell"
-UNTESTABLE = "too few separate items to tell"
+
+class Structure(StrEnum):
+    """What a contrast says of a split."""
+
+    CONFIRMED = "confirmed"
+    WEAK = "real but weak"
+    NONE = "no structure"
+    EXPLAINED = "explained"
+    FEW_PEOPLE = "too few people to tell"
+    FEW_CLUSTERS = "too few clusters to tell"
+    FEW_ITEMS = "too few separate items to tell"
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,11 +61,11 @@ class Contrast(Result):
 
     @property
     def confirmed(self) -> bool:
-        return self.verdict == CONFIRMED
+        return self.outcome is Structure.CONFIRMED
 
     @property
     def undecided(self) -> bool:
-        return self.verdict in (TOO_FEW, TOO_FEW_CLUSTERS)
+        return self.outcome in (Structure.FEW_PEOPLE, Structure.FEW_CLUSTERS)
 
     @property
     def borderline(self) -> bool:
@@ -67,18 +73,25 @@ class Contrast(Result):
         return bool(abs(self.value - self.needed) < 0.75 * self.se) and not self.artefact
 
     @property
-    def verdict(self) -> str:
+    def outcome(self) -> Structure:
         if np.isnan(self.value):
-            return UNTESTABLE
+            return Structure.FEW_ITEMS
         if np.isnan(self.se):
-            return TOO_FEW_CLUSTERS
+            return Structure.FEW_CLUSTERS
         if self.artefact:
-            return f"explained by {EXPLANATIONS[self.artefact]}"
+            return Structure.EXPLAINED
         if self.value >= self.needed:
-            return CONFIRMED
+            return Structure.CONFIRMED
         if not self.enough_people or self.value >= self.practical:
-            return TOO_FEW
-        return TOO_WEAK if self.real else NO_STRUCTURE
+            return Structure.FEW_PEOPLE
+        return Structure.WEAK if self.real else Structure.NONE
+
+    @property
+    def verdict(self) -> str:
+        """The outcome in words."""
+        if self.outcome is Structure.EXPLAINED:
+            return f"explained by {EXPLANATIONS[self.artefact]}"
+        return self.outcome.value
 
     def to_dict(self) -> dict[str, object]:
         return {
@@ -210,10 +223,7 @@ def consolidate(folds: Folds, codes: np.ndarray) -> np.ndarray:
         means = sums / (counts + 1e-6)
         for first, second in sorted(np.argwhere(np.triu(means, 1) > 0), key=lambda p: -means[*p]):
             side = np.select([codes == first, codes == second], [0, 1], -1)
-            key = ("differ", *sorted(np.flatnonzero(side == s).tobytes() for s in (0, 1)))
-            if key not in folds.memo:
-                folds.memo[key] = _differ(folds.data, side)
-            if not folds.memo[key]:
+            if not _differ(folds.data, side):
                 joined = np.where(codes == second, first, codes)
                 codes = joined - (joined > second)
                 break

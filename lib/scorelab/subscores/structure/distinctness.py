@@ -5,11 +5,11 @@ import pandas as pd
 
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.structure import artefacts as causes
-from scorelab.subscores.structure import confirmation as verdicts
 from scorelab.subscores.structure.clusters import CLUSTER, Partition, declared_partitions, detect
 from scorelab.subscores.structure.confirmation import (
     Confirmation,
     Contrast,
+    Structure,
     confirm,
     part_contrasts,
 )
@@ -26,11 +26,11 @@ REASONS = {
     causes.BOOKLETS: "Possibly a position effect: it follows the forms' blocks of items.",
 }
 UNCONFIRMED = {
-    verdicts.TOO_WEAK: "These parts differ too little to matter for one person.",
-    verdicts.NO_STRUCTURE: "These parts measure the same skill.",
-    verdicts.TOO_FEW: "Too few people to tell whether these parts differ.",
-    verdicts.TOO_FEW_CLUSTERS: "Too few sampling clusters to tell whether these parts differ.",
-    verdicts.UNTESTABLE: "Too few separate items or passages to tell whether these parts differ.",
+    Structure.WEAK: "These parts differ too little to matter for one person.",
+    Structure.NONE: "These parts measure the same skill.",
+    Structure.FEW_PEOPLE: "Too few people to tell whether these parts differ.",
+    Structure.FEW_CLUSTERS: "Too few sampling clusters to tell whether these parts differ.",
+    Structure.FEW_ITEMS: "Too few separate items or passages to tell whether these parts differ.",
 }
 ONE_RUN = "Possibly one passage: a short run of adjacent items, and no passages are declared."
 
@@ -63,7 +63,7 @@ def distinctness(
             artefact, reason = causes.PASSAGES, ONE_RUN
         if not split.confirmed:
             reason = UNCONFIRMED.get(
-                split.verdict, f"These parts are {split.verdict}, not by skills."
+                split.outcome, f"These parts are {split.verdict}, not by skills."
             )
             artefact = artefact if split.real else split.artefact
         elif not artefact and contrast.undecided:

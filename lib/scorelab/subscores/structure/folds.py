@@ -4,9 +4,8 @@ A training sample or a bootstrap sample is then a weighted sum of a few small ma
 resampling step touches the responses again.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,7 +35,6 @@ class Folds(Result):
     usable: np.ndarray
     loading: np.ndarray
     direction: np.ndarray
-    memo: dict[tuple, Any] = field(default_factory=dict)  # of fits that several steps ask for
 
     def __len__(self) -> int:
         return len(self.counts)

@@ -8,33 +8,21 @@ GEOMIN_DELTA = 0.01
 
 def rotate(a: np.ndarray, rotation: str, starts: int) -> tuple[np.ndarray, np.ndarray, bool]:
     """The rotated loadings, the factors' correlations, and whether the rotation converged."""
+    from factor_analyzer import Rotator  # slow to import
+
     k = a.shape[1]
     if k == 1:
         return a, np.eye(1), True
     if rotation in ("varimax", "promax"):
-        from factor_analyzer import Rotator  # takes a second, as it imports scikit-learn
-
         loadings = Rotator(rotation, tol=1e-10).fit_transform(a)
         inverse = np.linalg.lstsq(loadings, a)[0]
         return loadings, inverse @ inverse.T, True
     random = np.linalg.qr(np.random.default_rng(0).normal(size=(starts - 2, k, k)))[0]
-    first = np.array([_orthogonal_start(a), np.eye(k), *random])
+    varimax = Rotator("varimax", normalize=False).fit(a).rotation_
+    first = np.array([varimax, np.eye(k), *random])
     axes, values, _ = _descend(a, first, rotation, 1e-2, 150)
     (best,), _, (slope,) = _descend(a, axes[[values.argmin()]], rotation, 1e-6, 2000)
     return np.linalg.solve(best, a.T).T, best.T @ best, bool(slope < 1e-3)
-
-
-def _orthogonal_start(a: np.ndarray) -> np.ndarray:
-    """Axes at right angles that roughly maximise the raw varimax criterion."""
-    axes, reached = np.eye(a.shape[1]), 0.0
-    for _ in range(500):
-        loadings = a @ axes
-        gradient = a.T @ (loadings * (loadings**2 - (loadings**2).mean(axis=0)))
-        left, values, right = np.linalg.svd(gradient)
-        axes, before, reached = left @ right, reached, values.sum()
-        if reached <= before * (1 + 1e-5):
-            break
-    return axes
 
 
 def _descend(
