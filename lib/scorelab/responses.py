@@ -49,6 +49,10 @@ class Responses:
     of people dropped for missing background. `no_passages` is the study's statement that no
     items share a text. One point of `scores`, `max_score` and `left_out` is worth `unit` of the
     file's points: 0.5 where half points are given, so that scores are always whole numbers.
+
+    `ratings` is None unless the file has a row for each rating. It then has a row for each mark
+    on a criterion: form, id (as in `Form.persons`), task, rater, item, points (the file's), and
+    whether it was given when the script was `rescored`, and so is no part of `scores`.
     """
 
     forms: dict[str, Form]
@@ -60,6 +64,7 @@ class Responses:
     sections: dict[str, str] = field(default_factory=dict)  # also of items on no form that was read
     layout: dict[str, Any] = field(default_factory=dict, repr=False)  # for `data.read_candidates`
     blanks_declared: bool = False  # whether the study sets `omitted`
+    ratings: pd.DataFrame | None = field(default=None, repr=False)
 
     @property
     def variables(self) -> list[str]:
