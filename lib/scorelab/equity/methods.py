@@ -70,6 +70,12 @@ class Method:
         return self.design not in EQUIVALENT_GROUPS
 
     @property
+    def without_model(self) -> "Method":
+        """Equipercentile equating in this design: through the anchor, if there is one."""
+        equating = "chained_equipercentile" if self.anchored else "frequency_estimation"
+        return Method(equating=equating, design=self.design)
+
+    @property
     def assumes_similar_groups(self) -> bool:
         return self.anchored and self.equating in ASSUME_SIMILAR_GROUPS
 

@@ -25,3 +25,4 @@ ANCHOR_GAP = _threshold(0.25, "Gap on the anchor, in SD, that strains methods fo
 WEAK_ANCHOR = _threshold(0.7, "Correlation with the total under which an anchor is weak")
 ALIKE_FORMS = _threshold(0.866, "Correlation at which one form halves the doubt about the other")
 FEWEST_FOR_PATTERN = _threshold(3, "Fewest administrations that can show a systematic pattern")
+FEW_TASKS = _threshold(9, "Most rated tasks in a section that is equated without an item model")

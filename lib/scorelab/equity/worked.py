@@ -46,7 +46,9 @@ def stocking_lord_links(plan: Design, links: Links) -> list[Anchors]:
 def true_score_links(conversions: Conversions) -> dict[str, list[Forms]]:
     """By section, all of the total group's links in true-score equating."""
     plan, found = conversions.design, {}
-    for name, section in plan.sections.items() if plan.method.equating == "true_score" else ():
+    for name, section in plan.sections.items():
+        if plan.method_of(name).equating != "true_score":
+            continue
         its = []
         for cell in conversions.cells(name, EVERYONE):
             pair = conversions.links.form_links[cell]

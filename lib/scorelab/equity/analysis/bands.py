@@ -46,7 +46,7 @@ def band_ranges(errors: Errors) -> pd.DataFrame:
             continue
         d, margin = conversions.difference(section, subgroup), _band(errors, section, subgroup)[1]
         past = np.abs(d) - margin >= design.dtm(section)
-        if past.any() and design.fits_items:
+        if past.any() and design.fits_items(section):
             left = np.sign(d) * (d - by_ability_alone(conversions, section, subgroup))
             past &= left - margin >= design.dtm(section) / 2
         marked.append((section, subgroup, past))
@@ -88,7 +88,7 @@ def _clear_of_guessing(conversions: Conversions, section: str, subgroup: Subgrou
     The conversion has a corner there, whose place is estimated, so its errors are not normal.
     """
     design = conversions.design
-    if design.method.equating != "true_score":
+    if design.method_of(section).equating != "true_score":
         return 0.0
     curves = conversions.links.form_links[conversions.cells(section, subgroup)[0]].new.curves
     c = curves.guess * design.sections[section].samples[design.new_form].scored

@@ -82,7 +82,7 @@ def calibrate_groups(design: Design) -> Fits:
                 )
                 if not design.has_enough(name, form, subgroup):
                     notes.append(Note(cell, None, _shortage(design, cell), left_out))
-                elif design.method.uses_items:
+                elif design.method_of(name).uses_items:
                     fit = calibration(section, form, design.method.model, subgroup)
                     if len(untaken := fit.names[fit.counts.sum(axis=1) == 0]):
                         notes += [

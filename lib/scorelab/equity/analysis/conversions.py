@@ -112,22 +112,13 @@ class Conversions:
 
 def equate_groups(design: Design, links: Links) -> Conversions:
     """Equate along every link, by the item curves or by total and anchor scores."""
-    if design.method.uses_items:
-        derivatives = {
-            cell: along(design, cell, form_link) for cell, form_link in links.form_links.items()
-        }
-        equivalents = {cell: result.scores for cell, result in derivatives.items()}
-    else:
-        derivatives = {}
-        cells = product(design.equated, design.reference_forms, design.populations)
-        equivalents = {
-            cell: from_tables(design, cell)
-            for cell in map(Cell._make, cells)
-            if all(
-                design.has_enough(cell.section, f, cell.subgroup)
-                for f in (design.new_form, cell.form)
-            )
-        }
+    derivatives = {cell: along(design, cell, link) for cell, link in links.form_links.items()}
+    equivalents = {cell: result.scores for cell, result in derivatives.items()}
+    by_scores = [name for name in design.equated if not design.method_of(name).uses_items]
+    for cell in map(Cell._make, product(by_scores, design.reference_forms, design.populations)):
+        forms = design.new_form, cell.form
+        if all(design.has_enough(cell.section, form, cell.subgroup) for form in forms):
+            equivalents[cell] = from_tables(design, cell)
     scales = {}
     for name, form in product(design.equated, design.reference_forms):
         section = design.sections[name]
@@ -167,7 +158,7 @@ def from_tables(design: Design, cell: Cell, anchors: pd.Index | None = None) -> 
     """Equate from each form's table of raw score by anchor score."""
     tallies = [tally(design, cell, form, anchors) for form in (design.new_form, cell.form)]
     tables = [people.sum(axis=1).reshape(shape) for people, shape in tallies]
-    return design.method.from_tables(*tables)
+    return design.method_of(cell.section).from_tables(*tables)
 
 
 def tally(

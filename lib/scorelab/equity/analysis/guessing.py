@@ -28,7 +28,7 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
     """
     conversions = errors.conversions
     design, rows = conversions.design, []
-    for section, subgroup in flags if design.fits_items else []:
+    for section, subgroup in (flag for flag in flags if design.fits_items(flag[0])):
         expected = by_ability_alone(conversions, section, subgroup)
         found = conversions.difference(section, subgroup)
         own = score_frequencies(design, section, subgroup)

@@ -29,7 +29,7 @@ def check_links(design: Design, screening: bool = True) -> Design:
     """The design with its own checks added, and with drifted anchors out of the links."""
     sections, checks = {}, []
     for name, section in design.sections.items():
-        modelled = design.fits_items and all(
+        modelled = design.fits_items(name) and all(
             sample.scored.sum() >= FEWEST_ANCHORS for sample in section.samples.values()
         )
         found = [_test_curve(name, section, form) for form in design.forms if modelled]

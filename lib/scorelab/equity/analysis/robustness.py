@@ -27,13 +27,15 @@ def other_methods(
 
     samples = [s for section in design.sections.values() for s in section.samples.values()]
     whole_totals = all(sample.scores.dtype.kind != "f" for sample in samples)
+    suited = [name for name, section in design.sections.items() if not section.few_tasks]
+    modelled = bool(suited) and all(map(design.fits_items, suited))
     tables = {"as chosen": stacked(own, cuts)}
     for key in "model", "linking", "equating":
         for value in CHOICES[key]:
             method = replace(design.method, **{key: value})
             if key == "equating" and not method.uses_items:
                 method = Method(equating=value, design=method.design)
-            possible = design.fits_items if method.uses_items else whole_totals
+            possible = modelled if method.uses_items else whole_totals
             possible &= not design.banked or (method.uses_items and key != "model")
             if possible and method != design.method and not method.problems():
                 errors = sampling_errors(convert(replace(design, method=method)))

@@ -6,7 +6,7 @@ functions, for the IRT methods) or for each replicate (the bootstrap, for the ot
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -24,6 +24,7 @@ from scorelab.psychometrics.irt.curves import Array
 
 REPLICATES = 200
 FAY = 0.5  # the share of its bootstrap move that a cluster makes, so that no group is left empty
+Estimate = tuple[Basis, dict[Pair, Array], dict[Subgroup, Array]]  # and covariances, and draws
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class Errors:
         for section in design.reported[score]:
             forms = [design.new_form, *(c.form for c in self.conversions.cells(section, subgroup))]
             df = min(df, degrees_of_freedom(design, section, forms, subgroup))
-        return df if design.method.uses_items else 1 / (1 / df + 1 / (REPLICATES - 1))
+        exact = all(design.method_of(section).uses_items for section in design.reported[score])
+        return df if exact else 1 / (1 / df + 1 / (REPLICATES - 1))
 
     def loading(self, score: str, subgroup: Subgroup) -> Array:
         """From coefficients to a reported score's curve, averaged over this population's links."""
@@ -101,10 +103,24 @@ def sampling_errors(conversions: Conversions) -> Errors:
         return Errors(conversions, Basis({}), {}, {})
     design, linked = conversions.design, {cell.subgroup for cell in conversions.equivalents}
     pairs = _pairs(design, [g for g in design.populations if g in linked])
-    estimate = sandwich if design.method.uses_items else _bootstrap
-    basis, covariances, draws = estimate(conversions, pairs, _multipliers(design))
+    multipliers, parts = _multipliers(design), []
+    for estimate, modelled in (sandwich, True), (_bootstrap, False):
+        cells = conversions.equivalents.items()
+        if own := {c: scores for c, scores in cells if (c in conversions.derivatives) == modelled}:
+            parts.append(estimate(replace(conversions, equivalents=own), pairs, multipliers))
+    basis, covariances, draws = parts[0] if len(parts) == 1 else _side_by_side(*parts)
     differences = {g: rows - draws[EVERYONE] for g, rows in draws.items()}
     return Errors(conversions, basis, covariances, differences)
+
+
+def _side_by_side(one: Estimate, other: Estimate) -> Estimate:
+    """Join sections with and without an item model, through the draws that they share."""
+    draws = {g: np.hstack([rows, other[2][g]]) for g, rows in one[2].items()}
+    covariances, first = {}, one[0].size
+    for g, h in one[1]:
+        covariances[g, h] = draws[g].T @ draws[h] / (REPLICATES - 1)
+        covariances[g, h][:first, :first] = one[1][g, h]
+    return Basis(one[0].curves | other[0].curves), covariances, draws
 
 
 def _multipliers(design: Design) -> NDArray[np.uint8]:
@@ -126,9 +142,7 @@ def _pairs(design: Design, populations: list[Subgroup]) -> list[Pair]:
     return pairs
 
 
-def _bootstrap(
-    conversions: Conversions, pairs: list[Pair], multipliers: NDArray
-) -> tuple[Basis, dict[Pair, Array], dict[Subgroup, Array]]:
+def _bootstrap(conversions: Conversions, pairs: list[Pair], multipliers: NDArray) -> Estimate:
     """The same as `sandwich`, for the methods that equate from tables of scores."""
     design = conversions.design
     damping = 1.0 if all(np.isinf(people.df) for people in design.people.values()) else FAY
@@ -142,10 +156,12 @@ def _bootstrap(
         moved = (weights * inflated).astype(np.float32).tocsr() @ moves
         return (weights.sum(axis=1) + moved.T).clip(0).reshape(REPLICATES, *shape)
 
-    equate = design.method.from_tables
     cells = list(conversions.equivalents)
     replicated = Parallel()(
-        delayed(equate)(tables(cell, design.new_form), tables(cell, cell.form)) for cell in cells
+        delayed(design.method_of(cell.section).from_tables)(
+            tables(cell, design.new_form), tables(cell, cell.form)
+        )
+        for cell in cells
     )
     errors, spreads = {}, defaultdict[tuple[str, str], dict[Subgroup, Array]](dict)
     for cell, equivalents in zip(cells, replicated, strict=True):

@@ -98,7 +98,9 @@ def judge(
     negligible = trusted & (bound < table["dtm"])
     real = trusted & (table["p_adjusted"] < ALPHA)
     explained = pd.Series(False, table.index)
-    for row in table[real & ~negligible & errors.conversions.design.fits_items].itertuples():
+    design = errors.conversions.design
+    modelled = table["section"].isin(filter(design.fits_items, design.reported))
+    for row in table[real & ~negligible & modelled].itertuples():
         subgroup = Subgroup(row.variable, row.group)
         explained[row.Index] = by_ability(row.section, subgroup, getattr(row, "cut_score", None))
     matters = real & ~explained & (size >= table["dtm"])

@@ -47,12 +47,12 @@ def choose_anchors(
     samples: dict[str, FormSample],
     named: Mapping[str, list[str]],
     faulty: pd.DataFrame,
+    fewest: int,
     settings: Any,
     problems: list[str],
 ) -> tuple[dict[str, pd.Index], dict[str, list[tuple[str, str, str]]]]:
     """By reference form: the anchors, and the `faulty` (form, item, reason) that cannot be any."""
     anchors, set_aside, new = {}, {}, settings.new_form
-    fewest = 1 if settings.score_columns else FEWEST_ANCHORS
     for form in settings.reference_forms:
         common = _offered(samples[new], samples[form], form, named, settings)
         if Method.of(settings).anchored and len(common) < fewest:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity.analysis.link_checks import check_links
-from scorelab.equity.design.anchors import choose_anchors, named_anchors
+from scorelab.equity.design.anchors import FEWEST_ANCHORS, choose_anchors, named_anchors
 from scorelab.equity.design.bank import banked_forms, banked_method
 from scorelab.equity.design.raw_scores import TOTAL_ITEM
 from scorelab.equity.design.reported_scores import (
@@ -20,6 +20,7 @@ from scorelab.equity.design.samples import form_samples
 from scorelab.equity.design.scale_file import read_scale
 from scorelab.equity.design.single_group import screen_single_group
 from scorelab.equity.design.structure import EVERYONE, Design, Section, Subgroup
+from scorelab.equity.design.tasks import few_tasks
 from scorelab.equity.methods import Method
 from scorelab.errors import InputError
 from scorelab.psychometrics.checks import screen
@@ -61,13 +62,18 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
     sections, point = {}, screened.unit
     operational = read_scale(settings, screened, "operational")
     for name in screened.items.loc[forms[settings.new_form].scores.columns, "section"].unique():
-        samples = form_samples(name, screened, banked, settings, problems)
+        rated = few_tasks(name, screened, settings)
+        own = method.without_model if rated and method.uses_items else method
+        samples = form_samples(name, screened, banked, own, settings, problems)
+        fewest = 1 if rated or settings.score_columns else FEWEST_ANCHORS
         anchors, set_aside = choose_anchors(
-            name, samples, named, screened.set_aside, settings, problems
+            name, samples, named, screened.set_aside, fewest, settings, problems
         )
         reporting = section_scale(name, samples, scale, point, settings, problems)
-        section = Section(samples, anchors, set_aside, *reporting)
+        section = Section(samples, anchors, set_aside, *reporting, few_tasks=rated)
         sections[name] = with_operational(name, section, operational, point, problems)
+    if method.uses_items and all(section.few_tasks for section in sections.values()):
+        method = method.without_model
     subgroups = _subgroups([screened.source.forms[name] for name in forms], settings)
     if EVERYONE in subgroups:
         problems.append("groups: 'Total' stands for the total group. Rename that column.")

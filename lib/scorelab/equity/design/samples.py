@@ -19,11 +19,12 @@ def form_samples(
     section: str,
     responses: Responses,
     banked: dict[str, pd.DataFrame],
+    method: Method,
     settings: Any,
     problems: list[str],
 ) -> dict[str, FormSample]:
     """A section's sample on each form, the new form first."""
-    items, method = responses.items, Method.of(settings)
+    items = responses.items
     declared = items.index[items["section"] == section]
     forms = {name: responses.forms[name] for name in settings.used_forms() if name not in banked}
     on_form = {name: declared[declared.isin(form.scores.columns)] for name, form in forms.items()}
@@ -36,7 +37,7 @@ def form_samples(
         maxima = items.loc[its_items, "max_score"]
         top = top_score(maxima, form, unscored, settings, responses.unit)
         samples[form] = _sample(forms[form], maxima, unscored, top)
-        if fault := _fault(samples[form], settings, responses.unit):
+        if fault := _fault(samples[form], method, settings, responses.unit):
             problems.append(f"Section {section}, form {form}: {fault}")
     for form, rows in banked.items():
         if (scored := (~rows.index.isin(unscored)).sum()) < FEWEST_ANCHORS:
@@ -68,8 +69,7 @@ def _sample(form: Form, maxima: pd.Series, unscored: set[str], top: int) -> Form
     return FormSample(maxima.index, scores, scored, top, rows, background, form.sampling.take(rows))
 
 
-def _fault(sample: FormSample, settings: Any, unit: float) -> str | None:
-    method = Method.of(settings)
+def _fault(sample: FormSample, method: Method, settings: Any, unit: float) -> str | None:
     if sample.scored.sum() < (FEWEST_ANCHORS if method.uses_items else 1):
         return f"{sample.scored.sum()} scored items are too few to equate."
     if method.uses_items and (len(sample.items) > MOST_ITEMS or sample.top > MOST_POINTS):

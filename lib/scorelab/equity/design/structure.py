@@ -96,6 +96,7 @@ class Section:
     there is no raw-to-scale table. Reportable scores are `origin` plus multiples of `step`.
     `limits` are the lowest and highest score. `operational` is the table that the programme
     reported, as given and unrounded. It is not `equated` if no conversion could be trusted.
+    With `few_tasks`, it gets no item model.
     """
 
     samples: dict[str, FormSample]
@@ -109,6 +110,7 @@ class Section:
     operational: tuple[NDArray, ...] = ()
     drift: dict[str, pd.DataFrame] = field(default_factory=dict)
     equated: bool = True
+    few_tasks: bool = False
 
     @cached_property
     def categories(self) -> dict[str, NDArray[np.bool_]]:
@@ -178,12 +180,23 @@ class Design:
         """The sections that get a conversion."""
         return [name for name, section in self.sections.items() if section.equated]
 
-    @property
-    def fits_items(self) -> bool:
-        """Whether an item model could be fitted, whatever the study's own method."""
-        samples = (s for section in self.sections.values() for s in section.samples.values())
-        short = all(len(s.items) <= MOST_ITEMS and s.top <= MOST_POINTS for s in samples)
-        return self.has_items and short and self.max_scores.max() <= MAX_POINTS
+    def method_of(self, section: str) -> Method:
+        """The study's method, unless that fits an item model and the section has few tasks."""
+        unsuited = self.method.uses_items and self.sections[section].few_tasks
+        return self.method.without_model if unsuited else self.method
+
+    def fits_items(self, score: str) -> bool:
+        """Whether an item model suits a reported score, whatever the study's own method."""
+        sections = [self.sections[name] for name in self.reported[score]]
+        if not self.has_items or any(section.few_tasks for section in sections):
+            return False
+        return all(
+            len(sample.items) <= MOST_ITEMS
+            and sample.top <= MOST_POINTS
+            and self.max_scores.reindex(sample.items).max() <= MAX_POINTS
+            for section in sections
+            for sample in section.samples.values()
+        )
 
     @property
     def weighted(self) -> bool:
