@@ -1,16 +1,15 @@
 """The scorelab command. Each subcommand imports what it needs, so that --help is instant."""
 
 import argparse
-import errno
 import io
+import logging
 import shutil
 import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from scorelab.errors import FULL_DISK, InputError
-from scorelab.run import processes
+from scorelab.errors import FULL_DISK, STOPS, InputError, is_full_disk
 from scorelab.shipped import shipped
 
 EXIT_STATUS = """exit status:
@@ -25,8 +24,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(arguments)
-    processes.prepare()
-    stops = [stop for stop in processes.STOPS if signal.getsignal(stop) != signal.SIG_IGN]  # nohup
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # Its notices need no action.
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # of tasks that Ctrl-C cut off
+    stops = [stop for stop in STOPS if signal.getsignal(stop) != signal.SIG_IGN]  # nohup
     before = {stop: signal.signal(stop, signal.default_int_handler) for stop in stops}
     try:
         return options.command(options)
@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 2
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_full_disk(str(error)):
             raise
         print(FULL_DISK, file=sys.stderr)
         return 1

@@ -118,12 +118,17 @@ class Settings(Keys):
     simulated: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     output_dir: Source = None
-    _folder: Path = PrivateAttr(default=Path())
+    _file: Path | None = PrivateAttr(default=None)
+
+    @property
+    def study_file(self) -> Path | None:
+        """The user's own study file, if the keys came from one."""
+        return self._file
 
     @property
     def folder(self) -> Path:
         """What relative paths start from: the study file's folder, or the working one."""
-        return self._folder
+        return self._file.parent if self._file else Path()
 
     def conflicts(self) -> list[str]:
         """Keys that are missing, or that contradict each other."""

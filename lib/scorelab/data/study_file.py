@@ -56,7 +56,7 @@ def _load(path: Path, changes: dict[str, Any], expected: str | None = None) -> S
     except InputError as error:
         place = f"{path.name} with the parameters" if set(changes) - {"output_dir"} else path.name
         raise InputError(*(f"{place}: {problem}" for problem in error.problems)) from None
-    settings._folder = path.absolute().parent
+    settings._file = path.absolute()
     return settings
 
 

@@ -195,5 +195,5 @@ class EquitySettings(ResponseSettings):
             self.study, own | {"operational": None} | self.replication | {"replication": None}
         )
         assert isinstance(other, EquitySettings)
-        other._folder = self._folder
+        other._file = self._file
         return other

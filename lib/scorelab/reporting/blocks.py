@@ -1,15 +1,44 @@
-"""Sentences, lists and captions as HTML. Users' text is escaped as it becomes a Block."""
+"""Pieces of a page, as values. Users' text is escaped as it becomes a Block."""
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
-from typing import Literal
+from typing import Literal, Protocol
 
 SIMULATED = (
     "These data are simulated. Every result here that is not marked as published describes the "
     "simulation, and says nothing about any real test or its test takers."
 )
+SKIPPED = "skipped"  # the class of what a step shows when it did not run
+# Whether numbers are "Simulated", "Published" or "Real". A user's own data get no such mark.
+Source = str | None
+
+# A page has its own style sheet. This is the little that Jupyter needs beside its own.
+STYLE = """<style>
+.scorelab .scroll { overflow-x: auto; }
+.scorelab figure { margin: 1em 0; }
+.scorelab img { max-width: 100%; }
+.scorelab table { margin-left: 0; table-layout: auto; }
+.scorelab .text { text-align: left !important; }
+.scorelab :is(.repeated, .aside, .paper, .skipped) { opacity: 0.65; }
+.scorelab .source { font-size: 0.8em; font-weight: 700; text-transform: uppercase; }
+.scorelab tr.marked > * { background: #e69f0030; }
+.scorelab .headline { font-size: 1.2em; font-weight: 600; }
+.scorelab .also { font-weight: 400; }
+.scorelab :is(.note, .findings) { padding: 0.5em 1em; border-left: 4px solid #0072b2; }
+.scorelab .note { border-color: #e69f00; background: #e69f0020; }
+</style>"""
+
+
+class Exhibit(Protocol):
+    """A table or figure. It becomes markup only when it is shown, since drawing is slow."""
+
+    @property
+    def anchor(self) -> str:
+        """Its id on a page, which begins with "table-" or "figure-"."""
+
+    def markup(self, source: Source) -> str: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,21 +46,35 @@ class Block:
     """A piece of a report, as markup and as plain text. Jupyter displays it.
 
     An `inline` one is a run of words, which can be a paragraph, a bullet or a table's cell.
+    `exhibits` are the tables and figures that it shows or cites.
     """
 
     html: str
     text: str
     inline: bool = False
+    exhibits: tuple[Exhibit, ...] = ()
 
     def __repr__(self) -> str:
         return self.text
 
     def _repr_html_(self) -> str:
-        # The last two classes stop Jupyter from reading a label such as $5-$10 as mathematics.
-        return f'<div class="scorelab tex2jax_ignore mathjax_ignore">{self.html}</div>'
+        return for_jupyter(self.rendered())
+
+    def rendered(self, source: Source = None) -> str:
+        """The finished markup, which ends with any exhibit that is only cited."""
+        html = self.html
+        for exhibit in {exhibit.anchor: exhibit for exhibit in self.exhibits}.values():
+            before, _, after = html.partition(_place(exhibit))
+            html = before + exhibit.markup(source) + after.replace(_place(exhibit), "")
+        return html
 
 
-Content = str | Sequence[str | Block] | Block | Literal[False, 0] | None
+Content = str | Sequence[str | Block | None] | Block | Literal[False, 0] | None
+
+
+def for_jupyter(html: str) -> str:
+    """The last two classes stop Jupyter from reading a label such as $5-$10 as mathematics."""
+    return f'{STYLE}<div class="scorelab tex2jax_ignore mathjax_ignore">{html}</div>'
 
 
 def words(text: str | Block) -> Block:
@@ -50,30 +93,80 @@ def link(text: str, target: str) -> Block:
 def run_on(parts: Iterable[str | Block | None], between: str = " ") -> Block:
     """Words and links, one after another."""
     kept = [words(part) for part in parts if part]
-    return Block(
-        between.join(b.html for b in kept), between.join(b.text for b in kept if b.text), True
-    )
+    html, text = between.join(b.html for b in kept), between.join(b.text for b in kept if b.text)
+    return Block(html, text, True, _exhibits(kept))
 
 
-def join(contents: Iterable[Content]) -> Block:
-    """One block from paragraphs (str), bullets (lists) and other blocks."""
+def say(*contents: Content) -> Block:
+    """One block from paragraphs (str), bullets (lists), tables, figures and other blocks."""
     blocks = [block for content in contents if content and (block := _block(content)).html]
-    return Block("\n".join(b.html for b in blocks), "\n\n".join(b.text for b in blocks))
+    html, text = "\n".join(b.html for b in blocks), "\n\n".join(b.text for b in blocks)
+    return Block(html, text, False, _exhibits(blocks))
+
+
+def note(*contents: Content) -> Block:
+    """A warning in a box."""
+    body = say(*contents)
+    return wrap("div", "note", body) if body.html else body
+
+
+def skipped(why: str) -> Block:
+    """What a step that did not run shows in a notebook. The pages leave the whole step out."""
+    return wrap("p", SKIPPED, coded(why))
+
+
+def is_skipped(html: str) -> bool:
+    """Whether a cell's output is that of a step with nothing to show."""
+    return html == for_jupyter("") or html.startswith(
+        for_jupyter(f'<p class="{SKIPPED}">').removesuffix("</div>")
+    )
 
 
 def wrap(tag: str, kind: str, content: str | Block) -> Block:
     """The content inside an element of this class."""
     inner = words(content)
-    return Block(f'<{tag} class="{kind}">{inner.html}</{tag}>', inner.text)
+    return replace(inner, html=f'<{tag} class="{kind}">{inner.html}</{tag}>', inline=False)
 
 
-def _block(content: str | Sequence[str | Block] | Block) -> Block:
+def exhibited(exhibit: Exhibit, text: str) -> Block:
+    """The block that shows an exhibit, and reads as `text` where there is no markup."""
+    return Block(_place(exhibit), text, False, (exhibit,))
+
+
+def cite(sentence: str | Block, *evidence: Block | None) -> Block:
+    """The sentence, with links to these tables and figures. Whatever shows it shows them too."""
+    said, cited = words(sentence), _exhibits(filter(None, evidence))
+    if not cited:
+        return said
+    links = ", ".join(
+        f'<a class="cite" href="#{each.anchor}">{each.anchor.partition("-")[0]}</a>'
+        for each in cited
+    )
+    stop = "." if said.html.endswith(".") else ""
+    html = f"{said.html.removesuffix(stop)} ({links}){stop}"
+    return Block(html, said.text, True, said.exhibits + cited)
+
+
+def _place(exhibit: Exhibit) -> str:
+    return f"<!--{exhibit.anchor}-->"
+
+
+def _exhibits(blocks: Iterable[Block]) -> tuple[Exhibit, ...]:
+    return tuple(exhibit for block in blocks for exhibit in block.exhibits)
+
+
+def _block(content: str | Sequence[str | Block | None] | Block) -> Block:
     if isinstance(content, str | Block):
         block = words(content)
-        return Block(f"<p>{block.html}</p>", block.text) if block.inline else block
+        return replace(block, html=f"<p>{block.html}</p>", inline=False) if block.inline else block
     lines = [words(line) for line in content if line]
     bullets = "".join(f"<li>{line.html}</li>" for line in lines)
-    return Block(bullets and f"<ul>{bullets}</ul>", "\n".join(f"- {line.text}" for line in lines))
+    text = "\n".join(f"- {line.text}" for line in lines)
+    return Block(bullets and f"<ul>{bullets}</ul>", text, False, _exhibits(lines))
+
+
+def join(contents: Iterable[Content]) -> Block:
+    return say(*contents)
 
 
 def caption(text: str, source: str | None, label: str = "", paper: str | None = None) -> Block:

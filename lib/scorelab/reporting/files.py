@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from scorelab.reporting.old_workbook import write_workbook
 from scorelab.reporting.tables import write_table
-from scorelab.reporting.workbook import write_workbook
 
 if TYPE_CHECKING:
     from scorelab.reporting.images import Drawing
@@ -26,10 +26,10 @@ class Files:
 
     def figure(self, stem: str, drawing: "Drawing", stamp: str | None) -> str:
         """Draw and save the figure, and return the attributes of an <img> that shows it."""
-        from scorelab.reporting.images import draw
+        from scorelab.reporting.images import Picture
 
-        picture = draw(drawing, stamp, to_save=bool(self.folder))
-        for suffix, content in [("png", picture.png), ("svg", picture.svg)]:
+        picture = Picture(drawing, stamp)
+        for suffix, content in [("png", self.folder and picture.png), ("svg", picture.svg)]:
             if self.folder and content:
                 self._path(self.folder / "figures", f"{stem}.{suffix}").write_bytes(content)
         return picture.attributes()

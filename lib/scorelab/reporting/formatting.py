@@ -18,7 +18,6 @@ HEADINGS |= {"scorelab": "scorelab"}
 CODE_NAME = re.compile(r"[a-z][a-z0-9_]+")  # a single letter is a symbol
 P_VALUE = re.compile(r"p|p_\w+|\w+_p")
 MISSING = "–"
-PLAIN_ROWS, PLAIN_COLUMNS = 20, 20
 
 
 def number(value: float, digits: int = 2) -> str:
@@ -97,33 +96,6 @@ def grid(
         f'<div class="scroll" tabindex="0"><table>{html}</table></div>',
         "\n".join(" | ".join(line) for line in lines),
     )
-
-
-def plain(result: pd.DataFrame | pd.Series) -> Block:
-    """What a cell that ends in a DataFrame or Series shows: its own names, and its first rows."""
-    whole = result.to_frame(result.name or "") if isinstance(result, pd.Series) else result
-    frame = whole.iloc[:PLAIN_ROWS, :PLAIN_COLUMNS]
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-        frame = frame.rename_axis([name or "" for name in frame.index.names])
-    floats = frame.select_dtypes("floating").to_numpy(float, na_value=0)
-    table = grid(frame, next((d for d in (1, 2) if (floats.round(d) == floats).all()), 3))
-    if frame.shape == whole.shape:
-        return table
-    size = f"The start of {len(whole):,} rows and {whole.shape[1]:,} columns."
-    return Block(f'{table.html}<p class="aside">{size}</p>', f"{table.text}\n{size}")
-
-
-def use_in_notebook() -> None:
-    """Have Jupyter show bare DataFrames and Series through `plain`."""
-    from IPython import get_ipython
-
-    if shell := get_ipython():
-        formatters = shell.display_formatter.formatters
-        for kind in (pd.DataFrame, pd.Series):
-            formatters["text/html"].for_type(kind, lambda result: plain(result)._repr_html_())
-            formatters["text/plain"].for_type(
-                kind, lambda result, to, _: to.text(plain(result).text)
-            )
 
 
 def _places(values: pd.Series, name: Any, digits: Digits, is_percent: bool) -> int:

@@ -6,7 +6,7 @@ import sys
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import matplotlib as mpl
@@ -32,52 +32,49 @@ NO_LAYOUT: dict[Any, bool] = {"figure.constrained_layout.use": False, "figure.au
 MISSING_GLYPH = r"Glyph \d+ .*missing from font|Matplotlib currently does not support"
 
 
-@dataclass(frozen=True)
 class Picture:
-    """A drawn figure. It has no PNG if no installed font has all of its characters.
+    """A figure as SVG, with the stamp in a strip added below it, and as PNG when that is asked for.
 
     An SVG keeps its text as text, for the reader's own fonts to show.
     """
 
-    png: bytes | None
-    svg: bytes
-    inches: float
-    is_tall: bool
+    def __init__(self, drawing: Drawing, stamp: str | None) -> None:
+        use_theme()
+        self._figure = figure = drawing if isinstance(drawing, Figure) else drawing()
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            pyplot.close(figure)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.filterwarnings("always", MISSING_GLYPH)
+            for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+                _settle(axis)
+            _freeze_layout(figure)
+            self._box = _stamp(figure, stamp) if stamp else None
+            self.svg = self._saved("svg", metadata={"Date": None})
+        others = [w for w in caught if not re.match(MISSING_GLYPH, str(w.message))]
+        for warning in others:
+            warnings.warn(warning.message, stacklevel=2)
+        self._has_glyphs = len(others) == len(caught)
+
+    @cached_property
+    def png(self) -> bytes | None:
+        """None if no installed font has all of its characters."""
+        return self._saved("png", pil_kwargs=QUICK_PNG) if self._has_glyphs else None
 
     def attributes(self) -> str:
         """Those of an <img> of the sharper SVG, unless thousands of marks make it too large."""
         kind, content = "svg+xml", self.svg
-        if self.png and len(self.svg) > 1.5 * len(self.png):
+        if len(self.svg) > LIGHT_SVG and self.png and len(self.svg) > 1.5 * len(self.png):
             kind, content = "png", self.png
-        size = f'width="{round(self.inches * PIXELS_AN_INCH)}"' + ' class="tall"' * self.is_tall
-        return f'src="data:image/{kind};base64,{b64encode(content).decode()}" {size}'
+        width, height = self._figure.get_size_inches()
+        tall = ' class="tall"' if height > TALL else ""
+        source = f"data:image/{kind};base64,{b64encode(content).decode()}"
+        return f'src="{source}" width="{round(width * PIXELS_AN_INCH)}"{tall}'
 
-
-def draw(drawing: Drawing, stamp: str | None, to_save: bool) -> Picture:
-    """Draw and close the figure, with the stamp in a strip added below it.
-
-    One that is only to be shown gets a PNG only if its SVG is heavy.
-    """
-    use_theme()
-    figure = drawing if isinstance(drawing, Figure) else drawing()
-    png, svg = io.BytesIO(), io.BytesIO()
-    with warnings.catch_warnings(record=True) as caught, mpl.rc_context(NO_LAYOUT):
-        warnings.filterwarnings("always", MISSING_GLYPH)
-        for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
-            _settle(axis)
-        _freeze_layout(figure)
-        box = _stamp(figure, stamp) if stamp else None
-        figure.savefig(svg, format="svg", dpi=DPI, bbox_inches=box, metadata={"Date": None})
-        if to_save or svg.tell() > LIGHT_SVG:
-            figure.savefig(png, format="png", dpi=DPI, bbox_inches=box, pil_kwargs=QUICK_PNG)
-    others = [w for w in caught if not re.match(MISSING_GLYPH, str(w.message))]
-    for warning in others:
-        warnings.warn(warning.message, stacklevel=2)
-    if pyplot := sys.modules.get("matplotlib.pyplot"):
-        pyplot.close(figure)
-    has_png = png.tell() and len(others) == len(caught)
-    width, height = figure.get_size_inches().tolist()
-    return Picture(png.getvalue() if has_png else None, svg.getvalue(), width, height > TALL)
+    def _saved(self, kind: str, **options: Any) -> bytes:
+        file = io.BytesIO()
+        with mpl.rc_context(NO_LAYOUT):
+            self._figure.savefig(file, format=kind, dpi=DPI, bbox_inches=self._box, **options)
+        return file.getvalue()
 
 
 def _settle(axis: Axis) -> None:

@@ -1,8 +1,7 @@
 """An executed notebook as one HTML page, with no scripts and nothing fetched."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from html import escape, unescape
 from pathlib import Path
 from typing import Any
@@ -16,9 +15,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from scorelab.reporting import live
-from scorelab.reporting.blocks import SIMULATED
-from scorelab.reporting.frame import document
+from scorelab.reporting import blocks, captions, frame
 
 OPENING = (
     '<p class="banner">The data in this lesson are simulated, except where it says otherwise.</p>'
@@ -26,110 +23,64 @@ OPENING = (
     "my-notebooks</code>, then <code>jupyter lab my-notebooks/lessons/{}</code></p>"
 )
 HEADING = re.compile(r'<h([123]) id="([^"]*)">(.*?)</h\1>\n?')
-DOWNLOAD = re.compile(r' <a class="download" href="([^"]*)" hidden>(\w+)</a>')
+EMPTY_SECTION = re.compile(r"<h2 [^\n]*</h2>\s*(?=<h2 |\Z)")
 RELATIVE_LINK = re.compile(r'<a href="(?!#|\w+:)([^"]*)"[^>]*>(.*?)</a>', re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Page:
-    """A finished page, with what an index says of it."""
+def method(notebook: NotebookNode, record: frame.Record, folder: Path) -> str:
+    """A study's method page: the steps that ran, with their code folded. Its files are in `folder`.
 
-    title: str
-    html: str
-    simulated: bool
-    headline: str
-
-
-def render(
-    notebook: NotebookNode,
-    *,
-    title: str | None = None,
-    simulated: bool = False,
-    record: Mapping[str, Any] | None = None,
-    folder: Path | None = None,
-    index: str | None = None,
-    lesson: str | None = None,
-) -> Page:
-    """The notebook's page. Its first-level heading is the title, or stands above a given one.
-
-    A study's page begins with the findings that its notebook ends on, and ends with its set-up.
-    A `lesson`, named by its notebook's file, keeps its order and shows its code. `index` is the
-    address of the page that lists this one.
+    The parameters cell names the shipped study, so the settings in force stand for it. The last
+    cell shows the report, which has its own page.
     """
+    cells = [cell for cell in notebook.cells[:-1] if "parameters" not in _tags(cell)]
+    title, body, contents = _rendered(_steps_that_ran(cells), fold_code=True)
+    return frame.study_page(record, f"Method: {title}", captions.link_files(body, folder), contents)
+
+
+def lesson(notebook: NotebookNode, file: str, index: str) -> tuple[str, str]:
+    """The title and the page of the lesson in this `file`, which the page at `index` lists."""
+    title, body, contents = _rendered(notebook.cells, fold_code=False)
+    header = f'<h1>{escape(title)}</h1><p class="links"><a href="{index}">All reports</a></p>'
+    header += OPENING.format(escape(file))
+    return title, frame.document(title, header, captions.link_files(body, None), contents)
+
+
+def _steps_that_ran(cells: Iterable[NotebookNode]) -> Iterator[NotebookNode]:
+    """A step ends with a cell that shows something. Of a skipped one, only the headings stay."""
+    step: list[NotebookNode] = []
+    for cell in cells:
+        step.append(cell)
+        shown = [output.get("data", {}).get("text/html") for output in cell.get("outputs", [])]
+        if shown and all(html and blocks.is_skipped(html) for html in shown):
+            words = "\n".join(cell.source for cell in step if cell.cell_type == "markdown")
+            headings = "\n".join(re.findall(r"^##? .*", words, re.MULTILINE))
+            step = [NotebookNode(cell_type="markdown", source=headings)]
+        if shown:
+            yield from step
+            step = []
+    yield from step
+
+
+def _rendered(cells: Iterable[NotebookNode], fold_code: bool) -> tuple[str, str, str]:
+    """The first-level heading, the body without it, and the items of a table of contents."""
     markdown = _markdown()
-
-    def html(cells: Iterable[NotebookNode]) -> str:
-        return "\n".join(_cell(cell, markdown, fold_code=not lesson) for cell in cells)
-
-    findings, steps, set_up = _parts(notebook.cells)
-    body = html(steps)
-    if findings:
-        summary = "".join(_output(output, markdown) for output in findings)
-        body = (
-            f'<section class="summary"><h2 id="findings">Findings</h2>{summary}</section>\n'
-            f'<h2 id="about-this-study">About this study</h2>\n{body}'
-        )
-    body += _provenance(record) if record else ""
-    body = link_files(body + html(set_up), folder)
+    body = "\n".join(_cell(cell, markdown, fold_code) for cell in cells)
+    body = EMPTY_SECTION.sub("", captions.numbered(body.replace(blocks.STYLE, "")))
     headings = list(HEADING.finditer(body))
-    first = next((heading for heading in headings if heading[1] == "1"), None)
-    subject = _text(first[3]) if first else "Report"
-    if findings:
-        subject = findings[-1].metadata.get(live.SUBJECT, subject)
-    if first:
-        body = body.replace(first[0], "", 1)
-    header = f'<p class="kicker">{escape(subject)}</p>' if title else ""
-    header += f"<h1>{escape(title or subject)}</h1>{_byline(record, index)}"
-    header += f'<p class="banner">{SIMULATED}</p>' if simulated else ""
-    header += OPENING.format(escape(lesson)) if lesson else ""
+    first = next(heading for heading in headings if heading[1] == "1")
     contents = "".join(
         f'<li><a href="#{h[2]}">{escape(_text(h[3]))}</a></li>' for h in headings if h[1] == "2"
     )
-    headline = findings[-1].data.get("text/plain", "").partition("\n")[0] if findings else ""
-    title = title or subject
-    return Page(title, document(title, header, body, contents), simulated, headline)
-
-
-def _parts(cells: list[NotebookNode]) -> tuple[list[NotebookNode], ...]:
-    """The findings' outputs, the cells of the method, and the code that sets a study up."""
-
-    def shows(cell: NotebookNode, role: str) -> bool:
-        return any(o.get("metadata", {}).get(live.ROLE) == role for o in cell.get("outputs", []))
-
-    if not shows(cells[-1], live.FINDINGS):
-        return [], cells, []
-    end = next((i + 1 for i, cell in enumerate(cells) if shows(cell, live.SETTINGS)), 0)
-    words = [cell for cell in cells[:end] if cell.cell_type == "markdown"]
-    # The parameters cell names the shipped study. The settings in force say what was run.
-    code = [c for c in cells[:end] if c not in words and "parameters" not in _tags(c)]
-    return cells[-1].outputs, [*words, *cells[end:-2]], code
+    return _text(first[3]), body.replace(first[0], "", 1), contents
 
 
 def _tags(cell: NotebookNode) -> list[str]:
     return cell.metadata.get("tags", [])
 
 
-def _byline(record: Mapping[str, Any] | None, index: str | None) -> str:
-    keys = record.get("parameters", {}) if record else {}
-    signed = [f"<span>{escape(keys[key])}</span>" for key in ("author", "date") if keys.get(key)]
-    links = ['<a href="tables.xlsx">All tables (Excel)</a>'] if record else []
-    links += [f'<a href="{index}">All reports</a>'] if index else []
-    lines = {"byline": signed, "links": links}
-    return "".join(f'<p class="{kind}">{" ".join(its)}</p>' for kind, its in lines.items() if its)
-
-
-def link_files(html: str, folder: Path | None, prefix: str = "") -> str:
-    """Show the links to files that `folder` holds, which is at `prefix` from the page."""
-
-    def shown(link: re.Match[str]) -> str:
-        is_there = folder and (folder / link[1]).is_file()
-        return f' <a class="download" href="{prefix}{link[1]}">{link[2]}</a>' if is_there else ""
-
-    return DOWNLOAD.sub(shown, html)
-
-
 def _markdown() -> MarkdownIt:
-    used = {"findings", "about-this-study", "about-this-run"}
+    used: set[str] = set()
 
     def slug(heading: str) -> str:  # Cells are rendered one by one, and may repeat a heading.
         name = re.sub(r"\W+", "-", heading.lower()).strip("-")
@@ -171,8 +122,6 @@ def _link(link: re.Match[str]) -> str:
 def _output(output: NotebookNode, markdown: MarkdownIt) -> str:
     if output.output_type == "stream":
         return f'<pre class="{output.name}">{escape(output.text)}</pre>'
-    if output.get("metadata", {}).get(live.ROLE) == live.NOTEBOOK_ONLY:
-        return ""
     data = output.get("data", {})
     if "text/html" in data:
         return f'<div class="output">{data["text/html"]}</div>'
@@ -190,16 +139,3 @@ def _highlight(code: str) -> str:
 
 def _text(markup: str) -> str:
     return unescape(re.sub(r"<[^>]*>", "", markup))
-
-
-def _provenance(record: Mapping[str, Any]) -> str:
-    def bullets(lines: Iterable[str]) -> str:
-        return f'<ul class="inputs">{"".join(f"<li>{line}</li>" for line in lines)}</ul>'
-
-    versions = ", ".join(f"{name} {number}" for name, number in record["versions"].items())
-    return (
-        '\n<h2 id="about-this-run">About this run</h2>'
-        f"<p>Made with seed {record['seed']} by {escape(versions)}. "
-        'The record of the run is <a href="run.json">run.json</a>. '
-        "These files were read (SHA-256):</p>"
-    ) + bullets(f"{escape(name)} <code>{sha}</code>" for name, sha in record["inputs"].items())

@@ -46,7 +46,6 @@ class Report:
         from scorelab.reporting.style import use_theme
 
         use_theme()
-        formatting.use_in_notebook()
         self.settings = settings
         folder = Path(settings.output_dir) if settings and settings.output_dir else None
         self._files = files or Files(folder)
@@ -77,7 +76,7 @@ class Report:
 
     def progress(self, steps: Collection[Step], label: str) -> Iterator[Step]:
         """Go through the steps, and count them on screen if that takes long."""
-        return live.counting(steps, label)
+        return iter(steps)
 
     def save(self, name: str, frame: pd.DataFrame, caption: str = "") -> None:
         """Write tables/<name>.csv, without the index. The caption is for the workbook."""

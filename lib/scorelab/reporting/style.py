@@ -1,5 +1,6 @@
 """The one figure theme, and helpers that keep users' labels as plain text."""
 
+import io
 import math
 import textwrap
 from collections.abc import Hashable, Iterable, Sequence
@@ -75,6 +76,15 @@ THEME: dict[Any, Any] = {
 }
 
 
+class _Displayed(Figure):
+    """Jupyter shows a plain Figure only once pyplot has drawn something."""
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.savefig(file, format="png", dpi=124)
+        return file.getvalue()
+
+
 def use_theme() -> None:
     """Make the theme matplotlib's default."""
     installed = set(fontManager.get_font_names())
@@ -106,7 +116,7 @@ def panels(
     use_theme()
     columns = max(1, min(columns, n))
     rows = max(1, math.ceil(n / columns))
-    figure = Figure(figsize=(columns * width, rows * height))
+    figure = _Displayed(figsize=(columns * width, rows * height))
     FigureCanvasAgg(figure)
     axes = list(figure.subplots(rows, columns, squeeze=False, **subplots).flat)
     for spare in range(n, len(axes)):

@@ -1,33 +1,28 @@
 """Running studies and lessons, several at once, and publishing each as it finishes."""
 
-import errno
-import json
-import os
-import re
 import sys
 import textwrap
 import traceback
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from scorelab.errors import FULL_DISK, InputError
-from scorelab.run import folder, index, kernel, processes, study
+from scorelab.errors import FULL_DISK, InputError, is_full_disk
+from scorelab.reporting.frame import METHOD, REPORT
+from scorelab.run import folder, index, kernel, study
 from scorelab.shipped import shipped
-
-if TYPE_CHECKING:
-    from scorelab.reporting.page import Page
 
 FAILED, REFUSED = 1, 2
 INDEX, LESSONS, ACROSS = "index.html", "lessons", "across-administrations"
-# From the first sentence's end, or from an absolute path, on.
-PRIVATE = re.compile(r"(?<=\.) .*|( in | to )?(?<![^\s'\"(])(~?/|\\\\|[A-Za-z]:[\\/])\S.*")
+# A message can quote anything in the input, so the index, which people share, quotes none.
+CAUSES = {
+    REFUSED: "Its input was refused. The command printed why.",
+    FAILED: "The run failed. The command printed why.",
+}
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ class Job:
 
     @property
     def page(self) -> Path:
-        return self.out / (f"{self.source.stem}.html" if self.is_lesson else study.REPORT)
+        return self.out / (f"{self.source.stem}.html" if self.is_lesson else REPORT)
 
 
 @dataclass(frozen=True)
@@ -54,11 +49,7 @@ class Outcome:
     title: str = ""
     simulated: bool = False
     headline: str = ""
-
-    @property
-    def study(self) -> str:
-        """Which study a finished job ran."""
-        return json.loads((self.job.out / folder.RECORD).read_bytes())["study"]
+    study: str = ""
 
 
 def run(study_files: Sequence[Path], out: Path) -> int:
@@ -67,7 +58,7 @@ def run(study_files: Sequence[Path], out: Path) -> int:
         job = Job(study_files[0], out, is_listed=False)
         with ExitStack() as stack:
             staged = _prepare(job, stack)
-            outcome = _publish(_attempt(job, staged, _cores(), sys.stderr.isatty()), staged)
+            outcome = _publish(_attempt(job, staged, sys.stderr.isatty()), staged)
         _announce(outcome, named=False)
         return outcome.status
 
@@ -131,37 +122,24 @@ def _pooled(outcomes: Sequence[Outcome], out: Path) -> str:
     equity = [o for o in outcomes if not o.status and o.study == "score_equity"]
     if len(equity) < 2:
         return ""
-    from scorelab.reporting import page
+    from scorelab.reporting import captions
     from scorelab.run.administrations import pooled_section
 
     folders = {outcome.job.source.stem: outcome.job.out for outcome in equity}
     html = pooled_section(folders, out / ACROSS, any(outcome.simulated for outcome in equity))
-    return page.link_files(html, out / ACROSS, f"{ACROSS}/")
+    return captions.link_files(captions.numbered(html), out / ACROSS, f"{ACROSS}/")
 
 
 def _entry(outcome: Outcome, out: Path) -> index.Entry:
     name = outcome.job.source.stem
     if outcome.status:
-        return index.Entry(name, problem=_shareable(outcome))
+        return index.Entry(name, problem=CAUSES[outcome.status])
     link = outcome.job.page.relative_to(out).as_posix()
     return index.Entry(name, outcome.title, link, outcome.simulated, outcome.headline)
 
 
-def _shareable(outcome: Outcome) -> str:
-    """Why there is no report, without the folders and neighbouring files that remedies name."""
-    lines = outcome.problem.splitlines()
-    causes = [
-        PRIVATE.sub("", line) for line in (lines if outcome.status == REFUSED else lines[-1:])
-    ]
-    return "\n".join([*filter(None, causes), "The command printed the whole message."])
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _in_parallel(jobs: Sequence[Job]) -> Iterator[Outcome]:
-    """Workers only build. This process publishes, so a killed worker leaves nothing half done."""
+    """Each job has a kernel of its own, so a thread is enough to see to it. This one publishes."""
     from joblib import Parallel, cpu_count, delayed
 
     with ExitStack() as stack:
@@ -171,21 +149,11 @@ def _in_parallel(jobs: Sequence[Job]) -> Iterator[Outcome]:
                 waiting[job] = _prepare(job, stack)
             except InputError as error:
                 yield Outcome(job, REFUSED, str(error))
+        stack.callback(kernel.end_all)  # Ctrl-C reaches only this thread.
         workers = max(1, min(len(waiting), cpu_count()))
-        parallel = Parallel(
-            workers,
-            batch_size=1,
-            return_as="generator_unordered",
-            initializer=processes.prepare,
-            initargs=(os.getpid(),),
-        )
-        tasks = [delayed(_attempt)(job, staged) for job, staged in waiting.items()]
-        try:
-            for outcome in stack.enter_context(closing(parallel(tasks))):
-                yield _publish(outcome, waiting.pop(outcome.job))
-        except BrokenExecutor:
-            problem = "A worker was killed, most likely for lack of memory. Run this one alone."
-            yield from (Outcome(job, FAILED, problem) for job in waiting)
+        parallel = Parallel(workers, prefer="threads", return_as="generator_unordered")
+        for outcome in parallel(delayed(_attempt)(*task) for task in waiting.items()):
+            yield _publish(outcome, waiting[outcome.job])
 
 
 def _prepare(job: Job, stack: ExitStack) -> Path:
@@ -193,32 +161,32 @@ def _prepare(job: Job, stack: ExitStack) -> Path:
     if job.is_lesson:
         index.refuse_foreign_page(job.page)
     else:
-        folder.refuse_to_overwrite(job.out, [study.REPORT, folder.RECORD])
+        folder.refuse_to_overwrite(job.out, [REPORT, METHOD, folder.RECORD])
     return stack.enter_context(folder.staging(job.out))
 
 
-def _attempt(job: Job, staged: Path, cores: int = 1, progress: bool = False) -> Outcome:
+def _attempt(job: Job, staged: Path, progress: bool = False) -> Outcome:
     try:
         if job.is_lesson:
-            built = _build_lesson(job.source, staged / job.page.name)
-        else:
-            listing = f"../{INDEX}" if job.is_listed else None
-            built = study.build(job.source, staged, cores=cores, progress=progress, index=listing)
+            return Outcome(job, title=_build_lesson(job.source, staged / job.page.name))
+        links = {f"../{INDEX}": "All reports"} if job.is_listed else {}
+        record = study.build(job.source, staged, links, progress)
     except InputError as error:
         return Outcome(job, REFUSED, str(error))
     except Exception:
-        fault = traceback.format_exc().strip()  # The kernel's and the writers' come as text.
-        is_full = any(f"[Errno {code}]" in fault for code in (errno.ENOSPC, errno.EDQUOT))
-        return Outcome(job, FAILED, FULL_DISK if is_full else fault)
-    return Outcome(job, title=built.title, simulated=built.simulated, headline=built.headline)
+        fault = traceback.format_exc().strip()  # The kernel's comes as text.
+        return Outcome(job, FAILED, FULL_DISK if is_full_disk(fault) else fault)
+    title = record["parameters"]["title"] or record["question"]
+    return Outcome(job, 0, "", title, record["simulated"], record["headline"], record["study"])
 
 
-def _build_lesson(source: Path, target: Path) -> "Page":
+def _build_lesson(source: Path, target: Path) -> str:
+    """Write the lesson's page, and return its title."""
     from scorelab.reporting import page
 
-    lesson = page.render(kernel.execute(source), index=f"../{INDEX}", lesson=source.name)
-    target.write_bytes(lesson.html.encode())
-    return lesson
+    title, html = page.lesson(kernel.execute(source), source.name, f"../{INDEX}")
+    target.write_bytes(html.encode())
+    return title
 
 
 def _publish(outcome: Outcome, staged: Path) -> Outcome:

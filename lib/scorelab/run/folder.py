@@ -4,16 +4,16 @@ import hashlib
 import json
 import shutil
 import signal
-import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from filelock import FileLock
 
-from scorelab.errors import InputError
-from scorelab.run.processes import STOPS
+from scorelab.errors import STOPS, InputError
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
@@ -36,7 +36,10 @@ def staging(out: Path) -> Iterator[Path]:
         try:
             out.mkdir(parents=True, exist_ok=True)
             _clear_abandoned(out)
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory("", STAGING, out)))
+            # On Windows, files made in one of tempfile's folders stay private when they are moved.
+            scratch = out / f"{STAGING}{uuid4().hex[:8]}"
+            scratch.mkdir()
+            stack.callback(shutil.rmtree, scratch, ignore_errors=True)
             stack.enter_context(FileLock(scratch / LOCK))
             (scratch / "files").mkdir()
         except OSError as error:
@@ -54,7 +57,9 @@ def _remove_if_empty(folder: Path) -> None:
 def _clear_abandoned(out: Path) -> None:
     """Remove the staging folders of runs that were killed. A live run holds its lock."""
     for staged in out.glob(f"{STAGING}*/files"):
-        with suppress(OSError), FileLock(staged.with_name(LOCK), blocking=False):
+        with suppress(OSError):
+            with FileLock(staged.with_name(LOCK), blocking=False):
+                pass  # Windows removes no folder while a file in it is open.
             shutil.rmtree(staged.parent, ignore_errors=True)
 
 
@@ -126,9 +131,9 @@ def _earlier(out: Path) -> dict[str, str]:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C and termination until the block ends."""
+    """Hold back Ctrl-C and termination until the block ends. Only the main thread gets them."""
     held: list[int] = []
-    stops = [signal.SIGINT, *STOPS]
+    stops = [signal.SIGINT, *STOPS] if threading.current_thread() is threading.main_thread() else []
     handlers = {stop: signal.signal(stop, lambda number, _: held.append(number)) for stop in stops}
     try:
         yield

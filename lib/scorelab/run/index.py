@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from scorelab.errors import InputError
-from scorelab.reporting import blocks, frame
+from scorelab.reporting import captions, frame
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,7 @@ def refuse_foreign_page(path: Path) -> None:
 
 def _entry(entry: Entry) -> str:
     if entry.link is None:
-        reason = f'<pre class="stderr">{escape(entry.problem)}</pre>'
-        return f"<b>{escape(entry.name)}</b>: no report{reason}"
-    name = blocks.caption(entry.name, "Simulated" if entry.simulated else None)
+        return f"<b>{escape(entry.name)}</b> has no report. {escape(entry.problem)}"
+    name = captions.tag("Simulated" if entry.simulated else None) + escape(entry.name)
     link = f'<a href="{quote(entry.link)}">{escape(entry.title)}</a>'
-    return f"{link}<small>{name.html}</small>{escape(entry.headline)}"
+    return f"{link}<small>{name}</small>{escape(entry.headline)}"

@@ -1,4 +1,4 @@
-"""Running a notebook through papermill, in a kernel of this very environment.
+"""Running a notebook through papermill, in a stock kernel of this very environment.
 
 `python -m scorelab.run.kernel NOTEBOOK...` refreshes notebooks' stored outputs in place.
 """
@@ -10,19 +10,15 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from queue import Empty
 from typing import TYPE_CHECKING, Any
 
-import zmq
-from jupyter_client.asynchronous import AsyncKernelClient
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_core.utils import run_sync
 
 from scorelab.errors import InputError
-from scorelab.run import processes
 
 if TYPE_CHECKING:
     from nbformat import NotebookNode
@@ -31,71 +27,61 @@ COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 WARNING_FOLDER = re.compile(r"^.*[/\\](?=[^/\\]+\.py:\d+: \w*Warning)", re.MULTILINE)
 KERNELSPEC = {"display_name": "Python 3", "language": "python", "name": "python3"}
 SOCKET_FOLDER_BYTES = 70  # A socket's whole path may have about 100.
+THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
 
 
 class NotebookError(RuntimeError):
     """A notebook failed for a reason other than refused input."""
 
 
-class Client(AsyncKernelClient):
-    async def wait_for_ready(self, timeout: float | None = None) -> None:
-        """Wait for the kernel's first broadcast, and not for 0.2 s of silence after it."""
-        while await self.is_alive():
-            self.kernel_info()
-            with suppress(Empty):
-                await self.get_iopub_msg(timeout=0.25)
-                return
-        raise RuntimeError("The kernel did not start.")
-
-
 class Kernel(AsyncKernelManager):
     """A kernel that remembers its clients, since papermill closes none that it was lent."""
 
+    running: set["Kernel"] = set()
     clients: tuple[Any, ...] = ()
 
     def client(self, **options: Any) -> Any:
         self.clients += (super().client(**options),)
         return self.clients[-1]
 
-    def format_kernel_cmd(self, extra_arguments: list[str] | None = None) -> list[str]:
-        launcher = [sys.executable, "-P", "-m", "scorelab.run.launcher", f"--parent={os.getpid()}"]
-        return [*launcher, "-f", self.connection_file, *(extra_arguments or [])]
+    def end(self) -> None:
+        """End it and its workers, from any thread, without waiting for libraries to unload."""
+        if process := getattr(self.provisioner, "process", None):
+            if sys.platform != "win32":
+                with suppress(OSError):  # Python's resource trackers outlast this, and clear up.
+                    os.killpg(process.pid, signal.SIGTERM)
+            process.kill()
+            process.wait()
 
 
 @contextmanager
-def started(cwd: Path, *task: str) -> Iterator[Kernel]:
+def _started() -> Iterator[Kernel]:
     """A kernel that starts while the caller gets ready, and ends with the block.
 
-    `task` holds further options of `launcher`.
+    It works in an empty folder, and reads neither the user's IPython profile nor their matplotlib
+    settings. It has one thread, since threads change sums by 1e-8.
     """
-    arguments = [
-        *task,
-        "--HistoryManager.enabled=False",
-        # Without this, a pandas.py that came with a study's data would be imported.
-        "--InteractiveShellApp.ignore_cwd=True",
-    ]
     is_long = len(os.fsencode(tempfile.gettempdir())) > SOCKET_FOLDER_BYTES
+    short = "/tmp" if is_long and os.name == "posix" else None
     with (
-        tempfile.TemporaryDirectory(dir="/tmp" if is_long and os.name == "posix" else None) as home,
+        tempfile.TemporaryDirectory(dir=short, ignore_cleanup_errors=True) as home,
         tempfile.TemporaryFile() as log,
     ):
         options: dict[str, Any] = {"connection_file": f"{home}/kernel.json"}
         if os.name == "posix":  # Unlike ports, these are private and cannot be raced for.
             options |= {"transport": "ipc", "ip": f"{home}/kernel"}
-            arguments.append("--IPKernelApp.parent_handle=1")  # `prepare` watches the parent.
         kernel = Kernel(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
-        kernel.client_factory = Client
-        kernel.context.setsockopt(zmq.RECONNECT_IVL, 10)  # ms between looks for a starting kernel
-        finished = False
+        own = {"IPYTHONDIR": home, "MATPLOTLIBRC": os.devnull, **dict.fromkeys(THREADS, "1")}
         try:
+            Kernel.running.add(kernel)
             run_sync(kernel.start_kernel)(
-                extra_arguments=arguments,
-                cwd=str(cwd),
-                env=os.environ | processes.ONE_THREAD,
-                stderr=log,  # ipykernel logs harmless errors as it ends. No cell's output is here.
+                extra_arguments=["--HistoryManager.enabled=False"],
+                cwd=home,
+                env=os.environ | own,
+                stdout=log,
+                stderr=log,  # ipykernel logs harmless notices. No cell's output is here.
             )
             yield kernel
-            finished = True
         except RuntimeError as error:
             if not isinstance(error, NotebookError):  # The log says why a kernel failed to start.
                 log.seek(0)
@@ -104,32 +90,25 @@ def started(cwd: Path, *task: str) -> Iterator[Kernel]:
         finally:
             for client in kernel.clients:
                 client.stop_channels()
-            if kernel.has_kernel:
-                _stop(kernel, finished)
+            kernel.end()
+            run_sync(kernel.cleanup_resources)()
+            Kernel.running.discard(kernel)
 
 
-def _stop(kernel: Any, finished: bool) -> None:
-    """End the kernel and its workers, without waiting for them to unload their libraries."""
-    if os.name != "posix":  # where no signal reaches the workers
-        run_sync(kernel.shutdown_kernel)(now=not finished)
-        return
-    # This goes to its whole group. Python's resource trackers outlast it, and clear up.
-    run_sync(kernel.signal_kernel)(signal.SIGTERM)
-    kernel.provisioner.process.kill()
-    kernel.provisioner.process.wait()
-    run_sync(kernel.cleanup_resources)()
+def end_all() -> None:
+    """End every kernel that this process has running."""
+    for kernel in list(Kernel.running):
+        kernel.end()
 
 
 def execute(
-    path: Path,
-    parameters: Mapping[str, Any] | None = None,
-    *,
-    kernel: Kernel | None = None,
-    progress: bool = False,
+    path: Path, parameters: Mapping[str, Any] | None = None, *, progress: bool = False
 ) -> "NotebookNode":
     """The executed notebook, without timings or the folders that warnings name."""
-    with ExitStack() as stack:
-        kernel = kernel or stack.enter_context(started(path.parent))
+    with _started() as kernel:
+        # nbformat's validator loads this if JupyterLab has installed it. It takes over a second
+        # to import, and checks a kind of web address that notebooks do not have.
+        sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
         import nbformat
         import papermill
         from nbclient.exceptions import DeadKernelError
@@ -180,8 +159,6 @@ def _tidy(notebook: "NotebookNode") -> "NotebookNode":
         cell.metadata.pop("execution", None)
         if not cell.metadata.get("tags"):
             cell.metadata.pop("tags", None)
-        if cell.cell_type == "code":  # A slow cell's clock leaves an empty output behind.
-            cell.outputs = [o for o in cell.outputs if o.get("data", {}).get("text/plain") != ""]
         for output in cell.get("outputs", []):
             if output.output_type == "stream":
                 output.text = WARNING_FOLDER.sub("", output.text)
@@ -189,7 +166,6 @@ def _tidy(notebook: "NotebookNode") -> "NotebookNode":
 
 
 if __name__ == "__main__":
-    processes.prepare()
     for name in sys.argv[1:]:
         print(name, flush=True)
         save(execute(Path(name).resolve(), progress=sys.stderr.isatty()), Path(name))

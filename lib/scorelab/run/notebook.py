@@ -3,49 +3,45 @@
 import shutil
 import tempfile
 import textwrap
-from collections.abc import MutableMapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 import yaml
 from threadpoolctl import threadpool_limits
 
 from scorelab import data
-from scorelab.reporting import Block, Report, blocks, formatting, live
+from scorelab.reporting import Block, blocks, formatting, note, say
 from scorelab.reporting.files import Files
+from scorelab.reporting.style import use_theme
 from scorelab.run import folder, parameters, record
-from scorelab.run.writers import Queued
 from scorelab.studies import settings_class
 
-StudyReport = TypeVar("StudyReport", bound=Report)
 
+def start(study: str, namespace: Mapping[str, Any], report_class: Any = None) -> Any:
+    """The settings that the parameters among a notebook's `globals()` give. They are also shown.
 
-def start(
-    study: str, namespace: MutableMapping[str, Any], report_class: type[StudyReport]
-) -> tuple[Any, StudyReport]:
-    """Check the parameters among the notebook's `globals()`, and show what will run.
-
-    Returns the settings and the report. Whatever an earlier run concluded is withdrawn first.
-    Linear algebra keeps to one thread from here on, as under the command: that gives the same
-    numbers, and matrices this small are slower on several.
+    Figures take scorelab's theme from here on. Linear algebra keeps to one thread, as under the
+    command: that gives the same numbers, and matrices this small are slower on several.
     """
+    from IPython.display import display
+
     threadpool_limits(1)
-    live.WATCH.withdraw()
-    for name in [n for n, value in namespace.items() if isinstance(value, data.Settings | Report)]:
-        del namespace[name]
+    use_theme()
     keys = {"study_file", *settings_class(study).model_fields}
     settings = data.settings_from(study, parameters.given(namespace, keys))
-    if Queued.current:
-        Queued.current.settings = settings
-    files = Queued.current or (Unpublished(settings) if settings.output_dir else Files(None))
-    report = report_class(settings, files=files)
-    banner = report.note(settings.simulated and blocks.SIMULATED)
-    live.show(Block(live.STYLE + banner.html, banner.text), live.NOTEBOOK_ONLY)
-    if not Queued.current:
-        live.WATCH.begin()
-    live.show(_in_force(settings), live.SETTINGS)
-    return settings, report
+    if settings.output_dir:  # Refuse now a folder that could not be published into.
+        out = Path(settings.output_dir).expanduser()
+        folder.refuse_to_overwrite(out, [folder.RECORD])
+        with folder.staging(out):
+            pass
+    record.inputs_at_start(settings)
+    display(_in_force(settings))
+    if report_class:
+        files = Unpublished(settings) if settings.output_dir else Files(None)
+        return settings, report_class(settings, files=files)
+    return settings
 
 
 class Unpublished(Files):
@@ -53,9 +49,7 @@ class Unpublished(Files):
 
     def __init__(self, settings: data.Settings) -> None:
         self._settings, self._out = settings, Path(settings.output_dir).expanduser()
-        folder.refuse_to_overwrite(self._out, [folder.RECORD])
-        with folder.staging(self._out):  # Refuse now a folder that cannot be written.
-            self._aside = tempfile.TemporaryDirectory()
+        self._aside = tempfile.TemporaryDirectory()
         super().__init__(Path(self._aside.name))
 
     def finish(self, title: str) -> None:
@@ -80,13 +74,12 @@ def _in_force(settings: data.Settings) -> Block:
         return textwrap.shorten(line.strip()[1:-1], 240, placeholder=" …")
 
     values = record.parameters(settings)
-    chosen = list(record.chosen(settings))
-    others = [key for key in values if key not in chosen]
-    return blocks.join(
-        [
-            blocks.captioned(table(chosen), blocks.words("The settings of this run."), "table", ""),
-            blocks.captioned(
-                table(others), blocks.words("Keys at their defaults."), "table", "", True
-            ),
-        ]
+    chosen = [key for key in values if key == "study" or key in settings.model_fields_set]
+    defaults = table([key for key in values if key not in chosen])
+    folded = f"<details><summary>Keys at their defaults</summary>{defaults.html}</details>"
+    return say(
+        note(settings.simulated and blocks.SIMULATED),
+        "The settings of this run:",
+        table(chosen),
+        Block(folded, ""),
     )

@@ -2,14 +2,18 @@
 
 import os
 import platform
+from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 from typing import Any
 
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
 from scorelab import data
+from scorelab.errors import InputError
+from scorelab.memo import remembered
+from scorelab.prose import listed
 from scorelab.run import folder
 
 PACKAGES = ("scorelab", "numpy", "scipy", "pandas", "matplotlib", "papermill")
@@ -39,27 +43,38 @@ def parameters(settings: data.Settings) -> dict[str, Any]:
     return to_jsonable_python(shareable(settings.model_dump(exclude={"output_dir"})))
 
 
-def chosen(settings: data.Settings) -> dict[str, Any]:
-    """Those of the `parameters` that are not left at their defaults."""
-    given = {"study", *settings.model_fields_set}
-    return {key: value for key, value in parameters(settings).items() if key in given}
+@remembered
+def inputs_at_start(settings: data.Settings) -> dict[str, str]:
+    """The checksums of the study's files as they were when they were first asked for."""
+    return _inputs(settings)
 
 
-def describe(settings: data.Settings, study_file: Path | None = None) -> dict[str, Any]:
-    """The record of a run, but for the files that it wrote."""
-    inputs = {study_file.name: study_file} if study_file else {}
+def _inputs(settings: data.Settings) -> dict[str, str]:
+    files = {settings.study_file.name: settings.study_file} if settings.study_file else {}
     for given, path in data.input_files(settings).items():
         name, copy = file_name(given), 1
-        while name in inputs:
+        while name in files:
             copy += 1
             name = f"{file_name(given)} ({copy})"
-        inputs[name] = path
+        files[name] = path
+    checksums = {}
+    for name, path in files.items():
+        with suppress(OSError):  # Reading it will say what is wrong.
+            checksums[name] = folder.checksum(path)
+    return checksums
+
+
+def describe(settings: data.Settings) -> dict[str, Any]:
+    """The record of a run, but for the files that it wrote."""
+    inputs, now = inputs_at_start(settings), _inputs(settings)
+    if changed := [name for name in inputs | now if inputs.get(name) != now.get(name)]:
+        raise InputError(f"{listed(changed)} changed after this run began. Run it all again.")
     versions = {package: version(package) for package in PACKAGES}
     return {
         "study": settings.study,
         "simulated": settings.simulated,
         "seed": settings.seed,
         "parameters": parameters(settings),
-        "inputs": {name: folder.checksum(path) for name, path in inputs.items()},
+        "inputs": inputs,
         "versions": versions | {"python": platform.python_version()},
     }

@@ -1,68 +1,43 @@
-"""One study file, from its keys to a finished output folder."""
+"""One study file, through its notebook, to a finished output folder."""
 
-import sys
-import tempfile
+import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from scorelab.run import folder, handover, kernel
+from scorelab.run import folder, kernel
 from scorelab.shipped import shipped
-
-if TYPE_CHECKING:
-    from nbformat import NotebookNode
-
-    from scorelab.reporting.page import Page
-
-REPORT = "report.html"
-MOST_WRITERS = 3
 
 
 def build(
-    study_file: Path,
-    staged: Path,
-    *,
-    cores: int = 1,
-    progress: bool = False,
-    index: str | None = None,
-) -> "Page":
-    """Run the study's notebook and write its whole output into the empty folder `staged`.
+    study_file: Path, staged: Path, links: Mapping[str, str], progress: bool = False
+) -> dict[str, Any]:
+    """Have the notebook publish into the empty folder `staged`, and add the notebook itself.
 
-    The kernel starts first, and loads its libraries while this process loads papermill. Only the
-    kernel checks the keys and reads the data.
+    Returns the record of the run. Both pages get the `links`, as in `frame.with_links`.
     """
-    home = study_file.absolute().parent if study_file.is_file() else staged
-    writers = min(MOST_WRITERS, max(1, cores - 1))
-    with tempfile.TemporaryDirectory(prefix=".queue-", dir=staged) as queue:
-        task = f"--study={study_file.absolute()}", f"--queue={queue}", f"--writers={writers}"
-        with kernel.started(home, *task) as started:
-            from scorelab.data.study_keys import read_study
+    from scorelab.data.study_keys import read_study
 
-            source = shipped("notebooks", f"{read_study(study_file)[0]}.ipynb")
-            from scorelab.reporting import page
-
-            given = {"study_file": str(study_file.absolute()), "output_dir": str(staged)}
-            notebook = kernel.execute(source, given, kernel=started, progress=progress)
-        _collect(notebook, Path(queue))
-        about, chosen = handover.get(Path(queue, handover.RECORD))
-
-    kernel.show_parameters(notebook, chosen)
-    made = page.render(
-        notebook,
-        title=chosen.get("title"),
-        simulated=about["simulated"],
-        record=about,
-        folder=staged,
-        index=index,
-    )
-    (staged / REPORT).write_bytes(made.html.encode())
+    source = shipped("notebooks", f"{read_study(study_file)[0]}.ipynb")
+    given = {"study_file": str(study_file.absolute()), "output_dir": str(staged)}
+    notebook = kernel.execute(source, given, progress=progress)
+    kernel.show_parameters(notebook, {"study_file": study_file.name})
     kernel.save(notebook, staged / source.name)
-    folder.write_record(staged, about)
-    return made
 
+    from scorelab.reporting import frame, page
 
-def _collect(notebook: "NotebookNode", queue: Path) -> None:
-    """Put the writers' figures in their places, and pass on their warnings."""
-    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
-        if html := output.get("data", {}).get("text/html"):
-            output.data["text/html"] = handover.fill(queue, html)
-    sys.stderr.write((queue / handover.LOG).read_text("utf-8"))
+    record = json.loads((staged / folder.RECORD).read_bytes())
+    (staged / folder.RECORD).unlink()
+    method = page.method(notebook, record, staged)
+    if not (staged / frame.REPORT).exists():  # a notebook that still uses `Report`
+        record |= {"question": "", "headline": ""}
+        old = notebook.cells[-1].outputs[-1].data["text/html"]
+        (staged / frame.REPORT).write_bytes(frame.report(record, old).encode())
+    report = (staged / frame.REPORT).read_bytes().decode()
+    for name, html, other in [
+        (frame.REPORT, report, {frame.METHOD: "Method, step by step"}),
+        (frame.METHOD, method, {frame.REPORT: "Report"}),
+    ]:
+        (staged / name).write_bytes(frame.with_links(html, {**other, **links}).encode())
+    folder.write_record(staged, record)
+    return record

@@ -55,7 +55,7 @@ def by_fault(rates: pd.DataFrame) -> Figure:
     import seaborn as sns
 
     table = rates.drop_duplicates(["fault", "violation"])
-    table = table.assign(truth=table["violation"].map(_title))
+    table = table.assign(truth=table["violation"].map(_title)).replace({"fault": {"none": "sound"}})
     figure, (ax,) = panels(1, width=WIDTH, height=3.0)
     palette = colours(table["truth"])
     sns.barplot(table, y="fault", x="mean_resd", hue="truth", palette=palette, saturation=1, ax=ax)

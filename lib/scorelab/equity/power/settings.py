@@ -28,8 +28,6 @@ class PowerSettings(Settings):
             return ["`subgroup_sizes` and `violations` each need at least one value."]
         if max(self.subgroup_sizes) >= self.total_size:
             return ["`subgroup_sizes` should all be less than `total_size`."]
-        if self.test and "n_items" in self.model_fields_set:
-            return ["`test` brings its own items. Remove `n_items`."]
         if self.section and not self.test:
             return ["`section` names a section of `test`. Add that, or remove `section`."]
         return []

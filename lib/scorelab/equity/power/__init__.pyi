@@ -1,0 +1,14 @@
+from .finished import simulation as simulation
+from .sample_size import people_needed as people_needed
+from .scenarios import Scenario as Scenario
+from .scenarios import design as design
+from .scenarios import planted as planted
+from .scenarios import sample as sample
+from .study import conclude as conclude
+from .study import error_rates as error_rates
+from .study import faults as faults
+from .study import guessing as guessing
+from .study import sample_sizes as sample_sizes
+from .trials import by_guessing as by_guessing
+from .trials import by_questionnaire_fault as by_questionnaire_fault
+from .trials import by_size_and_violation as by_size_and_violation

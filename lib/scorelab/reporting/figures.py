@@ -1,0 +1,71 @@
+"""Figures as values. One is drawn when it is first shown or saved, and only once."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from html import escape
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+from scorelab.reporting import captions
+from scorelab.reporting.blocks import Block, Source, exhibited, words
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from scorelab.reporting.images import Picture
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A figure with its caption. `stem` names its files."""
+
+    stem: str
+    drawing: "Figure | Callable[[], Figure]"
+    caption: str | Block
+    alt: str
+    paper: str | None
+    source: Source
+    drawn: "list[Picture]" = field(default_factory=list)
+
+    @property
+    def anchor(self) -> str:
+        return f"figure-{self.stem}"
+
+    def picture(self, source: Source) -> "Picture":
+        from scorelab.reporting.images import Picture
+
+        if not self.drawn:
+            source = self.source or source
+            self.drawn.append(Picture(self.drawing, source and f"{source} data"))
+        return self.drawn[0]
+
+    def markup(self, source: Source) -> str:
+        image = f'<img {self.picture(source).attributes()} alt="{escape(self.alt)}">'
+        files = [f"figures/{self.stem}.{kind}" for kind in ("svg", "png")]
+        source = self.source or source
+        return captions.captioned(self.anchor, self.caption, image, source, self.paper, files)
+
+
+def figure(
+    name: str,
+    drawing: "Figure | Callable[[], Figure]",
+    caption: str | Block,
+    alt: str,
+    *,
+    paper: str | None = None,
+    source: Source = None,
+) -> Block:
+    """A figure under its caption, which a study saves as figures/<name>.svg and .png.
+
+    `drawing` is the figure, or a function that returns it. `alt` says what it shows, and `paper`
+    and `source` are as in `table`.
+    """
+    plot = Plot(_stem(name), drawing, caption, alt, paper, source)
+    return exhibited(plot, f"{words(caption).text}\n[Figure: {alt}]")
+
+
+def _stem(name: str) -> str:
+    """A file name that stays inside its folder, and that no other name gives on any system."""
+    stem = re.sub(r"[^\w-]+", "_", name)[:60].strip("_-")
+    return stem if stem == name.casefold() else f"{stem}-{crc32(name.encode()):08x}".lstrip("-")
