@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,23 +16,34 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from scorelab import data
 from scorelab.cli import main
-from scorelab.errors import FULL_DISK, InputError
+from scorelab.errors import FULL_DISK
 from scorelab.reporting import read_table
-from scorelab.run import batch, folder
+from scorelab.run import folder
 from scorelab.run.kernel import save
 from scorelab.shipped import PACKAGE, shipped
 
 IMPORTS = """
-import errno, os, pathlib, subprocess, sys, time
+import dataclasses, errno, os, pathlib, subprocess, sys, time
 import pandas as pd
-from scorelab import InputError, reporting
+from scorelab import InputError
+from scorelab.reporting import Column, Parts, Result, Study, Table
 from scorelab.run import start
+
+SEED = Table("seed", "Seed", Column("seed", "The seed"), Column("title", "The title"))
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Seed(Result):
+    settings: object
+    def tables(self):
+        return {SEED: pd.DataFrame({"seed": [self.settings.seed], "title": [self.settings.title]})}
+    def view(self):
+        return SEED.show(self.tables()[SEED])
 """
 PARAMETERS = "study_file = None\noutput_dir = None"
 START = """
-settings, report = start("equity_power", globals(), reporting.Report)
+settings = start("equity_power", globals())
 seed, title = settings.seed, settings.title
-report.table("seed", pd.DataFrame({"seed": [seed], "title": [title]}), "Seed")
+(result := Seed(settings))
 """
 FINISH = """
 if title == "threads":
@@ -49,9 +59,9 @@ if title == "full":
     raise OSError(errno.ENOSPC, "No space left on device", "tables/seed.csv")
 if title == "hang":
     worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
-    pathlib.Path("hanging").touch()
+    (settings.folder / "hanging").touch()
     time.sleep(120)
-report.conclude(f"The seed is {seed}.")
+Study(Parts(settings, [result], []), "Tiny", f"The seed is {seed}.", []).publish(output_dir)
 """
 
 
@@ -135,17 +145,18 @@ def test_a_run_replaces_earlier_output_with_a_whole_folder(scorelab, study, earl
 
     out = tmp_path / "out"
     record = json.loads((out / "run.json").read_bytes())
-    names = ["equity_power.ipynb", "report.html", "tables.xlsx", "tables/seed.csv"]
+    names = ["equity_power.ipynb", "method.html", "report.html", "tables.xlsx", "tables/seed.csv"]
     assert record["files"] == {name: folder.checksum(out / name) for name in names}
     assert record["inputs"] == {"a.yml": folder.checksum(tmp_path / "a.yml")}
     assert (record["format_version"], record["seed"], record["parameters"]["studies"]) == (1, 7, 20)
     assert not list(out.glob(".*"))
     assert read_table(out, "seed").to_numpy().tolist() == [[7, title]]
 
-    html = (out / "report.html").read_text(encoding="utf-8")
-    assert html.index("The seed is 7.</p>") < html.index("<table")
-    assert "<script" not in html
-    for name in ["run.json", "report.html", "equity_power.ipynb"]:
+    html, method = ((out / f"{name}.html").read_text("utf-8") for name in ("report", "method"))
+    assert "The seed is 7.</p>" in html and 'href="method.html"' in html
+    assert "Table 1." in method and 'href="tables/seed.csv"' in method
+    assert "<script" not in html + method
+    for name in ["run.json", "report.html", "method.html", "equity_power.ipynb"]:
         assert tmp_path.name.encode() not in (out / name).read_bytes()
 
 
@@ -201,7 +212,7 @@ def test_an_interrupted_run_leaves_no_kernel(start, study, earlier, tmp_path, st
         assert process.poll() is None
         time.sleep(0.05)
     children = process.children(recursive=True)
-    assert any("scorelab.run.launcher" in child.cmdline() for child in children)
+    assert any("ipykernel_launcher" in child.cmdline() for child in children)
     process.send_signal(getattr(signal, stop))
     _, errors = process.communicate(timeout=60)
 
@@ -232,8 +243,9 @@ def test_one_failure_in_a_batch_does_not_lose_the_others(scorelab, study, tmp_pa
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["<a> #1", "index.html"]
     index = (tmp_path / "out/index.html").read_text(encoding="utf-8")
     assert 'href="%3Ca%3E%20%231/report.html"' in index
-    assert "ZeroDivisionError" in index
-    assert "sead" in index
+    assert "<b>crash</b> has no report. The run failed." in index
+    assert "<b>bad</b> has no report. Its input was refused." in index
+    assert "sead" in errors and "sead" not in index, "a refusal can quote anything in the input"
     assert "<a>" not in index
 
     # Alone, it has one thread as in the batch, and so the same bytes.
@@ -241,24 +253,9 @@ def test_one_failure_in_a_batch_does_not_lose_the_others(scorelab, study, tmp_pa
     assert "The seed is {1}." in (tmp_path / "alone/report.html").read_text(encoding="utf-8")
     for name in json.loads((tmp_path / "alone/run.json").read_bytes())["files"]:
         listed = (tmp_path / "out/<a> #1" / name).read_bytes()
-        link = b' <a href="../index.html">All reports</a>'
-        assert (link in listed) == (name == "report.html")
+        link = b'<a href="../index.html">All reports</a> '
+        assert (link in listed) == name.endswith(".html")
         assert listed.replace(link, b"") == (tmp_path / "alone" / name).read_bytes()
-
-
-def test_the_index_names_no_folder_and_no_neighbouring_file(tmp_path):
-    home = tmp_path / "Ministry 2031"
-    home.mkdir()
-    (home / "answers_2.csv").touch()
-    keys = {"responses": str(home / "answers.csv"), "items": "Q*"}
-    with pytest.raises(InputError, match="answers_2") as refusal:
-        data.read_responses(data.settings_from("subscore_structure", keys))
-    outcome = batch.Outcome(batch.Job(home / "a.yml", home), batch.REFUSED, str(refusal.value))
-    unwritable = replace(outcome, problem=f"{home}: cannot write a folder there. Name another.")
-    crashed = replace(outcome, status=batch.FAILED, problem=f"Traceback\nOSError: '{home}'")
-    index = batch._index([outcome, unwritable, crashed], home)
-    assert "answers.csv" in index
-    assert not [word for word in ("Ministry", "2031", "answers_2", tmp_path.name) if word in index]
 
 
 def test_a_batch_refuses_to_lose_a_file(study, tmp_path, monkeypatch, capsys):
@@ -269,6 +266,16 @@ def test_a_batch_refuses_to_lose_a_file(study, tmp_path, monkeypatch, capsys):
     (tmp_path / "index.html").write_text("my home page")
     assert main(["run", study("a.yml"), study("b.yml"), "--out", "."]) == 2
     assert (tmp_path / "index.html").read_text() == "my home page"
+
+
+def test_the_users_profile_changes_nothing(scorelab, study, tmp_path):
+    profile = tmp_path / "ipython/profile_default"
+    (profile / "startup").mkdir(parents=True)
+    (profile / "ipython_config.py").write_text("c.InteractiveShell.ast_node_interactivity = 'none'")
+    (profile / "startup/mine.py").write_text("import os; os._exit(1)")
+    ran = scorelab("run", study("a.yml"), "--out", "out", IPYTHONDIR=str(profile.parent))
+    assert ran == (0, "")
+    assert "Table 1." in (tmp_path / "out/method.html").read_text(encoding="utf-8")
 
 
 def test_reproduce_links_every_report_and_lesson(scorelab, tmp_path):

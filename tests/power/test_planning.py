@@ -9,10 +9,10 @@ import pytest
 from scorelab import InputError, data, equity, power
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.methods import Method
-from scorelab.equity.power import sentences
 from scorelab.equity.power.scenarios import settings as study_settings
+from scorelab.equity.power.study import SampleSizes
 from scorelab.equity.power.trials import outcome
-from scorelab.reporting import Report
+from scorelab.reporting.tables import write_table
 
 
 def finish(folder, scenario, scale=None, **keys):
@@ -31,15 +31,17 @@ def finish(folder, scenario, scale=None, **keys):
         "anchors": equity.anchor_drift(design),
         "indices": equity.verdicts(equity.sampling_errors(conversions)),
     }
-    report = Report(settings)
+    (folder / "tables").mkdir(exist_ok=True)
     for name, table in tables.items():
-        report.save(name, table)
+        write_table(folder / "tables" / f"{name}.csv", table)
     (folder / "run.json").write_text(json.dumps({"parameters": vars(scenario.method)}))
     return conversions
 
 
 def planned(folder, **keys):
-    return power.scenario_of(data.settings_from("equity_power", {"test": str(folder), **keys}))
+    keys |= {"study_file": "equity_power_quick", "test": str(folder)}
+    simulation = power.simulation(data.settings_from("equity_power", keys))
+    return simulation.scenario, simulation.observed
 
 
 @pytest.mark.parametrize("model", ["2pl", "rasch"])
@@ -83,8 +85,8 @@ def test_schools_raise_the_size(tmp_path, schools, low, high):
     scenario, observed = planned(tmp_path)
     needed = power.people_needed(scenario, observed)
     assert low < (needed["size_as_sampled"] / needed["size"]).mean() < high
-    assert "own sampling" in " ".join(sentences.people_needed(needed))
-    assert "own sampling" not in " ".join(sentences.people_needed(power.people_needed(scenario)))
+    assert "own sampling" in SampleSizes(None, needed).advice()
+    assert "own sampling" not in SampleSizes(None, power.people_needed(scenario)).advice()
 
 
 def test_what_cannot_be_planned_from_is_refused(tmp_path):

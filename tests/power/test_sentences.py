@@ -1,13 +1,12 @@
 """Each sentence of the power study, where it must appear and where it must not."""
 
 from math import nan
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
-from scorelab import power
-from scorelab.equity.power.report import PowerReport
+from scorelab import data, power
+from scorelab.equity.power.study import ErrorRates, Guessing
 from scorelab.equity.power.trials import RULES
 
 NEEDED = pd.DataFrame(
@@ -26,10 +25,6 @@ def rates(found, key="size", values=(200, 2000)):
     return pd.DataFrame(rows, columns=[key, "violation", "mean_resd", "rule", "rate"])
 
 
-def report():
-    return PowerReport(SimpleNamespace(output_dir=None, simulated=True, studies=10))
-
-
 @pytest.mark.parametrize(
     "words, with_it, without",
     [
@@ -42,12 +37,10 @@ def report():
         ("2 DTM was said to matter in 50% with 200", {2: (0.5, 1)}, {0: (0.5, 1)}),
     ],
 )
-def test_findings(words, with_it, without, monkeypatch):
-    monkeypatch.setattr(PowerReport, "figure", lambda *_, **__: None)
-
+def test_findings(words, with_it, without):
     def text(found):
-        table, shown = rates(found), report()
-        return shown.rates(table).text + shown.findings(power.Scenario(), table, NEEDED).text
+        result = ErrorRates(None, rates(found))
+        return " ".join([result.view().text, result.answer(), result.findings()[0].text])
 
     assert words in text(with_it)
     assert words not in text(without)
@@ -55,11 +48,11 @@ def test_findings(words, with_it, without, monkeypatch):
 
 def test_guessing_speaks_of_the_fair_test_only():
     table = rates({0: (0, 0.1), 2: (0.9, 0.8)}, "condition", ["no guessing", "guessing"])
-    text = report().guessing(table).text
+    text = Guessing(None, table).view().text
     assert "said to matter in 10%" in text and "said to matter in 80%" not in text
 
 
-def test_a_size_too_large_to_simulate_is_still_named():
-    tried = power.at_planned_sizes(power.Scenario(), NEEDED, studies=10, seed=0)
-    text = report().people_needed(NEEDED, tried).text
-    assert "Plan for 9,000 people" in text and "Cleared in simulation" not in text
+def test_a_size_too_large_to_simulate_is_still_named(monkeypatch):
+    monkeypatch.setattr("scorelab.equity.power.sample_size.people_needed", lambda *_, **__: NEEDED)
+    text = repr(power.sample_sizes(power.simulation(data.settings_from("equity_power", {}))))
+    assert "Plan for 9,000 people" in text and "Cleared" not in text

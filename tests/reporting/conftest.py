@@ -1,8 +1,4 @@
-from types import SimpleNamespace
-
 import pytest
-
-from scorelab import reporting
 
 
 @pytest.fixture
@@ -12,8 +8,3 @@ def labels():
         *["<script>alert(1)</script>", "=1+1", "$5%-$10%", "_rest", "../x", "日本語", "007", "NA"],
         *["None", "True", "-1", "+x", "@me", "'quoted", " =1", "{=1+1}", 'a,"b"\nc', "http://x.y"],
     ]
-
-
-@pytest.fixture
-def report(tmp_path):
-    return reporting.Report(SimpleNamespace(output_dir=tmp_path / "out", simulated=True))

@@ -30,13 +30,13 @@ def test_a_notebook_runs_here_with_its_parameters_and_keeps_no_path(tmp_path, mo
         home / "tiny.ipynb",
         "labels = []\noutput_dir = None",
         "import json, pathlib, sys, warnings, yaml\nwarnings.warn('careful')",
-        "seen = [labels, sys.prefix, pathlib.Path.cwd().name]\n"
+        "seen = [labels, sys.prefix]\n"
         "pathlib.Path(output_dir, 'seen').write_text(json.dumps(seen));",
     )
     notebook = execute(source, {"labels": labels, "output_dir": str(tmp_path)})
     show_parameters(notebook, {"labels": labels})
 
-    assert json.loads((tmp_path / "seen").read_text()) == [labels, sys.prefix, "{study}"]
+    assert json.loads((tmp_path / "seen").read_text()) == [labels, sys.prefix]
     assert tmp_path.name not in json.dumps(notebook)
     assert "/" not in notebook.cells[2].outputs[0].text
     assert "UserWarning: careful" in notebook.cells[2].outputs[0].text
@@ -45,8 +45,8 @@ def test_a_notebook_runs_here_with_its_parameters_and_keeps_no_path(tmp_path, mo
 def test_a_home_that_cannot_be_written_is_not_named(tmp_path, monkeypatch):
     (tmp_path / "home").touch()
     monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path / "home/.config"))
-    source = write(tmp_path / "tiny.ipynb", "import matplotlib\n_ = matplotlib.get_configdir()")
-    assert execute(source).cells[0].outputs == []
+    code = "from scorelab.reporting import style\nstyle.use_theme()"
+    assert execute(write(tmp_path / "tiny.ipynb", code)).cells[0].outputs == []
 
 
 def test_input_refused_inside_the_kernel_is_refused_outside_it(tmp_path):
@@ -62,7 +62,7 @@ def test_any_other_failure_keeps_its_traceback(tmp_path):
 
 
 def test_nbval_fails_when_the_findings_change(tmp_path):
-    code = "from scorelab.reporting import Report\nReport().conclude(f'The REMSD is {1 / 3:.2f}.')"
+    code = "from scorelab.reporting import say\nsay(f'The REMSD is {1 / 3:.2f}.')"
     source = write(tmp_path / "kept.ipynb", code, tag="nbval-check-output")
     save(execute(source), source)
     (tmp_path / "changed.ipynb").write_text(source.read_text().replace("1 / 3", "1 / 4"))

@@ -4,8 +4,7 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from scorelab.reporting import live, page
-from scorelab.reporting.blocks import coded
+from scorelab.reporting import frame, page, say, skipped
 from scorelab.shipped import shipped
 
 NOTEBOOKS = sorted(
@@ -13,13 +12,26 @@ NOTEBOOKS = sorted(
 )
 
 
-def render(*cells, **options):
-    cells = [new_markdown_cell(cell) if isinstance(cell, str) else cell for cell in cells]
-    return page.render(new_notebook(cells=cells), **options)
+RECORD = {"seed": 0, "versions": {"scorelab": "1"}, "inputs": {}, "simulated": False}
+
+
+def notebook_of(cells):
+    return new_notebook(cells=[new_markdown_cell(c) if isinstance(c, str) else c for c in cells])
+
+
+def render(*cells, **record):
+    """The method page of a notebook with these cells between its title and its findings."""
+    notebook = notebook_of(["# Study", *cells, "## Findings", showing(say("The answer."))])
+    return page.method(notebook, RECORD | {"parameters": {}} | record, None)
+
+
+def showing(block):
+    output = new_output("display_data", {"text/html": block._repr_html_()})
+    return new_code_cell("result", outputs=[output])
 
 
 def test_the_contents_link_every_section_once():
-    html = render("# Study", "## Data & design", "## Limits", "## Limits").html
+    html = render("## Data & design\nA", "## Limits\nB", "## Limits\nC")
     links = set(re.findall(r'href="#([^"]*)"', html))
     assert len(links) == 3
     assert links == set(re.findall(r'<h2 id="([^"]*)"', html))
@@ -29,74 +41,53 @@ def test_the_contents_link_every_section_once():
 
 def test_formulas_become_mathml_but_outputs_do_not():
     printed = new_code_cell("x", outputs=[new_output("stream", text="<b>$5%-$10%")])
-    html = render("Let $x_1$ be\n\n$$\\frac{a}{b}$$", printed).html
+    html = render("Let $x_1$ be\n\n$$\\frac{a}{b}$$", printed)
     assert "<msub>" in html
     assert re.search(r'<math[^>]*display="block".*<mfrac>', html)
     assert "&lt;b&gt;$5%-$10%" in html
 
 
-def test_the_title_and_file_names_stay_text():
+def test_the_title_the_credit_and_file_names_stay_text():
     bad = "</title><script>"
-    record = {"seed": 0, "versions": {}, "inputs": {bad: "0"}}
-    made = render("# Study", title=bad, record=record)
-    assert made.title == bad
-    assert "<script" not in made.html
+    html = render(parameters={"title": bad, "source": bad}, inputs={bad: "0"})
+    assert html.count("&lt;/title&gt;&lt;script&gt;") == 4 and "<script" not in html
 
 
 def test_only_a_simulated_study_has_the_banner():
-    assert page.SIMULATED in render("# Study", simulated=True).html
-    assert page.SIMULATED not in render("# Study").html
+    assert frame.SIMULATED in render(simulated=True)
+    assert frame.SIMULATED not in render()
 
 
-def test_code_is_folded_in_a_report_and_open_in_a_lesson():
-    assert '<details class="code">' in render(new_code_cell("x = 1")).html
-    assert '<details class="code">' not in render(new_code_cell("x = 1"), lesson="a.ipynb").html
+def test_a_lesson_shows_its_code_and_says_how_to_open_its_notebook():
+    title, html = page.lesson(notebook_of(["# A & B", new_code_cell("x = 1")]), "a.ipynb", "..")
+    assert title == "A & B" and "jupyter lab my-notebooks/lessons/a.ipynb" in html
+    assert '<details class="code">' not in html
+    assert '<details class="code">' in render(new_code_cell("x = 1"))
 
 
-def test_a_lesson_says_how_to_open_its_notebook():
-    assert "jupyter lab my-notebooks/lessons/a.ipynb" in render("# A", lesson="a.ipynb").html
-
-
-def test_a_report_leads_with_its_findings_and_does_not_show_the_shipped_parameters():
-    def shown(text, role):
-        return [new_output("display_data", {"text/html": text}, metadata={live.ROLE: role})]
-
+def test_the_method_page_has_only_the_steps_that_ran():
     html = render(
-        "# Study\n\nThe method.",
         new_code_cell("the_example = 1", metadata={"tags": ["parameters"]}),
-        new_code_cell("start()", outputs=shown("In force.", live.SETTINGS)),
-        "## Limits",
-        "## Findings",
-        new_code_cell("conclude()", outputs=shown("The answer.", live.FINDINGS)),
-        record={"seed": 0, "versions": {}, "inputs": {}, "parameters": {"author": "A & B"}},
-    ).html
-    texts = ["A &amp; B", "The answer.", "The method.", "Limits</h2>", "In force."]
-    assert sorted(texts, key=html.index) == texts
-    assert "the_example" not in html
-
-
-def test_findings_can_give_the_page_its_heading():
-    about = {live.ROLE: live.FINDINGS, live.SUBJECT: "Form <A>"}
-    found = new_output("display_data", {"text/html": "Done."}, metadata=about)
-    html = render("# Is it fair?", "## Findings", new_code_cell("x", outputs=[found])).html
-    assert "<h1>Form &lt;A&gt;</h1>" in html and "Is it fair?" not in html
-
-
-def test_keys_are_set_as_code_and_all_else_stays_text():
-    assert coded("Set `omitted: wrong` or `--out x` for `<b>`.").html == (
-        "Set <code>omitted: wrong</code> or <code>--out x</code> for `&lt;b&gt;`."
+        showing(say("In force.")),
+        *["## Groups\nA formula.", new_code_cell("worked = 1"), showing(skipped("None named."))],
+        *["## Links\nUnused words.", showing(say()), "Used words.", showing(say("Linked."))],
+        "## Limits\nFew.",
     )
+    kept = ["In force.", "Links</h2>", "Used words.", "Linked.", "Few."]
+    assert sorted(kept, key=html.index) == kept
+    gone = ["the_example", "Groups", "formula", "worked", "named", "Unused", "Findings", "answer."]
+    assert [text for text in gone if text in html.partition("<body>")[2]] == []
 
 
 def test_no_link_leads_to_a_file_that_is_not_there():
-    html = render("[a](next.ipynb) [b](../docs/x.md) [c](https://example.org)").html
-    assert re.findall(r'href="([^"]*)"', html) == ["next.html", "https://example.org"]
+    html = render("[a](next.ipynb) [b](../docs/x.md) [c](https://example.org)")
+    assert re.findall(r'href="([^"]*)"', html)[1:-1] == ["next.html", "https://example.org"]
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_committed_notebook_makes_a_clean_page(path):
     notebook = nbformat.read(path, as_version=4)
-    html = page.render(notebook).html
+    html = page.lesson(notebook, path.name, "..")[1]
     assert "<script" not in html
     assert not re.search(r'src="(?!data:)|<link|url\(', html)
     assert not re.search(r'<img(?![^>]* alt="[^"])', html), "a figure has no alt text"

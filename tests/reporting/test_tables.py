@@ -3,12 +3,24 @@ import csv
 import numpy as np
 import openpyxl
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
-from scorelab.reporting import read_table
+from scorelab.reporting import Column, Table, read_table
 from scorelab.reporting.tables import write_table
+from scorelab.run.publishing import write_exhibits
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(title="Title", **frames):
+        (tmp_path / "out").mkdir()
+        tables = {Table(name, "About.", Column("n", "People")): f for name, f in frames.items()}
+        write_exhibits(tmp_path / "out", title, tables, [], None)
+
+    return save
 
 
 def hostile(labels):
@@ -25,9 +37,9 @@ def hostile(labels):
     )
 
 
-def test_a_table_reads_back_as_it_was(report, labels, tmp_path):
+def test_a_table_reads_back_as_it_was(save, labels, tmp_path):
     table = hostile(labels)
-    report.save("t", table.astype({"group": "category"}))
+    save(t=table.astype({"group": "category"}))
     pd.testing.assert_frame_equal(read_table(tmp_path / "out", "t"), table, check_exact=True)
 
 
@@ -41,8 +53,8 @@ def test_any_labels_and_numbers_read_back(tmp_path_factory, texts, number):
     pd.testing.assert_frame_equal(read_table(folder, "t"), table, check_exact=True)
 
 
-def test_no_csv_field_is_a_formula_and_negative_numbers_stay_numbers(report, labels, tmp_path):
-    report.save("t", hostile(labels))
+def test_no_csv_field_is_a_formula_and_negative_numbers_stay_numbers(save, labels, tmp_path):
+    save(t=hostile(labels))
     with (tmp_path / "out/tables/t.csv").open(newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file)
     assert header[2] == "'=difference"
@@ -50,15 +62,12 @@ def test_no_csv_field_is_a_formula_and_negative_numbers_stay_numbers(report, lab
     assert [float(row[2]) for row in rows] == list(hostile(labels)["=difference"])
 
 
-def test_the_workbook_keeps_text_as_text_and_numbers_as_numbers(report, labels, tmp_path):
-    report.save("t", hostile(labels))
-    for ending in "12":
-        report.save("a_name_far_too_long_for_any_sheet_" + ending, hostile(labels).head(0))
-    report.settings.title = "=title"
-    report.conclude("Done.")
+def test_the_workbook_keeps_text_as_text_and_numbers_as_numbers(save, labels, tmp_path):
+    save("=title", t=hostile(labels), a_name_far_too_long_for_any_one_sheet=hostile(labels)[:0])
 
     book = openpyxl.load_workbook(tmp_path / "out/tables.xlsx")
     assert len(book.sheetnames) == 4
+    assert [cell.value for cell in book["Columns"][2]] == ["t", "n", "People"]
     assert {c.data_type for sheet in book for row in sheet for c in row} == {"s", "n", "b"}
     assert [cell.value for cell in book["t"]["A"][1:]] == labels
     _, form, difference, se, n, over = (cell.value for cell in book["t"][2])
@@ -66,13 +75,11 @@ def test_the_workbook_keeps_text_as_text_and_numbers_as_numbers(report, labels, 
     assert abs(difference + 1 / 7) < 1e-15
 
 
-def test_the_workbook_holds_what_xml_cannot_and_two_readers_agree(report, tmp_path):
+def test_the_workbook_holds_what_xml_cannot_and_two_readers_agree(save, tmp_path):
     texts = ["a\x1bb", "_x0041_", " lead", "<r>x</r>.", "a\r\nb", "&amp;"]
     mixed = [1.5, "text", None, True, pd.Timestamp("2014-05-01"), np.int64(3)]
     numbers = [1e-300, 0.3, np.inf, -2.0, np.nan, 1e22]
-    report.save("t", pd.DataFrame({"text": texts, "mixed": mixed, "number": numbers}))
-    report.save("no_columns", pd.DataFrame())
-    report.conclude("Done.")
+    save(t=pd.DataFrame({"text": texts, "mixed": mixed, "number": numbers}), bare=pd.DataFrame())
 
     path = tmp_path / "out/tables.xlsx"
     _, *rows = (

@@ -12,7 +12,7 @@ import nbformat
 import pytest
 
 from scorelab import data
-from scorelab.reporting import page
+from scorelab.reporting import frame, page
 from scorelab.run import folder
 from scorelab.shipped import shipped
 
@@ -32,8 +32,13 @@ def checked_text(cells):
 
 
 def wording(html):
-    """The page without what differs between machines: pictures, formulas' markup and colouring."""
-    return re.sub(r"<img [^>]*>|<math.*?</math>|</?span[^>]*>", "", html, flags=re.DOTALL)
+    """The page without its links, or what machines differ in: pictures, formulas, colours."""
+    return re.sub(
+        r"<p class=.links.>.*?</p>|<img [^>]*>|<math.*?</math>|</?span[^>]*>",
+        "",
+        html,
+        flags=re.DOTALL,
+    )
 
 
 def test_there_is_a_report_for_each_study_and_lesson_and_no_other():
@@ -55,20 +60,18 @@ def test_a_report_is_current(study):
     if any(cell.source.startswith(f'study_file = "{study.stem}"') for cell in now):
         assert checked_text(then) == checked_text(now)
 
-    made = page.render(
-        nbformat.read(executed, as_version=4),
-        title=settings.title,
-        simulated=settings.simulated,
-        record=record,
-        folder=out,
-        index="../index.html",
+    method = page.method(nbformat.read(executed, as_version=4), record, out)
+    assert wording((out / "method.html").read_text("utf-8")) == wording(method)
+    kept = (out / "report.html").read_text("utf-8")
+    assert (
+        wording(kept).partition("<main>")[0]
+        == wording(frame.report(record, "")).partition("<main>")[0]
     )
-    assert wording((out / "report.html").read_text("utf-8")) == wording(made.html)
 
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 def test_a_lessons_page_is_current(lesson):
     notebook = nbformat.read(lesson, as_version=4)
-    made = page.render(notebook, index="../index.html", lesson=lesson.name)
+    _, made = page.lesson(notebook, lesson.name, "../index.html")
     kept = (REPORTS / "lessons" / f"{lesson.stem}.html").read_text("utf-8")
-    assert wording(kept) == wording(made.html)
+    assert wording(kept) == wording(made)

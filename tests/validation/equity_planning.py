@@ -9,6 +9,7 @@ import argparse
 
 from scorelab import data, power
 from scorelab.equity.methods import Method
+from scorelab.equity.power.trials import at_planned_sizes
 
 TESTS = {
     "60 items": power.Scenario(),
@@ -22,10 +23,12 @@ if __name__ == "__main__":
     parser.add_argument("--studies", type=int, default=200)
     options = parser.parse_args()
     for folder in options.results:
-        TESTS[folder] = power.scenario_of(data.settings_from("equity_power", {"test": folder}))[0]
+        TESTS[folder] = power.simulation(
+            data.settings_from("equity_power", {"test": folder})
+        ).scenario
     for name, scenario in TESTS.items():
         needed = power.people_needed(scenario, shares=[0.25], seed=7)
-        rates = power.at_planned_sizes(scenario, needed, options.studies, seed=7)
+        rates = at_planned_sizes(scenario, needed, options.studies, seed=7)
         cleared, wrong = rates.set_index("rule")["rate"][["negligible", "matters"]]
         print(
             f"{name}: {needed['size'][0]:,} people; cleared {cleared:.1%}, matters {wrong:.1%}",

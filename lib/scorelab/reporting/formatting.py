@@ -81,7 +81,8 @@ def grid(
         columns.append([_cell(value, places, is_p) for value in values])
 
     kinds = [_kinds(column, i < len(levels)) for i, column in enumerate(columns)]
-    kinds[max(0, len(levels) - 1)].append("stub")  # stays in view as the table scrolls
+    for i in range(max(1, len(levels))):  # The stub stays in view as the table scrolls.
+        kinds[i].append("outer" if i < len(levels) - 1 else "stub")
     aligns = [f' class="{" ".join(kind)}"' if kind else "" for kind in kinds]
     rows = list(zip(*columns, strict=True))
     marks = (
@@ -144,7 +145,8 @@ def _head(heads: list[tuple[str, ...]], aligns: list[str], depth: int) -> str:
     for level in range(1, depth):
         pairs = zip([(), *heads], heads, strict=False)
         names = [_quiet(escape(h[level - 1]), h[:level] == left[:level]) for left, h in pairs]
-        rows.append([f'<th class="over">{name}</th>' for name in names])
+        kinds = ["over outer" if "outer" in align else "over" for align in aligns]
+        rows.append([f'<th class="{k}">{name}</th>' for k, name in zip(kinds, names, strict=True)])
     rows.append(
         [f"<th{a}>{_quiet(escape(h[-1]), False)}</th>" for h, a in zip(heads, aligns, strict=True)]
     )
@@ -157,12 +159,16 @@ def _quiet(html: str, is_repeated: bool) -> str:
 
 
 def _body(rows: list[tuple[Block, ...]], aligns: list[str], stubs: int, marks: list[bool]) -> str:
+    """The last row heading repeats the others, for a phone, where it alone stays in view."""
     lines = []
     for above, row, marked in zip([(), *rows[:-1]], rows, marks, strict=True):
         cells = []
         for i, (cell, align) in enumerate(zip(row, aligns, strict=True)):
             tag = "th" if i < stubs else "td"
             content = _quiet(cell.html, i < stubs - 1 and row[: i + 1] == above[: i + 1])
+            if 0 < i == stubs - 1:
+                within = ", ".join(outer.text for outer in row[:i])
+                align += f' data-within="{escape(within)}"'
             cells.append(f"<{tag}{align}>{content}</{tag}>")
         opening = '<tr class="marked">' if marked else "<tr>"
         lines.append(f"{opening}{''.join(cells)}</tr>")

@@ -102,7 +102,8 @@ def _freeze_layout(figure: Figure) -> None:
     """Lay out now, because savefig would do so again, with a trial draw, for each format."""
     if engine := figure.get_layout_engine():
         engine.execute(figure)
-    figure.set_layout_engine(None)
+    with mpl.rc_context(NO_LAYOUT):
+        figure.set_layout_engine(None)
 
 
 def _stamp(figure: Figure, text: str) -> Bbox:

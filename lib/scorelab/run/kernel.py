@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -27,6 +28,8 @@ COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 WARNING_FOLDER = re.compile(r"^.*[/\\](?=[^/\\]+\.py:\d+: \w*Warning)", re.MULTILINE)
 KERNELSPEC = {"display_name": "Python 3", "language": "python", "name": "python3"}
 SOCKET_FOLDER_BYTES = 70  # A socket's whole path may have about 100.
+# Its notices, such as that of a read-only home, name local folders and need no action.
+QUIET = "__import__('logging').getLogger('matplotlib').setLevel('ERROR')"
 THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
 
 
@@ -75,13 +78,17 @@ def _started() -> Iterator[Kernel]:
         try:
             Kernel.running.add(kernel)
             run_sync(kernel.start_kernel)(
-                extra_arguments=["--HistoryManager.enabled=False"],
+                extra_arguments=[
+                    "--HistoryManager.enabled=False",
+                    f"--IPKernelApp.code_to_run={QUIET}",
+                ],
                 cwd=home,
                 env=os.environ | own,
                 stdout=log,
                 stderr=log,  # ipykernel logs harmless notices. No cell's output is here.
             )
-            yield kernel
+            with _ended_with_this_process(kernel):
+                yield kernel
         except RuntimeError as error:
             if not isinstance(error, NotebookError):  # The log says why a kernel failed to start.
                 log.seek(0)
@@ -93,6 +100,20 @@ def _started() -> Iterator[Kernel]:
             kernel.end()
             run_sync(kernel.cleanup_resources)()
             Kernel.running.discard(kernel)
+
+
+@contextmanager
+def _ended_with_this_process(kernel: Any) -> Iterator[None]:
+    """A kernel ends by itself if this process is killed outright, but its workers would not."""
+    if os.name != "posix":
+        yield
+        return
+    wait_then_end = f"read nothing; kill -s TERM -- -{kernel.provisioner.process.pid}"
+    with subprocess.Popen(["sh", "-c", wait_then_end], stdin=subprocess.PIPE) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 def end_all() -> None:

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import textwrap
-from collections.abc import Mapping
+from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +15,22 @@ from scorelab import data
 from scorelab.reporting import Block, blocks, formatting, note, say
 from scorelab.reporting.files import Files
 from scorelab.reporting.style import use_theme
-from scorelab.run import folder, parameters, record
+from scorelab.run import folder, parameters, record, refusals
 from scorelab.studies import settings_class
 
 
-def start(study: str, namespace: Mapping[str, Any], report_class: Any = None) -> Any:
+def start(study: str, namespace: MutableMapping[str, Any], report_class: Any = None) -> Any:
     """The settings that the parameters among a notebook's `globals()` give. They are also shown.
 
     Figures take scorelab's theme from here on. Linear algebra keeps to one thread, as under the
     command: that gives the same numbers, and matrices this small are slower on several.
     """
+    from IPython import get_ipython
     from IPython.display import display
 
+    namespace.pop("settings", None)  # If these are refused, no cell may go on with earlier ones.
+    if shell := get_ipython():
+        refusals.forward(shell)
     threadpool_limits(1)
     use_theme()
     keys = {"study_file", *settings_class(study).model_fields}
