@@ -62,6 +62,7 @@ class Responses:
     no_passages: bool = False
     unit: float = 1.0
     sections: dict[str, str] = field(default_factory=dict)  # also of items on no form that was read
+    declared_points: dict[str, float] = field(default_factory=dict)  # likewise, from `max_score`
     layout: dict[str, Any] = field(default_factory=dict, repr=False)  # for `data.read_candidates`
     blanks_declared: bool = False  # whether the study sets `omitted`
     ratings: pd.DataFrame | None = field(default=None, repr=False)

@@ -34,9 +34,10 @@ def banked(scenario, bank, seed=0, **keys):
 @pytest.mark.parametrize("design", ["internal_anchor", "external_anchor"])
 def test_a_bank_made_from_a_fit_gives_that_fits_conversion(plan, design):
     scenario = replace(BASE, partial_credit=0.3)
-    with_people = plan(power.sample(scenario, 0), design=design)
+    keys = {"design": design, "linking": "mean_mean"}  # which weighs no group's abilities
+    with_people = plan(power.sample(scenario, 0), **keys)
     bank = equity.calibrate_groups(with_people).to_frame().round(6)
-    ours, theirs = convert(banked(scenario, bank, design=design)), convert(with_people)
+    ours, theirs = convert(banked(scenario, bank, **keys)), convert(with_people)
     assert ours.scale("Test", EVERYONE) == pytest.approx(theirs.scale("Test", EVERYONE), abs=1e-3)
     banked_se, full_se = (
         equity.score_table(equity.sampling_errors(c))["se"] for c in (ours, theirs)
@@ -56,22 +57,12 @@ def test_a_violation_is_found_and_traced_against_a_bank():
     assert equity.prerequisites(design)["alpha_reference"].isna().all()
 
 
-def test_a_wrong_scaling_constant_is_caught():
-    bank = true_bank(BASE)
-    normal = bank.assign(a=bank["a"] / 1.7)
-    with pytest.raises(InputError, match="bank_scaling: 1.7"):
-        banked(BASE, normal)
-    with pytest.raises(InputError, match="scaling constant looks wrong"):
-        banked(BASE, bank, bank_scaling=1.7)
-    assert banked(BASE, normal, bank_scaling=1.7).equated == ["Test"]
-
-
 @pytest.mark.parametrize(
     "change, keys, words",
     [
         (lambda bank: bank.assign(form="other"), {}, "neither `responses` nor `bank`"),
         (lambda bank: bank.assign(c=0.2), {"model": "2pl"}, "has guessing parameters"),
-        (lambda bank: bank.assign(d1=0.5, d2=-0.5), {}, "row .*top score of 2"),
+        (lambda bank: bank.assign(d1=0.5, d2=-0.5), {}, "too high a top score"),
         (lambda bank: bank, {"items": ["I001", "I002", "I003", "lost"]}, "lists 'lost'"),
         (lambda bank: bank[8:], {}, "no common items"),
         (lambda bank: bank, {"equating": "tucker"}, "needs anchors and an item model"),

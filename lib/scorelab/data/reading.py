@@ -85,11 +85,17 @@ def _assemble(checked: Checked) -> Responses:
     forms = _same_groups(_mean_weight_one(forms))
     read = Responses(forms, _item_table(checked), left_out=left_out)
     _note_design(read, settings, notes)
+    lowest = settings.lowest_score or 0
     return replace(
         read,
         log=_log(notes),
         unit=checked.unit,
         sections={item.name: item.section for item in checked.intake.items},
+        declared_points={
+            item.name: item.max_score - (lowest if item.min_score is None else item.min_score)
+            for item in checked.intake.items
+            if item.max_score
+        },
         layout=layout_of(checked, forms),
         no_passages=settings.passages == "none",
         blanks_declared=settings.omitted is not None,

@@ -79,7 +79,7 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
     for block in opened.blocks(sorted({lead, *chosen})):
         if not size:
             if request.skim or not chosen:
-                headers.check_is_header(name, header, block[lead][:20].to_pylist())
+                headers.check_is_header(name, header, block[lead][:20].to_pylist(), request)
             headers.refuse_twins(name, header, chosen)
         occupied.append(np.diff(_offsets(block[lead])) > 0)
         size += len(occupied[-1])

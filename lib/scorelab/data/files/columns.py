@@ -125,3 +125,4 @@ class Request:
     skim: Callable[[str], bool] | None = None  # columns to give up on, if they have many values
     row_names: str | None = None  # what an unnamed first column is, unless another is so named
     people: bool = False  # each row should be one person
+    header_hint: str = "such as `id group marks`"  # for a file that has no header

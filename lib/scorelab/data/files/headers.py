@@ -35,7 +35,7 @@ def names(row: Sequence[str]) -> list[str]:
     return header
 
 
-def check_is_header(file: str, header: list[str], below: list[str]) -> None:
+def check_is_header(file: str, header: list[str], below: list[str], request: Request) -> None:
     """Refuse a first row that is like the data. `below` is the start of the first column."""
     cells = [cell for cell in header if cell]
     shape, *shapes = (re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", t)) for t in (cells[0], *below))
@@ -45,7 +45,7 @@ def check_is_header(file: str, header: list[str], below: list[str]) -> None:
     if repetitive or ("0" in shape and shapes.count(shape) > 0.8 * len(shapes) > 0):
         raise InputError(
             f"{file} has no header: its first row is like the rest. Add a first line with a name "
-            "for each column, separated as the values are, such as `id group marks`. Fixed-width "
+            f"for each column, separated as the values are, {request.header_hint}. Fixed-width "
             "fields need a space or comma between them."
         )
 

@@ -9,20 +9,16 @@ from scorelab.equity.analysis.anchor_screening import COLUMNS, MATERIAL, screen_
 from scorelab.equity.analysis.calibration import calibration, constant_items
 from scorelab.equity.analysis.clusters import degrees_of_freedom, unit_totals
 from scorelab.equity.design.anchors import FEWEST_ANCHORS
-from scorelab.equity.design.bank import bank_model
 from scorelab.equity.design.structure import EVERYONE, Design, Section
-from scorelab.errors import InputError
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.checks import Check
 from scorelab.psychometrics.inference import critical_t
-from scorelab.psychometrics.irt.linking import scaling_constant
 
 DRIFT, CURVE, EQUIVALENCE = "anchor drift", "test curve", "equivalent groups"
 FALSE_DRIFT = 0.025  # the chance of dropping any sound anchor, if all drift were material
 MOST_DRIFTING = 0.4  # of a link's anchors; with more, nothing tells which are the sound ones
 LEAST_RISE = 0.5  # of what the items' curves would add up to if they all rose
 EQUIVALENT_WITHIN = 0.1  # SD
-SCALING_WITHIN = 1.3  # a factor between a bank's logits and the data's; a mistaken D is 1.7
 
 
 def check_links(design: Design, screening: bool = True) -> Design:
@@ -45,7 +41,6 @@ def check_links(design: Design, screening: bool = True) -> Design:
                 )
                 found.append(Check(DRIFT, "handled", detail, name, form))
             elif design.method.anchored:
-                _refuse_wrong_scaling(design, name, form)
                 drift[form] = _drift(design, name, form)
                 found.append(_drift_check(name, form, drift[form], screening))
                 if screening:
@@ -69,21 +64,6 @@ def _test_curve(name: str, section: Section, form: str) -> Check:
         "`reverse` in the items table. There is no conversion."
     )
     return Check(CURVE, "failed", detail, name)
-
-
-def _refuse_wrong_scaling(design: Design, name: str, form: str) -> None:
-    section = design.sections[name]
-    if not (banked := section.samples[form].banked) or len(section.anchors[form]) < FEWEST_ANCHORS:
-        return
-    fits = calibration(section, design.new_form, bank_model(banked.curves)), banked
-    anchors = (fit.curves.take(fit.names.get_indexer(section.anchors[form])) for fit in fits)
-    factor, low, high = scaling_constant(*anchors)
-    if low > 0 and not low < 1 < high and abs(np.log(factor)) > np.log(SCALING_WITHIN):
-        raise InputError(
-            f"`bank`: in section {name}, the data's logits are {factor:.2f} times those of form "
-            f"{form} ({low:.2f} to {high:.2f}), so the scaling constant looks wrong. Set "
-            "`bank_scaling: 1.7` if the bank was made with D = 1.7, and remove it if D is 1."
-        )
 
 
 def _drift(design: Design, name: str, form: str) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Reference forms that have no responses, and whose items come from a bank."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from scorelab.data.locations import locate
 from scorelab.equity.design.bank_file import bank_curves, read_bank
+from scorelab.equity.design.bank_items import value
 from scorelab.equity.design.structure import FormSample
 from scorelab.equity.methods import Method
 from scorelab.errors import InputError
@@ -15,6 +16,27 @@ from scorelab.names import fold, quote, some, suggest
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.responses import Responses
+
+
+@dataclass(frozen=True, repr=False)
+class BankedItems(irt.Calibration):
+    """A calibration on nobody. An ability θ of `curves` is `origin` + `unit` · θ in the bank."""
+
+    unit: float = 1.0
+    origin: float = 0.0
+
+    @classmethod
+    def of(cls, names: pd.Index, curves: irt.Curves, *scale: float) -> "BankedItems":
+        counts = curves.earnable.astype(np.int64)
+        return cls(names, curves, irt.MODELS["2pl"], counts, np.zeros(0), 0, True, 0, *scale)
+
+    @property
+    def mean(self) -> float:
+        return self.origin
+
+    @property
+    def sd(self) -> float:
+        return self.unit
 
 
 def banked_forms(settings: Any, responses: Responses) -> dict[str, pd.DataFrame]:
@@ -31,8 +53,8 @@ def banked_forms(settings: Any, responses: Responses) -> dict[str, pd.DataFrame]
         )
     if responses.unit != 1:
         raise InputError("`bank` takes items scored in whole points. Double the scores.")
-    source = locate(settings, settings.bank)
-    bank = read_bank(source, settings.bank_scaling, settings.bank_sheet, settings.encoding)
+    options = settings.bank_scaling, settings.bank_sheet, settings.encoding, settings.bank_columns
+    bank = read_bank(locate(settings, settings.bank), *options)
     bank = bank[~bank["item"].map(fold).isin([fold(item) for item in settings.exclude_items])]
     listed = list(bank["form"].unique())
     if listed == [""] and len(wanted) > 1:
@@ -58,7 +80,7 @@ def banked_forms(settings: Any, responses: Responses) -> dict[str, pd.DataFrame]
 
 
 def _items(rows: pd.DataFrame, responses: Responses, new: str, problems: list[str]) -> pd.DataFrame:
-    known, scores = responses.items, responses.forms[new].scores
+    known = responses.items
     spelling = {fold(item): item for item in known.index}
     rows = rows.set_axis(pd.Index([spelling.get(fold(i), i) for i in rows["item"]], name="item"))
     sections = {fold(name): name for name in known["section"]}
@@ -69,19 +91,45 @@ def _items(rows: pd.DataFrame, responses: Responses, new: str, problems: list[st
         declared.get(fold(item)) or sections.get(fold(own)) or only or own
         for item, own in rows["section"].items()
     ]
-    top = rows["intercepts"].map(len)
-    for (item, row), name in zip(rows.iterrows(), section, strict=True):
-        where = f"{row['place']}, item {quote(item)}"
-        if not name:
-            problems.append(f"{where}: say which section it is in, in a `section` column.")
-        elif item in scores and not scores[item].max() <= top[item] <= known["max_score"][item]:
-            problems.append(
-                f"{where}: it is banked with a top score of {top[item]}, but has "
-                f"{known['max_score'][item]} on form {new}. Check the name, and d1, d2, ..."
-            )
-    return rows.assign(
-        section=section, max_score=known["max_score"].reindex(rows.index).fillna(top)
-    )
+    problems += [
+        f"{row['place']}, item {quote(item)}: say which section it is in, in a `section` column."
+        for (item, row), name in zip(rows.iterrows(), section, strict=True)
+        if not name
+    ]
+    return rows.assign(section=section, max_score=_max_scores(rows, responses, new, problems))
+
+
+def _max_scores(
+    rows: pd.DataFrame, responses: Responses, new: str, problems: list[str]
+) -> pd.Series:
+    """What each item is worth. The bank may stop short of that only if nobody earned more."""
+    banked = rows["curves"].map(lambda item: len(item.points) - 1)
+    declared = {fold(item): points for item, points in responses.declared_points.items()}
+    worth = responses.items["max_score"].reindex(rows.index).astype(float)
+    worth = worth.fillna(rows["item"].map(fold).map(declared).astype(float)).fillna(banked)
+    earned = responses.forms[new].scores.max().reindex(rows.index)
+    vouched = earned.notna() | rows["numbers"].map(lambda row: value(row, "points") > 0)
+
+    def named(wrong: pd.Series, way: str) -> str:
+        first = wrong.idxmax()
+        return (
+            f"{some(list(rows.index[wrong]), 12)} too {way} a top score: {quote(first)} is worth "
+            f"{worth[first]:g} but banked with {banked[first]} ({rows.at[first, 'place']})."
+        )
+
+    if (short := (earned > banked) | ((banked < worth) & ~vouched)).any():
+        problems.append(
+            f"`bank` gives {named(short, 'low')} "
+            "If steps are missing, add them. If not, add a column `points` with what each item's "
+            "highest banked score earns, such as 2 for an item scored 0 or 2."
+        )
+    if (beyond := banked > worth).any():
+        problems.append(
+            f"`bank` gives {named(beyond, 'high')} "
+            "Leave blank the steps that an item does not have, or give its `max_score` in the "
+            "items table."
+        )
+    return worth.astype(int)
 
 
 def banked_method(settings: Any, banked: dict[str, pd.DataFrame], problems: list[str]) -> Method:
@@ -102,14 +150,14 @@ def banked_method(settings: Any, banked: dict[str, pd.DataFrame], problems: list
 
 def bank_model(curves: irt.Curves) -> str:
     """The model that these items were calibrated with."""
-    return "3pl" if curves.guess.any() else "2pl" if np.ptp(curves.slope) > 1e-6 else "rasch"
+    if curves.guess.any():
+        return "3pl"
+    return "rasch" if np.allclose(curves.slope, curves.slope[0], atol=0) else "2pl"
 
 
 def banked_sample(rows: pd.DataFrame, like: FormSample, unscored: set[str]) -> FormSample:
     """A section of a banked form: its items' curves, and nobody who took them."""
     curves, scored = bank_curves(rows), ~rows.index.isin(unscored)
-    counts = curves.earnable.astype(np.int64)
-    fit = irt.Calibration(rows.index, curves, irt.MODELS["2pl"], counts, np.zeros(0), 0, True, 0)
     scores, top = np.zeros((0, len(rows)), np.uint8), int(rows["max_score"][scored].sum())
     nobody = like.rows[:0], like.background[:0], Sampling(0)
-    return FormSample(rows.index, scores, scored, top, *nobody, fit)
+    return FormSample(rows.index, scores, scored, top, *nobody, BankedItems.of(rows.index, curves))

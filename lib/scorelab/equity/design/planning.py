@@ -1,6 +1,7 @@
 """From responses and a study's settings to a checked design. All faults are found in one pass."""
 
 import zlib
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 from scorelab.equity.analysis.link_checks import check_links
 from scorelab.equity.design.anchors import FEWEST_ANCHORS, choose_anchors, named_anchors
 from scorelab.equity.design.bank import banked_forms, banked_method
+from scorelab.equity.design.bank_check import with_bank_checked
+from scorelab.equity.design.bank_file import bank_curves
 from scorelab.equity.design.raw_scores import TOTAL_ITEM
 from scorelab.equity.design.reported_scores import (
     composite_sections,
@@ -38,7 +41,7 @@ def plan(responses: Responses, settings: Any, scale: pd.DataFrame | None = None)
 
 
 def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = None) -> Design:
-    """The design before any item model is fitted, or a refusal with every reason."""
+    """The design before its links are checked, or a refusal with every reason."""
     if settings.design == "single_group":
         screened = screen_single_group(responses, settings.used_forms())
     else:
@@ -81,6 +84,10 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
     cuts = cut_scores(settings.cut_scores, sections, composite, problems)
     if problems:
         raise InputError(*problems)
+    for name, form in product(sections, banked):
+        sections[name] = with_bank_checked(
+            sections[name], name, settings.new_form, form, banked[form], settings.bank_scaling
+        )
     return Design(
         new_form=settings.new_form,
         reference_forms=tuple(settings.reference_forms),
@@ -95,7 +102,7 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
         people={name: form.sampling for name, form in forms.items()},
         fingerprints={name: _fingerprint(form, settings) for name, form in forms.items()}
         | {
-            name: zlib.crc32(np.sort(np.concatenate([*rows["intercepts"]])).tobytes())
+            name: zlib.crc32(np.sort(bank_curves(rows).parameters).tobytes())
             for name, rows in banked.items()
         },
         seed=settings.seed,

@@ -77,7 +77,7 @@ def of_study(tables: Mapping[str, pd.DataFrame], section: str | None) -> tuple[s
     for form, (slope, shift) in constants.items():  # onto the new form's scale
         rows[form] = part = bank[labels == form]
         curves = bank_curves(part).rescale(1 / slope, -shift / slope)
-        rows[form] = part.assign(slope=curves.slope, intercepts=list(curves.intercept[:, 1:]))
+        rows[form] = part.assign(curves=[curves.take([i]) for i in range(len(part))])
     items = pd.concat(rows.values()).drop_duplicates("item")
     names = pd.Index(items["item"])
     called = {form: f"old {k}" if k else NEW for k, form in enumerate(constants)}

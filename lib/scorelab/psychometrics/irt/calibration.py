@@ -56,6 +56,11 @@ class Calibration:
     cycles: int
 
     @property
+    def mean(self) -> float:
+        """The mean of ability on the reported scale."""
+        return 0.0
+
+    @property
     def sd(self) -> float:
         """The SD of ability on the reported scale: estimated in the Rasch model, else 1."""
         return float(self.curves.slope[0]) if self.model.equal_slopes else 1.0

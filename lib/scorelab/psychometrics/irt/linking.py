@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from scorelab.psychometrics.inference import critical_t
 from scorelab.psychometrics.irt.curves import Array, Curves, normal_grid
 
 Grid = tuple[Array, Array]
@@ -113,20 +112,3 @@ def _nudged(curves: Curves) -> list[Curves]:
     """One set of curves for each parameter moved a little, in batches that stay small."""
     moved = curves.parameters + NUDGE * np.eye(len(curves.parameters))
     return [curves.with_parameters(moved[at : at + 64]) for at in range(0, len(moved), 64)]
-
-
-def scaling_constant(fitted: Curves, banked: Curves) -> tuple[float, float, float]:
-    """The factor that the banked logits lack, with its 99% interval; NaN under four items.
-
-    A link takes up any factor in the slopes. But it moves an intercept only by a multiple of the
-    item's slope, so what else the intercepts differ by is the constant D.
-    """
-    ours, theirs = (items.slope * items.difficulty for items in (fitted, banked))
-    terms = np.column_stack([theirs, banked.slope])
-    (constant, _), residual, *_ = np.linalg.lstsq(terms, ours)
-    if len(ours) < 4 or not len(residual):
-        return np.nan, np.nan, np.nan
-    df = len(ours) - 2
-    se = np.sqrt(residual[0] / df * np.linalg.inv(terms.T @ terms)[0, 0])
-    margin = critical_t(0.005, df) * se
-    return constant, constant - margin, constant + margin
