@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from scorelab.prose import counted, listed
 from scorelab.psychometrics.sampling import Sampling
+from scorelab.reporting import Block, Result, say, table
 
 TOTAL = "Total"
 MIN_GROUP = 10  # a smaller group's means would come close to showing individuals
@@ -33,22 +35,27 @@ class Form:
     clusters: NDArray[np.uint64] | None = None
     persons: NDArray[np.uint64] | None = None
     positions: NDArray[np.intp] | None = None
+    zeros: dict[str, int] = field(default_factory=dict)  # by section, how many were read as absent
+
+    def __repr__(self) -> str:
+        return f"Form({len(self.scores):,} people, {counted(self.scores.shape[1], 'item')})"
 
     @property
     def sampling(self) -> Sampling:
         return Sampling(len(self.scores), self.weights, self.clusters)
 
 
-@dataclass(frozen=True)
-class Responses:
+@dataclass(frozen=True, eq=False)
+class Responses(Result):
     """Every form of a study.
 
-    `items` is indexed by item, with the columns section, type, passage, max_score, position and
-    reverse; type and passage are missing where undeclared, and scores are already reversed.
-    `log` counts what was read, merged and left out. `left_out` holds, by form, the section sums
-    of people dropped for missing background. `no_passages` is the study's statement that no
-    items share a text. One point of `scores`, `max_score` and `left_out` is worth `unit` of the
-    file's points: 0.5 where half points are given, so that scores are always whole numbers.
+    `items` is indexed by item, with the columns section, type, passage, max_score, position,
+    reverse and also (its further sections); type and passage are missing where undeclared, and
+    scores are already reversed. `log` counts what was read, merged and left out. `left_out` holds,
+    by form, the section sums of people dropped for missing background. `no_passages` is the study's
+    statement that no items share a text. One point of `scores`, `max_score` and `left_out` is worth
+    `unit` of the file's points: 0.5 for half points or 0.83 for rescaled marks, so that scores are
+    always whole.
 
     `ratings` is None unless the file has a row for each rating. It then has a row for each mark
     on a criterion: form, id (as in `Form.persons`), task, rater, item, points (the file's), and
@@ -65,7 +72,28 @@ class Responses:
     declared_points: dict[str, float] = field(default_factory=dict)  # likewise, from `max_score`
     layout: dict[str, Any] = field(default_factory=dict, repr=False)  # for `data.read_candidates`
     blanks_declared: bool = False  # whether the study sets `omitted`
+    zeros_declared: bool = True  # False if a pile of zeros should be asked about
     ratings: pd.DataFrame | None = field(default=None, repr=False)
+    settings: Any = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._size()})"
+
+    def view(self) -> Block:
+        """Counts alone: no person's row, and no group's label."""
+        groups = f" The groups are by {listed(self.variables)}." if self.variables else ""
+        if self.log.empty:
+            return say(f"{self._size()}.{groups}")
+        counts = self.log.groupby(["step", "unit"], sort=False)[["count"]].sum()
+        counts = counts.drop("On the form", level="step", errors="ignore")
+        return say(
+            f"{self._size()}.{groups}", table(counts, "What was read and left out.", most=12)
+        )
+
+    def _size(self) -> str:
+        people = sum(len(form.scores) for form in self.forms.values())
+        forms, items = counted(len(self.forms), "form"), counted(len(self.items), "item")
+        return f"{people:,} people, {forms}, {items}"
 
     @property
     def variables(self) -> list[str]:

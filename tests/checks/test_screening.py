@@ -1,5 +1,6 @@
 """Each fault is found on simulated data, and its innocent look-alike is not."""
 
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -82,31 +83,27 @@ def test_a_weak_group_may_all_miss_a_hard_item(draw, study):
 
 
 @pytest.mark.parametrize("columns", [slice(None), slice(20)])
-def test_absentees_are_left_out_of_what_they_missed(draw, study, columns):
+def test_a_pile_of_zeros_is_asked_about_unless_the_study_explains_it(draw, study, columns):
     scores = draw(sections=2, difficulty=-0.5)
+    assert "absentees" not in dict(found(replace(study(scores, sections=2), zeros_declared=False)))
     scores[:120, columns] = 0
     responses = study(scores, sections=2)
-    check, after = first(responses, raw=True)
-    assert (check.name, check.outcome) == ("absentees", "handled") and 120 <= check.count < 130
-    assert np.isnan(after[:120, columns]).all()
-    assert np.isnan(after).sum() == check.count * after[0, columns].size
-    assert not responses.forms["F1"].scores.isna().any(axis=None)
-    assert check.detail == lead(Checks([check]))[check.name].text
+    assert screen(responses, keep_raw_scores=True).forms["F1"].scores.notna().all(axis=None)
+    with pytest.raises(InputError, match=r"12\d of 1,000 people score 0.*`zeros: earned`"):
+        screen(replace(responses, zeros_declared=False))
 
 
-def test_absentees_of_one_small_subgroup(draw, study):
+def test_zeros_of_one_small_subgroup(draw, study):
     scores = draw(6000, difficulty=0.5)
     scores[:70] = 0
-    check, after = first(study(scores, groups=np.repeat(["b", "a"], [300, 5700])), raw=True)
-    assert check.name == "absentees" and "“b”" in check.detail
-    assert np.isnan(after[:70]).all() and not np.isnan(after[300:]).any()
+    responses = study(scores, groups=np.repeat(["b", "a"], [300, 5700]))
+    with pytest.raises(InputError, match="people in “b”"):
+        screen(replace(responses, zeros_declared=False))
 
 
-def test_absentees_from_a_hard_test_cannot_be_told_apart(draw, study):
-    scores = draw(4000, 12, difficulty=1.2)
-    assert "absentees" not in dict(found(study(scores)))
-    scores[:1600] = 0
-    assert ("absentees", "failed") in found(study(scores))
+def test_the_zeros_of_a_hard_test_are_no_pile(draw, study):
+    responses = replace(study(draw(4000, 12, difficulty=1.2)), zeros_declared=False)
+    assert "absentees" not in dict(found(responses))
 
 
 @pytest.mark.parametrize("mirrored", [False, True])

@@ -134,7 +134,5 @@ def test_identifiers_that_recur_are_told_from_those_that_restart(desk):
 
 def test_a_draft_in_another_encoding(desk):
     path = desk.csv(desk.frame.assign(language=["한국어", "영어"] * 60), encoding="cp949")
-    with pytest.raises(InputError, match="`encoding`"):
-        drafted(path)
     settings = data.load_study(data.draft(path, desk.folder, "cp949").study_file)
     assert "한국어" in set(data.read_responses(settings).forms["2014"].background["language"])

@@ -268,26 +268,6 @@ def test_an_error_among_options_is_not_a_wrong_answer(chosen, refusal):
     assert "row 10, item 'Q2': '#VALUE!' is a spreadsheet's error" in refusal(frame, items=items)
 
 
-@pytest.mark.parametrize(
-    ("encoding", "label"),
-    [
-        *(("cp949", label) for label in ("남", "여자")),
-        *(("cp932", label) for label in ("男", "女性", "日本語")),
-        *(("cp1251", label) for label in ("Ж", "муж", "русский")),
-        ("gb18030", "男"),
-        ("cp1250", "mężczyzna"),
-        ("cp1253", "Ελληνικά"),
-    ],
-)
-def test_garbled_labels_are_refused(quiz, read_one, refusal, tmp_path, encoding, label):
-    path = tmp_path / "labels.csv"
-    quiz.replace({"day": label}).to_csv(path, index=False, encoding=encoding)
-    assert "`encoding`" in refusal(path, groups="track")
-    assert label in set(
-        read_one(path, groups="track", encoding=encoding).forms["all"].background["track"]
-    )
-
-
 def test_western_labels_need_no_encoding(quiz, read_one, tmp_path):
     labels = [
         "Größe",

@@ -124,7 +124,7 @@ def test_a_single_group_is_matched_by_person_and_is_more_precise(analyse, plan):
 
 def test_a_single_groups_absentees_leave_every_form_and_table(plan):
     sample = power.sample(replace(SMALL, method=Method(design="single_group")), 7)
-    sample.forms["new"].scores[:200] = 0
+    sample.forms["new"].scores[:200] = np.nan
     design = plan(sample, design="single_group")
     new, old = design.sections["Test"].samples.values()
     assert len(new.rows) < 1005 and (new.rows == old.rows).all()

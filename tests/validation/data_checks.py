@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from scorelab import equity
+from scorelab import InputError, equity
 from scorelab.equity.settings import EquitySettings
 from scorelab.examples.simulation import partial_credit, respond, run_out_of_time, school_effects
 from scorelab.psychometrics.checks import screen
@@ -58,7 +58,7 @@ def sound(rng, forms, people=None, length=None, plain=False):
             weights=rng.lognormal(0, 0.5, 60)[school] if schools else None,
             clusters=identify(school) if schools else None,
         )
-    return Responses(made, items, blanks_declared=True)
+    return Responses(made, items, blanks_declared=True, zeros_declared=False)
 
 
 def spoil(fault, responses, rng):
@@ -104,7 +104,12 @@ FAULTS = {
 def found(responses):
     """Two forms go through the equity study's plan, which adds its checks of the link."""
     settings = EquitySettings(new_form="N", reference_forms=["R"], groups=["g"])
-    study = equity.plan(responses, settings) if "R" in responses.forms else screen(responses)
+    try:
+        study = equity.plan(responses, settings) if "R" in responses.forms else screen(responses)
+    except InputError as error:
+        if "`zeros" not in str(error):
+            raise
+        return {("absentees", "failed")}  # the study stops and asks
     return {(check.name, check.outcome) for check in study.checks if check.outcome != "passed"}
 
 

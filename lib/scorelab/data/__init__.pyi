@@ -2,6 +2,7 @@ from .candidates import Candidates as Candidates
 from .candidates import read_candidates as read_candidates
 from .drafting.draft_files import Draft as Draft
 from .drafting.draft_files import draft as draft
+from .items import key_files as key_files
 from .locations import input_files as input_files
 from .locations import published as published
 from .people.background import NOT_REPORTED as NOT_REPORTED

@@ -1,53 +1,31 @@
 """Read new people's responses exactly as a finished study read its own."""
 
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from scorelab.data.checking import Checked
-from scorelab.data.intake import ONLY_FORM, Intake, item_names, read_files
+from scorelab.data.files.text import WESTERN
+from scorelab.data.intake import Intake, item_names, read_files
 from scorelab.data.items import Declared, Item, declare, with_key
-from scorelab.data.raw_forms import RawForm, score_forms
-from scorelab.data.scores import blanks
-from scorelab.data.scores.points import Scorer, count_from_zero, in_units
-from scorelab.data.settings import Keys, ResponseSettings
+from scorelab.data.pipeline import note_blanks, score_tables
+from scorelab.data.raw_form import RawForm
+from scorelab.data.reading import read_responses
+from scorelab.data.saved import MEANINGS, SHAPE, Layout
+from scorelab.data.settings import ResponseSettings
 from scorelab.errors import InputError
-from scorelab.names import fold, match, quote, some, suggest, tidy
-from scorelab.responses import Form
+from scorelab.names import fold, match, quote, some
+from scorelab.psychometrics.checks import extremes
+from scorelab.psychometrics.checks.sheets import FALSE_ALARMS
 
 MODEL_FILE = "scoring_model.json"
 MODEL_VERSION = 2  # version 1 held the answer keys, and is still read
 DAMAGED = f"{MODEL_FILE} is damaged. Run the study again."
-_KEYS = {
-    *("layout", "id_column", "form_column", "item_column", "response_column", "answers"),
-    *("missing_codes", "omitted_codes", "not_given_codes", "omitted", "match_case"),
-}
-
-
-class Layout(Keys):
-    """How a study read its responses. It names no person, file or answer key.
-
-    `ranges` has the items that it scored, with their ends as coded, in multiples of `unit`.
-    `ignored` are its other columns, and the other items of its long data. `keyed` are the items
-    that need a key, and `marks` is a checksum of how many people got each of those right.
-    """
-
-    keys: dict[str, Any]
-    unit: Literal[1.0, 0.5]  # type: ignore[valid-type]
-    items: list[Item]
-    ranges: dict[str, tuple[int, int]]
-    patterns: list[str]
-    listing: list[tuple[str, str]]
-    ignored: list[str]
-    forms: dict[str, list[str]]
-    keyed: list[str] = []
-    marks: int | None = None
+_ADVICE = "If you change the study file for this, name it with --study."
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,28 +48,6 @@ class Candidates:
         return f"Candidates({len(self.people):,} people on {some(list(self.scores))})"
 
 
-def layout_of(checked: Checked, forms: dict[str, Form]) -> dict[str, Any]:
-    """A study's `Layout`, as plain data."""
-    settings, declared = checked.intake.settings, checked.intake.declared
-    keys = {key: getattr(settings, key) for key in sorted(_KEYS)}
-    if isinstance(settings.responses, dict):
-        keys["form_column"] = None
-    keyed = [item.name for item in checked.items if item.key]
-    right = [form.scores.filter(keyed).gt(0).sum().tolist() for form in forms.values()]
-    return {
-        "keys": keys,
-        "unit": checked.unit,
-        "items": [vars(item) | {"key": None} for item in checked.everything],
-        "keyed": keyed,
-        "marks": zlib.crc32(repr(right).encode()),
-        "ranges": {name: list(ends) for name, ends in checked.ranges.items()},
-        "patterns": declared.patterns,
-        "listing": [[form, item.name] for form, item in declared.listing],
-        "ignored": [*checked.intake.ignored, *checked.intake.descriptors()],
-        "forms": {name: form.scores.columns.tolist() for name, form in forms.items()},
-    }
-
-
 def read_candidates(
     layout: Mapping[str, Any],
     source: str | Path | pd.DataFrame,
@@ -105,109 +61,130 @@ def read_candidates(
     `study` is that study's settings, from which any answer keys are read. No score depends on
     who else is in the file.
     """
-    saved, intake = _restore(layout, source, study, {"encoding": encoding, "sheet": sheet})
-    settings, scorer = intake.settings, Scorer(intake.settings)
-    tables = read_files(intake)
-    _refuse(intake.problems)
-    names = item_names(intake, tables[None])
-    form = None if settings.form_column else _only_form(saved, names, settings)
-    forms = dict(score_forms(intake, tables.pop(None), form, saved.items, scorer))
-    known = {fold(name) for name in (*saved.ignored, *(item.column for item in saved.items))}
-    if unknown := [name for name in names if fold(name) not in known]:
-        intake.problems.append(f"The study has no item {some(unknown)}. Correct or remove it.")
-    for item in intake.items:
-        low, high = (end * saved.unit for end in saved.ranges[item.name])
-        for value in () if item.key else scorer.seen[item.name]:
-            if not low <= value <= high or value % saved.unit:
-                scorer.refuse(item, value, f"is not among the study's scores, {low:g} to {high:g}")
-    _refuse(intake.problems + scorer.problems())
-    scores = [_scores(saved, name, raw, settings) for name, raw in forms.items()]
-    rows = np.concatenate([raw.rows for raw in forms.values()])
-    order = np.argsort(rows)
-    ids = pd.Series(rows[order] + 1, name="row").astype("str")
-    if name := settings.person_column:
-        columns = [raw.columns[name].compact() for raw in forms.values()]
-        labels = [np.array(list(map(tidy, c.values)), object)[c.codes] for c in columns]
-        ids = pd.Series(np.concatenate(labels)[order], name=name, dtype="str")
-    places = np.split(np.argsort(order), np.cumsum([len(each) for each in scores])[:-1])
-    names = [match(name, saved.forms) or name for name in forms]
-    people = ids.to_frame()
-    if len(saved.forms) > 1:
-        people["form"] = np.repeat(names, [len(each) for each in scores])[order]
-    log = pd.DataFrame(intake.notes, columns=["form", "step", "unit", "count"])
-    tables = {name: each.set_axis(at) for name, each, at in zip(names, scores, places, strict=True)}
-    return Candidates(people, tables, saved.unit, log)
-
-
-def _restore(
-    layout: Mapping[str, Any], source: Any, study: ResponseSettings | None, own: dict[str, Any]
-) -> tuple[Layout, Intake]:
     try:
         saved = Layout.model_validate(layout)
-        keys = {key: value for key, value in saved.keys.items() if key in _KEYS} | own
-        keys = {key: value for key, value in keys.items() if value is not None}
-        settings = ResponseSettings(study="", responses=source, **keys)
-        if saved.keyed:
-            saved = saved.model_copy(update={"items": _with_keys(saved, study)})
-        named = {item.name: item for item in saved.items}
-        listing = [(form, named[name]) for form, name in saved.listing]
-        items = [named[name] for name in saved.ranges]
+        intake = _restore(saved, study, responses=source, encoding=encoding, sheet=sheet)
     except (ValidationError, KeyError):
         raise InputError(DAMAGED) from None
-    declared = Declared(saved.items, saved.patterns, listing)
-    return saved, Intake(settings, declared, [], items=items, as_saved=True)
+    forms = _score(intake, saved)
+    if intake.problems and study is None:
+        intake.refuse(_ADVICE)
+    intake.refuse()
+    if not forms:
+        raise InputError("The file holds no candidates.")
+    rows = np.concatenate([raw.rows for raw in forms.values()])
+    places = np.split(np.argsort(rows).argsort(), np.cumsum([len(f.rows) for f in forms.values()]))
+    people, scores = [], {}
+    for (typed, raw), place in zip(forms.items(), places, strict=False):
+        form, everybody = match(typed, saved.forms) or typed, np.ones(len(place), bool)
+        intake.note("Read", "people", len(place), form)
+        note_blanks(intake, form, raw, everybody, fewest=1)
+        table = raw.scores(np.flatnonzero(everybody))[0]
+        scores[form] = table.reindex(columns=saved.forms[form]).set_axis(place)
+        people.append(_identifiers(intake, raw).set_axis(place).to_frame())
+        if len(saved.forms) > 1:
+            people[-1]["form"] = form
+    return Candidates(pd.concat(people).sort_index(), scores, saved.unit, intake.log())
 
 
-def _with_keys(saved: Layout, study: ResponseSettings | None) -> list[Item]:
+def _restore(saved: Layout, study: ResponseSettings | None, **own: Any) -> Intake:
+    """What the study had settled by the time that it scored its own people."""
+    keys = {key: saved.keys.get(key) for key in (*SHAPE, *MEANINGS)}
+    if study:
+        keys |= {key: getattr(study, key) for key in study.model_fields_set & set(MEANINGS)}
+    keys["form_column"] = keys["form_column"] or ("form" if len(saved.forms) > 1 else None)
+    try:
+        given = {key: value for key, value in (keys | own).items() if value is not None}
+        intake = Intake(ResponseSettings(study="", **given), ranges=saved.ranges, unit=saved.unit)
+    except ValidationError as error:
+        if error.errors()[0]["loc"] == ("encoding",):
+            raise InputError("--encoding should be a name such as cp1252 or cp932.") from None
+        raise
+    named = {item.name: item for item in _with_keys(saved, study, intake)}
+    scored = {name: named[name] for name in saved.ranges if name not in saved.unscored}
+    intake.everything, intake.items = list(named.values()), list(scored.values())
+    listing = [(form, named[name]) for form, name in saved.listing]
+    intake.declared = Declared(intake.everything, saved.patterns, listing)
+    for form, names in saved.forms.items():
+        intake.saved[form] = [scored[name] for name in names if name in scored]
+    return intake
+
+
+def _with_keys(saved: Layout, study: ResponseSettings | None, intake: Intake) -> list[Item]:
     """The saved items, with the keys that the study file or its items table gives."""
+    if not saved.keyed:
+        return saved.items
     if study is None:
         raise InputError(
             "The study scored chosen options, and its output holds no answer key. Name its study "
             "file with --study."
         )
-    declared = declare(study, []).items or saved.items
-    keys = {fold(item.name): item.key for item in with_key(declared, study.key, [])}
-    items = [replace(item, key=keys.get(fold(item.name))) for item in saved.items]
-    if lacking := [item.name for item in items if item.name in saved.keyed and not item.key]:
+    declared = declare(study, [])
+    originals = [item for item in saved.items if item.name == item.column]
+    keys = {fold(i.name): i.key for i in with_key(declared.items or originals, study.key, [])}
+    keys |= {fold(f"{item.name} ({form})"): item.key for form, item in declared.listing}
+    items = [
+        replace(i, key=keys.get(fold(i.name)) or keys.get(fold(i.column))) for i in saved.items
+    ]
+    try:
+        same = read_responses(study).layout["marks"] == saved.marks
+    except InputError:
+        same = True
+        intake.note("Keys taken on trust: the study's own responses cannot be read", "files", 1)
+    if not same or any(item.name in saved.keyed and not item.key for item in items):
         raise InputError(
-            f"--study gives no key for {some(lacking)}. Name the study file that made these "
-            "results."
+            "--study has other keys or responses than the study that made these results. Name "
+            "that study's file, or run this one again."
         )
     return items
 
 
-def _only_form(saved: Layout, names: list[str], settings: ResponseSettings) -> str:
-    """The form of a file that names none, where the study had a file for each."""
-    if len(saved.forms) == 1:
-        return next(iter(saved.forms), ONLY_FORM)
-    held = {fold(name) for name in names} & set(map(fold, saved.ranges))
-    items = {form: set(map(fold, own)) for form, own in saved.forms.items()}
+def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
+    sheet, encoding = saved.keys.get("sheet"), saved.keys.get("encoding")
+    tables = read_files(
+        intake,
+        usual_sheet=sheet if isinstance(sheet, str) else None,
+        usual_encoding=WESTERN if not encoding or fold(encoding)[:3] == "utf" else encoding,
+    )
+    intake.refuse()
+    names = item_names(intake, tables[None])
+    known = {fold(name) for name in (*saved.ignored, *(item.column for item in saved.items))}
+    if unknown := [name for name in names if fold(name) not in known]:
+        intake.problems.append(f"The study has no item {some(unknown)}. Correct or remove it.")
+    if not tables[None].find(intake.settings.form_column or ""):
+        tables = {_only_form(intake, names): tables.pop(None)}
+    forms = score_tables(intake, tables)
+    for form, raw in forms.items() if intake.settings.zeros is None else ():
+        for section, rows in raw.sections.items():
+            tops = [high - low for low, high in (saved.ranges[raw.items[j].name] for j in rows)]
+            points = raw.points[rows][:, raw.present[section]].clip(0)
+            scores = extremes.steps_from_zero(points, np.array(tops), saved.unit)
+            level = FALSE_ALARMS / len(forms) / len(raw.sections)
+            if scores is not None and (question := extremes.doubtful_zeros(scores, level)):
+                intake.problems.append(f"Form {quote(form)}, section {quote(section)}: {question}")
+    return forms
+
+
+def _only_form(intake: Intake, names: list[str]) -> str:
+    """The form of a file that names none. Of forms with the same items, it is the first."""
+    items = {form: {fold(item.column) for item in own} for form, own in intake.saved.items()}
+    if len(items) == 1:
+        return next(iter(items))
+    held = set(map(fold, names)) & set().union(*items.values())
     fits = [form for form in items if held == items[form]]
     fits = fits or [form for form in items if held <= items[form]]
-    if not fits or settings.answers or items[fits[0]] != items[fits[-1]]:
+    if not fits or intake.settings.answers or items[fits[0]] != items[fits[-1]]:
         raise InputError(
-            f"The items do not tell which of the forms {some(list(items))} this file holds. Give "
-            "each form's people in a file of their own, with all of that form's items."
+            f"The items do not tell which of the forms {some(list(items))} this file holds. Add a "
+            f"column {quote(intake.settings.form_column)} with each person's form."
         )
+    if len(fits) > 1:
+        intake.note("Taken for this form, as no column names one", "files", 1, fits[0])
     return fits[0]
 
 
-def _scores(saved: Layout, form: str, raw: RawForm, settings: ResponseSettings) -> pd.DataFrame:
-    if (found := match(form, saved.forms)) is None:
-        raise InputError(f"The study has no form {quote(form)}. {suggest(form, saved.forms)}")
-    names, at = saved.forms[found], {item.name: j for j, item in enumerate(raw.items)}
-    if lacking := [name for name in names if name not in at]:
-        raise InputError(f"Form {quote(form)} has no column for the item {some(lacking)}. Add it.")
-    if extra := [name for name in at.keys() - names if raw.points[at[name]].max() >= 0]:
-        raise InputError(f"Form {quote(form)} did not hold {some(sorted(extra))} in the study.")
-    items, points = [raw.items[at[n]] for n in names], raw.points[[at[n] for n in names]]
-    in_units(points, saved.unit)
-    for item, row in zip(items, points, strict=True):
-        count_from_zero(row, item, *saved.ranges[item.name])
-    blanks.settle(points, blanks.attendance(points, items), settings.omitted)
-    return blanks.as_scores(points, items, np.arange(points.shape[1]))[0]
-
-
-def _refuse(problems: list[str]) -> None:
-    if problems:
-        raise InputError(*dict.fromkeys(problems))
+def _identifiers(intake: Intake, raw: RawForm) -> pd.Series:
+    if name := intake.settings.person_column:
+        column = raw.columns[name]
+        return pd.Series(np.array(column.values, object)[column.codes], dtype="str", name=name)
+    return pd.Series(raw.rows + 1, name="row").astype("str")

@@ -1,11 +1,11 @@
 """A study's response files: their columns, and the rows of each form."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from scorelab.data import limits
 from scorelab.data.files.columns import Column, Request, Table
@@ -18,25 +18,45 @@ from scorelab.data.settings import ResponseSettings
 from scorelab.errors import InputError
 from scorelab.names import BLANKS, fold, match, natural, quote, suggest, tidy
 
-ONLY_FORM = "all"
-LogLine = tuple[str, str, str, int]  # form, step, unit, count
+ONLY_FORM, ALL_FORMS = "all", "All forms"
+MOST_PROBLEMS = 30
 
 
 @dataclass
 class Intake:
-    """What has been read so far, and what is wrong with it.
+    """What is known of the files so far, what was done to them, and what is wrong with them.
 
-    `items` are those to be scored, and `ignored` the others in long data. With `as_saved`, a
-    finished study has settled the items and their scores, so nothing is judged from the people.
+    `items` are those to be scored; `everything` has the excluded too, and `ignored` the others in
+    long data. `ranges` are each item's ends as coded, in multiples of `unit`. Where candidates are
+    read, a finished study has settled all these, and `saved` has the items of each of its forms.
     """
 
     settings: ResponseSettings
-    declared: Declared
-    problems: list[str]
-    notes: list[LogLine] = field(default_factory=list)
+    declared: Declared = field(default_factory=Declared)
+    problems: list[str] = field(default_factory=list)
+    notes: list[tuple[str, str, str, int]] = field(default_factory=list)
     items: list[Item] = field(default_factory=list)
+    everything: list[Item] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
-    as_saved: bool = False
+    ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
+    unit: float = 1.0
+    saved: dict[str, list[Item]] = field(default_factory=dict)
+
+    def note(self, step: str, unit: str, count: int | np.integer, form: str | None = None) -> None:
+        """Add a line to the log, unless there is nothing to count."""
+        if count:
+            self.notes.append((form or ALL_FORMS, step, unit, int(count)))
+
+    def log(self) -> pd.DataFrame:
+        return pd.DataFrame(self.notes, columns=["form", "step", "unit", "count"])
+
+    def refuse(self, *more: str) -> None:
+        """Raise every problem found so far, if there is any."""
+        problems = list(dict.fromkeys([*self.problems, *more]))
+        if len(problems) > MOST_PROBLEMS:
+            problems[MOST_PROBLEMS:] = [f"... and {len(problems) - MOST_PROBLEMS} more."]
+        if problems:
+            raise InputError(*problems)
 
     def descriptors(self) -> dict[str, str]:
         """The columns that describe a person, each with the key that names it."""
@@ -66,11 +86,14 @@ class Intake:
 
         Nobody takes an item twice, so where the same people take every form, each has its own.
         """
+        if own := self.saved.get(match(form, self.saved) or ""):
+            taken = {item.column for item in own}
+            return own + [item for item in self.items if item.column not in taken]
         if not self.settings.same_people() or self.settings.sum_columns():
             return self.items
         listing = self.declared.listing
-        own = {fold(item.name): item for on, item in listing if not on or match(form, [on])}
-        pairs = ((item, own.get(fold(item.name)) if listing else item) for item in self.items)
+        listed = {fold(item.name): item for on, item in listing if not on or match(form, [on])}
+        pairs = ((item, listed.get(fold(item.name)) if listing else item) for item in self.items)
         return [
             replace(row, name=f"{item.name} ({form})", column=item.column, key=row.key or item.key)
             for item, row in pairs
@@ -78,8 +101,8 @@ class Intake:
         ]
 
 
-def read_files(intake: Intake) -> dict[str | None, Table]:
-    """Each form's file, or under None the one file of all forms."""
+def read_files(intake: Intake, **usual: Any) -> dict[str | None, Table]:
+    """Each form's file, or under None the one file of all forms. `usual` is for the `Request`."""
     settings, roles = intake.settings, intake.roles()
     sources: dict[str | None, Any] = {None: settings.responses}
     if isinstance(settings.responses, dict):
@@ -98,6 +121,7 @@ def read_files(intake: Intake) -> dict[str | None, Table]:
         limits.LONG_ROWS if long else limits.PEOPLE,
         encoding=settings.encoding,
         people=not long,
+        **usual,
     )
     tables: dict[str | None, Table] = {}
     for form, source in sources.items():
@@ -108,7 +132,6 @@ def read_files(intake: Intake) -> dict[str | None, Table]:
             table = read_file(
                 locate(settings, source), replace(request, sheet=sheet), "`responses`"
             )
-            table.check_encoding(_shown_names(intake, table))
         except InputError as error:
             intake.problems += error.problems
             continue
@@ -116,21 +139,12 @@ def read_files(intake: Intake) -> dict[str | None, Table]:
     # What describes the same people need stand in only one of their files.
     shared = set(intake.descriptors()) - {settings.person_column} if settings.same_people() else ()
     for name, key in roles.items():
+        if intake.saved and name == settings.form_column:  # the items may tell the form
+            continue
         lacking = [table for table in tables.values() if not table.find(name)]
         if name not in shared or len(lacking) == len(sources):
             intake.problems += [table.lacks(name, key) for table in lacking]
     return tables
-
-
-def _shown_names(intake: Intake, table: Table) -> Iterator[str]:
-    """The text of a file that a report may show, or that must match the study file's."""
-    roles = intake.roles()
-    found = {name: table.find(name) for name in roles}
-    yield from table.columns if all(found.values()) and item_names(intake, table) else table.header
-    settings = intake.settings
-    for name in (*settings.group_columns, settings.form_column, settings.item_column):
-        if column := found.get(name or ""):
-            yield from column.values
 
 
 def item_names(intake: Intake, table: Table) -> list[str]:
@@ -195,24 +209,23 @@ def split_forms(intake: Intake, table: Table, form: str | None) -> dict[str, np.
         order, np.cumsum(np.bincount(forms, minlength=len(chosen)))[: len(chosen)]
     )
     if len(rest):
-        formless = int(counts[blank or []].sum())
-        steps = {
-            "In the file": table.size,
-            "Left out: no form and no responses": formless,
-            "Left out: on forms outside the study": len(rest) - formless,
-        }
-        intake.notes += [("", step, "rows", count) for step, count in steps.items() if count]
+        formless = counts[blank or []].sum()
+        intake.note("In the file", "rows", table.size)
+        intake.note("Left out: no form and no responses", "rows", formless)
+        intake.note("Left out: on forms outside the study", "rows", len(rest) - formless)
     return dict(zip(chosen, parts, strict=True))
 
 
 def _check_formless(intake: Intake, table: Table, column: Column, rows: np.ndarray) -> None:
     """A row with no form is a note or an absent person, unless it holds responses."""
-    roles = intake.roles()
+    settings, roles = intake.settings, intake.roles()
     holds = np.zeros(len(rows), bool)
     for name, other in table.columns.items():
         if roles.get(match(name, roles) or "") in (None, "`answers`", "`response_column`"):
             own = other.take(rows).compact()
             holds |= np.array([score_token(v) not in BLANKS for v in own.values])[own.codes]
+    if intake.saved and settings.id_column and (person := table.find(settings.id_column)):
+        holds |= person.filled()[rows]  # every candidate gets a row
     if holds.any():
         intake.problems.append(
             f"{table.name}, {table.place(rows[holds][0])} has responses but no "

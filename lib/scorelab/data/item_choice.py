@@ -10,13 +10,12 @@ from scorelab.errors import InputError
 from scorelab.names import fold, nearest, quote, some
 
 
-def choose_items(intake: Intake, tables: dict[str | None, Table]) -> list[Item]:
-    """Settle `intake.items`, and return them together with the excluded."""
+def choose_items(intake: Intake, tables: dict[str | None, Table]) -> None:
+    """Settle `intake.items` and `intake.everything`."""
     settings = intake.settings
-    everything = _find_items(intake, tables)
+    intake.everything = everything = _find_items(intake, tables)
     intake.items = items = without(everything, settings.exclude_items, intake.problems)
-    if excluded := len(everything) - len(items):
-        intake.notes.append(("", "Excluded by the study file", "items", excluded))
+    intake.note("Excluded by the study file", "items", len(everything) - len(items))
     if not items:
         raise InputError("`exclude_items` leaves no items. Shorten it.")
     complete = not isinstance(settings.responses, dict) or len(tables) == len(settings.responses)
@@ -24,7 +23,6 @@ def choose_items(intake: Intake, tables: dict[str | None, Table]) -> list[Item]:
         _check_presence(intake, tables, items)
     if intake.declared.patterns and settings.layout == "wide":
         _check_pattern(intake, items)
-    return everything
 
 
 def _find_items(intake: Intake, tables: dict[str | None, Table]) -> list[Item]:
@@ -64,7 +62,6 @@ def _check_presence(intake: Intake, tables: dict[str | None, Table], items: list
         absent = [name for name in absent if nearest(name, unknown, 0.85)]
     if absent:
         looks_long = not long and {"item", "resp"} <= set(map(fold, spare))
-        table.check_encoding(spare)
         intake.problems.append(
             f"{table.name if len(tables) == 1 else 'The response files'}: no "
             f"{'row' if long else 'column'} for the item {some(absent)}. "
@@ -76,7 +73,7 @@ def _check_presence(intake: Intake, tables: dict[str | None, Table], items: list
             )
         )
     if long and (undeclared := sorted(set(names) - declared)):
-        intake.notes.append(("", "In the file but not in the study", "items", len(undeclared)))
+        intake.note("In the file but not in the study", "items", len(undeclared))
         intake.ignored = undeclared[: limits.ITEMS]
 
 

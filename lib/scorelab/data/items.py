@@ -15,7 +15,7 @@ from scorelab.data import limits
 from scorelab.data.files.columns import Request, Table
 from scorelab.data.files.formats import read_file
 from scorelab.data.locations import is_pattern, locate
-from scorelab.data.settings import ResponseSettings
+from scorelab.data.settings import ResponseSettings, Settings
 from scorelab.errors import InputError
 from scorelab.names import (
     BLANKS,
@@ -43,7 +43,10 @@ _TRUTH = {
 
 @dataclass(frozen=True)
 class Item:
-    """`column` is where its responses stand. The scores are as coded in the file."""
+    """`column` is where its responses stand. The scores are as coded in the file.
+
+    It counts toward `section`, and toward any others in `also`.
+    """
 
     name: str
     column: str
@@ -54,6 +57,7 @@ class Item:
     min_score: float | None = None
     key: str | None = None
     reverse: bool = False
+    also: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,17 @@ def declare(settings: ResponseSettings, problems: list[str]) -> Declared:
     return _read_items(locate(settings, given), settings, problems)
 
 
+def key_files(settings: Settings) -> list[Path]:
+    """The files that hold a study's answer keys."""
+    if not isinstance(settings, ResponseSettings):
+        return []
+    if settings.key and settings.study_file:
+        return [settings.study_file]
+    if isinstance(settings.items, str) and any(item.key for item in declare(settings, []).items):
+        return [Path(locate(settings, settings.items))]
+    return []
+
+
 def _field(name: str) -> str:
     return re.sub(r"[ .-]", "_", fold(name))
 
@@ -147,7 +162,6 @@ def _read_items(
     )
     table = read_file(source, request, "`items`")
     cells = {_field(name): column.cells() for name, column in table.columns.items()}
-    table.check_encoding(cell for column in table.columns.values() for cell in column.values)
     if broken := table.broken_cells(table.columns.values()):
         raise InputError(*broken)
     if "item" not in cells:
@@ -171,7 +185,7 @@ def _read_items(
     listing: list[tuple[str, Item]] = []
     positions: list[float] = []
     positioned = any(fold(cell) not in BLANKS for cell in cells.get("position", []))
-    seen = set()
+    sections: dict[tuple[str, str], list[str]] = {}  # of each item on each form
     faults: list[str] = []
     for i in range(table.size):
         row = {name: column[i] for name, column in cells.items() if column and column[i]}
@@ -197,15 +211,29 @@ def _read_items(
         first = items.setdefault(fold(item.name), item)
         form = row.get("form", "")
         item = replace(item, name=first.name, column=first.column)
-        if (fold(form), first.name) in seen:
+        own = sections.setdefault((fold(form), first.name), [])
+        if item.section in own:
             faults.append(f"{place} lists item {quote(item.name)} a second time. Keep one.")
-        elif item != first and not settings.same_people():
+        elif replace(item, section=first.section) != first and (own or not settings.same_people()):
             faults.append(
                 f"{place} describes item {quote(item.name)} differently from its first row. "
                 "Make them agree, or give different items different names."
             )
-        seen.add((fold(form), first.name))
-        listing.append((form, item))
+        if own:  # a further section of an item that is listed already
+            del positions[len(listing) :]
+        else:
+            listing.append((form, item))
+        own.append(item.section)
+    listing = [(on, replace(i, also=tuple(sections[fold(on), i.name][1:]))) for on, i in listing]
+    items = {}
+    for _, item in listing:
+        first = items.setdefault(fold(item.name), item)
+        if (item.section, item.also) != (first.section, first.also) and not settings.same_people():
+            faults.append(
+                f"{table.name} describes item {quote(item.name)} differently on two forms. Give "
+                "it the same sections on each."
+            )
+    faults += _joined_sections(table.name, set(cells["section"]))
     problems += faults[:10]
     if not items:
         raise InputError(f"{table.name} lists no items. Add one row for each.")
@@ -218,15 +246,26 @@ def _read_items(
     return Declared(list(items.values()), listing=listing, positions=positions)
 
 
+def _joined_sections(file: str, sections: set[str]) -> list[str]:
+    """Sections such as Reading|Speaking, which would pass for skills of their own."""
+    return [
+        f"{file} has the section {quote(name)}. List such an item on one row for each of its "
+        "sections, or rename the section."
+        for name in sorted(sections)
+        if len(parts := re.split("[|;,+/&]", name)) > 1
+        if "|" in name or set(map(fold, parts)) <= set(map(fold, sections))
+    ]
+
+
 def _item(row: dict[str, str], table: Table, i: int, faults: list[str]) -> Item:
     def points(name: str, least: float) -> float | None:
         if fold(row.get(name, "")) in BLANKS:
             return None
         value = number(row[name])
-        if value is None or value % 0.5 or not least <= value <= limits.MAX_SCORE:
+        if value is None or not least <= value <= limits.MAX_SCORE:
             faults.append(
-                f"{table.name}, {table.place(i)}: {name} is {quote(row[name])}. Give whole or half "
-                f"points from {least:g} to {limits.MAX_SCORE}, or list the item in `exclude_items`."
+                f"{table.name}, {table.place(i)}: {name} is {quote(row[name])}. Give a number "
+                f"from {least:g} to {limits.MAX_SCORE}, or list the item in `exclude_items`."
             )
             return None
         return value
@@ -247,7 +286,7 @@ def _item(row: dict[str, str], table: Table, i: int, faults: list[str]) -> Item:
         row.get("section", SECTION),
         label("type"),
         label("passage"),
-        points("max_score", (lowest or 0) + 0.5),
+        points("max_score", (lowest or 0) + 0.01),
         lowest,
         label("key"),
         bool(reverse),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from scorelab.data import limits
 from scorelab.data.files.columns import Column, Table
+from scorelab.data.intake import Intake
 from scorelab.data.items import Item
 from scorelab.errors import InputError
 from scorelab.names import BLANKS, fold, quote, tidy_all
@@ -28,20 +29,21 @@ def merged(column: Column, match_case: bool = False) -> Column:
 
 
 def widen(
-    table: Table,
-    forms: dict[str, np.ndarray],
-    roles: tuple[Column, Column, Column],
-    background: list[Column],
-    items: list[Item],
-    problems: list[str],
-    every_item: bool = False,
+    intake: Intake, table: Table, forms: dict[str, np.ndarray]
 ) -> Iterator[tuple[str, Table]]:
     """Each form's rows of long data as a wide table. Identifiers hold within a form only.
 
-    It has the items that somebody on the form has a row for, or else `every_item`.
+    It has the items that somebody on the form has a row for, or for candidates every item.
     """
-    person, item, response = merged(roles[0], match_case=True), roles[1], roles[2]
-    background = [person if each is roles[0] else merged(each) for each in background]
+    settings, problems, every_item = intake.settings, intake.problems, bool(intake.saved)
+    names = (settings.person_column or "", settings.item_column, settings.response_column)
+    typed, item, response = map(table.find, names)
+    if not (typed and item and response):
+        return
+    items = list({each.column: each for each in intake.items}.values())
+    person = merged(typed, match_case=True)
+    described = filter(None, map(table.find, intake.descriptors()))
+    background = [person if each is typed else merged(each) for each in described]
     position = {fold(each.column): j for j, each in enumerate(items)}
     which = np.array([position.get(fold(name), -1) for name in item.shown()], np.int16)
     for column in (person, item):

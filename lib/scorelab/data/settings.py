@@ -157,6 +157,7 @@ class ResponseSettings(Settings):
     not_given_codes: Names = []
     group_missing_codes: Names | None = None
     omitted: Annotated[Literal["wrong", "not_given"], BeforeValidator(choice)] | None = None
+    zeros: Annotated[Literal["earned", "absent"], BeforeValidator(choice)] | None = None
     missing_background: Annotated[Literal["keep", "drop"], BeforeValidator(choice)] = "keep"
     lowest_score: Annotated[int, Field(ge=0, le=1)] | None = None
     layout: Annotated[Literal["wide", "long"], BeforeValidator(choice)] = "wide"

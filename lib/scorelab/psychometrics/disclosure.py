@@ -19,6 +19,20 @@ from scorelab.responses import MIN_GROUP as MIN_GROUP
 from scorelab.responses import Form
 
 
+def without_rare_labels(forms: dict[str, Form]) -> tuple[dict[str, Form], dict[str, int]]:
+    """Forms without the labels that under 10 people have in all, and by variable who lost one."""
+    everybody = pd.concat([form.background for form in forms.values()])
+    sizes = {str(name): column.value_counts(sort=False) for name, column in everybody.items()}
+    rare = {name: n[n < MIN_GROUP] for name, n in sizes.items() if n.min() < MIN_GROUP}
+    changed = {}
+    for name, form in forms.items() if rare else ():
+        background = form.background.copy()
+        for variable, labels in rare.items():
+            background[variable] = background[variable].cat.remove_categories(list(labels.index))
+        changed[name] = replace(form, background=background)
+    return forms | changed, {name: int(n.sum()) for name, n in rare.items() if n.any()}
+
+
 def withhold_labels(form: Form, sections: NDArray) -> Form:
     """The form without the labels that its groups' statistics would give away, item by item.
 

@@ -17,12 +17,19 @@ def as_table(scores: Scores) -> pd.DataFrame:
     if isinstance(scores, pd.DataFrame):
         return scores
     try:
-        values = np.asarray(scores)
+        values = np.asarray(_unmasked(scores))
     except ValueError:
         values = np.empty(0)
     if values.ndim != 2:
         raise InputError("Item scores must be a table: a row a person and a column an item.")
     return pd.DataFrame(values, copy=False)
+
+
+def _unmasked(values: ArrayLike) -> ArrayLike:
+    """NaN in place of what a masked array hides, which NumPy would otherwise uncover."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return values.astype(float if values.dtype.kind in "iubf" else object).filled(np.nan)
+    return values
 
 
 def as_numbers(scores: pd.DataFrame) -> NDArray:
@@ -43,7 +50,7 @@ def as_weights(weights: ArrayLike | None, people: int) -> NDArray[np.float64] | 
     """Sampling weights, scaled to a mean of 1."""
     if weights is None:
         return None
-    values = np.asarray(pd.to_numeric(np.ravel(weights), errors="coerce"), dtype=float)
+    values = np.asarray(pd.to_numeric(np.ravel(_unmasked(weights)), errors="coerce"), dtype=float)
     if len(values) != people or not (np.isfinite(values) & (values > 0)).all():
         raise InputError(f"weights: give a number above 0 for each of the {people:,} people.")
     return values / values.mean()
@@ -51,7 +58,7 @@ def as_weights(weights: ArrayLike | None, people: int) -> NDArray[np.float64] | 
 
 def as_sampling(people: int, weights: ArrayLike | None, clusters: ArrayLike | None) -> Sampling:
     """The design given by each person's sampling weight and cluster."""
-    labels = None if clusters is None else np.ravel(clusters)
+    labels = None if clusters is None else np.ravel(_unmasked(clusters))
     if labels is not None and (len(labels) != people or pd.isna(labels).any()):
         raise InputError(f"clusters: give a label for each of the {people:,} people.")
     return Sampling(

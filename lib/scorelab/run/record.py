@@ -4,7 +4,7 @@ import os
 import platform
 from contextlib import suppress
 from importlib.metadata import version
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import pandas as pd
@@ -49,7 +49,7 @@ def inputs_at_start(settings: data.Settings) -> dict[str, str]:
     return _inputs(settings)
 
 
-def _inputs(settings: data.Settings) -> dict[str, str]:
+def _files(settings: data.Settings) -> dict[str, Path]:
     files = {settings.study_file.name: settings.study_file} if settings.study_file else {}
     for given, path in data.input_files(settings).items():
         name, copy = file_name(given), 1
@@ -57,8 +57,12 @@ def _inputs(settings: data.Settings) -> dict[str, str]:
             copy += 1
             name = f"{file_name(given)} ({copy})"
         files[name] = path
+    return files
+
+
+def _inputs(settings: data.Settings) -> dict[str, str]:
     checksums = {}
-    for name, path in files.items():
+    for name, path in _files(settings).items():
         with suppress(OSError):  # Reading it will say what is wrong.
             checksums[name] = folder.checksum(path)
     return checksums
@@ -69,12 +73,15 @@ def describe(settings: data.Settings) -> dict[str, Any]:
     inputs, now = inputs_at_start(settings), _inputs(settings)
     if changed := [name for name in inputs | now if inputs.get(name) != now.get(name)]:
         raise InputError(f"{listed(changed)} changed after this run began. Run it all again.")
+    # The keys of a short test could be found from a checksum, by trying them all.
+    keyed = data.key_files(settings)
+    secret = [name for name, path in _files(settings).items() if path in keyed]
     versions = {package: version(package) for package in PACKAGES}
     return {
         "study": settings.study,
         "simulated": settings.simulated,
         "seed": settings.seed,
         "parameters": parameters(settings),
-        "inputs": inputs,
+        "inputs": inputs | dict.fromkeys(secret),
         "versions": versions | {"python": platform.python_version()},
     }

@@ -55,8 +55,6 @@ def draft(responses: str | Path, folder: str | Path = ".", encoding: str | None 
     )
     table = read_file(responses, request, "RESPONSES")
     found = survey(table)
-    labels = (label for name in found.groups for label in found.background[name])
-    table.check_encoding([*found.groups, *labels, *found.forms, *(i.name for i in found.items)])
     if not found.items:
         raise InputError(
             f"{table.name} has no columns that look like items, among "

@@ -229,7 +229,9 @@ def _likely(column: Column, form: Column | None, names: Iterable[str]) -> Likely
     scores, others = _tally(column)
     if _is_options(others, scores):
         return LikelyItem(column.name, None, [str(value) for value in sorted(scores)], forms)
-    cut = stray(scores) if len(scores) > 1 else min(_USUAL_CODES & set(scores), default=None)
+    cut = (
+        stray(scores, scores) if len(scores) > 1 else min(_USUAL_CODES & set(scores), default=None)
+    )
     odd = {value for value in scores if value > limits.MAX_SCORE or (cut and value >= cut)}
     codes = [*map(str, sorted(odd)), *others]
     return LikelyItem(column.name, max({1, *scores} - odd), codes, forms)

@@ -14,6 +14,7 @@ from scorelab.names import match, quote
 
 Chunk = dict[int, pa.Array]  # some rows of the chosen columns, as text, by position
 _UNKNOWN = 255
+_SPARE = 12, 4  # of the unwanted columns, how many of the first and last are kept for their labels
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Opened:
     labels: dict[str, dict[str, str]] = field(default_factory=dict)
     notes: list[tuple[str, str, int]] = field(default_factory=list)
     is_missing: Callable[[str, str], bool] | None = None
-    assumed: str | None = None
+    textual: Callable[[int], bool] = lambda position: True  # whether a column may hold words
 
 
 class _Encoder:
@@ -74,18 +75,25 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
         raise InputError(f"{name} is empty. It needs a header row and data below it.")
     lead, chosen = named[0], [i for i in named if request.wanted(header[i])]
     encoders = {i: _Encoder() for i in chosen}
-    occupied, first, size = [], [], 0
+    unwanted = [i for i in named if i not in encoders and opened.textual(i)]
+    labelled = {*unwanted[: _SPARE[0]], *unwanted[-_SPARE[1] :]}
+    if request.skim or lead not in encoders:
+        labelled.add(lead)
+    spare: dict[int, list[pa.Array]] = {i: [] for i in labelled if request.people}
+    occupied, size = [], 0
     # The first column, usually an identifier, tells an absent person from an empty row.
-    for block in opened.blocks(sorted({lead, *chosen})):
+    for block in opened.blocks(sorted({lead, *chosen, *spare})):
         if not size:
             if request.skim or not chosen:
-                headers.check_is_header(name, header, block[lead][:20].to_pylist(), request)
+                headers.check_is_header(name, opened.header, block[lead][:20].to_pylist(), request)
             headers.refuse_twins(name, header, chosen)
         occupied.append(np.diff(_offsets(block[lead])) > 0)
         size += len(occupied[-1])
         check_size(name, size, len(chosen), request)
-        if request.people and size <= limits.PEOPLE:
-            first.append(block[lead])
+        if size > limits.PEOPLE:
+            spare.clear()
+        for i, parts in spare.items():
+            parts.append(block[i])
         for i, encoder in encoders.items():
             if len(encoder.known) > 2 * limits.ITEMS and request.skim and request.skim(header[i]):
                 encoder.flush()
@@ -112,12 +120,12 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
         raise InputError(f"{name} has a header but no rows. Check that it was saved whole.")
     top = opened.first_row
     table = Table(name, header, columns, size, lambda i: f"row {i + top}", opened.notes)
-    labels = pa.chunked_array(first) if first and size <= limits.PEOPLE else None
+    labels = list(map(pa.chunked_array, spare.values()))
     if not keep.all():
         table.notes.append(("Empty rows skipped", "rows", int((~keep).sum())))
         table = table.take(np.flatnonzero(keep))
-        labels = labels and labels.filter(keep)
-    return replace(table, first=labels, assumed=opened.assumed)
+        labels = [column.filter(keep) for column in labels]
+    return replace(table, spare=labels)
 
 
 def _column(name: str, encoder: _Encoder, opened: Opened, position: int) -> Column:

@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from scorelab.data.files.text import SHEET_ERRORS, garbled
-from scorelab.errors import InputError
+from scorelab.data.files.text import WESTERN
 from scorelab.names import match, quote, suggest, tidy, tidy_all
+
+UNCALCULATED = "a formula with no stored result"
+SHEET_ERRORS = frozenset(
+    {"#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", UNCALCULATED}
+)
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,7 @@ class Column:
 class Table:
     """The wanted columns of a file, without its empty rows. `place(i)` says where row i is.
 
-    `first` is the first column, wanted or not, which is where a row that is no person says so.
-    `assumed` is the encoding of a text file that is not Unicode, if the study names none.
+    `spare` are columns that were not wanted, but in which a row that is no person may say so.
     """
 
     name: str
@@ -68,8 +71,7 @@ class Table:
     notes: list[tuple[str, str, int]] = field(default_factory=list)  # step, unit, count
     sheet: str | None = None  # where a workbook has several
     rows: np.ndarray | None = None  # each row's number among the file's, if some are left out
-    first: pa.ChunkedArray | None = None
-    assumed: str | None = None
+    spare: list[pa.ChunkedArray] = field(default_factory=list)
 
     def take(self, rows: np.ndarray) -> "Table":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
@@ -80,7 +82,7 @@ class Table:
             size=len(rows),
             place=lambda i: place(rows[i]),
             rows=rows if self.rows is None else self.rows[rows],
-            first=None,
+            spare=[],
         )
 
     def find(self, name: str) -> Column | None:
@@ -89,16 +91,6 @@ class Table:
 
     def lacks(self, name: str, key: str) -> str:
         return f"{self.name} has no column {quote(name)} ({key}). {suggest(name, self.header)}"
-
-    def check_encoding(self, names: Iterable[str]) -> None:
-        """Refuse the file if any of these names from it is garbled."""
-        if self.assumed and (bad := next((n for n in names if garbled(n, self.assumed)), None)):
-            raise InputError(
-                f"{self.name} is not in UTF-8, and read as {self.assumed} it holds {quote(bad)}. "
-                "Save it as UTF-8, or set `encoding`: cp949 for Korean, cp932 for Japanese, "
-                "gb18030 for Chinese, cp1251 for Cyrillic, cp1250 for Central European, or "
-                "cp1252 if that text is right."
-            )
 
     def broken_cells(self, columns: Iterable[Column], allowed: Iterable[str] = ()) -> list[str]:
         """A problem for each of these columns that holds an error such as #REF!."""
@@ -126,3 +118,5 @@ class Request:
     row_names: str | None = None  # what an unnamed first column is, unless another is so named
     people: bool = False  # each row should be one person
     header_hint: str = "such as `id group marks`"  # for a file that has no header
+    usual_sheet: str | None = None  # the one to take if several fit
+    usual_encoding: str = WESTERN  # of text that is not Unicode, if no `encoding` is given

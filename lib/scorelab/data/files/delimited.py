@@ -82,7 +82,7 @@ def open_delimited(path: Path, request: Request, stack: ExitStack) -> Opened:
     if len(sample) == SAMPLE:  # end it before a digit or separator, not inside a character
         ends = (i for i in range(SAMPLE - 4, SAMPLE // 2, -4) if sample[i] < 64)
         sample = sample[: next(ends, SAMPLE)]
-    head, encoding = decode(sample, request.encoding)
+    head, encoding = decode(sample, request.encoding, request.usual_encoding)
     head = head[:BLOCK]
     if "\0" in head[:20] or ("\0" in head and head.count("\0") > len(head) / 5):
         raise InputError(
@@ -99,8 +99,9 @@ def open_delimited(path: Path, request: Request, stack: ExitStack) -> Opened:
         text.readline()
     opened = Opened(header, lambda at: _blocks(path, text, delimiter, opened, at), row + 2)
     if not request.encoding and not encoding.startswith("utf"):
-        opened.assumed = encoding
-        opened.notes.append((f"Text read as {encoding}", "files", 1))
+        opened.notes.append(
+            (f"Text read as {encoding}; set `encoding` if names look wrong", "files", 1)
+        )
     return opened
 
 
@@ -151,7 +152,9 @@ def _blocks(
     path: Path, text: IO[str], delimiter: str, opened: Opened, positions: list[int]
 ) -> Iterator[Chunk]:
     width, row = len(opened.header), opened.first_row
-    short = 0
+    named = max(i for i, name in enumerate(opened.header) if tidy(name)) + 1
+    short: list[int] = []
+    trimmed = True  # whether the file may be of the kind that leaves out a row's last blank cells
     while chunk := text.read(BLOCK):
         lines, quotes = [chunk], chunk.count('"') if '"' in chunk else 0
         # Finish the last line, and a quoted cell that spans several.
@@ -160,18 +163,34 @@ def _blocks(
             _check_line(path, lines[-1])
             quotes += lines[-1].count('"')
         chunk = "".join(lines)
+        trimmed = trimmed and f"{delimiter}\n" not in chunk
         breaks = chunk.count("\n")
         if breaks * width > limits.SHEET_CELLS:
             raise InputError(f"{path.name} is mostly empty lines from row {row}. Remove them.")
         regular = delimiter != " " and not (quotes % 2 or (quotes and f'{delimiter} "' in chunk))
         block = _parse_regular(chunk, delimiter, width, positions) if regular else None
         if block is None or len(block[positions[0]]) < breaks + (chunk[-1] != "\n"):
-            block, padded = _parse_ragged(path, chunk, delimiter, width, positions, row)
-            short += padded
+            rows = _parse_ragged(path, chunk, delimiter, width, row)
+            block = {
+                i: pa.array([cells[i] if i < len(cells) else "" for cells in rows], pa.string())
+                for i in positions
+            }
+            short += [row + i for i, c in enumerate(rows) if len(c) < named and any(c[1:])]
+            if short[-1:] == [row + len(rows) - 1] and chunk[-1] != "\n":
+                raise InputError(
+                    f"{path.name} ends in the middle of row {short[-1]}. Check that it was saved "
+                    "whole, or complete the row."
+                )
         row += len(block[positions[0]])
         yield block
+    if short and not trimmed:
+        raise InputError(
+            f"{path.name}, row {short[0]} has fewer cells than the header ({len(short):,} such), "
+            "so its answers may have shifted. Add the cells that it lacks, even if blank."
+        )
     if short:
-        opened.notes.append(("Short rows, their last cells read as blank", "rows", short))
+        step = f"Short rows (the first is row {short[0]}), their last cells read as blank"
+        opened.notes.append((step, "rows", len(short)))
 
 
 def _parse_regular(chunk: str, delimiter: str, width: int, positions: list[int]) -> Chunk | None:
@@ -203,9 +222,9 @@ def _parse_regular(chunk: str, delimiter: str, width: int, positions: list[int])
 
 
 def _parse_ragged(
-    path: Path, chunk: str, delimiter: str, width: int, positions: list[int], first_row: int
-) -> tuple[Chunk, int]:
-    """Rows of any length, and how many of them were short."""
+    path: Path, chunk: str, delimiter: str, width: int, first_row: int
+) -> list[list[str]]:
+    """Rows of any length."""
     end = "\0"  # a quote that never closes swallows this last line
     lines = [*io.StringIO(chunk), end]
     rows: list[list[str]] = []
@@ -234,8 +253,4 @@ def _parse_ragged(
                 f"{width}. Name every column, also one of row names, and put quotes around "
                 f"cells that hold {quote(delimiter)}."
             )
-    block = {
-        i: pa.array([cells[i] if i < len(cells) else "" for cells in rows], pa.string())
-        for i in positions
-    }
-    return block, sum(len(cells) < width and any(cells) for cells in rows)
+    return rows

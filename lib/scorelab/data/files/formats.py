@@ -74,7 +74,8 @@ def _open_frame(frame: pd.DataFrame) -> Opened:
         for start in range(0, len(frame), step):
             yield {i: cell_texts(frame.iloc[start : start + step, i]) for i in positions}
 
-    return Opened([cell_text(name) for name in frame.columns], blocks)
+    kinds = [kind.kind for kind in frame.dtypes]
+    return Opened(list(map(cell_text, frame.columns)), blocks, textual=lambda i: kinds[i] == "O")
 
 
 def _open_parquet(path: Path, request: Request, stack: ExitStack) -> Opened:
@@ -89,9 +90,12 @@ def _open_parquet(path: Path, request: Request, stack: ExitStack) -> Opened:
         check_size(path.name, metadata.num_rows, len(positions), request)
         names = [header[i] for i in positions]
         for batch in file.iter_batches(block_rows(positions), columns=names, use_threads=False):
-            yield {i: cell_texts(batch[header[i]].to_pandas()) for i in positions}
+            # As floats, whole numbers with gaps among them would lose digits.
+            cells = {i: batch[header[i]].to_pandas(integer_object_nulls=True) for i in positions}
+            yield {i: cell_texts(column) for i, column in cells.items()}
 
-    return Opened(header, blocks)
+    kinds = file.schema_arrow.types
+    return Opened(header, blocks, textual=lambda i: kinds[i] in (pa.string(), pa.large_string()))
 
 
 def _read_package(path: Path, request: Request) -> Table:
@@ -134,6 +138,7 @@ def _read_package(path: Path, request: Request) -> Table:
             for name, pairs in meta.variable_value_labels.items()
         }
         opened = Opened(meta.column_names, blocks, labels=labels, is_missing=is_missing)
+        opened.textual = lambda i: meta.readstat_variable_types[opened.header[i]] == "string"
         return collect(path.name, opened, request)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise unreadable(path, error) from None

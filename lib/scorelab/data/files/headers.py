@@ -1,6 +1,8 @@
 """Which row of a file is its header, and what its columns are called."""
 
+import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from scorelab.data import limits
@@ -21,8 +23,7 @@ def find_header(rows: Sequence[Sequence[str]], request: Request) -> tuple[int, i
 
 
 def _wanted(row: Sequence[str], request: Request) -> set[str]:
-    cells = names(row) if ":" in "".join(row) else map(tidy, set(row))
-    return {fold(name) for name in set(cells) if name and request.wanted(name)}
+    return {fold(name) for name in set(names(row)) if name and request.wanted(name)}
 
 
 def names(row: Sequence[str]) -> list[str]:
@@ -32,12 +33,30 @@ def names(row: Sequence[str]) -> list[str]:
     worths = [i + 1 for i in questions if number(header[i + 1]) is not None]
     for i in worths if len(worths) >= 3 else []:
         header[i] = header[i - 1] + SCORE
+    return _numbered(header)
+
+
+def _numbered(header: list[str]) -> list[str]:
+    """Questions that share a title, numbered by position, as in "Choose one (2) [Score]".
+
+    A name that merely stands twice is more likely a slip, so it is left to be refused.
+    """
+    counts = Counter(header)
+    twins = [n for n, count in counts.items() if count > 1 and len(n) > 3 and number(n) is None]
+    for name in twins[: limits.ITEMS]:
+        kin = [twin for twin in twins if f" {twin} " in f" {name} " or f" {name} " in f" {twin} "]
+        if counts[name] > 2 or len(kin) > 1:
+            title, place = min(kin, key=len), itertools.count(1)
+            header = [
+                name.replace(title, f"{title} ({next(place)})", 1) if cell == name else cell
+                for cell in header
+            ]
     return header
 
 
 def check_is_header(file: str, header: list[str], below: list[str], request: Request) -> None:
     """Refuse a first row that is like the data. `below` is the start of the first column."""
-    cells = [cell for cell in header if cell]
+    cells = list(filter(None, map(tidy, header)))
     shape, *shapes = (re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", t)) for t in (cells[0], *below))
     repetitive = (
         len(cells) >= 6 and len(set(cells)) <= len(cells) / 2 and max(map(len, cells[3:])) < 3

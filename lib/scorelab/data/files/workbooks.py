@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import math
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -18,10 +19,9 @@ from xlsxwriter.utility import xl_cell_to_rowcol
 from scorelab.data import limits
 from scorelab.data.files.cells import block_rows, cell_text, cell_texts, unreadable
 from scorelab.data.files.collecting import Chunk, Opened, collect
-from scorelab.data.files.columns import Request, Table
+from scorelab.data.files.columns import UNCALCULATED, Request, Table
 from scorelab.data.files.delimited import check_expansion
 from scorelab.data.files.headers import HEADER_SEARCH, find_header
-from scorelab.data.files.text import UNCALCULATED
 from scorelab.errors import InputError
 from scorelab.names import match, quote, some, suggest
 
@@ -62,6 +62,8 @@ def read_workbook(path: Path, request: Request) -> Table:
         raise InputError(f"{path.name} is empty. It needs a header row and data below it.")
     most = max(hits for _, hits in sheets.values())
     likely = [name for name in filled if sheets[name][1] >= most / 2]
+    if usual := match(request.usual_sheet or "", likely):
+        likely = [usual]
     if len(likely) > 1 and request.sheet_key:
         raise InputError(
             f"{path.name} has the sheets {some(likely)}. Choose one with `{request.sheet_key}`."
@@ -98,11 +100,11 @@ def _check_workbook(path: Path) -> None:
                 )
 
 
-def _formulas(path: Path, sheet: str, top: int, left: int, width: int) -> Iterator[list[int]]:
-    """Where each row has a formula, in a workbook that may never have been calculated.
+def _formulas(path: Path, sheet: str, top: int, left: int, width: int) -> Iterator[tuple]:
+    """Where each row has a formula, and what such a cell holds if it was never calculated.
 
-    A program that only writes formulas leaves no result, and calamine reads the cell as empty.
-    openpyxl is ten times slower, so it is asked only if there is a formula and no sign of Excel.
+    A program that only writes formulas leaves no result or 0, and asks to have them calculated on
+    opening. openpyxl is ten times slower, so it is asked only if there is no sign of Excel.
     """
     if not zipfile.is_zipfile(path):
         return
@@ -111,13 +113,14 @@ def _formulas(path: Path, sheet: str, top: int, left: int, width: int) -> Iterat
         parts = [name for name in names if fnmatch(name, _SHEETS)]
         if "xl/calcChain.xml" in names or not any(b"f>" in archive.read(name) for name in parts):
             return
+        pending = re.search(rb"fullCalcOnLoad=.(1|true)", archive.read("xl/workbook.xml"))
     from openpyxl import load_workbook
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         cells = load_workbook(file, read_only=True)[sheet]
         rows = cells.iter_rows(top + 1, None, left + 1, left + width)
         found = [[j for j, cell in enumerate(row) if cell.data_type == "f"] for row in rows]
-    yield from found
+    yield from ((row, (None, 0) if pending else (None,)) for row in found)
 
 
 def _open_sheet(path: Path, sheet: Any, request: Request) -> tuple[Opened, int]:
@@ -138,8 +141,8 @@ def _open_sheet(path: Path, sheet: Any, request: Request) -> tuple[Opened, int]:
         rows, start = islice(sheet.iter_rows(**_AS_STORED), first, None), first
         while chunk := list(islice(rows, block_rows(range(4 * width)))):
             cells = np.array(chunk, dtype=object)
-            for stored, written in zip(cells, formulas, strict=False):
-                stored[[j for j in written if stored[j] is None]] = UNCALCULATED
+            for stored, (written, unset) in zip(cells, formulas, strict=False):
+                stored[[j for j in written if stored[j] in unset]] = UNCALCULATED
             for (i, j), last in spans.items():
                 if start <= i < start + len(cells) and 0 <= j - left < width:
                     spanning[i, j] = cells[i - start, j - left]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +11,8 @@ import pandas as pd
 
 from scorelab.data import limits
 from scorelab.data.files.columns import Column
+from scorelab.data.intake import Intake
+from scorelab.data.raw_form import RawForm
 from scorelab.data.settings import ResponseSettings
 from scorelab.names import (
     BLANKS,
@@ -25,18 +27,30 @@ from scorelab.names import (
     tidy,
     usual_spellings,
 )
-from scorelab.responses import MIN_GROUP
 
 NOT_REPORTED = "not reported"
 
 
-@dataclass(frozen=True)
-class Grouping:
-    """A variable's groups in order, each column's people as positions in them, and the log."""
-
-    groups: list[str]
-    codes: list[np.ndarray]
-    notes: list[tuple[str, str, int]]
+def read_groups(intake: Intake, forms: dict[str, RawForm]) -> dict[str, pd.DataFrame]:
+    """Each form's people by grouping variables, with the same groups on every form."""
+    settings, sizes = intake.settings, [len(raw.rows) for raw in forms.values()]
+    single = {
+        name: _group(name, [raw.columns[name] for raw in forms.values()], intake)
+        for name in settings.group_columns
+        if forms and all(name in raw.columns for raw in forms.values())
+    }
+    everybody = pd.DataFrame(index=range(sum(sizes)))
+    for variable, names in settings.variables.items():
+        if single.keys() >= set(names):
+            everybody[variable] = groups = reduce(_cross, map(single.__getitem__, names))
+            if len(groups.categories) > limits.LEVELS:
+                intake.problems.append(
+                    f"{quote(variable)} has {len(groups.categories):,} groups, over the limit of "
+                    f"{limits.LEVELS}. Band or merge them with `collapse`, or take it out of "
+                    "`groups`."
+                )
+    spans = pairwise(np.cumsum([0, *sizes]))
+    return {name: everybody[a:b] for name, (a, b) in zip(forms, spans, strict=True)}
 
 
 def rules_for(variable: str, settings: ResponseSettings) -> dict[str, Any]:
@@ -72,10 +86,9 @@ def _bands(rules: dict[str, Any]) -> list[tuple[float, float, str]]:
     )
 
 
-def group(
-    variable: str, columns: list[Column], settings: ResponseSettings, problems: list[str]
-) -> Grouping:
-    """Assign everybody to a group, alike on every form."""
+def _group(variable: str, columns: list[Column], intake: Intake) -> pd.Categorical:
+    """The group of everybody in these columns, one form after another."""
+    settings, problems = intake.settings, intake.problems
     people: Counter[tuple[str, str]] = Counter()  # by value and label
     used = []
     rules = rules_for(variable, settings)
@@ -107,41 +120,19 @@ def group(
         lookup = np.zeros(len(column.values), np.int32)
         lookup[list(cells)] = [position[assigned[cell]] for cell in cells.values()]
         codes.append(lookup[column.codes])
-    return Grouping(groups, codes, _merges(variable, spellings, usual))
+    merged = sum(count for label, count in spellings.items() if usual[fold(label)] != label)
+    intake.note(f"{variable}: spellings merged", "responses", merged)
+    return pd.Categorical.from_codes(np.concatenate(codes), pd.Index(groups))
 
 
-def _merges(
-    variable: str, spellings: Counter[str], usual: dict[str, str]
-) -> list[tuple[str, str, int]]:
-    """The log's lines. A label that only a few people have is not named, since it may name them."""
-    merged: Counter[str] = Counter()
-    for label, count in sorted(spellings.items()):
-        if (name := usual[fold(label)]) != label:
-            common = spellings[name] >= MIN_GROUP
-            merged[
-                f"{quote(label)} merged with {quote(name)}" if common else "spellings merged"
-            ] += count
-    return [(f"{variable}: {step}", "responses", count) for step, count in merged.items()]
-
-
-def cross(variable: str, parts: list[Grouping], problems: list[str]) -> Grouping:
+def _cross(first: pd.Categorical, second: pd.Categorical) -> pd.Categorical:
     """The combinations that somebody is in. Whoever lacks one part is not reported."""
-    crossed = parts[0]
-    for part in parts[1:]:
-        width = len(part.groups)
-        pairs = [a * np.int64(width) + b for a, b in zip(crossed.codes, part.codes, strict=True)]
-        used = np.unique(np.concatenate([pd.unique(each) for each in pairs]))
-        names = [(crossed.groups[code // width], part.groups[code % width]) for code in used]
-        labels = [NOT_REPORTED if NOT_REPORTED in name else ", ".join(name) for name in names]
-        groups = sorted(dict.fromkeys(labels), key=lambda label: label == NOT_REPORTED)
-        lookup = pd.Index(groups).get_indexer(pd.Index(labels))
-        crossed = Grouping(groups, [lookup[np.searchsorted(used, each)] for each in pairs], [])
-    if len(crossed.groups) > limits.LEVELS:
-        problems.append(
-            f"{quote(variable)} has {len(crossed.groups):,} groups, over the limit of "
-            f"{limits.LEVELS}. Band or merge them with `collapse`, or take it out of `groups`."
-        )
-    return crossed
+    width = len(second.categories)
+    codes, used = pd.factorize(first.codes * np.int64(width) + second.codes, sort=True)
+    names = zip(first.categories[used // width], second.categories[used % width], strict=True)
+    labels = [NOT_REPORTED if NOT_REPORTED in name else ", ".join(name) for name in names]
+    groups = pd.Index(sorted(dict.fromkeys(labels), key=lambda label: label == NOT_REPORTED))
+    return pd.Categorical.from_codes(groups.get_indexer(pd.Index(labels))[codes], groups)
 
 
 def _assign(

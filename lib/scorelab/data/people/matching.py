@@ -9,7 +9,7 @@ from scorelab.data.files.columns import Column
 from scorelab.data.intake import Intake
 from scorelab.data.people.background import rules_for
 from scorelab.data.people.sample_design import read_persons
-from scorelab.data.raw_forms import RawForm
+from scorelab.data.raw_form import RawForm
 from scorelab.names import fold, quote
 
 MOST_DIFFERING = 0.25  # of people whose group differs between forms; age may, for some
@@ -20,7 +20,7 @@ def match_people(
 ) -> dict[str, np.ndarray]:
     """Who on each form answered both the first form and another. Their columns are made one."""
     name = intake.settings.person_column or ""
-    ids = {form: read_persons(raw, form, name) for form, raw in forms.items()}
+    ids = {form: read_persons(raw, form, intake.settings) for form, raw in forms.items()}
     persons = {form: pd.Index(each) for form, each in ids.items() if each is not None}
     if len(persons) < max(2, len(forms)) or intake.problems:
         return present
@@ -78,7 +78,7 @@ def _share(
                 )
             elif differing:
                 step = f"{name} differs, and is taken from form {quote(source)}"
-                intake.notes.append((form, step, "people", differing))
+                intake.note(step, "people", differing, form)
         raw.columns[name] = shared
 
 

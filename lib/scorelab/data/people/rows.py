@@ -1,6 +1,11 @@
-"""Rows that are not people: repeated headers, a key, the points possible, totals and means."""
+"""Rows that are not people: repeated headers, a key, the points possible, totals and means.
 
-from collections.abc import Container, Mapping
+A label alone proves nothing, since Means and Key are surnames. A row is left out only if its
+cells are a summary's and the rest of it agrees. One that could be either is refused.
+"""
+
+import re
+from collections.abc import Container, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +18,15 @@ from scorelab.names import fold, number
 EDGE = 3  # rows at the top and bottom, where exports put what is not a person
 MOST = 200  # a label on more rows than this is an ordinary one
 TOTALS = r"(sub)?totals?|sum|means?|average|std\.? ?dev"
-_SUMMARY = (
-    r"(?i)^\W*((answer|scoring|overall|grand|group|item|class|column) ?)?"
-    rf"({TOTALS}|keys?|median|facility|difficulty|p.value"
-    r"|(correct|right) answers?|(percent|%) correct|points possible|possible points|out of"
-    r"|max(imum|\.)? ?(scores?|points|marks?)|maximum|ImportId.*)\W*$"
+_LABEL = r"(?i)^\W*((answer|scoring|overall|grand|group|item|class|column) ?)?({})\W*$"
+_TOP = (
+    r"keys?|(correct|right) answers?|points possible|possible points|out of|full marks"
+    r"|max(imum|\.)? ?(scores?|points|marks?)|maximum|max"
 )
+_BOTTOM = r"min(imum)?"
+_OTHER = rf"{TOTALS}|median|mode|facility|difficulty|p.value|(percent|%) correct|ImportId.*"
+_NAMES = {"key", "keys", "max", "min"}  # too common among people to doubt them for it
+_CODE = re.compile(r"[\d@]")  # as identifiers and addresses have, and names do not
 
 
 def people_only(
@@ -26,32 +34,35 @@ def people_only(
 ) -> Table:
     """The table without its rows that are plainly not people. Doubtful ones are refused.
 
-    `items` has the columns of responses, each with its keys if it has any. It takes two signs to
-    leave a row out, so that neither a name such as Key nor a perfect score is enough.
+    `items` has the columns of responses, each with its keys if it has any.
     """
     out = _repeated_headers(table, problems)
-    lead = next(filter(None, table.header))
-    named, unlike = _named_elsewhere(table, {lead, *items}), set()
-    if table.first is not None and lead not in items:
-        named, unlike = named | _rows(table.first, _SUMMARY), _unlike(table.first)
+    labels = [(column, np.arange(table.size)) for column in table.spare]
+    labels += [(pa.array(c.values), c.codes) for n, c in table.columns.items() if n not in items]
+    words = dict(_summary_words(labels))
     edge = {*range(min(EDGE, table.size)), *range(max(0, table.size - EDGE), table.size)}
-    suspects = sorted((named | unlike | edge) - out)
-    foreign, perfect = _contents(table, items, codes, suspects, sorted(out))
-    out |= (named & unlike) | (foreign & (named | unlike)) | (named & perfect & edge)
-    # What stands between such a row and the end of the table needs only one sign.
-    odd = (unlike | foreign) & edge
-    out |= {row for row in odd if any(row < other < EDGE for other in out)}
-    out |= {row for row in odd if any(row > other >= max(EDGE, table.size - EDGE) for other in out)}
-    doubtful = named | (unlike & perfect if len(unlike) <= EDGE else set())
-    if not any(items.values()):  # with keys, answers that nobody else gave may be typed ones
-        doubtful |= foreign
-    for row in sorted((doubtful & edge) - out):
-        problems.append(
-            f"{table.name}, {table.place(row)} looks like a key, a heading or a summary, and not "
-            f"like a person. Remove it. If it is a person, label it like the others, and list "
-            "any codes of theirs in `missing_codes`."
-        )
-        out.add(row)  # so that its cells are not refused as well
+    rows = sorted((words.keys() | edge) - out)
+    others = np.setdiff1d(np.arange(0, table.size, 1 + table.size // 5000), [*rows, *out])
+    if len(others) < 10:  # too few to be choosy
+        others = np.setdiff1d(np.arange(table.size), [*words, *out])
+    signs = _nameless(labels, rows, others), *_contents(table, items, codes, rows, others)
+    for row, nameless, foreign, top, bottom in zip(rows, *signs, strict=True):
+        word = words.get(row, "")
+        fits = (top and _says(word, _TOP)) or (bottom and _says(word, _BOTTOM))
+        if (foreign and (word or nameless)) or (fits and nameless):
+            out.add(row)
+        elif (
+            (fits and fold(word) not in _NAMES)
+            or (nameless and (word or top))
+            or (foreign and not any(items.values()))  # with keys, they may be typed answers
+            or (fits and row in edge and fold(word) == "key")
+        ):
+            problems.append(
+                f"{table.name}, {table.place(row)} looks like a key, a heading or a summary, and "
+                "not like a person. Remove it. If it is a person, label it like the others (a "
+                "name such as Key needs an initial), and list any codes in `missing_codes`."
+            )
+            out.add(row)  # so that its cells are not refused as well
     return _without(table, out)
 
 
@@ -67,31 +78,70 @@ def _without(table: Table, out: set[int]) -> Table:
     return table.take(np.delete(np.arange(table.size), list(out)))
 
 
-def _named_elsewhere(table: Table, skipped: Container[str]) -> set[int]:
-    """The rows with a word for a summary in another column, unless that is a group's name."""
-    named: set[int] = set()
-    for column in (column for name, column in table.columns.items() if name not in skipped):
-        words = np.asarray(pc.match_substring_regex(pa.array(column.values), _SUMMARY))
-        if words.any() and len(rows := np.flatnonzero(words[column.codes])) <= EDGE:
-            named.update(rows.tolist())
-    return named
+def _says(word: str, pattern: str) -> bool:
+    return bool(re.match(_LABEL.format(pattern), word))
 
 
-def _rows(texts: pa.Array | pa.ChunkedArray, pattern: str, matching: bool = True) -> set[int]:
-    """The rows that match, or that do not, if they are few."""
-    rows = np.flatnonzero(np.asarray(pc.match_substring_regex(texts, pattern)) == matching)
-    return set(rows.tolist()) if len(rows) <= min(MOST, max(EDGE, len(texts) / 10)) else set()
+def _summary_words(labels: list[tuple[pa.Array, np.ndarray]]) -> Iterator[tuple[int, str]]:
+    """Each row with a word for a summary, unless so many have one that it names a group."""
+    pattern = _LABEL.format(f"{_TOP}|{_BOTTOM}|{_OTHER}")
+    for values, codes in labels:
+        matches = np.asarray(pc.match_substring_regex(values, pattern))
+        rows = np.flatnonzero(matches[codes]) if matches.any() else codes[:0]
+        if len(rows) <= min(MOST, max(EDGE, len(codes) / 10)):
+            yield from zip(rows.tolist(), values.take(codes[rows]).to_pylist(), strict=True)
 
 
-def _unlike(labels: pa.ChunkedArray) -> set[int]:
-    """The few rows whose label is no number among numbers, has no digit, or is blank."""
-    if len(labels) < 10:
-        return set()
-    return (
-        _rows(labels, r"^[\d\s.,]+$", False)
-        or _rows(labels, r"\d", False)
-        or _rows(labels, r"\S", False)
-    )
+def _nameless(
+    labels: list[tuple[pa.Array, np.ndarray]], rows: list[int], others: np.ndarray
+) -> np.ndarray:
+    """The rows that lack what all others have, and have no identifier like theirs."""
+    unlike, identified = np.zeros((2, len(rows)), bool)
+    for values, codes in labels:
+        usual = values.take(codes[others[:: 1 + len(others) // MOST]]).to_pylist()
+        if len(shapes := set(map(_shape, usual))) == 1 and any(*shapes):
+            own = values.take(codes[rows]).to_pylist()
+            alike = np.array([_shape(text) in shapes for text in own], bool)
+            unlike |= ~alike
+            if all(*shapes) and len(set(usual)) > 0.9 * len(usual):
+                identified |= alike
+    return unlike & ~identified
+
+
+def _shape(text: str) -> tuple[bool, bool]:
+    return bool(text.strip()), bool(_CODE.search(text))
+
+
+def _contents(
+    table: Table,
+    items: Mapping[str, list[Token]],
+    codes: Container[Token],
+    rows: list[int],
+    others: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Whether each row's cells are mostly unlike anybody's, all the best, or all 0."""
+    filled, strange, best, zeros = np.zeros((4, len(rows)), int)
+    variety: list[set[Token]] = [set() for _ in rows]
+    for name, keys in items.items():
+        column = table.columns[name]
+        read = token if keys else score_token
+        usual = {read(column.values[code]) for code in np.unique(column.codes[others]).tolist()}
+        top = max((v for v in usual if isinstance(v, float) and v not in codes), default=np.inf)
+        for i, code in enumerate(column.codes[rows]):
+            if (value := read(column.values[code])) in codes and value not in keys:
+                continue
+            filled[i] += 1
+            variety[i].add(value)
+            zeros[i] += value == 0
+            if isinstance(value, str):
+                strange[i] += value not in usual and len(value) > 1
+                best[i] += value in keys
+            else:
+                strange[i] += value not in usual and bool(value % 0.5 or value > 2 * top + 5)
+                best[i] += value in keys if keys else value >= top
+    enough, varied = filled >= 3, np.array(list(map(len, variety))) > 1
+    foreign = enough & varied & (strange > filled / 2) & (len(others) >= 10)
+    return foreign, enough & (best == filled), enough & (zeros == filled)
 
 
 def _repeated_headers(table: Table, problems: list[str]) -> set[int]:
@@ -112,38 +162,3 @@ def _repeated_headers(table: Table, problems: list[str]) -> set[int]:
             "first. Put the parts in files of their own, or line their columns up."
         )
     return set(rows.tolist())
-
-
-def _contents(
-    table: Table,
-    items: Mapping[str, list[Token]],
-    codes: Container[Token],
-    suspects: list[int],
-    headers: list[int],
-) -> tuple[set[int], set[int]]:
-    """The suspects whose cells are mostly unlike anybody's, and those with every top score."""
-    others = np.setdiff1d(np.arange(0, table.size, 1 + table.size // 5000), suspects + headers)
-    if len(others) < 10:
-        return set(), set()
-    filled, strange, best = np.zeros((3, len(suspects)), int)
-    variety: list[set[Token]] = [set() for _ in suspects]
-    for name, keys in items.items():
-        column = table.columns[name]
-        read = token if keys else score_token
-        counts = np.bincount(column.codes[others])
-        usual = {read(column.values[code]) for code in np.flatnonzero(counts)}
-        top = max((v for v in usual if isinstance(v, float) and v not in codes), default=np.inf)
-        for i, code in enumerate(column.codes[suspects]):
-            if (value := read(column.values[code])) in codes and value not in keys:
-                continue
-            filled[i] += 1
-            variety[i].add(value)
-            if isinstance(value, str):
-                strange[i] += value not in usual
-                best[i] += value in keys
-            else:
-                strange[i] += value not in usual and bool(value % 0.5 or value > 2 * top + 5)
-                best[i] += value in keys if keys else value >= top
-    rows, enough = np.array(suspects), filled >= 3
-    foreign = enough & (strange > filled / 2) & (np.array(list(map(len, variety))) > 1)
-    return set(rows[foreign].tolist()), set(rows[enough & (best == filled)].tolist())

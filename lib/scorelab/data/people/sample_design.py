@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.data.files.columns import Column
-from scorelab.data.raw_forms import RawForm
+from scorelab.data.raw_form import RawForm
 from scorelab.data.settings import ResponseSettings
 from scorelab.names import BLANKS, fold, number, quote, tidy, tidy_all
 from scorelab.psychometrics.sampling import identify
@@ -17,10 +17,10 @@ _UNNAMED = identify(["", "NA", "."])
 
 
 def read_weights(
-    raw: RawForm, present: np.ndarray, name: str, problems: list[str]
+    raw: RawForm, present: np.ndarray, settings: ResponseSettings, problems: list[str]
 ) -> np.ndarray | None:
     """Everybody's weight. Only those `present` need one."""
-    if (column := raw.columns.get(name)) is None:
+    if (column := raw.columns.get(settings.weight_column or "")) is None:
         return None
     column = column.compact()
     values = np.array(pd.to_numeric(np.array(column.values, object), errors="coerce"), float)
@@ -92,9 +92,9 @@ def _identities(column: Column) -> np.ndarray:
     return identify(labels)[column.codes]
 
 
-def read_persons(raw: RawForm, form: str, name: str) -> np.ndarray | None:
+def read_persons(raw: RawForm, form: str, settings: ResponseSettings) -> np.ndarray | None:
     """Everybody's identifier. Someone who has none matches nobody on another form."""
-    if (column := raw.columns.get(name)) is None:
+    if (column := raw.columns.get(settings.person_column or "")) is None:
         return None
     persons = _identities(column.compact())
     unnamed = np.isin(persons, _UNNAMED)

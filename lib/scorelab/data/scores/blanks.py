@@ -1,12 +1,9 @@
 """What a blank cell means: an omission, an absence, or an item that was never given."""
 
-from dataclasses import dataclass
-
 import numpy as np
-import pandas as pd
 
-from scorelab.data.items import Item
-from scorelab.data.scores.values import BLANK, NOT_GIVEN, OMITTED
+from scorelab.data.raw_form import RawForm
+from scorelab.data.scores.values import BLANK
 from scorelab.names import quote, some
 
 # A block of blanks is at least this many items, shared by this many people and this share.
@@ -17,53 +14,39 @@ _REMEDY = (
 )
 
 
-@dataclass(frozen=True)
-class Attendance:
-    """`present` says, for each section, who answered anything in it."""
+def void_halves(raw: RawForm, external: set[str]) -> int:
+    """Excuse those who sat only a section or only its external anchor, and count them.
 
-    rows: dict[str, np.ndarray]  # each section's items
-    present: dict[str, np.ndarray]
-
-    def anyone(self) -> np.ndarray:
-        return np.logical_or.reduce(list(self.present.values()))
-
-
-def attendance(points: np.ndarray, items: list[Item]) -> Attendance:
-    """`points` is items by people."""
-    sections = np.array([item.section for item in items])
-    rows = {name: np.flatnonzero(sections == name) for name in dict.fromkeys(sections.tolist())}
-    return Attendance(rows, {name: points[at].max(axis=0) >= 0 for name, at in rows.items()})
-
-
-def void_halves(points: np.ndarray, items: list[Item], external: set[str]) -> int:
-    """Blank, in place, the sections of which a person sat only the test or only its anchor.
-
-    Scoring the missed half as all wrong would bend the link. Returns how many people that was.
+    Scoring the missed half as all wrong would bend the link.
     """
-    anchor = np.array([item.name in external for item in items])
-    voided = np.zeros(points.shape[1], dtype=bool)
-    for rows in attendance(points, items).rows.values() if anchor.any() else []:
+    anchor = np.array([item.name in external for item in raw.items], bool)
+    voided = np.zeros(len(raw.rows), bool)
+    for section, rows in raw.sections.items():
         halves = rows[anchor[rows]], rows[~anchor[rows]]
         if all(map(len, halves)):
-            one_only = np.not_equal(*(points[half].max(axis=0) >= 0 for half in halves))
-            points[np.ix_(rows, one_only)] = BLANK
+            one_only = np.not_equal(*(raw.points[half].max(axis=0) >= 0 for half in halves))
+            raw.excuse(section, one_only)
             voided |= one_only
     return int(voided.sum())
 
 
-def doubts(
-    form: str, points: np.ndarray, items: list[Item], who: Attendance, orders: list[np.ndarray]
-) -> list[str]:
-    """Why this form's blanks may not be omissions, if there is a reason.
+def void_zeros(raw: RawForm) -> None:
+    """Excuse whoever earned nothing in a section, as `zeros: absent` says."""
+    for section, rows in raw.sections.items():
+        if (nothing := raw.points[rows].max(axis=0) == 0).any():
+            raw.excuse(section, nothing)
+            raw.zeros[section] = int(nothing.sum())
 
-    `orders` are the items' places, in each order in which they may have been given.
-    """
-    for section, rows in who.rows.items():
-        blank = (points[rows] == BLANK) & who.present[section]
+
+def doubts(form: str, raw: RawForm, declared_order: np.ndarray) -> list[str]:
+    """Why this form's blanks may not be omissions, if there is a reason."""
+    orders = declared_order, raw.file_order  # the items may have been given in either
+    for section, rows in raw.sections.items():
+        blank = (raw.points[rows] == BLANK) & raw.present[section]
         if not blank.any():
             continue
-        size, counts = int(who.present[section].sum()), np.count_nonzero(blank, axis=1)
-        names = [items[row].column for row in rows]
+        size, counts = int(raw.present[section].sum()), np.count_nonzero(blank, axis=1)
+        names = [raw.items[row].column for row in rows]
         if (mostly := np.flatnonzero(counts > size / 2)).size:
             also = f" (as are {some([names[j] for j in mostly[1:]], 3)})" if mostly[1:].size else ""
             return [
@@ -109,45 +92,3 @@ def _shared_block(
         if max(stopped) < 0.5:
             return block, sharing.shape[1]
     return None
-
-
-def settle(
-    points: np.ndarray, who: Attendance, omitted: str | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Make each blank OMITTED or NOT_GIVEN, in place.
-
-    Returns each person's numbers of omissions and of items not given, in sections attended.
-    """
-    omissions, not_given = np.zeros((2, points.shape[1]), np.int16)
-    gaps = points.min(axis=1) < 0
-    for section, rows in who.rows.items():
-        present = who.present[section]
-        for row in rows[gaps[rows]]:
-            scores = points[row]
-            wrong = scores == OMITTED
-            if omitted != "not_given":
-                wrong |= scores == BLANK
-            wrong &= present
-            skipped = (scores < 0) & ~wrong
-            omissions += wrong
-            not_given += skipped & present
-            np.putmask(scores, wrong, OMITTED)
-            np.putmask(scores, skipped, NOT_GIVEN)
-    return omissions, not_given
-
-
-def as_scores(
-    points: np.ndarray, items: list[Item], people: np.ndarray
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """Settled points as a `Form` holds them: these people's scores, and which were omitted."""
-    scores = np.empty((len(items), len(people)), np.float32)
-    omitted = np.zeros(scores.shape, bool)
-    gaps = points.min(axis=1) < 0
-    for row, blank, everybody, has_gaps in zip(scores, omitted, points, gaps, strict=True):
-        row[:] = own = everybody.take(people)
-        if has_gaps:
-            blank[:] = own == OMITTED
-            np.putmask(row, blank, 0)
-            np.putmask(row, own == NOT_GIVEN, np.nan)
-    names = pd.Index([item.name for item in items], name="item")
-    return pd.DataFrame(scores.T, columns=names, copy=False), omitted.T

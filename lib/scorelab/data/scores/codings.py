@@ -1,20 +1,19 @@
-"""Each item's range of scores, and whether everybody's are counted from the same value."""
+"""The unit of scoring, each item's range of scores, and whether all start alike."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections import Counter
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from scorelab.data.items import Item
+from scorelab.data.raw_form import RawForm
 from scorelab.data.scores.points import Scorer
-from scorelab.data.scores.values import DECLARE, stray
+from scorelab.data.scores.values import DECLARE, MANY, ROUNDING, stray
 from scorelab.names import quote, some
-
-if TYPE_CHECKING:
-    from scorelab.data.raw_forms import RawForm
 
 Ranges = dict[str, tuple[int, int]]
 ENOUGH = 30  # people, or zeros expected, before the lack of a value says anything
+MOST_STEPS = 200  # on one item
 _RECODE = (
     "Recode them like the rest. If these are their real scores, set `lowest_score: 0`; if only "
     "some items start at 1, give those a `min_score`."
@@ -24,25 +23,74 @@ _RECODE = (
 def score_ranges(scorer: Scorer, items: list[Item], problems: list[str]) -> tuple[Ranges, float]:
     """Each item's lowest and highest score as coded, in multiples of the unit; and the unit."""
     scored = [item for item in items if not item.key]
+    study: Counter[float] = Counter()
     for item in scored:
-        if item.max_score is None and (value := stray(scorer.seen[item.name])) is not None:
+        study.update(scorer.seen[item.name])
+    for item in scored:
+        if item.max_score is None and (value := stray(scorer.seen[item.name], study)) is not None:
             remedy = f"{DECLARE}; if it is a score, give `max_score` in the items table"
             scorer.refuse(item, value, f"stands apart from the other scores. {remedy}")
     lowest = _lowest(scorer, scored, problems)
-    ranges = {item.name: (0.0, item.max_score or 1) for item in items}
+    ends = {item.name: (0.0, item.max_score or 1) for item in items}
     for item in scored:
         seen = scorer.seen[item.name]
         low = lowest if item.min_score is None else item.min_score
         if min(seen, default=low) < low:
             scorer.refuse(item, min(seen), f"is below the lowest score, {low:g}. {DECLARE}")
-        high = item.max_score or max(seen, default=0)
-        ranges[item.name] = low, high if high > low else low + 1
-    halves = [(item, v) for item in scored for v in scorer.seen[item.name] if v % 1]
-    lone = sum(scorer.seen[item.name][value] for item, value in halves) == 1
-    if lone and sum(scorer.seen[item.name].total() for item in scored) >= 500:
-        scorer.refuse(*halves[0], "is the only half point in the study. Correct or round it")
-    unit = 0.5 if halves or any(end % 1 for ends in ranges.values() for end in ends) else 1.0
-    return {name: (int(lo / unit), int(hi / unit)) for name, (lo, hi) in ranges.items()}, unit
+        ends[item.name] = low, item.max_score or max(seen, default=0)
+    unit = unit_of({*study, *(end for pair in ends.values() for end in pair)})
+    if unit != 1 and not scorer.faults and not scorer.settings.sum_columns():
+        _check_unit(scorer, scored, study, unit)
+    ranges = {name: (round(low / unit), round(high / unit)) for name, (low, high) in ends.items()}
+    least = 2 if unit == 0.5 else 1  # of an item that nobody got right
+    return {name: (lo, hi if hi > lo else lo + least) for name, (lo, hi) in ranges.items()}, unit
+
+
+def unit_of(scores: Collection[float]) -> float:
+    """The largest step of which every score is a multiple, but for rounding to two decimals.
+
+    Whole and half points are counted as such, even if some are never earned.
+
+    >>> unit_of([0, 0.83]), unit_of([0, 2, 10]), unit_of([1.5, 3]), 1 / unit_of([0.33, 0.67, 1])
+    (0.83, 1.0, 0.5, 3.0)
+    """
+    values = np.array(sorted(set(scores) - {0}), float)
+    hundredths = np.rint(100 * values).astype(int)
+    exact = int(np.gcd.reduce(hundredths)) if np.allclose(hundredths, 100 * values, 0, 1e-3) else 1
+    if exact == 0 or exact >= 5:  # finer than that, it is more likely the rounding
+        return next(step for step in (100, 50, exact) if exact % step == 0) / 100
+    units = values[-1] / np.arange(1, hundredths[-1] + 2)
+    for value in values:
+        error = np.abs(value - np.rint(value / units) * units)
+        units = units[error <= ROUNDING * (1 + value / values[-1])]
+    return float(units[0])
+
+
+def _check_unit(scorer: Scorer, items: list[Item], study: Counter[float], unit: float) -> None:
+    """One slip would make the unit finer for everybody, and continuous marks have no unit."""
+    rarest = min((value for value in study if value % 1), key=study.__getitem__, default=None)
+    if rarest is None:
+        return
+    item = next(item for item in items if rarest in scorer.seen[item.name])
+    declared = {item.max_score for item in items if item.max_score}
+    usual = unit_of(study.keys() - {rarest} | declared)
+    if study[rarest] == 1 and study.total() >= MANY and usual > 1.5 * unit:
+        fault = f"is the only score that is no multiple of {usual:.3g}. Correct or round it"
+        scorer.refuse(item, rarest, fault)
+    elif unit < 3 * ROUNDING or max(study) / unit > MOST_STEPS:
+        fault = "has no step in common with the other scores. Round them all, as to quarter points"
+        scorer.refuse(item, rarest, fault)
+
+
+def check_ranges(scorer: Scorer, items: list[Item], ranges: Ranges, unit: float) -> None:
+    """Refuse the scores that a finished study did not allow for."""
+    for item in (item for item in items if not item.key):
+        low, high = ranges[item.name]
+        for value in scorer.seen[item.name]:
+            steps = round(value / unit)
+            if not low <= steps <= high or abs(value - steps * unit) > 2 * ROUNDING:
+                allowed = f"{low * unit:g} to {high * unit:g} in steps of {unit:.3g}"
+                scorer.refuse(item, value, f"is not among the study's scores, {allowed}. {DECLARE}")
 
 
 def _lowest(scorer: Scorer, items: list[Item], problems: list[str]) -> int:
@@ -73,9 +121,9 @@ def _lowest(scorer: Scorer, items: list[Item], problems: list[str]) -> int:
     return 1
 
 
-def coded_from_one(forms: Mapping[str, "RawForm"], unit: float) -> list[str]:
+def coded_from_one(forms: Mapping[str, RawForm], unit: float) -> list[str]:
     """The forms, or else the people, whose scores start at 1 while the others' start at 0."""
-    one = int(1 / unit)
+    one = round(1 / unit)
     rows = {
         name: [j for j, item in enumerate(raw.items) if not item.key and item.min_score is None]
         for name, raw in forms.items()

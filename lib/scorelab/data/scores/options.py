@@ -1,21 +1,19 @@
 """Whether chosen options are written as their keys are. If not, they would all score 0."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from scorelab.data.files.columns import Column
 from scorelab.data.items import Item
+from scorelab.data.raw_form import RawForm
 from scorelab.data.scores.points import Scorer
 from scorelab.data.scores.values import DECLARE, WORDS, Token, keys_of, shown
 from scorelab.names import quote, some, tidy
 
-if TYPE_CHECKING:
-    from scorelab.data.raw_forms import RawForm
-
 MOST_OPTIONS = 12  # an item with more different answers is typed, not chosen
+ENOUGH = 50  # answers to an item, of which one at least is right
 _RECODE = "Write everybody's answers as the keys are written"
 _UNLIKE = f"is not written like the keys. {_RECODE}. {DECLARE}"
 _CASE = (
@@ -24,32 +22,34 @@ _CASE = (
 )
 
 
-def check_keys(scorer: Scorer, items: list[Item], forms: Mapping[str, "RawForm"]) -> list[str]:
-    """Refuse keys that nobody chose, and options of another kind than their keys."""
-    items = [item for item in items if item.key]
-    keys = {item.name: keys_of(item, scorer.settings.match_case) for item in items}
-    options = {option for item in items for option in scorer.seen[item.name]}
-    unchosen = []
-    for item in items:
+def check_keys(
+    scorer: Scorer, items: list[Item], forms: Mapping[str, RawForm], trusted: bool
+) -> list[str]:
+    """Refuse keys that nobody chose, and options of another kind than their keys.
+
+    `trusted` keys have been through a study, so a few people who miss them prove nothing.
+    """
+    keys = {item: keys_of(item, scorer.settings.match_case) for item in items if item.key}
+    options = {option for item in keys for option in scorer.seen[item.name]}
+    every_key = {key for own in keys.values() for key in own}
+    choices = all(isinstance(key, str) or 0 <= key <= 6 for key in every_key)
+    doubted = not trusted or (all(map(_is_mark, every_key)) and not options <= every_key)
+    odd = []
+    for item, own in keys.items():
         seen = scorer.seen[item.name]
         # In a small group, nobody may have chosen a key that other items show to exist.
-        possible = set(seen) if seen.total() >= 50 else options
-        if seen and not possible.intersection(keys[item.name]):
-            unchosen.append(item)
-    if unchosen:
-        item, *others = unchosen
-        chosen = sorted(map(shown, scorer.seen[item.name]))
-        also = f" The same holds for {some([other.name for other in others])}." if others else ""
-        return [
-            f"Item {quote(item.name)} has the key {quote(item.key)}, which is not among its "
-            f"responses ({some(chosen)}). Correct the key, or remove it if the responses are "
-            f"already scored.{also}"
-        ]
-    choices = all(isinstance(key, str) or 0 <= key <= 6 for own in keys.values() for key in own)
-    odd = []
-    for item in items:
-        kinds = set(map(_kind, keys[item.name]))
-        for value in scorer.seen[item.name]:
+        if seen.total() >= ENOUGH:
+            unchosen = not seen.keys() & own
+        else:
+            unchosen = doubted and bool(seen) and not options.intersection(own)
+        if unchosen:
+            return [
+                f"Item {quote(item.name)} has the key {quote(item.key)}, which is not among its "
+                f"responses ({some(sorted(map(shown, seen)))}). {_RECODE}; or correct the key, or "
+                "remove it if the responses are already scored."
+            ]
+        kinds = set(map(_kind, own))
+        for value in seen:
             if choices and isinstance(value, float) and not 0 <= value <= 6:
                 scorer.refuse(item, value, f"is not like the other options. {DECLARE}")
             elif None not in kinds and _kind(value) not in (None, *kinds):
@@ -60,16 +60,21 @@ def check_keys(scorer: Scorer, items: list[Item], forms: Mapping[str, "RawForm"]
     return [] if scorer.faults else _never_right(forms)
 
 
+def _is_mark(option: Token) -> bool:
+    """Whether it is a letter or digit to choose, and not something to type."""
+    return len(shown(option)) == 1
+
+
 def _kind(option: Token) -> str | None:
     if isinstance(option, float):
         return "number"
     return f"letter {option.isascii()}" if len(option) == 1 and option.isalpha() else None
 
 
-def _never_right(forms: Mapping[str, "RawForm"]) -> list[str]:
+def _never_right(forms: Mapping[str, RawForm]) -> list[str]:
     for name, raw in forms.items():
         keyed = [(item, row) for item, row in zip(raw.items, raw.points, strict=True) if item.key]
-        if never := [i.name for i, row in keyed if row.max() == 0 and (row == 0).sum() >= 50]:
+        if never := [i.name for i, row in keyed if row.max() == 0 and (row == 0).sum() >= ENOUGH]:
             return [
                 f"On form {quote(name)} nobody chose the key of {some(never)}. {_RECODE}; an item "
                 "whose options were reordered needs a name and key of its own."
@@ -77,41 +82,21 @@ def _never_right(forms: Mapping[str, "RawForm"]) -> list[str]:
     return []
 
 
-@dataclass(frozen=True)
-class _Answers:
-    """One item's column, and the option that each of its codes stands for."""
-
-    item: Item
-    column: Column
-    options: dict[int, Token]
-
-    def given_by(self, people: np.ndarray) -> set[Token]:
-        codes = np.flatnonzero(np.bincount(self.column.codes[people])).tolist()
-        return {self.options[code] for code in codes if code in self.options}
-
-    def outside(self, usual: set[Token]) -> np.ndarray:
-        codes = [code for code, option in self.options.items() if option not in usual]
-        return np.isin(self.column.codes, codes)
-
-
 def check_answers(
     scorer: Scorer, keyed: list[tuple[Item, Column, np.ndarray]], place: Callable[[int], str]
 ) -> None:
     """Refuse options that only case tells apart, and people with a vocabulary of their own.
 
-    `keyed` has each item with its column and the points that it earned.
+    `keyed` has each item with its column and the points that it earned. The usual vocabulary is
+    the keys, and whatever the abler people answer.
     """
     keyed = [each for each in keyed if len(scorer.seen[each[0].name]) <= MOST_OPTIONS]
-    answers = []
+    said: list[dict[int, Token]] = []  # each item's options, by their codes in its column
     for item, column, _ in keyed:
-        said = {
-            c: scorer.response(item, column, c) for c in np.flatnonzero(column.counts()).tolist()
-        }
-        answers.append(
-            _Answers(item, column, {c: v for c, v in said.items() if not isinstance(v, int)})
-        )
+        read = {c: scorer.response(item, column, c) for c in np.flatnonzero(column.counts())}
+        said.append({code: value for code, value in read.items() if not isinstance(value, int)})
         if scorer.settings.match_case is None:
-            _check_case(scorer, answers[-1], place)
+            _check_case(scorer, item, column, said[-1], place)
     if len(keyed) < 3:
         return
     right, answered, foreign = np.zeros((3, len(keyed[0][2])), np.int16)
@@ -119,21 +104,28 @@ def check_answers(
         right += points > 0
         answered += points >= 0
     share = right / np.maximum(answered, 3)
-    if (able := share >= share.max() / 2).sum() < 30:
+    able = (share >= share.max() / 2) & (right > 0)
+    usual = {key for item, *_ in keyed for key in keys_of(item, scorer.settings.match_case)}
+    if able.sum() < 30 and not all(map(_is_mark, usual)):
         return
-    usual = set().union(*(each.given_by(able) for each in answers))
-    for each in answers:
-        foreign += each.outside(usual)
+    for (_, column, _), options in zip(keyed, said, strict=True):
+        usual.update(options[code] for code in pd.unique(column.codes[able]) if code in options)
+    for (_, column, _), options in zip(keyed, said, strict=True):
+        foreign += np.isin(column.codes, [c for c, value in options.items() if value not in usual])
     for person in np.flatnonzero(foreign > np.maximum(answered / 2, 2))[:1]:
-        for each in answers:
-            if each.outside(usual)[person]:
-                option = each.options[each.column.codes[person]]
-                scorer.refuse(each.item, option, _UNLIKE, place(person))
+        for (item, column, _), options in zip(keyed, said, strict=True):
+            if (code := column.codes[person]) in options and options[code] not in usual:
+                scorer.refuse(item, options[code], _UNLIKE, place(person))
 
 
-def _check_case(scorer: Scorer, answers: _Answers, place: Callable[[int], str]) -> None:
+def _check_case(
+    scorer: Scorer,
+    item: Item,
+    column: Column,
+    options: dict[int, Token],
+    place: Callable[[int], str],
+) -> None:
     """A few people's `paris` is careless typing. Many people's may be another option."""
-    item, column, options = answers.item, answers.column, answers.options
     counts, texts = column.counts(), column.shown()
     least = max(3, 0.05 * counts[list(options)].sum())
     listed = set(map(tidy, (item.key or "").split("|")))

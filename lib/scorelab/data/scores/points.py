@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from scorelab.data import limits
-from scorelab.data.files.columns import Column
-from scorelab.data.files.text import SHEET_ERRORS
+from scorelab.data.files.columns import SHEET_ERRORS, Column
 from scorelab.data.items import Item
 from scorelab.data.scores.values import (
     BLANK,
     DECLARE,
+    ROUNDING,
     WORDS,
     Token,
     code_meanings,
@@ -25,6 +25,7 @@ from scorelab.data.settings import ResponseSettings
 from scorelab.names import fold, quote, some, tidy
 
 FAULT = -4
+PLAIN = 31  # whole scores below this are their own codes
 _BROKEN = "is a spreadsheet's error. Mend the formula, and save the workbook again"
 
 
@@ -33,7 +34,8 @@ class Scorer:
     """Scores columns one by one, and remembers what it saw for the checks that need it all.
 
     `seen` counts each item's responses, and `faults` has, for each reason, every item's first
-    value that was refused for it and its place.
+    value that was refused for it and its place. `levels` gives each score a small code, since the
+    unit of scoring is known only once every column has been seen.
     """
 
     settings: ResponseSettings
@@ -43,11 +45,12 @@ class Scorer:
 
     def __post_init__(self) -> None:
         self.codes = code_meanings(self.settings)
+        self.levels: dict[Token, int] = {float(score): score for score in range(PLAIN)}
 
     def score(self, item: Item, column: Column, place: Callable[[int], str]) -> np.ndarray:
-        """Twice the points as coded, so that halves are whole; or the code of a blank."""
+        """Each person's score as its code in `levels`, or else the code of a blank."""
         counts = column.counts()
-        points = np.zeros(len(counts), np.int16)
+        points = np.zeros(len(counts), np.int32)
         faults = 0
         for code in np.flatnonzero(counts).tolist():
             value = self.response(item, column, code)
@@ -63,16 +66,23 @@ class Scorer:
                 elif faults > 100:  # not an item at all
                     break
                 continue
+            score = value
             if item.key:
                 right = value in keys_of(item, self.settings.match_case)
-                points[code] = 2 * (item.max_score or 1) * right
-            else:
-                points[code] = 2 * value
+                score = (item.max_score or 1) if right else 0
+            points[code] = self.levels.setdefault(score, len(self.levels))
             if (item.name, value) not in self.places and len(self.seen[item.name]) < 500:
                 self.places[item.name, value] = place(_first(column, code))
             self.seen[item.name][value] += int(counts[code])
-        small = max(points.max(), 2 * (item.max_score or 0)) < 128
-        return (points.astype(np.int8) if small else points).take(column.codes)
+        return points.astype(np.min_scalar_type(-len(self.levels))).take(column.codes)
+
+    def in_steps(self, codes: np.ndarray, unit: float, most: int) -> np.ndarray:
+        """Items by people of codes as multiples of `unit`, in a type that holds `most`."""
+        if unit == 1 and len(self.levels) == PLAIN:
+            return codes
+        steps = np.rint(np.array(list(self.levels)) / unit).clip(max=most)
+        lookup = np.r_[steps, FAULT:0].astype(np.min_scalar_type(-most - 1))  # blanks stay
+        return np.array([lookup.take(row) for row in codes]).reshape(codes.shape)
 
     def response(self, item: Item, column: Column, code: int) -> Token | int:
         """One of a column's values as an option or a float, or else as the int of a blank."""
@@ -133,9 +143,7 @@ def _fault(item: Item, value: Token) -> str | None:
         )
     if value < (item.min_score or 0):
         return f"is below the lowest score, {item.min_score or 0:g}. {DECLARE}"
-    if value % 0.5:
-        return "is not a whole or half point. Correct it, or round the item's scores"
-    if item.max_score is not None and value > item.max_score:
+    if item.max_score is not None and value > item.max_score + ROUNDING:
         return (
             f"is above the item's maximum, {item.max_score:g}. {DECLARE}; otherwise correct it "
             "or `max_score`, which is the highest score as coded in the file"
@@ -143,16 +151,3 @@ def _fault(item: Item, value: Token) -> str | None:
     if item.max_score is None and value > limits.MAX_SCORE:
         return f"is above the limit of {limits.MAX_SCORE} points an item. {DECLARE}"
     return None
-
-
-def in_units(halves: np.ndarray, unit: float) -> None:
-    """Turn items by people of half points, in place, into multiples of `unit`."""
-    for row in halves if unit == 1 else ():
-        row -= np.maximum(row, 0) >> 1
-
-
-def count_from_zero(points: np.ndarray, item: Item, low: int, high: int) -> None:
-    """Count one item's scores, in place, from the end that earns no points."""
-    if item.reverse or low:
-        scores = np.int16(high) - points if item.reverse else points - np.int16(low)
-        np.copyto(points, scores, where=points >= 0, casting="unsafe")

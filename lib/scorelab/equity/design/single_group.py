@@ -39,12 +39,6 @@ def screen_single_group(responses: Responses, names: list[str]) -> Screened:
     }
     paired = replace(responses, forms=_on_all_or_none(matched, responses.items), left_out={})
     screened = screen(paired, keep_raw_scores=True)
-    if absentees := [c for c in screened.checks if c.name == "absentees" and c.outcome != "passed"]:
-        # They go from the other forms too, and the checks must see the people who then remain.
-        left = _on_all_or_none(screened.forms, responses.items)
-        forms = {name: replace(form, scores=left[name].scores) for name, form in matched.items()}
-        screened = screen(replace(paired, forms=forms), keep_raw_scores=True)
-        screened = replace(screened, checks=screened.checks + absentees)
     unmatched = len(reduce(pd.Index.union, persons.values())) - len(common)
     detail = f"{len(common):,} people took every form."
     if unmatched:

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc
 
+from scorelab.errors import InputError
+from scorelab.prose import counted
 from scorelab.psychometrics.checks.record import Check
 from scorelab.psychometrics.checks.sheets import Mask, Part, Sheet, design_effect, named
 
@@ -13,7 +15,6 @@ ABSENTEES, EXTREMES = "absentees", "floors and ceilings"
 FEWEST_POINTS = 8  # on a shorter scale, many people lie at either end in any case
 FEWEST_ZEROS = 5
 SPIKE = 2.0  # times the zeros that the next scores lead one to expect
-INSEPARABLE = 0.05  # the share of people who earn a true 0, from which absentees hide among them
 NOTABLE, MOST = 0.15, 0.5  # shares of people at one end
 
 
@@ -40,42 +41,45 @@ def beyond(hits: float, misses: float, share: float, level: float, effect: float
     return bool(hits > 0 and betainc(hits / effect, misses / effect + 1, share) < level)
 
 
+def steps_from_zero(points: NDArray, top: NDArray, unit: float) -> NDArray | None:
+    """People's scores from items by people, unless the scale is too short to show a pile at 0."""
+    if len(top) >= FEWEST_POINTS:
+        # Counting the items that earned anything keeps unequal points from leaving gaps near 0.
+        return (points > 0).sum(axis=0, dtype=np.int32)
+    return points.sum(axis=0, dtype=np.int32) if top.sum() >= FEWEST_POINTS / unit else None
+
+
+def doubtful_zeros(scores: NDArray, level: float, who: str = "people") -> str | None:
+    """The question to ask, if too many of these people score 0 to have earned it for certain."""
+    zeros = np.count_nonzero(scores == 0)
+    if zeros < FEWEST_ZEROS or (expected := spike_at_zero(scores, level)) is None:
+        return None
+    return (
+        f"{zeros:,} of {len(scores):,} {who} score 0, where the other scores lead one to expect "
+        f"about {expected:,.0f}. Set `zeros: earned` if they sat the test and earned nothing, or "
+        "`zeros: absent` if absentees are stored as zeros. If there are both, leave the "
+        "absentees' answers blank."
+    )
+
+
 def absentees(part: Part) -> Iterator[Check]:
-    """Leave out those who score 0, where they are too many to have sat the test."""
-    sheet, top = part.sheet, part.sheet.top[part.items]
-    # Counting the items that earned anything keeps unequal points from leaving gaps near 0.
-    many = len(part.items) >= FEWEST_POINTS
-    scores = (part.points > 0 if many else part.points).sum(axis=0, dtype=np.int32)
-    if top.sum() < FEWEST_POINTS / sheet.responses.unit and not many:
+    """Ask what a pile of zeros means, unless the study says; and count those read as absent."""
+    sheet = part.sheet
+    if part in sheet.parts and (count := sheet.form.zeros.get(str(part.section), 0)):
+        detail = f"a score of 0 is read as absence, as `zeros` says ({counted(count, 'time')})."
+        yield part.check(ABSENTEES, "handled", detail, count=count)
+    if sheet.responses.zeros_declared:
         return
-    zero = (scores == 0) & (part.given.sum(axis=0) > len(part.items) / 2)
+    scores = steps_from_zero(part.points, sheet.top[part.items], sheet.responses.unit)
+    if scores is None or np.count_nonzero(scores == 0) < FEWEST_ZEROS:
+        return
+    judged = (scores > 0) | (part.given.sum(axis=0) > len(part.items) / 2)
     for subgroup, people in part.populations():
-        people = people & (zero | (scores > 0))
-        if (zeros := int((zero & people).sum())) < FEWEST_ZEROS:
-            if subgroup is None:
-                return
-            continue
-        level = sheet.level / (len(sheet.groups) if subgroup else 1)
-        if (expected := spike_at_zero(scores[people], level)) is None:
-            continue
-        n = int(people.sum())
-        seen = (
-            f"{zeros:,} of {n:,} people{f' in {named(subgroup)}' if subgroup else ''} score 0, "
-            f"where the other scores lead one to expect about {expected:,.0f}. They look like "
-            "absentees stored as zeros"
-        )
-        if expected > INSEPARABLE * (n - zeros):
-            detail = (
-                f"{seen}, but cannot be told from those who earned 0. Delete the absentees' rows, "
-                "or leave their answers blank."
-            )
-            yield part.check(ABSENTEES, "failed", detail, count=zeros)
-        else:
-            sheet.withdraw(part.items, zero & people)
-            yield part.check(ABSENTEES, "handled", f"{seen}, and are left out.", count=zeros)
-        if subgroup is None:
-            return
-        zero &= ~people
+        level, who = sheet.level, "people"
+        if subgroup:
+            level, who = level / len(sheet.groups), f"people in {named(subgroup)}"
+        if question := doubtful_zeros(scores[people & judged], level, who):
+            raise InputError(part.check(ABSENTEES, "failed", question).detail)
 
 
 def floors_and_ceilings(sheet: Sheet) -> Iterator[Check]:

@@ -6,13 +6,20 @@ from dataclasses import dataclass
 import pandas as pd
 
 from scorelab.prose import counted, listed
-from scorelab.psychometrics.checks.extremes import EXTREMES
+from scorelab.psychometrics.checks import coverage, extremes, items, timing
 from scorelab.psychometrics.checks.record import Check, Checks
-from scorelab.psychometrics.checks.screening import PASSED
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, coded, note, say
 from scorelab.responses import MIN_GROUP
 
 CASES_SHOWN, ITEMS_SHOWN = 5, 10
+PASSED = {
+    coverage.NEVER_GIVEN: "No item is blank or 0 for a whole subgroup.",
+    extremes.ABSENTEES: "No pile of zeros is left unexplained.",
+    items.COPIES: "No item repeats another.",
+    items.WRONG_KEYS: "No item falls as the rest of its section rises.",
+    timing.TIME_LIMIT: "Few people, if any, end on a run of blanks or of improbable zeros.",
+    extremes.EXTREMES: "No large share of people has the lowest or the highest possible score.",
+}
 
 CHECKS = Table(
     "checks",
@@ -88,7 +95,7 @@ class DataChecks(Result):
         failed = {check.name for check in self.checks.failed()}
         kinds: dict[str, list[Check]] = {}
         for check in sorted(self.checks, key=lambda c: (c.outcome != "failed", -c.count)):
-            is_fault = check.name in PASSED and check.name not in {*failed, EXTREMES}
+            is_fault = check.name in PASSED and check.name not in {*failed, extremes.EXTREMES}
             if check.outcome == "failed" or (check.outcome == "handled" and is_fault):
                 kinds.setdefault(check.name, []).append(check)
         return [

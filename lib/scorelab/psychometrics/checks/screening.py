@@ -1,6 +1,6 @@
 """Run every check on a study's responses, and mend what can be mended."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 
 import pandas as pd
 
@@ -8,36 +8,32 @@ from scorelab.prose import counted
 from scorelab.psychometrics import disclosure
 from scorelab.psychometrics.checks import coverage, extremes, items, timing
 from scorelab.psychometrics.checks.record import Check, Checks
+from scorelab.psychometrics.checks.result import PASSED as PASSED
+from scorelab.psychometrics.checks.result import DataChecks
 from scorelab.psychometrics.checks.sheets import Sheet
 from scorelab.psychometrics.disclosure import MIN_GROUP
+from scorelab.reporting import Block
 from scorelab.responses import Form, Responses
 
 COLUMNS = ["section", "max_score"]
 SMALL_GROUPS = "small remainders"
-PASSED = {
-    coverage.NEVER_GIVEN: "No item is blank or 0 for a whole subgroup.",
-    extremes.ABSENTEES: "No more people score 0 than the other scores lead one to expect.",
-    items.COPIES: "No item repeats another.",
-    items.WRONG_KEYS: "No item falls as the rest of its section rises.",
-    timing.TIME_LIMIT: "Few people, if any, end on a run of blanks or of improbable zeros.",
-    extremes.EXTREMES: "No large share of people has the lowest or the highest possible score.",
-}
 SET_ASIDE = {
     items.COPIES: "a copy of another item",
     items.WRONG_KEYS: "scored against the rest of its section",
 }
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Screened(Responses):
     """Responses after the checks. People and items keep their places.
 
     Answers that cannot be used are NaN, and so are group labels that must be withheld.
     `set_aside` has the form, item and reason of each item that must neither link forms nor enter
-    a structure. `source` is the data as read: count its people, but show no statistic of it.
+    a structure. `source` is the data as read, less the labels that few have: count its people,
+    but show no statistic of it.
     """
 
-    source: Responses
+    source: Responses = field(compare=False)
     keep_raw_scores: bool
     checks: Checks
     set_aside: pd.DataFrame
@@ -46,6 +42,9 @@ class Screened(Responses):
     def __repr__(self) -> str:
         outcomes = self.checks.to_frame()["outcome"].value_counts(sort=False)
         return f"Screened({', '.join(f'{n} {outcome}' for outcome, n in outcomes.items())})"
+
+    def view(self) -> Block:
+        return DataChecks(self, self.checks, self.item_statistics).view()
 
 
 def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
@@ -58,7 +57,7 @@ def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
         if responses.keep_raw_scores == keep_raw_scores:
             return responses
         responses = responses.source
-    checks: list[Check] = []
+    responses, checks = _without_rare_labels(responses)
     agreements: list[items.Agreement] = []
     forms, statistics = {}, []
     declared = {item: tuple(row) for item, *row in responses.items[COLUMNS].itertuples()}
@@ -92,7 +91,7 @@ def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
         name: sums.where(sums.notna() & (sums.count() >= MIN_GROUP))
         for name, sums in responses.left_out.items()
     }
-    read = {field.name: getattr(responses, field.name) for field in fields(Responses)}
+    read = {each.name: getattr(responses, each.name) for each in fields(Responses)}
     read.update(forms=forms, left_out=left_out)
     return Screened(
         **read,
@@ -102,6 +101,22 @@ def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
         set_aside=pd.DataFrame(set_aside, columns=["form", "item", "reason"]),
         item_statistics=table,
     )
+
+
+def _without_rare_labels(responses: Responses) -> tuple[Responses, list[Check]]:
+    """A label that few people have may name them, so nothing that is shown may know it."""
+    forms, lost = disclosure.without_rare_labels(responses.forms)
+    checks = [
+        Check(
+            SMALL_GROUPS,
+            "handled",
+            f"Labels of {variable} that under {MIN_GROUP} people have are not shown. Those people "
+            f"({count:,} in all) count in the total group only.",
+            count=count,
+        )
+        for variable, count in lost.items()
+    ]
+    return replace(responses, forms=forms), checks
 
 
 def _protect_pool(forms: dict[str, Form], takers: pd.DataFrame) -> tuple[dict[str, Form], Checks]:
