@@ -45,7 +45,7 @@ def test_labels_stay_text_throughout_the_output(tmp_path, capfd, keys, table):
     assert main(["run", str(tmp_path / "study.yml"), "--out", str(out)]) == 0
     assert capfd.readouterr().err == "", "drawing gave a warning"
 
-    html = (out / "report.html").read_text(encoding="utf-8")
+    html = "".join((out / f"{page}.html").read_text("utf-8") for page in ("report", "method"))
     assert not re.search(r"<(script|i|u)>|<b>old", html)
     assert [label for label in LABELS if escape(label) not in html] == []
     assert 'class="stderr"' not in html, "a cell printed a warning"

@@ -121,7 +121,7 @@ def test_subscore_tables(people, tables_of, protected):
 def test_the_pool_less_its_forms(draw, study, protected, few):
     forms = draw(100, 8), draw(15, 8), draw(few, 8)
     screened = screen(study(*forms))
-    pool = subscores.item_fit(subscores.choose_data_sets(screened)["pool"]).set_index("item")
+    pool = subscores.item_fit(subscores.choose_data_sets(screened)["pool"]).items.set_index("item")
     shown = screened.item_statistics.dropna(subset="mean")
     guess = pool["n"] * pool["mean"] - (shown["n"] * shown["mean"]).groupby(shown["item"]).sum()
     np.testing.assert_allclose(guess, 0 if protected else forms[2].sum(axis=0), atol=0.01)

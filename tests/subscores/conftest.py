@@ -10,8 +10,7 @@ import pandas as pd
 import pytest
 
 from scorelab import subscores
-from scorelab.reporting import Block, files
-from scorelab.reporting.tables import read_table
+from scorelab.reporting import Result
 from scorelab.shipped import shipped
 from scorelab.subscores.simulation import correlated_traits, simulate
 
@@ -50,35 +49,31 @@ def prepare():
     return prepare
 
 
-@pytest.fixture
-def run(tmp_path_factory, monkeypatch):
+@pytest.fixture(scope="session")
+def run():
     """Run the study's notebook in this process, with any warning an error.
 
-    Figures are drawn only on request, since drawing takes most of the time.
+    Nothing is drawn or written unless `output_dir` is given, since that takes most of the time.
     """
     notebook = json.loads(shipped("notebooks", "subscore_structure.ipynb").read_bytes())
 
-    def run(responses, items, draw=False, slip=("", ""), **parameters):
-        folder = tmp_path_factory.mktemp("report")
+    def run(responses, items, slip=("", ""), **parameters):
         given = {"responses": responses, "items": items, "replications": 20, **parameters}
         names, shown = {}, []
-        with monkeypatch.context() as patch, warnings.catch_warnings():
+        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
             warnings.simplefilter("error")
-            patch.setattr(files, "write_workbook", lambda *_: None)
-            if not draw:
-                patch.setattr(files.Files, "figure", lambda *_: "")
             for cell in notebook["cells"]:
                 if cell["cell_type"] == "code":
-                    with contextlib.redirect_stdout(io.StringIO()):
-                        shown.append(evaluate("".join(cell["source"]).replace(*slip), names))
+                    shown.append(evaluate("".join(cell["source"]).replace(*slip), names))
                 if "parameters" in cell["metadata"].get("tags", []):
-                    names |= {"study_file": None, "output_dir": str(folder)} | given
+                    names |= {"study_file": None} | given
+            tables = {table.name: frame for table, frame in shown[-1].tables().items()}
+            views = [result.shown for result in shown if isinstance(result, Result)]
         return SimpleNamespace(
-            table=lambda name: read_table(folder, name),
-            findings=shown[-1].text,
-            text="\n".join(block.text for block in shown if isinstance(block, Block)),
-            html="\n".join(block.html for block in shown if isinstance(block, Block)),
-            folder=folder,
+            tables=tables,
+            table=tables.__getitem__,
+            findings=views[-1].text,
+            text="\n".join(view.text for view in views),
             names=names,
         )
 

@@ -192,7 +192,7 @@ def test_only_real_clusters_are_stable(make, prepare, rng, correlation, low, hig
     case = prepare(deal_forms(test.scores, 0.7, rng, 8), test.items)
     stability = subscores.bootstrap_stability(case.folds, case.partition)
     assert stability.clusters.between(low, high).all()
-    assert stability.items.sum(axis=1).to_numpy() == pytest.approx(1)
+    assert stability.items.between(0, 1).all() and (stability.items.mean() > 0.9) == (low > 0)
 
 
 @pytest.mark.parametrize("forms", [2, 4, 30])

@@ -40,7 +40,9 @@ def test_a_heywood_case_is_held_and_named():
 def test_angles_with_and_without_the_factor_correlations():
     tree = subscores.grow_tree(Solution(pd.DataFrame(LOADINGS), pd.DataFrame(PHI), 0, True))
     assert tree.angles.iloc[0, [1, 4]].to_numpy() == pytest.approx([0, 90], abs=1e-4)
-    assert tree.oblique_angles.iloc[0, 4] == pytest.approx(60)
+    assert subscores.angles(tree.solution.loadings, tree.solution.phi).iloc[0, 4] == pytest.approx(
+        60
+    )
     assert list(tree.codes) == [0] * 4 + [1] * 4 + [2] * 4
 
 
@@ -82,11 +84,13 @@ def test_a_sparse_pool_is_recovered_and_projected(rng, prepare):
 def test_rasch_items_fit_and_a_noise_item_does_not(rng):
     ability, difficulty = rng.normal(size=(4000, 1)), np.linspace(-1.5, 1.5, 20)
     scores = pd.DataFrame(rng.logistic(size=(4000, 20)) < 1.5 * ability - difficulty).astype(float)
-    fit = subscores.item_fit(subscores.data_set(deal_forms(scores, 0.5, rng, 10)))
+    fit = subscores.item_fit(subscores.data_set(deal_forms(scores, 0.5, rng, 10))).items
     assert fit["infit"].to_numpy() == pytest.approx(1, abs=0.07)
     assert fit["difficulty"].to_numpy() == pytest.approx(difficulty, abs=0.25)
     scores[0] = rng.integers(2, size=4000)
-    assert list(np.flatnonzero(~subscores.item_fit(subscores.data_set(scores))["fits"])) == [0]
+    assert list(np.flatnonzero(~subscores.item_fit(subscores.data_set(scores)).items["fits"])) == [
+        0
+    ]
 
 
 @pytest.mark.parametrize(("correlation", "slope"), [(0, 1.3), (0.5, 2)])

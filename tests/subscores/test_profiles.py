@@ -20,7 +20,9 @@ def analyse(case):
     scores = subscores.score_people(case.data, case.trait, case.partition, fitted)
     return (
         subscores.group_profiles(case.data, scores),
-        subscores.compare_profiles(case.data, scores, subscores.true_profiles(fitted)).iloc[0],
+        subscores.manova_tests(case.data, scores)
+        .merge(subscores.true_profiles(fitted).tests)
+        .iloc[0],
         subscores.tukey_tests(case.data, scores),
     )
 

@@ -21,7 +21,7 @@ HERE = Path(__file__).parent
 
 def test_table_5_gives_table_6():
     to_axes = data.published("subscores_table5").set_index("axis").T
-    between = subscores.Composites(np.cos(np.radians(to_axes))).between
+    between = subscores.angles(np.cos(np.radians(to_axes)))
     expected = data.published("subscores_table6").set_index("cluster")
     assert between.to_numpy() == pytest.approx(expected.to_numpy(), abs=0.011)
 

@@ -4,7 +4,7 @@ from sklearn.metrics import adjusted_rand_score
 from scorelab import data, subscores
 from scorelab.examples import subscore_stand_in
 from scorelab.shipped import shipped
-from scorelab.subscores.report.sample import common_items
+from scorelab.subscores.sample.description import COMMON_ITEMS
 
 
 @pytest.fixture(scope="module")
@@ -23,13 +23,13 @@ def test_the_design_is_the_papers(study):
     assert (len(responses.forms), len(responses.items)) == (164, 954)
     assert responses.items["type"].nunique() == 20
     sizes = data.published("subscores_table2")[["n", "items"]].to_numpy().tolist()
-    assert [[d.n, len(d.items)] for d in sets.values()] == sizes
+    assert [[d.n, len(d.items)] for d in sets.every.values()] == sizes
     common = (
         data.published("subscores_table3")
         .set_index("data_set")
         .rename(columns={"100 items": "pool"})
     )
-    for row in common_items(sets).itertuples():
+    for row in sets.tables()[COMMON_ITEMS].itertuples():
         assert row.items == common.loc[row.data_set, row.other_data_set]
     for _, row in data.published("subscores_table4").iterrows():
         counts = sets[row["form"]].background["first_language"].value_counts()

@@ -26,14 +26,20 @@ def steps(scores):
     ]
 
 
-def test_an_array_gives_what_its_table_gives_and_results_show_as_tables(make):
+def numbers(result):
+    frames = [result.to_frame()] if hasattr(result, "to_frame") else result.tables().values()
+    frames = frames or [result.angles]
+    return [
+        frame.drop(columns="item", errors="ignore").to_csv(None, header=False, index=False)
+        for frame in frames
+    ]
+
+
+def test_an_array_gives_what_its_table_gives_and_results_show_themselves(make):
     scores = make([6, 6], people=800).scores
     for table, array in zip(steps(scores), steps(scores.to_numpy(int)), strict=True):
-        assert table.to_frame().to_csv(index=False, header=False) == array.to_frame().to_csv(
-            index=False, header=False
-        )
-        assert "<table" in table._repr_html_()
-        assert str(table.to_frame().columns[0]) in repr(table)
+        assert numbers(table) == numbers(array) != []
+        assert table._repr_html_() and len(repr(table).splitlines()) < 16
 
 
 def test_booklet_correlations_must_be_completed_before_factoring(make, rng):
@@ -72,3 +78,8 @@ def test_the_limit_on_points_is_told_in_the_files_own_points(make):
     halves = replace(responses, items=responses.items.assign(max_score=32), unit=0.5)
     with pytest.raises(InputError, match="up to 16, past the limit of 15 points"):
         subscores.choose_data_sets(halves)
+
+
+def test_impossible_correlations_are_refused():
+    with pytest.raises(InputError, match="far from positive definite"):
+        subscores.factor([[1, 0.9, 0.9], [0.9, 1, -0.9], [0.9, -0.9, 1]], 1)

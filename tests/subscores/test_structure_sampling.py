@@ -16,7 +16,7 @@ def estimates(data):
     return {
         "polychoric": subscores.correlate(data),
         "pearson": subscores.correlate(data, "pearson"),
-        "fit": subscores.item_fit(data)[["mean", "difficulty", "infit", "outfit"]],
+        "fit": subscores.item_fit(data).items[["mean", "difficulty", "infit", "outfit"]],
         "trait": subscores.one_trait(data).to_frame(),
         "conditional": folds.to_frame(),
         "contrast": subscores.declared_contrast(folds, np.arange(12) // 6).value,
@@ -116,7 +116,7 @@ def test_the_design_follows_its_people_into_the_pool_and_the_forms(make):
     pool = sets["pool"]
     assert (len(pool.items), len(pool.whole.items)) == (10, 12)
     assert pool.n < pool.whole.n < 900
-    for data in (pool.whole, *sets.values()):
+    for data in (pool.whole, *sets.every.values()):
         own = data.background["row"].to_numpy(float)
         assert (data.sampling.weights == own).all()
         assert (data.sampling.clusters == identify(own)).all()

@@ -33,13 +33,13 @@ def pool_row(result):
     return result.table("summary").iloc[0]
 
 
-def test_distinct_skills_on_two_forms_with_awkward_labels(make, run, rng):
+def test_distinct_skills_on_two_forms_with_awkward_labels(make, run, rng, tmp_path):
     test = make([24, 24], 0.4, 1600, slope=1.6)
     scores = deal_forms(test.scores, 0.8, rng, 2)
     scores = scores.assign(form=["pool", "../x"] * 800, l1=rng.choice(["_rest", "$5%-$10%"], 1600))
     items = listed(test, type=np.array(["<b>", "=1+1"])[test.items["cluster"]])
     items = items[items["item"].isin(scores.dropna(axis=1, how="all"))]
-    result = run(scores, items, draw=True, form_column="form", groups=["l1"])
+    result = run(scores, items, output_dir=tmp_path, form_column="form", groups=["l1"])
     assert list(pool_row(result)[["clusters", "structure"]]) == [2, "confirmed"]
     assert set(result.table("summary")["data_set"]) == {"pool", "form pool", "../x"}
     assert set(result.table("recommendations")["recommendation"]) == {"report to individuals"}
@@ -50,13 +50,15 @@ def test_distinct_skills_on_two_forms_with_awkward_labels(make, run, rng):
     pair = result.table("replication").iloc[-1]
     assert pair["congruence"] > 0.95 > pair["congruence_chance"]
     assert "better than chance in 1 of 1 pair" in result.findings
-    drawn = {path.stem for path in (result.folder / "figures").glob("*.svg")}
+    drawn = {path.stem for path in (tmp_path / "figures").glob("*.svg")}
     assert {
         "parallel_analysis",
         "dendrogram_pool",
         "cluster_grid",
-        "profiles_pool_type_l1",
+        "observed_profiles_l1",
     } <= drawn
+    for table, frame in result.names["concluded"].tables().items():
+        assert all(map(table.column, frame)), table
 
 
 def test_one_trait_gets_no_subscores_and_the_report_says_so_first(make, run):
@@ -150,8 +152,8 @@ def test_row_order_changes_nothing(make, run, rng):
         run(rows, "Q*", groups=["g"], omitted="not_given")
         for rows in (scores, scores.sample(frac=1, random_state=0))
     )
-    for path in (first.folder / "tables").iterdir():
-        assert path.read_bytes() == (second.folder / "tables" / path.name).read_bytes(), path.name
+    for name, table in first.tables.items():
+        assert table.to_csv() == second.table(name).to_csv(), name
 
 
 def test_a_sparse_design_is_narrowed_and_says_so(make, run):
@@ -184,4 +186,4 @@ def test_a_sparse_design_is_narrowed_and_says_so(make, run):
 def test_refusals(make, run, people, keys, message):
     scores = make(people=people).scores.assign(form=["A", "B"] * (people // 2))
     with pytest.raises(InputError, match=message):
-        run(scores, "Q*", form_column="form", output_dir=None, **keys)
+        run(scores, "Q*", form_column="form", **keys)

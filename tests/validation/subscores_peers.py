@@ -67,7 +67,7 @@ def differences(scores, groups, r):
         found[f"prmse, {name}"] = np.abs(value[f"prmse_{name}"] - np.minimum(theirs, 1)).max()
     people = subscores.score_people(data, trait, partition)
     true = subscores.true_profiles(subscores.fit_split(data, partition))
-    tests = subscores.compare_profiles(data, people, true).set_index("variable")
+    tests = subscores.manova_tests(data, people).merge(true.tests).set_index("variable")
     tukey = subscores.tukey_tests(data, people)
     for variable, theirs in r["groups"].items():
         ours = tests.loc[variable, ["pillai", "f", "df1", "df2", "manova_p", "wilks"]].to_numpy(

@@ -90,3 +90,9 @@ def deal_forms(
     ranks = rng.random((forms or len(scores), scores.shape[1])).argsort(axis=1)
     given = ranks < round(share * scores.shape[1])
     return scores.where(given[np.arange(len(scores)) % len(given)])
+
+
+def example() -> pd.DataFrame:
+    """Simulated scores to try things on: 1,000 people, and two skills of eight items each."""
+    rng = np.random.default_rng(0)
+    return simulate(correlated_traits(1000, 2, 0.4, rng), [8, 8], rng, slope=1.6).scores

@@ -1,7 +1,8 @@
 """Sparse responses, held as dense blocks of people who were given the same items."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from scorelab.errors import InputError
+from scorelab.psychometrics.checks import Checks
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import (
     Scores,
@@ -18,11 +20,24 @@ from scorelab.psychometrics.scores import (
     missing_patterns,
 )
 from scorelab.psychometrics.skills.answers import Answers, gather
+from scorelab.reporting import Block, Result, note, say
+from scorelab.subscores.sample.study_data import StudyData
 
 POOL = "pool"
 BLOCK_ROWS = 4096  # keeps a block in cache, and its float32 sums of whole numbers exact
 OWN_BLOCK = 32  # rarer missing patterns share blocks that have gaps
 MAX_VALUES = 1000
+MIN_JOINT = 50  # people behind an item, or behind the correlation of two
+MIN_MINORITY = 5  # people who must differ from an item's commonest score
+
+
+class LeftOut(StrEnum):
+    """Why an item that passed the checks is not in a data set."""
+
+    RARE = f"taken by fewer than {MIN_JOINT} people"
+    CONSTANT = f"constant, or nearly: fewer than {MIN_MINORITY} people differ from the rest"
+    LESS_USED = "not among the most used items"
+    SPARSE = "seldom taken together with the other items"
 
 
 @dataclass(frozen=True)
@@ -52,8 +67,8 @@ class Booklet:
         return values if self.gaps is None else np.where(self.gaps, 0, values)
 
 
-@dataclass(frozen=True, repr=False)
-class DataSet:
+@dataclass(frozen=True, repr=False, eq=False)
+class DataSet(Result):
     """The pool or one form. Blocks point by `rows` into `background` and `sampling`.
 
     `items` has the columns section, type, passage and position. `left_out` gives the reason for
@@ -71,11 +86,27 @@ class DataSet:
     left_out: pd.Series
     form: np.ndarray | None = None
     no_passages: bool = False
-    uncut: "DataSet | None" = None
+    uncut: "DataSet | None" = field(default=None, compare=False)
     form_taken: np.ndarray | None = None
+    sample: StudyData | None = None
 
-    def __repr__(self) -> str:
-        return f"DataSet({self.name!r}: {self.n:,} people, {len(self.items)} items)"
+    def view(self) -> Block:
+        return say(f"The data set “{self.name}”: {self.n:,} people and {len(self.items)} items.")
+
+    @property
+    def checks(self) -> Checks:
+        return Checks() if self.sample is None else self.sample.responses.checks
+
+    @property
+    def withheld(self) -> str:
+        """The failed checks, which withhold every verdict; empty if there is none."""
+        return self.checks.failed().reason
+
+    def judged(self, sentence: str) -> Block:
+        """A sentence that passes judgement, unless the data have failed a check."""
+        if self.withheld:
+            return note(f"No conclusion is drawn from this step ({self.withheld}).")
+        return say(sentence)
 
     @property
     def n(self) -> int:
@@ -234,6 +265,9 @@ def data_set(
     `items` (indexed by item) may declare section, type, passage and position; without positions,
     its order is the test's. `background` has the same rows as `scores` and a column per grouping
     variable. `weights` and `clusters` give each person's sampling weight and school.
+
+    >>> data_set(pd.DataFrame({"Q1": [1, 0, 1], "Q2": [2, None, 0]}))
+    The data set “pool”: 3 people and 2 items.
     """
     if isinstance(scores, DataSet):
         return scores

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,30 +13,42 @@ from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import Scores
 from scorelab.responses import Responses
-from scorelab.subscores.sample.data_sets import POOL, Booklet, DataSet, data_set, split
-from scorelab.subscores.structure.correlations import MIN_JOINT
+from scorelab.subscores.sample.data_sets import (
+    MIN_JOINT,
+    MIN_MINORITY,
+    POOL,
+    Booklet,
+    DataSet,
+    LeftOut,
+    data_set,
+    split,
+)
+from scorelab.subscores.sample.description import DataSets
+from scorelab.subscores.sample.study_data import StudyData
+from scorelab.subscores.settings import SubscoreSettings
+from scorelab.subscores.steps import step
 from scorelab.subscores.structure.factors import most_dimensions
 from scorelab.subscores.structure.rotation import ROTATIONS
 from scorelab.subscores.structure.search import MAX_CLUSTERS
 
 MIN_ITEMS, MAX_ITEMS = 6, 600
 MAX_IMPUTED = 1 / 3
-MIN_MINORITY = 5  # people who must differ from an item's commonest score
 DEFAULT_FORMS, FORM_PEOPLE = 4, 200
 
-TOO_RARE = f"taken by fewer than {MIN_JOINT} people"
-CONSTANT = f"constant, or nearly: fewer than {MIN_MINORITY} people differ from the rest"
-NOT_MOST_USED = "not among the most used items"
-TOO_SPARSE = "seldom taken together with the other items"
 
-
+@step
 def choose_data_sets(
-    responses: Responses, pool_size: int | None = None, forms: int | Sequence[str] | None = None
-) -> dict[str, DataSet]:
+    sample: StudyData | Responses,
+    pool_size: int | None = None,
+    forms: int | Sequence[str] | None = None,
+) -> DataSets:
     """The pool of items over all forms, followed by the most-taken forms one by one.
 
     By default these are up to four forms of at least 200 people; `forms` is a number or a list.
     """
+    if isinstance(sample, Responses):
+        sample = StudyData(checks.screen(sample), None)
+    responses = sample.responses
     tops, unit = responses.items["max_score"], responses.unit
     problems = [
         f"Item {item} is scored up to {top * unit:g}, past the limit of {MAX_POINTS * unit:g} "
@@ -48,14 +59,13 @@ def choose_data_sets(
         problems.append(f"pool_size: give a number from {MIN_ITEMS} to {MAX_ITEMS}.")
     if problems:
         raise InputError(*problems)
-    responses = checks.screen(responses)
-    pool = _gather(POOL, responses, list(responses.forms), pool_size or MAX_ITEMS)
+    pool = _gather(POOL, sample, list(responses.forms), pool_size or MAX_ITEMS)
     if len(pool.items) < MIN_ITEMS:
         raise InputError(_too_sparse(pool, responses))
     sets, numbers = {POOL: pool}, dict.fromkeys(responses.forms, -1)
     for form in _chosen_forms(responses, forms):
         name = f"form {form}" if form == POOL else form
-        data = _gather(name, responses, [form], MAX_ITEMS)
+        data = _gather(name, sample, [form], MAX_ITEMS)
         if len(data.items) >= MIN_ITEMS:
             sets[name], numbers[form] = data, len(sets)
         elif isinstance(forms, Sequence):
@@ -70,7 +80,9 @@ def choose_data_sets(
         )
         whole = pool.uncut and replace(pool.uncut, form=everyone[pool.uncut.background.index])
         sets[POOL] = replace(pool, form=everyone[pool.background.index], uncut=whole)
-    return sets
+    if sample.settings is not None:
+        _check(sets, sample.settings)
+    return DataSets(sets.pop(POOL), sets)
 
 
 def usable_items(scores: Scores | DataSet) -> DataSet:
@@ -78,11 +90,15 @@ def usable_items(scores: Scores | DataSet) -> DataSet:
 
     What is left has at most a third of its pairs missing, and every item is seen with at least a
     third of the others.
+
+    >>> scores = pd.DataFrame({"Q1": [0, 1] * 30, "Q2": [0, 0, 1] * 20, "Q3": 1})
+    >>> usable_items(scores).left_out.index.tolist()
+    ['Q3']
     """
     data = data_set(scores)
     counts = data.people.to_numpy()
-    reasons = np.where(_constant(data), CONSTANT, "").astype(object)
-    reasons[counts.sum(axis=1) < MIN_JOINT] = TOO_RARE
+    reasons = np.where(_constant(data), LeftOut.CONSTANT.value, "").astype(object)
+    reasons[counts.sum(axis=1) < MIN_JOINT] = LeftOut.RARE
     missing, keep = data.joint < MIN_JOINT, reasons == ""
     gaps = missing[:, keep].sum(axis=1)
     while (others := keep.sum() - 1) > 0:
@@ -90,12 +106,12 @@ def usable_items(scores: Scores | DataSet) -> DataSet:
         if shares.mean() <= MAX_IMPUTED and shares.max() <= 1 - MAX_IMPUTED:
             break
         worst = np.flatnonzero(keep)[np.lexsort((-counts.sum(axis=1)[keep], shares))[-1]]
-        keep[worst], reasons[worst] = False, TOO_SPARSE
+        keep[worst], reasons[worst] = False, LeftOut.SPARSE
         gaps -= missing[:, worst]
     return data.without(pd.Series(reasons, data.items.index, dtype="str")[~keep])
 
 
-def check(sets: Mapping[str, DataSet], settings: Any) -> None:
+def _check(sets: Mapping[str, DataSet], settings: SubscoreSettings) -> None:
     """Raise InputError, with every problem at once, if these data sets cannot bear the settings."""
     problems = []
     if settings.rotation not in ROTATIONS:
@@ -114,19 +130,22 @@ def check(sets: Mapping[str, DataSet], settings: Any) -> None:
         raise InputError(*problems)
 
 
-def _gather(name: str, responses: checks.Screened, forms: list[str], most: int) -> DataSet:
+def _gather(name: str, sample: StudyData, forms: list[str], most: int) -> DataSet:
     """The usable ones among the `most` used items of these forms."""
-    whole = _sound_items(name, responses, forms)
+    whole = _sound_items(name, sample, forms)
     if not whole.blocks:
         return whole
     uses = whole.people.sum(axis=1).sort_values(ascending=False, kind="stable")
-    data = usable_items(whole.without(pd.Series(NOT_MOST_USED, uses.index[most:], "str")))
-    whole = whole.without(pd.Series(CONSTANT, whole.items.index[_constant(whole)], "str"))
+    data = usable_items(whole.without(pd.Series(LeftOut.LESS_USED.value, uses.index[most:], "str")))
+    whole = whole.without(
+        pd.Series(LeftOut.CONSTANT.value, whole.items.index[_constant(whole)], "str")
+    )
     return replace(data, uncut=whole) if len(whole.items) > len(data.items) else data
 
 
-def _sound_items(name: str, responses: checks.Screened, forms: list[str]) -> DataSet:
+def _sound_items(name: str, sample: StudyData, forms: list[str]) -> DataSet:
     """These forms, less what the checks set aside: everywhere, if it is so for most takers."""
+    responses = sample.responses
     taken = [responses.forms[form] for form in forms]
     uses = pd.concat([form.scores.count() for form in taken], keys=forms, names=["form", "item"])
     aside = responses.set_aside[responses.set_aside["form"].isin(forms)]
@@ -152,7 +171,8 @@ def _sound_items(name: str, responses: checks.Screened, forms: list[str]) -> Dat
     sampling = Sampling.concat([form.sampling for form in taken])
     data = DataSet(name, items, (), background, sampling, reasons, None, responses.no_passages)
     numbers = np.repeat(np.arange(len(taken)), [len(form.scores) for form in taken])
-    return replace(data, form_taken=numbers if len(taken) > 1 else None).holding(blocks)
+    form_taken = numbers if len(taken) > 1 else None
+    return replace(data, form_taken=form_taken, sample=sample).holding(blocks)
 
 
 def _constant(data: DataSet) -> np.ndarray:

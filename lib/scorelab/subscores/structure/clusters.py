@@ -1,15 +1,17 @@
-"""Angles between items, the average-linkage tree, and the clusters that the report uses."""
+"""The clusters that the study uses, and the other ways to split a test."""
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import fcluster, leaves_list, linkage
-from scipy.spatial.distance import squareform
+from scipy.cluster.hierarchy import leaves_list
 
-from scorelab.errors import InputError
-from scorelab.psychometrics.scores import Scores, as_numbers, as_table
+from scorelab.prose import listed
+from scorelab.reporting import Block, Column, Result, Table, figure, say, table
 from scorelab.subscores.sample.data_sets import DataSet
+from scorelab.subscores.steps import Step, step
+from scorelab.subscores.structure.cluster_names import cluster_content, cluster_name
 from scorelab.subscores.structure.confirmation import (
     Confirmation,
     Contrast,
@@ -17,19 +19,52 @@ from scorelab.subscores.structure.confirmation import (
     consolidate,
     declared_contrast,
 )
-from scorelab.subscores.structure.factors import Solution, most_dimensions
 from scorelab.subscores.structure.folds import Folds, membership
-from scorelab.subscores.structure.parallel import ParallelAnalysis
-from scorelab.subscores.structure.results import Result
 from scorelab.subscores.structure.search import search
+from scorelab.subscores.structure.tree import Tree
+from scorelab.subscores.tables import (
+    CLUSTER,
+    DATA_SET,
+    ITEM,
+    ITEMS,
+    SECTION,
+    SUBSCORE,
+    TYPE,
+    on_stand_in,
+    paper,
+    published,
+)
 
 SET_ASIDE, WHOLE_TEST = "set aside", "whole test"
-MIN_LOADING = 0.2  # of an item's vector, whatever its direction
 MOST_DECLARED = 40
-CLUSTER, SECTION, TYPE = "cluster", "section", "type"
+MEMBERS = Table(
+    "clusters",
+    "Each item's cluster.",
+    *(DATA_SET, ITEM),
+    Column("cluster", f"Its final cluster, or `{SET_ASIDE}`; it then counts only in the total"),
+    *(Column(name, "As in the items table") for name in (SECTION, TYPE, "passage")),
+    Column("tree_cluster", "Its cluster by the plain cut of the tree"),
+    Column("stability", "The share of bootstrap samples in which it joins its cluster"),
+)
+CONTENT = Table(
+    "cluster_content",
+    "What each cluster holds of the items that were searched.",
+    *(DATA_SET, SUBSCORE, ITEMS),
+    Column("content", "Their sections and types, or else their names"),
+)
+RECOVERY = Table(
+    "recovery",
+    "How much of the simulated structure was recovered.",
+    DATA_SET,
+    Column("true_clusters", "The simulated skills"),
+    Column("tree_clusters", "The clusters in the plain cut of the tree"),
+    Column("tree_agreement", "Their adjusted Rand index with the skills"),
+    Column("final_clusters", "The clusters in use"),
+    Column("final_agreement", "Their adjusted Rand index with the skills"),
+)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Partition(Result):
     """Candidate subscores: `codes` gives each item's place in `names`, or −1 if it has none.
 
@@ -50,80 +85,84 @@ class Partition(Result):
         return pd.Series(np.array([*self.names, SET_ASIDE])[self.codes], self.items, name="cluster")
 
     def to_frame(self) -> pd.DataFrame:
-        return self.labels.to_frame()
+        return self.labels.rename_axis("item").to_frame()
+
+    def view(self) -> Block:
+        return table(self.labels.value_counts().to_frame("items"), "The items in each part.")
 
 
-@dataclass(frozen=True, repr=False)
-class Tree(Result):
-    """Average linkage over the items marked `kept`; `codes` is its cut, −1 for the others."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Clusters(Partition, Step):
+    """The clusters found in `data`. `labels` gives each item's, and `names` lists them."""
 
-    angles: pd.DataFrame
-    oblique_angles: pd.DataFrame
-    kept: np.ndarray
-    merges: np.ndarray
-    codes: np.ndarray
+    data: DataSet
+    tree: Tree
+    confirmation: Confirmation
 
-    def to_frame(self) -> pd.DataFrame:
-        cut = pd.Series(self.codes + 1, self.angles.index, "Int64", "tree_cluster")
-        return cut.where(self.kept).to_frame()
+    @cached_property
+    def splits(self) -> dict[str, Partition]:
+        """These clusters, and the test's own sections and item types, by source."""
+        return {split.source: split for split in [self, *declared_partitions(self.data.items)]}
+
+    def content(self) -> pd.DataFrame:
+        """How many items each cluster holds, and of what kind."""
+        sizes = self.labels.value_counts().reindex([*self.names, SET_ASIDE]).dropna().astype(int)
+        content = cluster_content(self.data.items, self.labels)
+        return sizes.to_frame("items").assign(content=content).reset_index()
+
+    def recovery(self) -> pd.DataFrame:
+        """Adjusted Rand indices against the stand-in's true skills."""
+        from sklearn.metrics import adjusted_rand_score
+
+        from scorelab.examples.subscore_stand_in import true_skills
+
+        truth = true_skills(self.data.items)
+        row = [truth.nunique()]
+        for codes in self.tree.codes, self.codes:
+            row += [codes.max() + 1, adjusted_rand_score(codes, truth)]
+        return pd.DataFrame([row], columns=RECOVERY.names[1:])
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        cut = pd.Series(self.tree.codes + 1, self.items, "Int64").where(self.tree.kept)
+        items = self.to_frame().join(self.data.items[[SECTION, TYPE, "passage"]])
+        made = {MEMBERS: items.assign(tree_cluster=cut).reset_index(), CONTENT: self.content()}
+        return made | {RECOVERY: self.recovery()} if on_stand_in(self) else made
+
+    def view(self) -> Block:
+        from scorelab.subscores.figures import dendrogram
+
+        tree, count = self.tree, len(self.names)
+        if count == 1:
+            return say("The items make one cluster: the whole test.")
+        said = [f"The items form {count} clusters."]
+        if not self.confirmation.contrast.confirmed:
+            said = [f"A tree can always be cut. These {count} clusters are not confirmed."]
+        if (pd.factorize(self.codes)[0] != pd.factorize(tree.codes)[0]).any():
+            said += ["The search has corrected the tree's cut."]
+        if single := list(np.array(self.names)[self.member.sum(axis=0) < 2]):
+            said += [f"A cluster of one item is listed but has no reliability: {listed(single)}."]
+        if on_stand_in(self):
+            found = self.recovery().iloc[0]
+            said += [
+                f"They agree with the {found['true_clusters']:.0f} simulated skills at an adjusted "
+                f"Rand index of {found['final_agreement']:.2f}, where 1 is perfect."
+            ]
+        leaves = pd.Series(self.codes, self.items)[tree.kept]
+        drawn = figure(
+            f"dendrogram_{self.data.name}",
+            partial(dendrogram, tree.merges, tree.codes.max() + 1, leaves, self.names),
+            "The tree of items. The dotted line is the cut, and colours are the final clusters.",
+            f"A dendrogram of {len(leaves)} items, in {count} coloured clusters.",
+            paper=paper("Figure 2"),
+        )
+        content = CONTENT.show(self.content(), paper=paper("Table 8"))
+        return say(" ".join(said), drawn, content, published(self, 8))
 
 
-def choose_dimensions(
-    parallel: ParallelAnalysis, confirmation: Confirmation, dimensions: int | None = None
-) -> int:
-    """The user's number; else parallel analysis's, but at least one for each confirmed cluster."""
-    wanted = dimensions or max(parallel.dimensions, confirmation.clusters)
-    return min(wanted, most_dimensions(len(parallel.observed)))
-
-
-def angles(vectors: Scores, phi: Scores | None = None) -> pd.DataFrame:
-    """Degrees between the rows of `vectors`; the axes are at right angles unless `phi` is given."""
-    vectors = as_table(vectors)
-    values = as_numbers(vectors).astype(float)
-    axes = np.eye(values.shape[1]) if phi is None else as_numbers(as_table(phi))
-    if axes.shape != (values.shape[1],) * 2 or not np.isfinite(values.sum() + axes.sum()):
-        raise InputError("Angles need complete loadings, and a row of `phi` for each factor.")
-    products = values @ axes @ values.T
-    length = np.sqrt(np.maximum(np.diag(products), 1e-300))
-    degrees = np.degrees(np.arccos(np.clip(products / length[:, None] / length, -1, 1)))
-    np.fill_diagonal(degrees, 0)
-    return pd.DataFrame((degrees + degrees.T) / 2, index=vectors.index, columns=vectors.index)
-
-
-def grow_tree(solution: Solution, clusters: int | None = None) -> Tree:
-    """Cluster items by the angles between their loadings.
-
-    Items that load on nothing, or run against the items closest to them, are set aside. Unless
-    `clusters` is given, the cut has the best mean silhouette among 2 to dimensions + 2 clusters.
-    """
-    loadings, k = solution.loadings.to_numpy(), solution.dimensions
-    common = loadings @ solution.phi.to_numpy() @ loadings.T
-    against = (common**3).sum(axis=1) < np.diag(common) ** 3
-    kept = (np.diag(common) >= MIN_LOADING**2) & ~against
-    if kept.sum() < max(2, clusters or 0):
-        kept[:] = True
-    between = angles(solution.loadings)
-    distances = between.to_numpy()[np.ix_(kept, kept)]
-    merges = linkage(squareform(distances), "average")
-    counts = [clusters] if clusters else range(2, min(k + 2, kept.sum()) + 1) if k > 1 else [1]
-    ranked = merges.copy()
-    ranked[:, 2] = np.arange(1, kept.sum())  # so that tied heights still give the count asked for
-    cuts = [pd.factorize(fcluster(ranked, max(kept.sum() - n, 0), "distance"))[0] for n in counts]
-    codes = np.full(len(kept), -1)
-    codes[kept] = max(cuts, key=lambda cut: _silhouette(distances, cut))
-    return Tree(between, angles(solution.loadings, solution.phi), kept, merges, codes)
-
-
-def _silhouette(distances: np.ndarray, codes: np.ndarray) -> float:
-    from sklearn.metrics import silhouette_score  # slow to import
-
-    defined = 1 < codes.max() + 1 < len(codes)
-    return silhouette_score(distances, codes, metric="precomputed") if defined else 0.0
-
-
+@step
 def find_clusters(
     tree: Tree, folds: Folds, confirmation: Confirmation, clusters: int | None = None
-) -> Partition:
+) -> Clusters:
     """The tree's clusters, corrected by the conditional correlations if a structure is confirmed.
 
     Average linkage never undoes an early mistake, and its angles rest partly on imputed
@@ -140,11 +179,11 @@ def find_clusters(
     codes[kept] = np.argsort(order)[codes[kept]]
     leaning = np.bincount(codes[kept], folds.direction[kept])[codes]
     codes[np.where(leaning < 0, -1, 1) != folds.direction] = -1
-    content = content_labels(folds.data.items)
-    names = [_name(c + 1, content, codes == c) for c in range(codes.max() + 1)]
+    items = folds.data.items
+    names = [cluster_name(c + 1, items, codes == c) for c in range(codes.max() + 1)]
     if len(names) == 1:
         names, codes[:] = [WHOLE_TEST], 0
-    return Partition(CLUSTER, folds.data.items.index, codes, tuple(names))
+    return Clusters(CLUSTER, items.index, codes, tuple(names), folds.data, tree, confirmation)
 
 
 def declared_partitions(items: pd.DataFrame) -> list[Partition]:
@@ -157,35 +196,10 @@ def declared_partitions(items: pd.DataFrame) -> list[Partition]:
     return found
 
 
-def partitions(data: DataSet, clusters: Partition) -> dict[str, Partition]:
-    """Every way to split a data set into subscores, by source."""
-    return {
-        partition.source: partition for partition in [clusters, *declared_partitions(data.items)]
-    }
-
-
 def detect(
     folds: Folds, partition: Partition, confirmation: Confirmation | None = None
 ) -> Contrast:
-    """The DETECT contrast: held out for clusters that were found, and plain for declared parts."""
+    """A split's contrast: held out for clusters that were found, and plain for declared parts."""
     if partition.source == CLUSTER:
         return (confirmation or confirm(folds)).contrast
     return declared_contrast(folds, partition.codes)
-
-
-def content_labels(items: pd.DataFrame) -> list[pd.Series]:
-    """What is declared about the items' content and tells some apart: sections, then types."""
-    return [items[column] for column in (SECTION, TYPE) if items[column].nunique() > 1]
-
-
-def _name(number: int, content: list[pd.Series], inside: np.ndarray) -> str:
-    """Name a cluster after the one or two types or sections that are most particular to it."""
-    best, name = 0.0, ""
-    for labels in content:
-        counts = labels[inside].value_counts()
-        for leading in (counts.iloc[:1], counts.iloc[:2]):
-            overlap = leading.sum() / (labels.isin(leading.index) | inside).sum()
-            if leading.sum() > inside.sum() / 2 and overlap > best + 0.1:
-                others = leading.sum() < 0.9 * inside.sum()
-                best, name = overlap, "mostly " * int(others) + " / ".join(map(str, leading.index))
-    return f"C{number} {name or 'mixed'}" if content else f"C{number}"

@@ -1,6 +1,7 @@
 """Reference composites: the direction that a cluster's items measure together."""
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -8,21 +9,40 @@ from scipy.special import ndtri
 
 from scorelab.errors import InputError
 from scorelab.psychometrics.scores import Scores
+from scorelab.reporting import Block, Column, Table, say, span, table
+from scorelab.subscores import tables
 from scorelab.subscores.sample.data_sets import DataSet, data_set
-from scorelab.subscores.structure.clusters import Partition, angles
+from scorelab.subscores.steps import Step, step
+from scorelab.subscores.structure.clusters import Clusters
 from scorelab.subscores.structure.correlations import Correlations
 from scorelab.subscores.structure.factors import Solution
-from scorelab.subscores.structure.results import Result
+from scorelab.subscores.structure.tree import angles
+from scorelab.subscores.tables import DATA_SET, SUBSCORE, paper, published
 
 MIN_UNIQUE = 0.05  # keeps one item from deciding a person's position
+AXES = Table(
+    "composite_axes",
+    "Degrees between each composite and each axis.",
+    *(DATA_SET, SUBSCORE),
+    Column("factor", "The axis", key=True),
+    Column("angle", "In degrees"),
+)
+BETWEEN = Table(
+    "composite_angles",
+    "Degrees between composites.",
+    *(DATA_SET, SUBSCORE, tables.OTHER_SUBSCORE),
+    Column("angle", "With the axes at right angles"),
+    Column("oblique_angle", "Allowing for the factor correlations"),
+)
 
 
-@dataclass(frozen=True, repr=False)
-class Composites(Result):
-    """Direction cosines, clusters by factors, and the factors' correlations."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Composites(Step):
+    """The direction `cosines` of each cluster's composite, as clusters by factors."""
 
+    solution: Solution
+    clusters: Clusters
     cosines: pd.DataFrame
-    phi: pd.DataFrame | None = None
 
     @property
     def to_axes(self) -> pd.DataFrame:
@@ -37,13 +57,38 @@ class Composites(Result):
     @property
     def between_oblique(self) -> pd.DataFrame:
         """Degrees between composites, allowing for the factor correlations."""
-        return angles(self.cosines, self.phi)
+        return angles(self.cosines, self.solution.phi)
 
-    def to_frame(self) -> pd.DataFrame:
-        return self.to_axes
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        plain, oblique = self.between, self.between_oblique
+        rows = [(a, b, plain.loc[a, b], oblique.loc[a, b]) for a, b in combinations(plain.index, 2)]
+        return {
+            AXES: self.to_axes.stack().reset_index(name="angle"),
+            BETWEEN: pd.DataFrame(rows, columns=BETWEEN.names[1:]),
+        }
+
+    def view(self) -> Block:
+        if len(self.cosines) == 1:
+            return say("With one cluster, the only reference composite is the overall scale.")
+        pairs, above = self.tables()[BETWEEN], np.tri(len(self.cosines), dtype=bool).T
+        both = tables.square(self.between.where(above, self.between_oblique))
+        caption = (
+            "Degrees between composites: with the axes at right angles above the diagonal, and "
+            "allowing for the factor correlations below it."
+        )
+        return say(
+            f"Each composite lies {span(self.to_axes.min(axis=1), 0)}° from its nearest axis. With "
+            f"the axes at right angles, the composites are {span(pairs['angle'], 0)}° apart. "
+            f"Allowing for the factor correlations, it is {span(pairs['oblique_angle'], 0)}°.",
+            AXES.show(self.to_axes.add_prefix("Axis "), digits=1, paper=paper("Table 5")),
+            published(self, 5),
+            table(both, caption, digits=1, paper=paper("Table 6")),
+            published(self, 6),
+        )
 
 
-def reference_composites(solution: Solution, clusters: Partition) -> Composites:
+@step
+def reference_composites(solution: Solution, clusters: Clusters) -> Composites:
     """For each cluster, the first eigenvector of A′A, where A holds its items' loadings."""
     directions = []
     for inside in clusters.member.T > 0:
@@ -51,7 +96,9 @@ def reference_composites(solution: Solution, clusters: Partition) -> Composites:
         direction = np.linalg.eigh(a.T @ a)[1][:, -1]
         directions.append(direction if (a @ direction).sum() >= 0 else -direction)
     names = pd.Index(clusters.names, name="cluster")
-    return Composites(pd.DataFrame(directions, names, solution.loadings.columns), solution.phi)
+    return Composites(
+        solution, clusters, pd.DataFrame(directions, names, solution.loadings.columns)
+    )
 
 
 def project(

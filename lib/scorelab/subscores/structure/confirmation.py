@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from scorelab.errors import InputError
 from scorelab.psychometrics.scores import Scores
+from scorelab.reporting import Block, Result, number, say
 from scorelab.subscores.sample.data_sets import DataSet
+from scorelab.subscores.steps import Step, step
 from scorelab.subscores.structure.artefacts import EXPLANATIONS, artefacts
 from scorelab.subscores.structure.contrasts import estimate, noise_bar, practical_size, tally
 from scorelab.subscores.structure.folds import Folds, fold_sums, jaccard, membership
-from scorelab.subscores.structure.results import Result
 from scorelab.subscores.structure.search import MIN_ITEMS, PRACTICAL, search
 
 HELD_OUT, ROUNDS = 10, 2  # each tenth of the folds is held out in turn, and all is done twice
@@ -33,9 +34,9 @@ class Structure(StrEnum):
     FEW_ITEMS = "too few separate items to tell"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Contrast(Result):
-    """The DETECT contrast: the mean conditional correlation within clusters, less that between.
+    """The mean conditional correlation within clusters, less that between.
 
     `se` is NaN if the people lie in too few clusters, and `bar` is how many standard errors count
     as beyond noise. `enough_people` says whether the sample is large enough for a small value to
@@ -106,14 +107,24 @@ class Contrast(Result):
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame([self.to_dict()])
 
+    def view(self) -> Block:
+        if np.isnan(self.se):
+            return say(f"The contrast cannot be tested: there are {self.verdict}.")
+        close = ", but borderline" if self.borderline else ""
+        return say(
+            f"The contrast is {number(self.value, 4)} (standard error {self.se:.4f}), where "
+            f"{self.needed:.4f} is needed. Verdict: {self.verdict}{close}."
+        )
 
-@dataclass(frozen=True, repr=False)
-class Confirmation(Result):
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Confirmation(Step):
     """The held-out contrast, with each training sample's partition and the folds that test it.
 
     `clusters` is the number of clusters in the whole sample, or 1 if they are not confirmed.
     """
 
+    data: DataSet
     contrast: Contrast
     clusters: int
     partitions: np.ndarray
@@ -122,11 +133,23 @@ class Confirmation(Result):
     def to_frame(self) -> pd.DataFrame:
         return self.contrast.to_frame().assign(clusters=self.clusters)
 
+    def view(self) -> Block:
+        return self.data.judged(f"Tested in held-out people. {self.contrast.shown.text}")
 
+
+@step
 def confirm(
     folds: Folds | Scores | DataSet, clusters: int | None = None, seed: int = 0
 ) -> Confirmation:
-    """Cross-validate the search for clusters, and see that no artefact explains what it finds."""
+    """Cross-validate the search for clusters, and see that no artefact explains what it finds.
+
+    `clusters` fixes their number.
+
+    >>> from scorelab.subscores.simulation import example
+    >>> found = confirm(example())
+    >>> found.clusters, found.contrast.verdict
+    (2, 'confirmed')
+    """
     folds = folds if isinstance(folds, Folds) else fold_sums(folds, seed=seed)
     if (clusters or 2) not in range(1, len(folds.loading) + 1):
         raise InputError(f"clusters: give a whole number from 1 to {len(folds.loading)}.")
@@ -139,9 +162,8 @@ def confirm(
     if contrast.real:
         codes = consolidate(folds, codes) if contrast.confirmed and not count else codes
         contrast = replace(contrast, artefact=artefacts(folds, codes)["artefact"].iloc[-1])
-    return Confirmation(
-        contrast, int(codes.max()) + 1 if contrast.confirmed else 1, partitions, held_out
-    )
+    confirmed = int(codes.max()) + 1 if contrast.confirmed else 1
+    return Confirmation(folds.data, contrast, confirmed, partitions, held_out)
 
 
 def declared_contrast(folds: Folds, codes: ArrayLike) -> Contrast:

@@ -8,18 +8,43 @@ import pandas as pd
 
 from scorelab.errors import InputError
 from scorelab.psychometrics.scores import Scores
-from scorelab.subscores.sample.data_sets import DataSet, data_set
+from scorelab.reporting import Block, Column, Table, number, say
+from scorelab.subscores.sample.data_sets import MIN_JOINT, DataSet, data_set
+from scorelab.subscores.steps import Step, step
 from scorelab.subscores.structure.polychoric import polychoric
-from scorelab.subscores.structure.results import Result
+from scorelab.subscores.tables import DATA_SET, ITEM, PEOPLE, corner
 
 METHODS = ("polychoric", "pearson")
-MIN_JOINT = 50
+PAIRED_ITEMS = 100  # 600 items would make 180,000 rows
+SUMMARY = Table(
+    "correlation_summary",
+    "How much of the items' correlation matrix was imputed and smoothed.",
+    DATA_SET,
+    Column("pairs", "Pairs of items"),
+    Column("imputed", f"Those that fewer than {MIN_JOINT} people took"),
+    Column("median_n", "The people behind a typical pair"),
+    Column("mean_correlation", "Of the pairs that were observed"),
+    Column("smallest_eigenvalue", "Before smoothing"),
+    Column("largest_change", "The most that smoothing moved a correlation"),
+)
+ITEM_PAIRS = Table(
+    "item_pairs",
+    f"Correlations and angles among the pool's {PAIRED_ITEMS} most used items.",
+    ITEM,
+    Column("other_item", "The item that it is paired with", key=True),
+    PEOPLE,
+    Column("observed", "Their correlation; blank if it was imputed"),
+    Column("factored", "The same after imputing and smoothing"),
+    Column("angle", "Degrees between their loadings, with the axes at right angles"),
+    Column("oblique_angle", "The same, allowing for the factor correlations"),
+)
 
 
-@dataclass(frozen=True, repr=False)
-class Correlations(Result):
+@dataclass(frozen=True, repr=False, eq=False)
+class Correlations(Step):
     """`observed` has NaN for missing pairs; `matrix` is imputed and, if need be, smoothed."""
 
+    data: DataSet
     method: str
     observed: pd.DataFrame
     matrix: pd.DataFrame
@@ -30,12 +55,42 @@ class Correlations(Result):
     def imputed(self) -> int:
         return int(self.observed.isna().to_numpy().sum()) // 2
 
-    @property
-    def pairs(self) -> int:
-        return len(self.matrix) * (len(self.matrix) - 1) // 2
-
     def to_frame(self) -> pd.DataFrame:
         return self.matrix
+
+    def by_pair(self, **more: pd.DataFrame) -> pd.DataFrame:
+        """A row for each two of the most used items, with their cell of any `more` matrices."""
+        joint, names = self.data.joint, self.matrix.index
+        used = np.sort(np.argsort(-np.diag(joint), kind="stable")[:PAIRED_ITEMS])
+        i, j = used[np.array(np.triu_indices(len(used), 1))]
+        pairs = pd.DataFrame({"item": names[i], "other_item": names[j], "n": joint[i, j]})
+        matrices = {"observed": self.observed, "factored": self.matrix, **more}
+        cells = {name: matrix.to_numpy()[i, j] for name, matrix in matrices.items()}
+        return pairs.astype({"n": int}).assign(**cells)
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        upper = np.triu_indices(len(self.matrix), 1)
+        row = {
+            "pairs": len(upper[0]),
+            "imputed": self.imputed,
+            "median_n": int(np.median(self.data.joint[upper])),
+            "mean_correlation": np.nanmean(self.observed.to_numpy()[upper]),
+            "smallest_eigenvalue": self.smallest_eigenvalue,
+            "largest_change": self.smoothing,
+        }
+        return {SUMMARY: pd.DataFrame([row])}
+
+    def view(self) -> Block:
+        pairs = len(self.matrix) * (len(self.matrix) - 1) // 2
+        imputed = f"{self.imputed:,} ({self.imputed / pairs:.1%})" if self.imputed else "none"
+        smoothed = "The matrix needed no smoothing."
+        if self.smallest_eigenvalue < 0:
+            smoothed = (
+                f"The smallest eigenvalue was {number(self.smallest_eigenvalue, 3)}, and smoothing "
+                f"moved no correlation by more than {self.smoothing:.3f}."
+            )
+        text = f"Of {pairs:,} {self.method} correlations, {imputed} had to be imputed. {smoothed}"
+        return say(text, corner(self.matrix, "Correlations", digits=2))
 
 
 def correlate(scores: Scores | DataSet, method: str = "polychoric") -> pd.DataFrame:
@@ -44,6 +99,10 @@ def correlate(scores: Scores | DataSet, method: str = "polychoric") -> pd.DataFr
     `method` is "polychoric" or "pearson". A pair is NaN if an item is constant in it, or if
     fewer than 50 people took both (fewer than all, in a smaller sample). `correlation_matrix`
     fills such gaps.
+
+    >>> from scorelab.subscores.simulation import example
+    >>> correlate(example()).shape
+    (16, 16)
     """
     if method not in METHODS:
         raise InputError(f"The correlation '{method}' is unknown; use {' or '.join(METHODS)}.")
@@ -56,8 +115,14 @@ def correlate(scores: Scores | DataSet, method: str = "polychoric") -> pd.DataFr
     return pd.DataFrame(values, index=data.items.index, columns=data.items.index)
 
 
+@step
 def correlation_matrix(scores: Scores | DataSet, method: str = "polychoric") -> Correlations:
-    """A complete matrix with no negative eigenvalue, and a record of what that took."""
+    """A complete matrix with no negative eigenvalue, and a record of what that took.
+
+    >>> from scorelab.subscores.simulation import example
+    >>> correlation_matrix(example(), "pearson").imputed
+    0
+    """
     data = data_set(scores)
     observed = correlate(data, method)
     filled = impute(observed.to_numpy(), data.joint)
@@ -68,7 +133,7 @@ def correlation_matrix(scores: Scores | DataSet, method: str = "polychoric") -> 
         smooth /= np.sqrt(np.outer(np.diag(smooth), np.diag(smooth)))
     matrix = pd.DataFrame(smooth, index=observed.index, columns=observed.columns)
     moved = float(np.abs(smooth - filled).max())
-    return Correlations(method, observed, matrix, float(eigenvalues[0]), moved)
+    return Correlations(data, method, observed, matrix, float(eigenvalues[0]), moved)
 
 
 def too_few(data: DataSet) -> np.ndarray:

@@ -12,15 +12,17 @@ import pandas as pd
 
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import Scores
+from scorelab.reporting import Block
 from scorelab.subscores.sample.data_sets import DataSet, data_set
-from scorelab.subscores.structure.results import Result
+from scorelab.subscores.steps import Step, step
 from scorelab.subscores.structure.trait import Trait, one_trait
+from scorelab.subscores.tables import corner
 
 FOLDS = 40
 
 
-@dataclass(frozen=True, repr=False)
-class Folds(Result):
+@dataclass(frozen=True, repr=False, eq=False)
+class Folds(Step):
     """Folds by items by items: weighted sums over the people in each fold who took both items.
 
     `products` holds products of centred scores. `conditional` holds products of standardised
@@ -29,6 +31,7 @@ class Folds(Result):
     """
 
     data: DataSet
+    trait: Trait
     counts: np.ndarray
     products: np.ndarray
     conditional: np.ndarray
@@ -67,6 +70,9 @@ class Folds(Result):
         names = self.data.items.index
         return pd.DataFrame(sums / np.where(counts > 0, counts, np.nan), names, names, float)
 
+    def view(self) -> Block:
+        return corner(self.to_frame(), "Among people of equal ability: correlations", digits=3)
+
     def resamples(self, count: int, seed: int = 0) -> np.ndarray:
         """Bootstrap samples of the folds: how many times each is drawn, one row a sample."""
         return Sampling(len(self)).multipliers(count, seed).T.astype(float)
@@ -79,11 +85,16 @@ class Folds(Result):
         return sums, counts
 
 
+@step
 def fold_sums(data: Scores | DataSet, trait: Trait | None = None, seed: int = 0) -> Folds:
     """Deal the people into 40 folds at random, and sum over every pair of items.
 
     Clusters are dealt whole, into as many folds as they fill, unless they are too few for any
     verdict.
+
+    >>> from scorelab.subscores.simulation import example
+    >>> len(fold_sums(example()))
+    40
     """
     data = data_set(data)
     trait = trait or one_trait(data)
@@ -111,7 +122,7 @@ def fold_sums(data: Scores | DataSet, trait: Trait | None = None, seed: int = 0)
     loading = np.clip(strength / max(np.median(strength), 1e-6), 0.5, 2)
     conditional -= counts * _general(conditional.sum(axis=0), data.joint_weight * usable, loading)
     conditional *= usable
-    return Folds(data, counts, products, conditional, usable, loading, direction)
+    return Folds(data, trait, counts, products, conditional, usable, loading, direction)
 
 
 def _grams(parts: list[np.ndarray], fold: np.ndarray, w: np.ndarray, count: int) -> np.ndarray:

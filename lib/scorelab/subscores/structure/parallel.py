@@ -2,25 +2,43 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from scorelab.errors import InputError
+from scorelab.prose import counted
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import Scores
-from scorelab.subscores.sample.data_sets import Booklet, DataSet, data_set
-from scorelab.subscores.structure.correlations import MIN_JOINT, correlate, impute, pearson, too_few
-from scorelab.subscores.structure.results import Result
+from scorelab.reporting import Block, Column, Plotted, Table, figure, say
+from scorelab.subscores.sample.data_sets import MIN_JOINT, Booklet, DataSet, data_set
+from scorelab.subscores.steps import Step, step
+from scorelab.subscores.structure.correlations import correlate, impute, pearson, too_few
+from scorelab.subscores.tables import DATA_SET, paper
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PERCENTILE = 95
 ENOUGH_PEOPLE, PEOPLE_AN_ITEM = 5000, 100  # past both, random samples are drawn smaller
 STEPS = 2**16  # random draws are 16-bit, so proportions are matched to 1 in 65,536
 CELLS = 8_000_000  # drawn at a time; a correlation takes the room of 20
+EIGENVALUES = Table(
+    "eigenvalues",
+    "Parallel analysis.",
+    DATA_SET,
+    Column("rank", "1 for the largest eigenvalue", key=True),
+    Column("observed", "The eigenvalue of the Pearson correlations"),
+    Column("random_mean", "Its mean in random data"),
+    Column("random_95", "Its 95th percentile there", "95th percentile"),
+    Column("margin", "The observed value less that percentile"),
+    Column("kept", "Whether it counts as a dimension"),
+)
 
 
-@dataclass(frozen=True, repr=False)
-class ParallelAnalysis(Result):
+@dataclass(frozen=True, repr=False, eq=False)
+class ParallelAnalysis(Step, Plotted):
     """Eigenvalues of the real data, and of random data (replications by rank)."""
 
     observed: np.ndarray
@@ -47,7 +65,34 @@ class ParallelAnalysis(Result):
             }
         )
 
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {EIGENVALUES: self.to_frame()}
 
+    def draw(self) -> "Figure":
+        from scorelab.subscores.figures import scree
+
+        return scree(self.observed, self.random, self.threshold, self.dimensions)
+
+    def view(self) -> Block:
+        k, margin = self.dimensions, self.observed - self.threshold
+        if k == 0:
+            text = (
+                "No eigenvalue exceeds those of random data, so no factor is retained: these items "
+                "have nothing in common that this sample can show. Check the scoring."
+            )
+        else:
+            following = f", and the next falls short by {-margin[k]:.3f}" if k < len(margin) else ""
+            text = (
+                f"Parallel analysis keeps {counted(k, 'dimension')}. The last eigenvalue kept "
+                f"exceeds the random 95th percentile by {margin[k - 1]:.3f}{following}."
+            )
+        caption = "Eigenvalues of these data and of random data."
+        alt = f"Eigenvalues by rank, in full and magnified. The first {k} exceed the random ones."
+        shown = figure("parallel_analysis", self.draw, caption, alt, paper=paper("Figure 1"))
+        return say(text, shown, EIGENVALUES.show(self.to_frame()[: k + 2], digits=3))
+
+
+@step
 def parallel_analysis(
     scores: Scores | DataSet, replications: int = 100, seed: int = 0
 ) -> ParallelAnalysis:
@@ -55,6 +100,10 @@ def parallel_analysis(
 
     Missing correlations are imputed alike in the real and the random data. Constant items are
     left out. The random correlations vary as much as the weights and the clusters make them.
+
+    >>> from scorelab.subscores.simulation import example
+    >>> parallel_analysis(example(), replications=20).dimensions
+    2
     """
     if replications < 1:
         raise InputError("Parallel analysis needs at least 1 replication; 100 is usual.")

@@ -1,67 +1,151 @@
 """Do the same clusters appear in other data sets, more than chance would have it?"""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scorelab.subscores.sample.data_sets import DataSet
-from scorelab.subscores.structure.clusters import Partition, content_labels
-from scorelab.subscores.structure.factors import Solution
+from scorelab.prose import counted
+from scorelab.psychometrics.inference import ALPHA
+from scorelab.reporting import (
+    Block,
+    Column,
+    Finding,
+    Illustration,
+    Result,
+    Table,
+    Urgency,
+    figure,
+    say,
+    skipped,
+)
+from scorelab.subscores.sample.data_sets import POOL
+from scorelab.subscores.sample.description import DataSets
+from scorelab.subscores.steps import Made, repeated, step
+from scorelab.subscores.structure.cluster_names import content_labels
+from scorelab.subscores.structure.clusters import Clusters, Partition
+from scorelab.subscores.structure.factors import Factors
 from scorelab.subscores.structure.folds import membership
-from scorelab.subscores.structure.results import Result
+from scorelab.subscores.tables import DATA_SET, OTHER_DATA_SET, OTHER_SUBSCORE, SUBSCORE, paper
 
 SAME, PARTIAL = 0.75, 0.25
 MIN_SHARED, SHARED_PER_FACTOR = 10, 3
 SHUFFLES = 199
-MATCH_COLUMNS = ["data_set", "cluster", "other_data_set", "other_cluster", "overlap", "match"]
-PAIR_COLUMNS = [
-    *("data_set", "other_data_set", "matched_on", "overlap", "overlap_chance", "overlap_p"),
-    *("shared_items", "factors", "congruence", "congruence_chance", "congruence_p", "note"),
-]
+MATCHES = Table(
+    "cluster_matches",
+    "Each cluster against those of the other data sets.",
+    *(DATA_SET, SUBSCORE, OTHER_DATA_SET, OTHER_SUBSCORE),
+    Column("overlap", "The share of their make-up that they have in common"),
+    Column("match", f"`same` from {SAME}, `partial` from {PARTIAL}, else `none`"),
+)
+PAIRS = Table(
+    "replication",
+    "Each two data sets, against chance. The pool includes the forms' own people.",
+    *(DATA_SET, OTHER_DATA_SET),
+    Column("matched_on", "What the clusters' make-up is counted in"),
+    Column("overlap", "A cluster's overlap with its best match, on average"),
+    Column("overlap_chance", "The same with the items shuffled", "By chance"),
+    Column("overlap_p", "The share of shuffles that reach it", "p"),
+    Column("shared_items", "The items that both hold"),
+    Column("factors", "The factors that were compared on those items"),
+    Column("congruence", "Tucker's, after one solution is rotated toward the other"),
+    Column("congruence_chance", "The same with the items shuffled", "By chance"),
+    Column("congruence_p", "The share of shuffles that reach it", "p"),
+    Column("note", "Why there was no rotation"),
+)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Replication(Result):
-    """`matches` compares every two clusters; `pairs` sums up every two data sets."""
+    """`matches` compares every two clusters, and `pairs` sums up every two data sets.
 
+    `on_forms(result)` gives any step's result for each form.
+    """
+
+    sets: DataSets
+    clusters: Clusters
+    counterparts: dict[str, dict[Result, Result]]
     matches: pd.DataFrame
     pairs: pd.DataFrame
 
-    def to_frame(self) -> pd.DataFrame:
-        return self.pairs
+    def on_forms(self, result: Made) -> dict[str, Made]:
+        return {form: repeated(result, known) for form, known in self.counterparts.items()}
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {MATCHES: self.matches, PAIRS: self.pairs} if self.sets.forms else {}
+
+    def view(self) -> Block:
+        if not self.sets.forms:
+            return skipped("No form is analysed by itself, so there is nothing to compare.")
+        columns = ["overlap", "overlap_chance", "shared_items", "congruence", "congruence_chance"]
+        reading = self.sets.pool.judged(self._reading())
+        return say(reading, PAIRS.show(self.pairs, columns=columns))
+
+    def findings(self) -> list[Finding]:
+        if len(self.sets.forms) < 2 or not self.clusters.confirmation.contrast.confirmed:
+            return []
+        return [Finding(Urgency.BACKGROUND, "Other forms", self._reading())]
+
+    def _reading(self) -> str:
+        """The pool holds the forms' people, so only the forms count as replications."""
+        forms = self.pairs[self.pairs["data_set"] != POOL]
+        if forms.empty:
+            return "Replication cannot be judged: it takes two forms analysed one by one."
+        matched = forms.dropna(subset="overlap")
+        if matched.empty:
+            return "The forms declare no item types and share too few items to match clusters."
+        return (
+            f"Searched one by one, the forms give clusters that match better than chance in "
+            f"{(matched['overlap_p'] < ALPHA).sum()} of {counted(len(matched), 'pair')} of forms. "
+            f"A cluster shares {matched['overlap'].mean():.0%} of its make-up with its best match, "
+            f"where chance gives {matched['overlap_chance'].mean():.0%}."
+        )
 
 
-def replicate(
-    sets: Mapping[str, DataSet],
-    clusters: Mapping[str, Partition],
-    solutions: Mapping[str, list[Solution]],
-    seed: int = 0,
-) -> Replication:
-    """Match clusters by their make-up, and factors by their loadings on shared items.
+@step
+def replicate(sets: DataSets, clusters: Clusters, seed: int = 0) -> Replication:
+    """Find each form's clusters by the calls that found the pool's, and compare them all.
 
-    Make-up is by item type and section, or failing those by the shared items. Chance is what
-    the same measure gives once the items of one data set are shuffled.
+    Clusters are matched by their make-up in item types and sections, or failing those in shared
+    items, and factors by their loadings on shared items. Chance is what the same measure gives
+    once the items of one data set are shuffled.
     """
+    known: dict[str, dict[Result, Result]] = {n: {sets.pool: f} for n, f in sets.forms.items()}
+    found = [clusters, *(repeated(clusters, each) for each in known.values())]
     rng = np.random.default_rng([seed, 3])
     matches, pairs = [], []
-    for a, b in combinations(sets, 2):
-        shared = sets[a].items.index.intersection(sets[b].items.index)
-        row = {"data_set": a, "other_data_set": b, "shared_items": len(shared)}
-        basis, labels = _labels(sets[a].items, sets[b].items, shared)
+    for a, b in combinations(found, 2):
+        shared = a.items.intersection(b.items)
+        row = {"data_set": a.data.name, "other_data_set": b.data.name, "shared_items": len(shared)}
+        basis, labels = _labels(a.data.items, b.data.items, shared)
         if labels is not None:
-            overlap, summary = _match(clusters[a], clusters[b], labels, rng)
+            overlap, summary = _match(a, b, labels, rng)
             row |= {"matched_on": basis, **summary}
             for (i, j), value in np.ndenumerate(overlap):
                 match = "same" if value >= SAME else "partial" if value >= PARTIAL else "none"
-                matches.append([a, clusters[a].names[i], b, clusters[b].names[j], value, match])
-        most = min(len(clusters[a].names), len(clusters[b].names))
-        pairs.append(row | _congruence(solutions[a][:most], solutions[b][:most], shared, rng))
-    return Replication(
-        pd.DataFrame(matches, columns=MATCH_COLUMNS), pd.DataFrame(pairs, columns=PAIR_COLUMNS)
-    )
+                matches.append([a.data.name, a.names[i], b.data.name, b.names[j], value, match])
+        pairs.append(row | _congruence(a, b, shared, rng))
+    frames = pd.DataFrame(matches, columns=MATCHES.names), pd.DataFrame(pairs, columns=PAIRS.names)
+    return Replication(sets, clusters, known, *frames)
+
+
+@step
+def cluster_grid(replication: Replication, draw: Callable[[pd.DataFrame], Any]) -> Illustration:
+    """The paper's Figure 3, as `draw` makes it from a square table of the clusters' overlaps."""
+    if replication.matches.empty:
+        return Illustration(replication, skipped("There are no clusters of two forms to compare."))
+    every = {POOL: replication.clusters, **replication.on_forms(replication.clusters)}
+    keys = pd.MultiIndex.from_tuples((name, c) for name, own in every.items() for c in own.names)
+    overlap = replication.matches.set_index(MATCHES.names[:4])["overlap"].unstack([2, 3])
+    overlap = overlap.reindex(index=keys, columns=keys)
+    caption = "The share of their make-up that the clusters of different data sets have in common."
+    alt = "A grid of every cluster against every other, dark where they match."
+    drawing = draw(overlap.fillna(overlap.T))
+    shown = figure("cluster_grid", drawing, caption, alt, paper=paper("Figure 3"))
+    return Illustration(replication, shown)
 
 
 def _labels(a: pd.DataFrame, b: pd.DataFrame, shared: pd.Index) -> tuple[str, pd.Series | None]:
@@ -100,19 +184,19 @@ def _match(
 
 
 def _congruence(
-    a: list[Solution], b: list[Solution], shared: pd.Index, rng: np.random.Generator
+    a: Clusters, b: Clusters, shared: pd.Index, rng: np.random.Generator
 ) -> dict[str, object]:
     """Mean Tucker congruence, after rotating b's loadings on the shared items toward a's."""
-    k = min(len(a), len(b))
+    every = [c.tree.solution.every for c in (a, b) if isinstance(c.tree.solution, Factors)]
+    k = min(len(a.names), len(b.names), *map(len, every))
     needed = max(MIN_SHARED, SHARED_PER_FACTOR * k)
     if k < 2:
         return {"note": "one of the two has a single cluster"}
     if len(shared) < needed:
         return {"note": f"too few shared items to rotate: {needed} needed"}
-    target, source = (s[k - 1].loadings.loc[shared].to_numpy() for s in (a, b))
-    chance = congruence(np.array([rng.permutation(source) for _ in range(SHUFFLES)]), target).mean(
-        1
-    )
+    target, source = (s[k - 1].loadings.loc[shared].to_numpy() for s in every)
+    shuffled = np.array([rng.permutation(source) for _ in range(SHUFFLES)])
+    chance = congruence(shuffled, target).mean(axis=1)
     observed = congruence(source, target).mean()
     return {"factors": k, **_against_chance("congruence", observed, chance)}
 

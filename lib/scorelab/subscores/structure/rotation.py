@@ -8,11 +8,11 @@ GEOMIN_DELTA = 0.01
 
 def rotate(a: np.ndarray, rotation: str, starts: int) -> tuple[np.ndarray, np.ndarray, bool]:
     """The rotated loadings, the factors' correlations, and whether the rotation converged."""
-    from factor_analyzer import Rotator  # slow to import
-
     k = a.shape[1]
     if k == 1:
         return a, np.eye(1), True
+    from factor_analyzer import Rotator  # slow to import
+
     if rotation in ("varimax", "promax"):
         loadings = Rotator(rotation, tol=1e-10).fit_transform(a)
         inverse = np.linalg.lstsq(loadings, a)[0]

@@ -1,4 +1,4 @@
-"""What one trait explains: Rasch item fit, and the residuals that any further structure is in."""
+"""What one trait explains, and the residuals that any further structure is in."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,10 @@ from scorelab.errors import InputError
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.psychometrics.scores import Scores
+from scorelab.reporting import Block, table
 from scorelab.subscores.sample.data_sets import Booklet, DataSet, data_set
-from scorelab.subscores.structure.results import Result
+from scorelab.subscores.steps import Step, step
 
-FIT_RANGE = (0.7, 1.3)
 CALIBRATION_CELLS = 40_000_000  # people times points; beyond it, every kth person calibrates
 TREND_DEGREE = 4
 EXTREME = 2.0  # standard deviations of ability
@@ -33,8 +33,8 @@ class Residuals:
     conditional: np.ndarray
 
 
-@dataclass(frozen=True, repr=False)
-class Trait(Result):
+@dataclass(frozen=True, repr=False, eq=False)
+class Trait(Step):
     """A one-trait fit: each person's ability, each item's slope, and residuals by block.
 
     `rise` is the points that an item gains, on average, per standard deviation of ability.
@@ -47,57 +47,31 @@ class Trait(Result):
     data: DataSet
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"slope": self.slope, "points_per_sd": self.rise}, self.data.items.index
-        )
+        items = self.data.items.index.rename("item")
+        return pd.DataFrame({"slope": self.slope, "points_per_sd": self.rise}, items)
+
+    def view(self) -> Block:
+        return table(self.to_frame(), "Each item's slope on one trait.", most=10)
 
 
-def item_fit(scores: Scores | DataSet) -> pd.DataFrame:
-    """Rasch or partial credit difficulties, with infit and outfit mean squares.
-
-    Squared residuals are averaged over each person's posterior, so both are 1 for a fitting item
-    however few items a person took.
-    """
-    data = data_set(scores)
-    calibration = _calibrate(data, "rasch")
-    theta, prior = _grid(data, calibration.curves)
-    probabilities, points = calibration.curves.probabilities(theta), calibration.curves.points
-    mean = probabilities @ points
-    variance = np.maximum(probabilities @ points**2 - mean**2, 1e-9)
-    sums = np.zeros((3, len(data.items)))
-    for block in data.blocks:
-        posterior, x = _posterior(calibration.curves, block, theta, prior), block.scores
-        posterior = data.weighted(block, posterior)
-        e, v = mean[:, block.columns], variance[:, block.columns]
-        people, first, second = (posterior.T @ block.masked(p) for p in (block.given, x, x * x))
-        squares = second - 2 * first * e + people * e**2
-        sums[:, block.columns] += [squares.sum(0), (people * v).sum(0), (squares / v).sum(0)]
-    table = pd.DataFrame(
-        {
-            "item": data.items.index,
-            "n": np.diag(data.joint).astype(int),
-            "mean": data.moments[0],
-            "difficulty": calibration.items["b"].to_numpy(),
-            "infit": sums[0] / sums[1],
-            "outfit": sums[2] / np.diag(data.joint_weight),
-        }
-    )
-    return table.assign(fits=table["infit"].between(*FIT_RANGE))
-
-
+@step
 def one_trait(scores: Scores | DataSet) -> Trait:
     """Fit the 2PL or generalised partial credit model, and keep what it leaves unexplained.
 
     Each item's residuals are also freed of any smooth trend in ability. That absorbs guessing,
     skewed ability and other misfit of the curves, which would pass for a difficulty factor.
+
+    >>> from scorelab.subscores.simulation import example
+    >>> one_trait(example()).ability.shape
+    (1000,)
     """
     data = data_set(scores)
-    curves = _calibrate(data, "2pl").curves
-    theta, prior = _grid(data, curves)
+    curves = calibrate(data, "2pl").curves
+    theta, prior = grid(data, curves)
     expected = curves.expected(theta)
     ability, parts = np.zeros(data.n), []
     for block in data.blocks:
-        posterior = _posterior(curves, block, theta, prior)
+        posterior = posterior_of(curves, block, theta, prior)
         e, slope = expected[:, block.columns], curves.slope[block.columns]
         centre, mean = posterior @ theta, posterior @ e
         variance = np.maximum(posterior @ theta**2 - centre**2, 1e-6)
@@ -133,7 +107,7 @@ def one_trait(scores: Scores | DataSet) -> Trait:
     return Trait(ability, curves.slope, rise, tuple(Residuals(*part) for part in parts), data)
 
 
-def _calibrate(data: DataSet, model: str) -> irt.Calibration:
+def calibrate(data: DataSet, model: str) -> irt.Calibration:
     points = data.people.columns.to_numpy()
     if not np.isin(points, np.arange(MAX_POINTS + 1)).all():
         raise InputError(f"Item scores must be whole points from 0 to {MAX_POINTS}, or NaN.")
@@ -148,14 +122,14 @@ def _calibrate(data: DataSet, model: str) -> irt.Calibration:
     return irt.calibrate(data.scores(step), model, weights=weights, categories=categories)
 
 
-def _grid(data: DataSet, curves: irt.Curves) -> tuple[np.ndarray, np.ndarray]:
+def grid(data: DataSet, curves: irt.Curves) -> tuple[np.ndarray, np.ndarray]:
     longest = np.zeros((len(data.blocks), len(data.items)))
     for row, block in zip(longest, data.blocks, strict=True):
         row[block.columns] = block.given.mean(axis=0)
     return irt.integration_grid(curves, longest)
 
 
-def _posterior(
+def posterior_of(
     curves: irt.Curves, block: Booklet, theta: np.ndarray, prior: np.ndarray
 ) -> np.ndarray:
     return irt.posterior(curves.take(block.columns), block.scores, theta, prior)

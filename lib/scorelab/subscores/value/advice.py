@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from scorelab.psychometrics.checks import Checks
+from scorelab.reporting import Block, Result, table
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.structure.clusters import CLUSTER, Partition, declared_partitions
 from scorelab.subscores.structure.confirmation import Confirmation
 from scorelab.subscores.structure.distinctness import distinctness
 from scorelab.subscores.structure.folds import Folds
-from scorelab.subscores.structure.results import Result
 from scorelab.subscores.structure.stability import Stability
 from scorelab.subscores.value.coarser import coarser_split
 from scorelab.subscores.value.group_value import value_for_groups
@@ -42,7 +42,7 @@ class Judged:
         return float(self.verdicts["items"] @ (gain + GROUP_WORTH * (verdict == GROUPS)))
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Advice(Result):
     """`splits` by source. `source` is that of the chosen set, and None if nothing is chosen."""
 
@@ -54,9 +54,9 @@ class Advice(Result):
     def recommendations(self) -> pd.DataFrame:
         """Every candidate. `chosen` marks the one recommended set."""
         tables = {source: split.verdicts for source, split in self.splits.items()}
-        table = pd.concat(tables, names=["source"]).reset_index(level=0).reset_index(drop=True)
-        return table.assign(
-            chosen=(table["source"] == self.source) & table["recommendation"].isin(REPORTED)
+        every = pd.concat(tables, names=["source"]).reset_index(level=0).reset_index(drop=True)
+        return every.assign(
+            chosen=(every["source"] == self.source) & every["recommendation"].isin(REPORTED)
         )
 
     @property
@@ -69,6 +69,10 @@ class Advice(Result):
 
     def to_frame(self) -> pd.DataFrame:
         return self.recommendations
+
+    def view(self) -> Block:
+        verdicts = self.recommendations.set_index(["source", "cluster"])
+        return table(verdicts[["recommendation", "reason"]], "The verdict on every candidate.")
 
 
 def advise(

@@ -10,7 +10,6 @@ from scorelab.psychometrics.skills.groups import GroupMeans, observed_means
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.value.grouping import testable
 from scorelab.subscores.value.profiles import Subscores, mean_scores
-from scorelab.subscores.value.true_profiles import TrueProfiles
 
 MANOVA_COLUMNS = [
     *("variable", "groups", "groups_left_out", "n"),
@@ -19,8 +18,8 @@ MANOVA_COLUMNS = [
 TUKEY_COLUMNS = ["variable", "cluster", "group", "other_group", "difference", "p", "differ"]
 
 
-def compare_profiles(data: DataSet, scores: Subscores, true: TrueProfiles) -> pd.DataFrame:
-    """For each variable: MANOVA on the subscores, beside the test of shape on the true skills.
+def manova_tests(data: DataSet, scores: Subscores) -> pd.DataFrame:
+    """MANOVA on the subscores, for each grouping variable.
 
     With model-based scores, a subscore that a person never took enters MANOVA at their overall
     ability. With sums, such a person is left out of it.
@@ -37,7 +36,7 @@ def compare_profiles(data: DataSet, scores: Subscores, true: TrueProfiles) -> pd
         left_out = data.background[variable].nunique() - tested.sum()
         counts = {"variable": variable, "groups": tested.sum(), "groups_left_out": left_out}
         rows.append(counts | manova(values, groups, data.sampling))
-    return pd.DataFrame(rows, columns=MANOVA_COLUMNS).merge(true.tests, on="variable")
+    return pd.DataFrame(rows, columns=MANOVA_COLUMNS)
 
 
 def _as_expected(column: pd.Series, scores: Subscores, weights: np.ndarray) -> pd.Series:

@@ -14,6 +14,7 @@ from scorelab.errors import InputError
 from scorelab.psychometrics.reliability import error_variance, reliability
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table
 from scorelab.psychometrics.skills.model import require_items
+from scorelab.reporting import Block, Result, table
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.structure.clusters import Partition
 from scorelab.subscores.structure.folds import Folds, membership
@@ -22,8 +23,8 @@ RESAMPLES = 400
 MOST_ITEMS = 500  # the longest extension that is looked at
 
 
-@dataclass(frozen=True, repr=False)
-class ScoreMoments:
+@dataclass(frozen=True, repr=False, eq=False)
+class ScoreMoments(Result):
     """Per-item covariances of clusters: the estimate first, then its bootstrap replicates.
 
     The last cluster holds any items in none. `lengths[k, l]` is the mean number of cluster l's
@@ -39,8 +40,8 @@ class ScoreMoments:
     lengths: np.ndarray
     overlooked: np.ndarray
 
-    def __repr__(self) -> str:
-        return f"ScoreMoments({len(self.names)} subscores)"
+    def view(self) -> Block:
+        return table(self.to_frame(), "The variances behind each subscore's reliability.")
 
     def of(self, k: int, extra: np.ndarray | float = 0.0) -> "Variances":
         """Subscore k with the total: in every replicate, or with `extra` (an array) more items."""
@@ -231,22 +232,22 @@ def augment(scores: Scores, clusters: Partition, value: pd.DataFrame) -> pd.Data
     """
     if "intercept" not in value:
         raise InputError("value: this table has no `intercept`. Make it again with `added_value`.")
-    table = as_table(scores)
-    require_items(table.columns[table.columns.isin(clusters.items)], clusters.items)
-    points, weights = as_numbers(table[clusters.items]), value.set_index("cluster")
+    given = as_table(scores)
+    require_items(given.columns[given.columns.isin(clusters.items)], clusters.items)
+    points, weights = as_numbers(given[clusters.items]), value.set_index("cluster")
     weights = weights.loc[list(clusters.names)]
     per_point = clusters.member * weights["weight_subscore"].to_numpy()
     per_point += weights["weight_total"].to_numpy()
     augmented = points @ per_point + weights["intercept"].to_numpy()
-    return pd.DataFrame(augmented, table.index, list(clusters.names))
+    return pd.DataFrame(augmented, given.index, list(clusters.names))
 
 
 def subscore_correlations(moments: ScoreMoments) -> pd.DataFrame:
     """Raw correlations above the diagonal, and those corrected for attenuation below it."""
     k, raw = len(moments.names), moments.correlations.to_numpy()
     alpha = np.array([moments.of(c).prmse_subscore[0] for c in range(k)])
-    table = np.triu(raw) + np.tril(disattenuate(raw, alpha), -1)
-    return pd.DataFrame(table, pd.Index(moments.names, name="cluster"), list(moments.names))
+    both = np.triu(raw) + np.tril(disattenuate(raw, alpha), -1)
+    return pd.DataFrame(both, pd.Index(moments.names, name="cluster"), list(moments.names))
 
 
 def disattenuate(raw: np.ndarray, reliability: np.ndarray) -> np.ndarray:

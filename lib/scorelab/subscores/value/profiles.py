@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from scorelab.prose import counted
 from scorelab.psychometrics import skills
 from scorelab.psychometrics.disclosure import shown_people
 from scorelab.psychometrics.skills.groups import GroupMeans, observed_means
+from scorelab.reporting import Block, Result, say
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.structure.clusters import Partition
 from scorelab.subscores.structure.trait import Trait
@@ -18,8 +20,8 @@ from scorelab.subscores.value.splits import SplitFit, fit_split
 PROFILE_COLUMNS = ["variable", "group", "cluster", "n", "mean", "sd", "low", "high", "one_trait"]
 
 
-@dataclass(frozen=True, repr=False)
-class Subscores:
+@dataclass(frozen=True, repr=False, eq=False)
+class Subscores(Result):
     """People by subscores, with mean 0 and SD 1; NaN for a person who took none of the items.
 
     `one_trait` is what each subscore would be if overall ability told the whole story, and
@@ -31,8 +33,9 @@ class Subscores:
     total: pd.Series
     method: str
 
-    def __repr__(self) -> str:
-        return f"Subscores({len(self.values):,} people, {self.values.shape[1]} {self.method})"
+    def view(self) -> Block:
+        people, count = self.values.shape
+        return say(f"{people:,} people's scores on {counted(count, 'subscore')} ({self.method}).")
 
     def to_frame(self) -> pd.DataFrame:
         return self.values

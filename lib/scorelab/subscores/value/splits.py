@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from scorelab.memo import remembered
 from scorelab.psychometrics import skills
 from scorelab.psychometrics.disclosure import shown_people
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.skills.groups import GroupMeans, true_means
+from scorelab.reporting import Block, Result, table
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.structure.clusters import CLUSTER, Partition
-from scorelab.subscores.structure.results import Result
 from scorelab.subscores.value.grouping import group_codes, testable
 
 MERGED = "merged"
@@ -36,7 +37,7 @@ class Comparison:
     shape: dict[str, float]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class SplitFit(Result):
     """`data` and `partition` hold every sound item, also those that the pool leaves out.
 
@@ -86,7 +87,11 @@ class SplitFit(Result):
     def to_frame(self) -> pd.DataFrame:
         return self.model.correlations.loc[self.names, self.names]
 
+    def view(self) -> Block:
+        return table(self.to_frame().rename_axis("skill"), "Correlations of the true skills.")
 
+
+@remembered
 def fit_split(data: DataSet, partition: Partition) -> SplitFit:
     """Fit each part as a skill, with all the items that it would be reported from."""
     whole, names = data.whole, list(partition.names)

@@ -1,0 +1,114 @@
+"""The paper's figures. Results import them only to draw, since matplotlib is slow to load."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from scipy.cluster.hierarchy import leaves_list
+
+from scorelab.reporting import style
+from scorelab.subscores.value.grouping import MAX_GROUPS
+
+GREY = "#b5b5b5"
+MOST_LABELLED = 64  # leaves; a longer tree would not fit a page
+GROUPS_A_PANEL = 5
+
+
+def scree(observed: np.ndarray, random: np.ndarray, threshold: np.ndarray, k: int) -> Figure:
+    """All the eigenvalues, and magnified, the place where the first `k` end."""
+    figure, (whole, near) = style.panels(2, 2, width=style.WIDTH / 2, height=2.7)
+    last = min(k + 5, len(observed))
+    for ax, count, size in [(whole, len(observed), 2), (near, last, 4)]:
+        rank, drawn = np.arange(1, count + 1), random[:, :count]
+        band = ax.fill_between(rank, drawn.min(axis=0), drawn.max(axis=0), color=GREY, lw=0)
+        (bar,) = ax.plot(rank, threshold[:count], "--", color=style.PALETTE[1], lw=1)
+        (real,) = ax.plot(rank, observed[:count], "o-", markersize=size, lw=1)
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        ax.yaxis.set_major_locator(MaxNLocator(5))
+        ax.set_xlabel("Rank")
+    low, high = min(observed[last - 1], random[:, last - 1].min()), random.max()
+    high = max(high, min(observed[max(k - 2, 0)], high + 2 * (high - low)))
+    near.set(ylim=(low - 0.08 * (high - low), high + 0.15 * (high - low)), title="B. The crossing")
+    whole.set(title="A. All eigenvalues", ylabel="Eigenvalue")
+    key = ["These data", "Random: range", "Random: 95th percentile"]
+    style.legend(figure, [real, band, bar], key, ncols=3)
+    return figure
+
+
+def dendrogram(merges: np.ndarray, cut: int, leaves: pd.Series, names: tuple[str, ...]) -> Figure:
+    """The tree on its side. A branch is coloured if all of its items end up in one cluster."""
+    order, colour = leaves_list(merges), [*style.colours(names).values(), GREY]
+    place, height, owner = list(np.argsort(order).astype(float)), [0.0] * len(order), list(leaves)
+    branches = []
+    for first, second, angle, _ in merges:
+        a, b = int(first), int(second)
+        corners = [(height[a], place[a]), (angle, place[a]), (angle, place[b])]
+        branches.append([*corners, (height[b], place[b])])
+        place.append((place[a] + place[b]) / 2)
+        height.append(angle)
+        owner.append(owner[a] if owner[a] == owner[b] else -1)
+
+    labelled, top = len(order) <= MOST_LABELLED, max(merges[-1, 2], 1) * 1.04
+    inches = (0.125 * len(order) if labelled else 4.2) + 0.7 + 0.17 * len(names)
+    figure, (ax,) = style.panels(1, width=style.WIDTH, height=inches)
+    colours = [colour[code] for code in owner]
+    ax.add_collection(LineCollection(branches, colors=colours[len(order) :], linewidths=0.8))
+    strip = [[(0, row - 0.5), (0, row + 0.5)] for row in place[: len(order)]]
+    ax.add_collection(
+        LineCollection(strip, colors=colours[: len(order)], lw=6, capstyle="butt", clip_on=False)
+    )
+    if 1 < cut < len(order):
+        ax.axvline(merges[-cut:, 2][:2].mean(), color=style.INK, linestyle=":", linewidth=0.9)
+    for row, item in enumerate(leaves.index[order] if labelled else []):
+        # One text a leaf is several times quicker to draw than a tick a leaf.
+        ax.text(-0.02 * top, row, style.shorten(item, 32), ha="right", va="center", fontsize=7.5)
+    ax.set(xlim=(0, top), ylim=(len(order) - 0.4, -0.6), yticks=[], xlabel="Angle (degrees)")
+    ax.set_ylabel("" if labelled else f"{len(order)} items", labelpad=8)
+    ax.spines["left"].set_visible(False)
+    handles = [Line2D([], [], marker="s", linestyle="", color=c) for c in colour[:-1]]
+    style.legend(figure, handles, [style.wrap(name, 70) for name in names])
+    return figure
+
+
+def profile_lines(table: pd.DataFrame) -> Figure:
+    """Skills down the page, so that their names fit. Many groups get a panel each."""
+    names, colour = list(table["cluster"].unique()), style.colours(table["group"])
+    sizes = table.groupby("group", sort=False)["n"].max()
+    sizes = sizes[sizes.index.isin(sizes.nlargest(MAX_GROUPS).index)]
+    together, rows = len(sizes) <= GROUPS_A_PANEL, np.arange(len(names))
+    ticks = [style.wrap(name, 26) for name in names]
+    pitch = 0.04 + 0.13 * max(tick.count("\n") + 1 for tick in ticks)
+    if together:
+        figure, axes = style.panels(
+            1, width=style.WIDTH, height=1.3 + max(pitch, 0.42) * len(names)
+        )
+        axes, shifts = axes * len(sizes), np.linspace(-1, 1, len(sizes)) * 0.04 * len(sizes)
+    else:
+        height = 0.45 + pitch * len(names)
+        figure, axes = style.panels(
+            len(sizes), 3, style.WIDTH / 3, height, sharex=True, sharey=True
+        )
+        shifts = np.zeros(len(sizes))
+    handles = []
+    for ax, group, shift in zip(axes, sizes.index, shifts, strict=True):
+        own = table[table["group"] == group].set_index("cluster").reindex(names)
+        ax.hlines(rows + shift, own["low"], own["high"], color=colour[group], linewidth=1)
+        if "equal_gap" in own:
+            ax.axvline(own["equal_gap"].mean(), linestyle="--", color=colour[group], linewidth=0.9)
+        handles += ax.plot(own["mean"], rows + shift, "o-", color=colour[group], lw=1.2, ms=3.5)
+        ax.set_title("" if together else style.wrap(group, 16), fontsize=8)
+    low, high = axes[0].get_xlim()  # at least ±0.25 SD, so that trifling differences look trifling
+    axes[0].set(xlim=(min(low, -0.25), max(high, 0.25)), ylim=(len(names) - 0.5, -0.5))
+    axes[0].set_yticks(rows, ticks)
+    axes[0].xaxis.set_major_locator(MaxNLocator(6 if together else 3, steps=[1, 2, 5, 10]))
+    for ax in axes[-3:]:
+        ax.set_xlabel("Mean (SDs)")
+    labels = [f"{style.wrap(group)} ({n:,})" for group, n in sizes.items()]
+    key = dict(zip(handles, labels, strict=True)) if together else {}
+    if "equal_gap" in table:
+        key[Line2D([], [], color=style.MUTED, linestyle="--", linewidth=0.9)] = "An equal gap"
+    if key:
+        style.legend(figure, list(key), key.values())
+    return figure

@@ -1,0 +1,113 @@
+"""Do the parts of each split stand apart? The contrast of clusters, sections and item types."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from scorelab.prose import listed
+from scorelab.reporting import Block, Column, Finding, Table, Urgency, say
+from scorelab.subscores.steps import Step, step
+from scorelab.subscores.structure.clusters import Clusters, detect
+from scorelab.subscores.structure.confirmation import Contrast, Structure
+from scorelab.subscores.structure.factors import Factors
+from scorelab.subscores.structure.folds import Folds
+from scorelab.subscores.tables import DATA_SET, ITEMS, PEOPLE, SOURCE, SPLITS
+
+BORDERLINE = Column("borderline", "Whether another sample could well reverse the verdict")
+STRUCTURE = Table(
+    "structure",
+    "Whether the parts of each split stand apart. Among people of equal overall ability, the "
+    "contrast is the mean correlation of items within a part, less that between parts. It is 0 "
+    "if the test measures one skill.",
+    *(DATA_SET, SOURCE),
+    Column("parts", "How many parts the split has"),
+    Column("contrast", "On the scale of correlations, which is not that of DETECT", digits=3),
+    Column("se", "Its standard error", "Standard error", 3),
+    Column("needed", "The least contrast that is beyond noise and of practical size", digits=3),
+    Column("confirmed", "Whether it is reached, and nothing but skills explains that"),
+    Column("verdict", "The same in words, with the reason"),
+    BORDERLINE,
+)
+SUMMARY = Table(
+    "summary",
+    "The structure of each data set.",
+    *(DATA_SET, PEOPLE, ITEMS),
+    Column("parallel_dimensions", "The dimensions that parallel analysis keeps"),
+    Column("dimensions", "The factors fitted"),
+    Column("clusters", "The clusters found"),
+    Column("structure", "`confirmed` if any split is, else `not confirmed` or `withheld`"),
+    Column("confirmed_for", "The sources that are confirmed"),
+    BORDERLINE,
+)
+MEANING = {
+    Structure.CONFIRMED: "The {} stand apart from each other.",
+    Structure.WEAK: "The {} differ, but too little to matter for one person.",
+    Structure.NONE: "The {} do not stand apart, in a sample large enough to show it.",
+    Structure.FEW_PEOPLE: "There are too few people to tell whether the {} stand apart.",
+    Structure.FEW_CLUSTERS: "Too few schools or centres were sampled to test the {}.",
+    Structure.FEW_ITEMS: "There are too few separate items or passages to test the {}.",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Contrasts(Step):
+    """The contrast of each split, `by_source`: "cluster", and any of "section" and "type"."""
+
+    clusters: Clusters
+    by_source: dict[str, Contrast]
+
+    def to_frame(self) -> pd.DataFrame:
+        frame = pd.DataFrame(
+            {"source": source, "parts": len(split.names), **self.by_source[source].to_dict()}
+            for source, split in self.clusters.splits.items()
+        )
+        if why := self.clusters.data.withheld:
+            return frame.assign(confirmed=False, verdict=f"withheld ({why})", borderline=False)
+        return frame
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        data, solution, splits = self.clusters.data, self.clusters.tree.solution, self.to_frame()
+        confirmed = splits[splits["confirmed"]]
+        verdict = "confirmed" if len(confirmed) else "not confirmed"
+        close = confirmed["borderline"].all() if len(confirmed) else splits["borderline"].any()
+        summary = {
+            "n": data.n,
+            "items": len(data.items),
+            "parallel_dimensions": solution.suggested if isinstance(solution, Factors) else None,
+            "dimensions": solution.dimensions,
+            "clusters": len(self.clusters.names),
+            "structure": "withheld" if data.withheld else verdict,
+            "confirmed_for": ", ".join(confirmed["source"]),
+            "borderline": close,
+        }
+        return {STRUCTURE: splits, SUMMARY: pd.DataFrame([summary])}
+
+    def view(self) -> Block:
+        return say(self.clusters.data.judged(self._reading()), self._table())
+
+    def findings(self) -> list[Finding]:
+        topic = "Do the parts measure different things"
+        return [Finding(Urgency.CLEAR, topic, self._reading(), (self._table(),))]
+
+    def _table(self) -> Block:
+        columns = ["parts", "contrast", "se", "needed", "verdict"]
+        return STRUCTURE.show(self.to_frame(), columns=columns)
+
+    def _reading(self) -> str:
+        alike: dict[str, list[str]] = {}
+        for source, contrast in sorted(self.by_source.items(), key=lambda c: not c[1].confirmed):
+            explained = f"What sets the {{}} apart is {contrast.verdict}, not by skills."
+            sentence = MEANING.get(contrast.outcome, explained)
+            if len(self.clusters.splits[source].names) == 1 and contrast.outcome is Structure.NONE:
+                sentence = "There are no {}, in a sample large enough to show them."
+            if contrast.borderline:
+                sentence += " That is borderline."
+            alike.setdefault(sentence, []).append(SPLITS[source])
+        return " ".join(sentence.format(listed(which)) for sentence, which in alike.items())
+
+
+@step
+def contrast_splits(folds: Folds, clusters: Clusters) -> Contrasts:
+    """The contrast of the clusters found, and of the test's own sections and item types."""
+    splits, held_out = clusters.splits, clusters.confirmation
+    return Contrasts(clusters, {s: detect(folds, split, held_out) for s, split in splits.items()})
