@@ -58,7 +58,7 @@ def draft(responses: str | Path, folder: str | Path = ".", encoding: str | None 
     if not found.items:
         raise InputError(
             f"{table.name} has no columns that look like items, among "
-            f"{some(list(table.columns))}. Items hold small whole numbers or option letters; "
+            f"{some(list(table.columns))}. Items hold scores or option letters; "
             "long data has the columns id, item and resp."
         )
     if len(found.items) > limits.ITEMS:
@@ -69,6 +69,7 @@ def draft(responses: str | Path, folder: str | Path = ".", encoding: str | None 
     study_file, items_file = next(pair for pair in pairs if not any(map(os.path.lexists, pair)))
     source, home = responses.absolute(), folder.absolute()
     source = source.relative_to(home) if source.is_relative_to(home) else source
+    notes = [f"{step} ({unit}: {count:,})." for step, unit, count in table.notes]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with items_file.open("x", encoding="utf-8-sig", newline="") as file:
@@ -79,7 +80,7 @@ def draft(responses: str | Path, folder: str | Path = ".", encoding: str | None 
         raise InputError(
             f"Cannot write in {quote(home.name)} ({error.strerror}). Work in a folder of your own."
         ) from None
-    return Draft(study_file, items_file, _findings(found))
+    return Draft(study_file, items_file, [*_findings(found), *notes])
 
 
 def _item_rows(found: Survey) -> list[list[Any]]:
@@ -87,12 +88,13 @@ def _item_rows(found: Survey) -> list[list[Any]]:
     rows: list[list[Any]] = [header]
     for item in found.items:
         name = f"'{item.name}" if item.name[0] in "=+-@" else item.name  # never a formula
-        rows.append([name, "", "", "", item.top, "", "", len(item.forms) or 1])
+        top = found.readings[item.name][0]
+        rows.append([name, "", "", "", top and f"{top:g}", "", "", len(item.forms) or 1])
     return rows
 
 
 def _codes(found: Survey) -> list[str]:
-    return sorted({code for item in found.items for code in item.codes}, key=natural)
+    return sorted({code for _, codes in found.readings.values() for code in codes}, key=natural)
 
 
 def _findings(found: Survey) -> list[str]:
@@ -101,13 +103,15 @@ def _findings(found: Survey) -> list[str]:
     if found.forms:
         common = sum(len(item.forms) > 1 for item in found.items)
         lines.append(f"Forms: {some(list(found.forms))}; {common} items are on more than one.")
+    if found.families:
+        lines.append(f"Left out, as more about the same questions: {some(list(found.families))}.")
     if found.sums:
         lines.append(f"Left out, as sums of other columns: {some(found.sums)}.")
     lines.append(f"Background variables: {some(found.groups) or 'none'}.")
     lines += found.sampling.findings
     if codes := _codes(found):
         lines.append(f"Not plainly scores: {some(codes)}. Confirm them in `missing_codes`.")
-    if keyless := sum(item.top is None for item in found.items):
+    if keyless := sum(not item.numeric for item in found.items):
         lines.append(f"{keyless} items hold chosen options. Fill in their keys in the items table.")
     return lines
 
@@ -133,6 +137,11 @@ def _study_lines(found: Survey, source: Path, items: str) -> list[str]:
         _line("study", study, f"or {other}"),
         _line("responses", source.as_posix()),
         _line("items", items, f"{len(found.items)} likely items; remove any row that is not one"),
+        *(
+            _line("items", pattern, f"{len(names)} other columns for the same questions", False)
+            for pattern, names in found.families.items()
+            if pattern != "*"
+        ),
         *(_line(key, value) for key, value in found.keys.items()),
         "",
     ]
@@ -156,12 +165,13 @@ def _study_lines(found: Survey, source: Path, items: str) -> list[str]:
         "",
     ]
     if codes := _codes(found):
-        holders = [item.name for item in found.items if item.codes]
+        holders = [name for name, (_, own) in found.readings.items() if own]
         lines += _comment(f"CHECK: {some(holders)} hold values that are not plainly scores.")
     return [
         *lines,
         _line("missing_codes", codes[:20] or [99], "values that mean no response", False),
         _line("omitted", "wrong", "or not_given; unset, doubtful blanks are queried", False),
+        _line("zeros", "earned", "or absent; unset, a pile of zero scores is queried", False),
         _line("passages", "none", "if no items share a text, a recording or a stem", False),
         _line("exclude_items", [found.items[-1].name], "items that are not scored", False),
     ]
