@@ -74,6 +74,7 @@ class Responses(Result):
     blanks_declared: bool = False  # whether the study sets `omitted`
     zeros_declared: bool = True  # False if a pile of zeros should be asked about
     ratings: pd.DataFrame | None = field(default=None, repr=False)
+    options: pd.DataFrame = field(default_factory=pd.DataFrame)  # and their groups, by `collapse`
     settings: Any = None
 
     def __repr__(self) -> str:

@@ -124,8 +124,7 @@ def test_collapse_and_bands(read_one):
     assert list(background["school"].value_counts(sort=False).items()) == [
         ("Early", 2), ("College", 1), ("Level 9", 1), ("Level 10", 1), ("not reported", 1)
     ]  # fmt: skip
-    settings = data.settings_from("subscore_structure", keys | {"responses": frame, "items": "Q*"})
-    assert data.option_table(settings).to_numpy().tolist()[1:4] == [
+    assert read_one(pd.concat([frame] * 10), **keys).options.to_numpy().tolist()[1:4] == [
         ["age", "at least 22 and below 42", "Middle"],
         ["age", "at least 42", "Old"],
         ["school", "Primary", "Early"],

@@ -9,7 +9,7 @@ import pandas as pd
 from scorelab.data.intake import Intake, read_files
 from scorelab.data.item_choice import choose_items
 from scorelab.data.items import Item, declare
-from scorelab.data.people.background import NOT_REPORTED, check_rules, read_groups
+from scorelab.data.people.background import NOT_REPORTED, check_rules, option_table, read_groups
 from scorelab.data.people.matching import match_people
 from scorelab.data.people.sample_design import read_clusters, read_persons, read_weights
 from scorelab.data.pipeline import note_blanks, score_tables
@@ -49,7 +49,7 @@ def read_responses(settings: ResponseSettings) -> Responses:
         intake.problems += error.problems
     intake.refuse(*settings.other_problems())
     items = _name_items(intake, raws)
-    layout = layout_of(intake, items, raws)
+    layout, options = layout_of(intake, items, raws), option_table(settings, raws)
     forms, left_out = {}, {}
     for name in list(raws):
         raw = raws.pop(name)
@@ -73,6 +73,7 @@ def read_responses(settings: ResponseSettings) -> Responses:
             if item.max_score
         },
         layout=layout,
+        options=options,
         no_passages=settings.passages == "none",
         blanks_declared=settings.omitted is not None,
         zeros_declared=settings.zeros is not None,

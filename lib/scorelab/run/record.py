@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from scorelab import data
 from scorelab.errors import InputError
 from scorelab.memo import remembered
-from scorelab.prose import listed
+from scorelab.prose import counted, listed
 from scorelab.run import folder
 
 PACKAGES = ("scorelab", "numpy", "scipy", "pandas", "matplotlib", "papermill")
@@ -26,12 +26,18 @@ def file_name(given: str) -> str:
 
 
 def parameters(settings: data.Settings) -> dict[str, Any]:
-    """Every key of the study as plain data, with files by their names and no answer key."""
+    """Every key of the study as plain data, with files by their names and no answer key.
+
+    The options in `collapse` are only counted: the table `options` lists those that many gave.
+    """
     files = data.input_files(settings)
 
-    def shareable(value: Any, name: str = "") -> Any:
+    def shareable(value: Any, name: str = "", private: bool = False) -> Any:
         if isinstance(value, dict):
-            return {key: shareable(each, key) for key, each in value.items()}
+            private = private or name == "collapse"
+            return {key: shareable(each, key, private) for key, each in value.items()}
+        if isinstance(value, list) and private:  # Somebody's own words may be among them.
+            return f"({counted(len(value), 'option')})"
         if name == "key" and isinstance(value, str):
             return "(not shown)"
         if isinstance(value, pd.DataFrame):

@@ -20,8 +20,8 @@ _BACKGROUND = re.compile(
     r"ethnicity|race|education|repeater|total|sum|weight|wave|year)(?![a-z])"
 )
 _SCORES = re.compile(r"score|point|pts|mark|correct|credit")
-_AFFIXES = r"([^\W\d_]+[\W_]+)(.+)()", r"()(.+?)([\W_]+[^\W\d_]+\W*)"
-_OUT_OF = re.compile(r"/ ?([\d.,]+)$")
+_AFFIXES = r"([^\W\d_]+[\W_]+)(.+)()", r"()(.+?)([ ._\[(-]+[^\W\d_]+\W*)"
+_OUT_OF = r"/(\d+[.,]\d\d)$", r" / ([\d.,]+)$"  # in a header, and in a cell
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Likely:
         """Its highest score, if that is known, and the values that may mean no response."""
         if not self.numeric:
             return None, [f"{value:g}" for value in self.scores] if self.lettered else []
-        stated = [_OUT_OF.search(text) for text in (self.name, self.column.values[-1])]
+        stated = map(re.search, _OUT_OF, (self.name, self.column.values[-1]))
         top = next((number(found[1]) for found in stated if found), None)
         if top is None or not self.within(top):
             cut = stray(self.scores, study) or np.inf
@@ -74,12 +74,22 @@ def item_columns(columns: dict[str, Column]) -> tuple[list[Likely], dict[str, li
     """The likely items, and by pattern the families of columns that only describe them."""
     likely = {name: Likely(c) for name, c in columns.items() if len(c.values) <= MOST_VALUES}
     families = _families(list(columns))
-    spare, chosen = {}, set()
+    spare, chosen, aside = {}, set[str](), set[str]()
     for lead, other in _parallel(families, likely):
-        if lead not in spare and not _same_test(lead, other, families, likely):
-            spare[other] = list(families[other].values())
+        if aside.isdisjoint(families[lead].values()) and not _same_test(
+            lead, other, families, likely
+        ):
             chosen.update(families[lead].values())
-    aside = {name for names in spare.values() for name in names} - chosen
+            # A question that earns no points, such as a person's class, is a column like any.
+            scored = (
+                q for q, name in families[lead].items() if name in likely and likely[name].size
+            )
+            names = [
+                families[other][question] for question in scored if question in families[other]
+            ]
+            if not (aside | chosen).issuperset(names):
+                spare[other] = names
+            aside.update(names)
     likely = {
         name: each
         for name, each in likely.items()
@@ -152,7 +162,7 @@ def _same_test(
     pairs = [(likely[a], likely[b]) for a, b in names if a in likely and b in likely]
     if named[0] > named[1] or len(pairs) < len(names) / 2:
         return False
-    if any(a.name in b.name or b.name in a.name for a, b in pairs):
+    if any(_extends(a.name, b.name) or _extends(b.name, a.name) for a, b in pairs):
         return False
     ours, theirs = zip(*pairs, strict=True)
     if not any(each.numeric for each in theirs):  # Options that settle the scores are no others.
@@ -160,8 +170,12 @@ def _same_test(
             set(zip(b.column.codes[:500], a.column.codes[:500], strict=True)) for a, b in pairs
         ]
         return any(1 < len(dict(each)) < len(each) for each in cells)
-    values = [{value for each in family for value in each.scores} for family in (ours, theirs)]
     totals = [sum(each.numbers() for each in family) for family in (ours, theirs)]
     if not np.ptp(totals, axis=1).all():
         return bool(np.ptp(totals[1]))
-    return values[0] == values[1] or np.corrcoef(totals)[0, 1] > 0.2
+    lowest = [np.median([min(each.scores, default=0) for each in own]) for own in (ours, theirs)]
+    return bool(lowest[0] == lowest[1] or np.corrcoef(totals)[0, 1] > 0.2)
+
+
+def _extends(name: str, other: str) -> bool:
+    return bool(re.search(rf"(?<![^\W_]){re.escape(other)}(?![^\W_])", name))

@@ -104,7 +104,8 @@ def _findings(found: Survey) -> list[str]:
         common = sum(len(item.forms) > 1 for item in found.items)
         lines.append(f"Forms: {some(list(found.forms))}; {common} items are on more than one.")
     if found.families:
-        lines.append(f"Left out, as more about the same questions: {some(list(found.families))}.")
+        firsts = some([columns[0] for columns in found.families.values()])
+        lines.append(f"Left out, as more about the same questions: {firsts} and their like.")
     if found.sums:
         lines.append(f"Left out, as sums of other columns: {some(found.sums)}.")
     lines.append(f"Background variables: {some(found.groups) or 'none'}.")
@@ -138,7 +139,7 @@ def _study_lines(found: Survey, source: Path, items: str) -> list[str]:
         _line("responses", source.as_posix()),
         _line("items", items, f"{len(found.items)} likely items; remove any row that is not one"),
         *(
-            _line("items", pattern, f"{len(names)} other columns for the same questions", False)
+            _line("items", pattern, f"{len(names)} other columns for them", False)
             for pattern, names in found.families.items()
             if pattern != "*"
         ),

@@ -82,8 +82,8 @@ def survey(table: Table) -> Survey:
         found.items = _long_items(merged(item), response, form, found)
     else:
         found.items, found.families = item_columns(rest)
-        for names in found.families.values():
-            rest = {n: c for n, c in rest.items() if n not in names or n in found.readings}
+        aside = {name for names in found.families.values() for name in names}
+        rest = {n: c for n, c in rest.items() if n not in aside or n in found.readings}
         found.sums = _sum_columns(rest, found.readings)
         rest = {n: c for n, c in rest.items() if n not in (*found.readings, *found.sums)}
         found.items = [item for item in found.items if item.name not in found.sums]

@@ -27,6 +27,7 @@ from scorelab.names import (
     tidy,
     usual_spellings,
 )
+from scorelab.responses import MIN_GROUP
 
 NOT_REPORTED = "not reported"
 
@@ -196,14 +197,22 @@ def _assign(
     return assigned
 
 
-def option_table(settings: ResponseSettings) -> pd.DataFrame:
-    """Each original response option, or band of numbers, and the group that it joins."""
-    rows = [
-        (variable, option, label)
-        for variable in settings.group_columns
-        for label, rule in rules_for(variable, settings).items()
-        for option in (rule if isinstance(rule, list) else [_describe(rule)])
-    ]
+def option_table(
+    settings: ResponseSettings, forms: dict[str, RawForm] | None = None
+) -> pd.DataFrame:
+    """Each response option, or band of numbers, and the group that `collapse` puts it in.
+
+    An option that only a few people gave is left out, since it may name them.
+    """
+    rows = []
+    for variable in settings.group_columns:
+        rules, people = rules_for(variable, settings), Counter[str]()
+        for column in (raw.columns[variable] for raw in (forms or {}).values() if rules):
+            for value, label, n in zip(column.values, column.shown(), column.counts(), strict=True):
+                people.update(dict.fromkeys({fold(value), fold(label)}, n))
+        for group, rule in rules.items():
+            options = rule if isinstance(rule, list) else [_describe(rule)]
+            rows += [(variable, o, group) for o in options if not 0 < people[fold(o)] < MIN_GROUP]
     return pd.DataFrame(rows, columns=["variable", "option", "group"])
 
 
