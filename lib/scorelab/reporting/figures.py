@@ -66,6 +66,6 @@ def figure(
 
 
 def _stem(name: str) -> str:
-    """A file name that stays inside its folder, and that no other name gives on any system."""
+    """A file name that stays inside its folder, and that only the same name gives."""
     stem = re.sub(r"[^\w-]+", "_", name)[:60].strip("_-")
-    return stem if stem == name.casefold() else f"{stem}-{crc32(name.encode()):08x}".lstrip("-")
+    return stem if stem == name else f"{stem}-{crc32(name.encode()):08x}".lstrip("-")

@@ -6,7 +6,6 @@
 import logging
 import os
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,9 +14,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import psutil
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
-from jupyter_core.utils import run_sync
+from jupyter_core.utils import ensure_event_loop, run_sync
 
 from scorelab.errors import InputError
 
@@ -50,9 +50,10 @@ class Kernel(AsyncKernelManager):
     def end(self) -> None:
         """End it and its workers, from any thread, without waiting for libraries to unload."""
         if process := getattr(self.provisioner, "process", None):
-            if sys.platform != "win32":
-                with suppress(OSError):  # Python's resource trackers outlast this, and clear up.
-                    os.killpg(process.pid, signal.SIGTERM)
+            with suppress(psutil.Error):  # Python's resource trackers outlast this, and clear up.
+                for worker in psutil.Process(process.pid).children(recursive=True):
+                    with suppress(psutil.Error):
+                        worker.terminate()
             process.kill()
             process.wait()
 
@@ -64,6 +65,7 @@ def _started() -> Iterator[Kernel]:
     It works in an empty folder, and reads neither the user's IPython profile nor their matplotlib
     settings. It has one thread, since threads change sums by 1e-8.
     """
+    ensure_event_loop(prefer_selector_loop=True)  # ZeroMQ cannot use Windows' default kind.
     is_long = len(os.fsencode(tempfile.gettempdir())) > SOCKET_FOLDER_BYTES
     short = "/tmp" if is_long and os.name == "posix" else None
     with (
