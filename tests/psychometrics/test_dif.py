@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from statsmodels.discrete.discrete_model import Logit
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 from scorelab import InputError
@@ -47,13 +48,14 @@ def test_biased_items_are_found_and_purifying_clears_the_rest(points):
 
 @pytest.mark.parametrize("points, school_sd", [(3, 0), (1, 0.5)])
 def test_standard_errors_match_the_spread_under_the_sampling_design(points, school_sd):
-    z = []
+    z, crossing = [], []
     for seed in range(100):
         scores, focal, schools = form(seed, points=points, school_sd=school_sd)
         weights = np.random.default_rng([seed, 1]).lognormal(0, 0.5, 2000)
         table = Matching(scores, Sampling(2000, weights, schools)).dif(focal, purify=False)
         z += list(table.effect / table.se)
-    assert np.std(z) == pytest.approx(1, abs=0.1)
+        crossing += list(table.crossing / table.crossing_se)
+    assert (np.std(z), np.std(crossing)) == pytest.approx((1, 1), abs=0.1)
 
 
 def test_whole_weights_give_the_effects_of_repeated_rows():
@@ -78,3 +80,45 @@ def test_an_item_that_everybody_gets_right_has_no_effect_and_one_group_is_refuse
     assert np.isnan(first.effect) and first.category == "A"
     with pytest.raises(InputError, match="some of each"):
         Matching(scores).dif(focal | True)
+
+
+def crossed(seed, flatter, people=6000, school_sd=0.0):
+    """As `form`, but the first item's slope is `flatter` for the focal group, about its mean."""
+    rng = np.random.default_rng(seed)
+    focal, school = np.arange(people) < people / 4, np.arange(people) // 100
+    ability = rng.normal(size=people)
+    advantage = school_effects(school, 20, school_sd, rng)
+    advantage[:, 0] -= flatter * focal * ability
+    items = partial_credit(np.full(20, 1.3), np.linspace(-0.5, 1, 20)[:, None])
+    return respond(items, ability - focal / 2, rng, advantage=advantage), focal, identify(school)
+
+
+def test_crossing_curves_are_found_though_they_cancel_on_average():
+    scores, focal, _ = crossed(0, flatter=0.8)
+    table = Matching(scores).dif(focal)
+    assert abs(table.effect[0]) < 1 and table.crossing[0] < 0
+    assert table.crosses.tolist() == [True] + [False] * 19
+    assert table.category.tolist() == ["C"] + ["A"] * 19
+
+
+def test_the_crossing_agrees_with_a_logistic_regression():
+    scores, focal, _ = crossed(1, flatter=0.4)
+    table, total = Matching(scores).dif(focal, purify=False), scores.sum(axis=1)
+    terms = np.column_stack([total * focal, focal, np.vander(total / 10 - 1, 6)])
+    peer = [Logit(item, terms).fit(disp=0).tvalues[0] for item in scores.T]
+    assert (table.crossing / table.crossing_se).to_numpy() == pytest.approx(peer, abs=0.3)
+
+
+def test_few_clusters_do_not_hide_a_crossing():
+    scores, focal, schools = crossed(2, flatter=0.8, school_sd=0.3)
+    table = Matching(scores, Sampling(len(focal), None, schools)).dif(focal)
+    assert table.crosses[0] and table.crossing[0] / table.crossing_se[0] < -6
+
+
+def test_partial_credit_is_classed_by_the_difference_in_item_sds():
+    scores, focal, _ = form(5, 20_000, bias=[-0.2, -0.36, -0.6], points=5)
+    table = Matching(scores).dif(focal)[:3]
+    sds = -table.difference / scores[:, :3].std(axis=0)
+    assert sds[0] < 0.17 < sds[1] < 0.25 < sds[2]
+    assert table.category.tolist() == ["A", "B", "C"]
+    assert table.effect[1] < -1.5  # which would be a C on the delta scale
