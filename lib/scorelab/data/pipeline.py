@@ -13,7 +13,7 @@ from scorelab.data.layouts import merged, split_answers, widen
 from scorelab.data.people.rows import people_only
 from scorelab.data.raw_form import RawForm
 from scorelab.data.scores import blanks, codings, options, sums
-from scorelab.data.scores.points import Scorer
+from scorelab.data.scores.points import ANY_NUMBER, Scorer
 from scorelab.data.scores.values import BLANK, OMITTED, keys_of
 from scorelab.errors import InputError
 from scorelab.names import fold, match, quote, some, suggest
@@ -35,6 +35,13 @@ def score_tables(intake: Intake, tables: dict[str | None, Table]) -> dict[str, R
     order = {item.column: j for j, item in enumerate(intake.items)}
     given = {item.name: item for raw in forms.values() for item in raw.items}
     items = sorted(given.values(), key=lambda item: order[item.column])
+    if any(item.min_score == ANY_NUMBER for item in items):
+        problems += scorer.problems()
+        intake.ranges = {item.name: (0, 0) for item in items}
+        for raw in forms.values():
+            raw.points, raw.values = scorer.in_ranks(raw.points)
+        _settle_blanks(intake, forms)
+        return forms
     if intake.saved:
         _check_saved_forms(intake, forms)
         codings.check_ranges(scorer, items, intake.ranges, intake.unit)

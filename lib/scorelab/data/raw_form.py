@@ -17,7 +17,8 @@ class RawForm:
     """`points` is items by people, with the codes of `scores.values` for blanks.
 
     `columns` are the others that describe a person. Person i is on data row `rows[i]` of the
-    file, counted from 0, and `place(i)` says so in words.
+    file, counted from 0, and `place(i)` says so in words. Scores that are measured, and not
+    counted in points, stand in `values`, and `points` has their places there.
     """
 
     items: list[Item]
@@ -26,6 +27,7 @@ class RawForm:
     file_order: np.ndarray  # of the items' columns
     rows: np.ndarray
     place: Callable[[int], str]
+    values: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         # Each person's omissions and items not given, and by section the zeros read as absence.
@@ -81,7 +83,8 @@ class RawForm:
         scores = np.empty((len(self.items), len(people)), np.float32)
         omitted = np.zeros(scores.shape, bool)
         for row, blank, everybody in zip(scores, omitted, self.points, strict=True):
-            row[:] = own = everybody.take(people)
+            own = everybody.take(people)
+            row[:] = own if self.values is None else self.values.take(own, mode="clip")
             if own.min(initial=0) < 0:
                 blank[:] = own == OMITTED
                 np.putmask(row, blank, 0)

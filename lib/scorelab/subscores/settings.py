@@ -5,7 +5,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
-from scorelab.data.settings import Choice, Count, Names, ResponseSettings, choice
+from scorelab.data.items import Item
+from scorelab.data.scores.points import ANY_NUMBER
+from scorelab.data.settings import Choice, Count, Name, Names, ResponseSettings, choice, repeats
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+MOST_SECTIONS = 40
+# These keys bear only on item scores.
+OF_ITEMS = (
+    *("items", "answers", "key", "passages", "exclude_items", "omitted", "lowest_score"),
+    *("pool_size", "forms", "correlation", "dimensions", "rotation", "clusters", "min_items"),
+)
 
 
 def _forms(value: Any) -> int | list[str]:
@@ -24,6 +34,7 @@ class Demands:
 
 class SubscoreSettings(ResponseSettings):
     study: Literal["subscore_structure"] = "subscore_structure"
+    section_scores: dict[Name, Share] | None = None
     pool_size: Count | None = None
     forms: Annotated[Any, PlainValidator(_forms)] = None
     correlation: Annotated[Literal["polychoric", "pearson"], BeforeValidator(choice)] = "polychoric"
@@ -31,9 +42,31 @@ class SubscoreSettings(ResponseSettings):
     rotation: Choice = "geomin"
     clusters: Count | None = None
     replications: Annotated[int, Field(ge=1, le=10_000)] = 100
-    min_reliability: Annotated[float, Field(gt=0, lt=1)] = Demands.reliability
+    min_reliability: Share = Demands.reliability
     min_items: Count = Demands.items
 
     @property
     def demands(self) -> Demands:
         return Demands(self.min_reliability, self.min_items)
+
+    def conflicts(self) -> list[str]:
+        found = super().conflicts()
+        if self.section_scores is None:
+            return found
+        if not 2 <= len(self.section_scores) <= MOST_SECTIONS:
+            found.append(
+                f"`section_scores` needs 2 to {MOST_SECTIONS} columns, each with its reliability, "
+                "as in {Reading: 0.91, Listening: 0.88}."
+            )
+        found += [
+            f"`{key}` needs item scores, and `section_scores` says that there are none. Remove one."
+            for key in OF_ITEMS
+            if getattr(self, key) != type(self).model_fields[key].default
+        ]
+        return found + repeats("section_scores", list(self.section_scores))
+
+    def items_implied(self) -> bool:
+        return self.section_scores is not None or super().items_implied()
+
+    def sum_columns(self) -> list[Item]:
+        return [Item(name, name, name, min_score=ANY_NUMBER) for name in self.section_scores or ()]

@@ -25,6 +25,7 @@ from scorelab.data.settings import ResponseSettings
 from scorelab.names import fold, quote, some, tidy
 
 FAULT = -4
+ANY_NUMBER = -np.inf  # as a `min_score`, it marks a score that is measured, not counted in points
 PLAIN = 31  # whole scores below this are their own codes
 _BROKEN = "is a spreadsheet's error. Mend the formula, and save the workbook again"
 
@@ -84,6 +85,12 @@ class Scorer:
         lookup = np.r_[steps, FAULT:0].astype(np.min_scalar_type(-most - 1))  # blanks stay
         return np.array([lookup.take(row) for row in codes]).reshape(codes.shape)
 
+    def in_ranks(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Items by people of codes as places in a list of the scores, 0 first; and that list."""
+        scores = np.array(list(self.levels), float)
+        order = np.lexsort((scores, scores != 0))
+        return np.r_[np.argsort(order), FAULT:0].take(codes), scores[order]
+
     def response(self, item: Item, column: Column, code: int) -> Token | int:
         """One of a column's values as an option or a float, or else as the int of a blank."""
         text = column.declared_missing.get(code, column.values[code])
@@ -136,6 +143,8 @@ def _first(column: Column, code: int) -> int:
 
 
 def _fault(item: Item, value: Token) -> str | None:
+    if item.min_score == ANY_NUMBER:
+        return f"is not a number. {DECLARE}" if isinstance(value, str) else None
     if isinstance(value, str):
         return (
             f"is not a score. {DECLARE}; if it is a chosen option, give the item a `key`, or make "
