@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -134,18 +135,15 @@ def test_every_key_is_documented():
     ] == []
 
 
-@pytest.mark.parametrize("study, page", [("equity", "score-equity"), ("subscores", "subscores")])
-def test_every_table_and_column_is_documented(study, page):
-    text = (ROOT / f"docs/{page}.md").read_text("utf-8")
-    tables = list(ROOT.glob(f"reports/{study}_*/tables/*.csv"))
-    names = {name for path in tables for name in [path.stem, *pd.read_csv(path, nrows=0)]}
-    quoted = set(re.findall(r"`(\w+)(?:\.csv)?`", text))
-
-    def documented(name):
-        """By name, as one of a numbered series, or as a stem and an ending that are each named."""
-        stem, _, ending = name.rpartition("_")
-        parts = f"_{ending}" in quoted and {stem, f"{stem}_clusters"} & quoted
-        return name in quoted or re.sub(r"\d+$", "1", name) in quoted or parts
-
-    assert len(tables) > 20
-    assert sorted(name for name in names if not documented(name)) == []
+@pytest.mark.parametrize(
+    "book", sorted(ROOT.glob("reports/*/tables.xlsx")), ids=lambda p: p.parent.name
+)
+def test_the_workbook_says_what_every_column_means(book):
+    declared = pd.read_excel(book, "Columns", engine="calamine").dropna().groupby("Table")["Column"]
+    undeclared = [
+        (path.stem, column)
+        for path in book.parent.glob("tables/*.csv")
+        for column in pd.read_csv(path, nrows=0)
+        if not any(fnmatchcase(column, name) for name in declared.get_group(path.stem))
+    ]
+    assert undeclared == []

@@ -28,8 +28,9 @@ COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 WARNING_FOLDER = re.compile(r"^.*[/\\](?=[^/\\]+\.py:\d+: \w*Warning)", re.MULTILINE)
 KERNELSPEC = {"display_name": "Python 3", "language": "python", "name": "python3"}
 SOCKET_FOLDER_BYTES = 70  # A socket's whole path may have about 100.
-# Its notices, such as that of a read-only home, name local folders and need no action.
-QUIET = "__import__('logging').getLogger('matplotlib').setLevel('ERROR')"
+# The kernel loads its libraries while this process loads papermill, which saves a fifth of a small
+# study's time. matplotlib's notices, as of a read-only home, name local folders and need no action.
+PREPARE = "__import__('logging').getLogger('matplotlib').setLevel('ERROR'); __import__('seaborn') and None"
 THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
 
 
@@ -82,7 +83,7 @@ def _started() -> Iterator[Kernel]:
             run_sync(kernel.start_kernel)(
                 extra_arguments=[
                     "--HistoryManager.enabled=False",
-                    f"--IPKernelApp.code_to_run={QUIET}",
+                    f"--IPKernelApp.code_to_run={PREPARE}",
                 ],
                 cwd=home,
                 env=os.environ | own,
