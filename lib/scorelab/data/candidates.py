@@ -10,9 +10,10 @@ import pandas as pd
 from pydantic import ValidationError
 
 from scorelab.data.files.text import WESTERN
-from scorelab.data.intake import Intake, item_names, read_files
+from scorelab.data.intake import ONLY_FORM, Intake, item_names, read_files
 from scorelab.data.items import Declared, Item, declare, with_key
 from scorelab.data.pipeline import note_blanks, score_tables
+from scorelab.data.ratings import widen_ratings
 from scorelab.data.raw_form import RawForm
 from scorelab.data.reading import read_responses
 from scorelab.data.saved import MEANINGS, SHAPE, Layout
@@ -147,12 +148,16 @@ def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
         usual_encoding=WESTERN if not encoding or fold(encoding)[:3] == "utf" else encoding,
     )
     intake.refuse()
-    names = item_names(intake, tables[None])
+    if formless := not tables[None].find(intake.settings.form_column or ""):
+        tables = {ONLY_FORM: tables[None]}
+    if intake.settings.task_column:
+        tables = widen_ratings(intake, tables)
+    names = [name for table in tables.values() for name in item_names(intake, table)]
     known = {fold(name) for name in (*saved.ignored, *(item.column for item in saved.items))}
     if unknown := [name for name in names if fold(name) not in known]:
         intake.problems.append(f"The study has no item {some(unknown)}. Correct or remove it.")
-    if not tables[None].find(intake.settings.form_column or ""):
-        tables = {_only_form(intake, names): tables.pop(None)}
+    if formless:
+        tables = {_only_form(intake, names): tables.pop(ONLY_FORM)}
     forms = score_tables(intake, tables)
     for form, raw in forms.items() if intake.settings.zeros is None else ():
         for section, rows in raw.sections.items():

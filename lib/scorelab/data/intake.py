@@ -41,6 +41,7 @@ class Intake:
     ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
     unit: float = 1.0
     saved: dict[str, list[Item]] = field(default_factory=dict)
+    ratings: pd.DataFrame | None = None  # as in `Responses`
 
     def note(self, step: str, unit: str, count: int | np.integer, form: str | None = None) -> None:
         """Add a line to the log, unless there is nothing to count."""
@@ -74,6 +75,9 @@ class Intake:
         if settings.layout == "long":
             roles[settings.item_column] = "`item_column`"
             roles[settings.response_column] = "`response_column`"
+        if settings.task_column:
+            roles[settings.task_column] = "`task_column`"
+            roles |= dict.fromkeys(settings.rater_columns, "`rater_column`")
         return roles | dict.fromkeys(self.answer_columns().values(), "`answers`")
 
     def answer_columns(self) -> dict[str, str]:
@@ -116,11 +120,12 @@ def read_files(intake: Intake, **usual: Any) -> dict[str | None, Table]:
                 )
     long = settings.layout == "long"
     is_item = Declared().test() if long or settings.answers else intake.declared.test()
+    people = not (long or settings.task_column)
     request = Request(
         lambda name: is_item(name) or match(name, roles) is not None,
-        limits.LONG_ROWS if long else limits.PEOPLE,
+        limits.PEOPLE if people else limits.LONG_ROWS,
         encoding=settings.encoding,
-        people=not long,
+        people=people,
         **usual,
     )
     tables: dict[str | None, Table] = {}
@@ -135,7 +140,7 @@ def read_files(intake: Intake, **usual: Any) -> dict[str | None, Table]:
         except InputError as error:
             intake.problems += error.problems
             continue
-        tables[form] = without_headers(table, intake.problems) if long else table
+        tables[form] = table if people else without_headers(table, intake.problems)
     # What describes the same people need stand in only one of their files.
     shared = set(intake.descriptors()) - {settings.person_column} if settings.same_people() else ()
     for name, key in roles.items():

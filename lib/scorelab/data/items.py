@@ -45,7 +45,8 @@ _TRUTH = {
 class Item:
     """`column` is where its responses stand. The scores are as coded in the file.
 
-    It counts toward `section`, and toward any others in `also`.
+    It counts toward `section`, and toward any others in `also`. In a file with a row for each
+    rating, its responses are first gathered from the rows of its `task` and its `criterion`.
     """
 
     name: str
@@ -58,6 +59,8 @@ class Item:
     key: str | None = None
     reverse: bool = False
     also: tuple[str, ...] = ()
+    task: str | None = None
+    criterion: str | None = None
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Declared:
 
     def test(self) -> Callable[[str], bool]:
         """Whether a column's name is an item's."""
-        names = {fold(item.column) for item in self.items}
+        names = {fold(item.criterion or item.column) for item in self.items}
         regex = re.compile("|".join(map(_regex, self.patterns)) or "(?!)")
         return lambda name: fold(name) in names or bool(regex.fullmatch(fold(name)))
 

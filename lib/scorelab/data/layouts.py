@@ -42,8 +42,6 @@ def widen(
         return
     items = list({each.column: each for each in intake.items}.values())
     person = merged(typed, match_case=True)
-    described = filter(None, map(table.find, intake.descriptors()))
-    background = [person if each is typed else merged(each) for each in described]
     position = {fold(each.column): j for j, each in enumerate(items)}
     which = np.array([position.get(fold(name), -1) for name in item.shown()], np.int16)
     for column in (person, item):
@@ -83,23 +81,35 @@ def widen(
             items[j].column: replace(response, name=items[j].column, codes=codes[i])
             for i, j in enumerate(used)
         }
-        for column in background:
-            given = column.codes[rows]
-            own = np.zeros(len(ids), given.dtype)
-            own[who[given > 0]] = given[given > 0]
-            if (differs := (given > 0) & (given != own[who])).any():
-                i = int(differs.argmax())
-                faults.append(
-                    f"{table.name}, {table.place(rows[i])}: person "
-                    f"{quote(person.values[ids[who[i]]])} has more than one {quote(column.name)}. "
-                    "Correct it; if identifiers restart on each form, give `form_column`."
-                )
-            columns[column.name] = replace(column, codes=own)
-        first_rows = np.empty(len(ids), rows.dtype)
-        first_rows[who[::-1]] = rows[::-1]
-        place = _by_person(person.values, ids)
-        yield form, replace(table, columns=columns, size=len(ids), place=place, rows=first_rows)
+        wide = by_person(intake, table, rows)
+        yield form, replace(wide, columns=columns | wide.columns)
     problems += faults[:3]
+
+
+def by_person(intake: Intake, table: Table, rows: np.ndarray | None = None) -> Table:
+    """What describes the people of these rows, a row each in the order of their first."""
+    rows = np.arange(table.size) if rows is None else rows
+    typed = table.find(intake.settings.person_column or "")
+    assert typed is not None
+    person, columns = merged(typed, match_case=True), {}
+    who, ids = pd.factorize(person.codes[rows])
+    for each in filter(None, map(table.find, intake.descriptors())):
+        column = person if each is typed else merged(each)
+        given = column.codes[rows]
+        own = np.zeros(len(ids), given.dtype)
+        own[who[given > 0]] = given[given > 0]
+        if (differs := (given > 0) & (given != own[who])).any():
+            i = int(differs.argmax())
+            intake.problems.append(
+                f"{table.name}, {table.place(rows[i])}: person "
+                f"{quote(person.values[ids[who[i]]])} has more than one {quote(column.name)}. "
+                "Correct it; if identifiers restart on each form, give `form_column`."
+            )
+        columns[column.name] = replace(column, codes=own)
+    first_rows = np.empty(len(ids), rows.dtype)
+    first_rows[who[::-1]] = rows[::-1] if table.rows is None else table.rows[rows[::-1]]
+    place = _by_person(person.values, ids)
+    return replace(table, columns=columns, size=len(ids), place=place, rows=first_rows, spare=[])
 
 
 def _by_person(names: list[str], ids: np.ndarray) -> Callable[[int], str]:

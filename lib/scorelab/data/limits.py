@@ -3,6 +3,7 @@
 PEOPLE = 5_000_000
 ITEMS = 5_000
 FORMS = 5_000
+RATERS = 2_000
 LEVELS = 200  # groups of one background variable, after collapsing
 MAX_SCORE = 100  # points on one item; a study that fits an item model takes irt.MAX_POINTS
 LONG_ROWS = 100_000_000

@@ -47,7 +47,8 @@ def score_tables(intake: Intake, tables: dict[str | None, Table]) -> dict[str, R
         codings.check_ranges(scorer, items, intake.ranges, intake.unit)
     else:
         _check_listing(intake, forms)
-        intake.ranges, intake.unit = codings.score_ranges(scorer, items, problems)
+        derived = bool(settings.sum_columns() or settings.task_column)
+        intake.ranges, intake.unit = codings.score_ranges(scorer, items, problems, derived)
     problems += options.check_keys(scorer, items, forms, bool(intake.saved)) or scorer.problems()
     most = max((high for _, high in intake.ranges.values()), default=1)
     for raw in forms.values():
@@ -142,7 +143,7 @@ def _spell_out(intake: Intake, part: Table, form: str) -> Table:
                 f"{quote(form)}. Check its `form` column, and its sections ({sections})."
             )
         elif column := part.find(name):
-            columns |= split_answers(column, own, _placer(part), intake.problems)
+            columns |= split_answers(column, own, placer(part), intake.problems)
     return replace(part, columns=columns)
 
 
@@ -160,9 +161,9 @@ def _score(
         rows = np.sort(rows)
         columns = [(item, column.take(rows)) for item, column in columns]
         within = {form: np.searchsorted(rows, own) for form, own in forms.items()}
-        place = _placer(table, rows)
+        place = placer(table, rows)
     else:
-        within, place = forms, _placer(table)
+        within, place = forms, placer(table)
     # An item of a large pool is blank on most forms, and is kept only for those that hold it.
     starts = np.cumsum([0, *map(len, within.values())])
     order = np.concatenate(list(within.values())) if len(forms) > 1 else slice(None)
@@ -199,10 +200,10 @@ def _score(
             row[:] = parts.pop(j)
         others = {name: column.take(own) for name, column in described.items()}
         in_file = own if table.rows is None else table.rows[own]
-        yield form, RawForm(items, points, others, file_order, in_file, _placer(table, own))
+        yield form, RawForm(items, points, others, file_order, in_file, placer(table, own))
 
 
-def _placer(table: Table, rows: np.ndarray | None = None) -> Callable[[int], str]:
+def placer(table: Table, rows: np.ndarray | None = None) -> Callable[[int], str]:
     file, place = table.name, table.place  # not the table, whose columns can then be freed
     return lambda i: f"{file}, {place(i if rows is None else rows[i])}"
 

@@ -13,6 +13,7 @@ from scorelab.data.people.background import NOT_REPORTED, check_rules, option_ta
 from scorelab.data.people.matching import match_people
 from scorelab.data.people.sample_design import read_clusters, read_persons, read_weights
 from scorelab.data.pipeline import note_blanks, score_tables
+from scorelab.data.ratings import widen_ratings
 from scorelab.data.raw_form import RawForm
 from scorelab.data.saved import layout_of
 from scorelab.data.scores.values import OMITTED
@@ -77,6 +78,7 @@ def read_responses(settings: ResponseSettings) -> Responses:
         no_passages=settings.passages == "none",
         blanks_declared=settings.omitted is not None,
         zeros_declared=settings.zeros is not None,
+        ratings=intake.ratings,
         settings=settings,
     )
     _note_design(intake, read)
@@ -92,6 +94,8 @@ def _score(intake: Intake) -> dict[str, RawForm]:
         tables = read_files(intake)  # for their problems, even if the items table has some
     if not tables:
         raise InputError
+    if settings.task_column:
+        tables = widen_ratings(intake, tables)
     choose_items(intake, tables)
     intake.problems += check_rules(settings, [name for t in tables.values() for name in t.header])
     raws = score_tables(intake, tables)

@@ -12,7 +12,10 @@ from scorelab.data.settings import Keys
 
 # What cells mean. The study file that is given with the candidates may add to these.
 MEANINGS = ("missing_codes", "omitted_codes", "not_given_codes", "omitted", "zeros", "match_case")
-SHAPE = ("layout", "id_column", "form_column", "item_column", "response_column", "answers")
+SHAPE = (
+    *("layout", "id_column", "form_column", "item_column", "response_column", "answers"),
+    *("task_column", "rater_column"),
+)
 
 
 class Layout(Keys):

@@ -162,6 +162,8 @@ class ResponseSettings(Settings):
     lowest_score: Annotated[int, Field(ge=0, le=1)] | None = None
     layout: Annotated[Literal["wide", "long"], BeforeValidator(choice)] = "wide"
     id_column: Name | None = None
+    rater_column: NameOrNames = None
+    task_column: Name | None = None
     item_column: Name = "item"
     response_column: Name = "resp"
     answers: NameOrNamed = None
@@ -183,6 +185,10 @@ class ResponseSettings(Settings):
     @property
     def cluster_columns(self) -> list[str]:
         return listed(self.cluster_column or [])
+
+    @property
+    def rater_columns(self) -> list[str]:
+        return listed(self.rater_column or [])
 
     @property
     def person_column(self) -> str | None:
@@ -208,6 +214,17 @@ class ResponseSettings(Settings):
             found.append(
                 "`id_column` is missing. Name the column that matches people across forms."
             )
+        if self.rater_column or self.task_column:
+            found += [
+                f"`{key}` is missing. A row for each rating names a person, a task and a rater."
+                for key in ("id_column", "task_column", "rater_column")
+                if not getattr(self, key)
+            ]
+            if self.answers or self.layout == "long" or self.sum_columns():
+                found.append(
+                    "With `rater_column`, each criterion or item has a column. Remove `layout`, "
+                    "`answers` and any key that names columns of totals."
+                )
         if self.answers and self.layout == "long":
             found.append("`answers` needs one row a person. Remove it or `layout: long`.")
         if isinstance(self.sheet, dict) and not isinstance(self.responses, dict):

@@ -78,12 +78,12 @@ def read_clusters(
                 "on this form). Fill it in; a person who belongs to none needs a value of their "
                 "own."
             )
-        own = _identities(column)
+        own = identities(column)
         clusters = own if clusters is None else pd.util.hash_array(clusters) + own
     return clusters
 
 
-def _identities(column: Column) -> np.ndarray:
+def identities(column: Column) -> np.ndarray:
     """A number for each row's value, alike in every file. A spreadsheet writes 007 as 7."""
     labels = np.array(tidy_all(column.values), object)
     for i in np.flatnonzero(labels.astype("U1") == "0"):
@@ -96,7 +96,7 @@ def read_persons(raw: RawForm, form: str, settings: ResponseSettings) -> np.ndar
     """Everybody's identifier. Someone who has none matches nobody on another form."""
     if (column := raw.columns.get(settings.person_column or "")) is None:
         return None
-    persons = _identities(column.compact())
+    persons = identities(column.compact())
     unnamed = np.isin(persons, _UNNAMED)
     if unnamed.any():
         persons[unnamed] = pd.util.hash_array(np.arange(unnamed.sum())) + identify([form])

@@ -20,8 +20,13 @@ _RECODE = (
 )
 
 
-def score_ranges(scorer: Scorer, items: list[Item], problems: list[str]) -> tuple[Ranges, float]:
-    """Each item's lowest and highest score as coded, in multiples of the unit; and the unit."""
+def score_ranges(
+    scorer: Scorer, items: list[Item], problems: list[str], derived: bool = False
+) -> tuple[Ranges, float]:
+    """Each item's lowest and highest score as coded, in multiples of the unit; and the unit.
+
+    Where scores are `derived`, as totals and means are, a lone fraction is no slip.
+    """
     scored = [item for item in items if not item.key]
     study: Counter[float] = Counter()
     for item in scored:
@@ -39,7 +44,7 @@ def score_ranges(scorer: Scorer, items: list[Item], problems: list[str]) -> tupl
             scorer.refuse(item, min(seen), f"is below the lowest score, {low:g}. {DECLARE}")
         ends[item.name] = low, item.max_score or max(seen, default=0)
     unit = unit_of({*study, *(end for pair in ends.values() for end in pair)})
-    if unit != 1 and not scorer.faults and not scorer.settings.sum_columns():
+    if unit != 1 and not scorer.faults and not derived:
         _check_unit(scorer, scored, study, unit)
     ranges = {name: (round(low / unit), round(high / unit)) for name, (low, high) in ends.items()}
     least = 2 if unit == 0.5 else 1  # of an item that nobody got right

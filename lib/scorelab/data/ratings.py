@@ -1,0 +1,256 @@
+"""A file with a row for each rating, turned into one row a person.
+
+Each criterion of each task becomes an item, whose passage is the task and whose type is the
+criterion. Its score is the mean of the raters' marks. Objective items stand beside these, either
+as columns of their own or as tasks that have no rater.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from scorelab.data import limits
+from scorelab.data.files.columns import Table
+from scorelab.data.intake import Intake, item_names, split_forms
+from scorelab.data.items import Declared, Item, without
+from scorelab.data.layouts import by_person, merged
+from scorelab.data.people.sample_design import identities
+from scorelab.data.pipeline import placer
+from scorelab.data.scores import codings
+from scorelab.data.scores.points import Scorer
+from scorelab.errors import InputError
+from scorelab.names import BLANKS, fold, natural, quote, some, usual_spellings
+from scorelab.responses import MIN_GROUP
+
+MOST_EXACT = 4  # raters of a script, whose mean sets the step of all marks
+_SCRIPT = ["form", "person", "task"]
+
+
+def widen_ratings(intake: Intake, tables: dict[str | None, Table]) -> dict[str | None, Table]:
+    """Each form as a wide table. `intake` gains the items of each task, and the single marks.
+
+    Those marks include the file's other forms, which help to tell how each rater marks.
+    """
+    settings, forms, used = intake.settings, {}, []
+    for key, table in tables.items():
+        while table.notes:
+            intake.note(*table.notes.pop(0), key)
+        parts = split_forms(intake, table, key)
+        used += parts
+        named = filter(None, map(table.find, [settings.task_column or "", *settings.rater_columns]))
+        intake.problems += table.broken_cells(named)
+        if not key and settings.used_forms():
+            labels = _labels({"": table}, settings.form_column or "")
+            rest = labels.drop(np.concatenate([[], *parts.values()]))
+            parts |= {form: np.array(at) for form, at in rest.groupby(rest).groups.items() if form}
+        forms |= {form: table.take(rows) for form, rows in parts.items()}
+    intake.refuse()
+    rows = _who_marked(intake, forms)
+    everything, items = intake.everything, intake.items
+    if not intake.saved:
+        everything = _task_items(intake, forms, rows)
+        tasks = {None, *rows.loc[rows["form"].isin(used), "task"].unique()}
+        intake.declared = Declared([item for item in everything if item.task in tasks])
+        items = without(everything, settings.exclude_items, [])
+    _check_tasks(intake, forms, rows, everything)
+    cells = _cells(intake, forms, rows, items)
+    marks = cells[cells["rated"] & cells["points"].notna()]
+    _refuse_rows(forms, marks[marks["rater"].isna()], "has marks, but no rater")
+    if len(marks):
+        intake.ratings = marks.drop(columns=["row", "person", "rated", "code"])
+    scripts = marks[marks["form"].isin(used)].drop_duplicates([*_SCRIPT, "rescored"])
+    for (form, again), count in scripts.groupby(["form", "rescored"], observed=True).size().items():
+        intake.note("Rescored, which changes no mark" if again else "Rated", "scripts", count, form)
+    cells = cells[cells["form"].isin(used) & ~cells["rescored"]]
+    return _widen(intake, {form: forms[form] for form in used}, cells, items)
+
+
+def _labels(forms: dict[str, Table], name: str) -> pd.Series:
+    """A column of all forms, with each name in its usual spelling."""
+    columns = filter(None, (table.find(name) for table in forms.values()))
+    cells = pd.Series(
+        np.concatenate([[], *(np.array(c.shown(), object)[c.codes] for c in columns)])
+    )
+    counts = cells.value_counts().to_dict()
+    usual = usual_spellings(counts)
+    return cells.map({label: usual[fold(label)] for label in counts})
+
+
+def _named(labels: pd.Series) -> pd.Series:
+    return labels.isin([label for label in labels.unique() if fold(label) not in BLANKS])
+
+
+def _refuse_rows(forms: dict[str, Table], rows: pd.DataFrame, fault: str) -> None:
+    if len(rows):
+        table = forms[rows["form"].iloc[0]]
+        place = f"{table.name}, {table.place(rows['row'].iloc[0])}"
+        raise InputError(f"{place} {fault}. Correct or remove it ({len(rows):,} such in all).")
+
+
+def _who_marked(intake: Intake, forms: dict[str, Table]) -> pd.DataFrame:
+    """For each row: its form, person, task and rater, and whether it is a rescoring."""
+    settings, parts = intake.settings, []
+    for form, table in forms.items():
+        column = table.find(settings.id_column or "")
+        assert column is not None
+        person = merged(column, match_case=True)
+        own = {"person": pd.factorize(person.codes)[0], "id": identities(person)}
+        parts.append(pd.DataFrame(own | {"form": form, "known": person.filled()}))
+    rows = pd.concat(parts).reset_index(names="row")
+    _refuse_rows(forms, rows[~rows.pop("known")], f"has no {quote(settings.id_column or '')}")
+    task = _labels(forms, settings.task_column or "")
+    rater, *sessions = (_labels(forms, name) for name in settings.rater_columns)
+    task = task.where(_named(task))
+    rows["rated"] = task.isin(task[_named(rater)].dropna().unique())  # where NA may be initials
+    rater = rater.where(rows["rated"] & (rater != ""))
+    rater = rater.str.cat(sessions, " ").str.strip() if sessions else rater
+    for name, labels in (("form", rows["form"]), ("task", task), ("rater", rater)):
+        names = labels.dropna().unique()
+        if len(names) > (limit := limits.RATERS if name == "rater" else limits.ITEMS):
+            raise InputError(
+                f"`{name}_column` names {len(names):,} {name}s, over the limit of {limit:,}."
+            )
+        rows[name] = pd.Categorical(labels, sorted(names, key=natural))
+    return rows.assign(rescored=_rescored(rows, (settings.used_forms() or [""])[0]))
+
+
+def _rescored(rows: pd.DataFrame, new_form: str) -> pd.Series:
+    """The ratings of a form's scripts by raters of the new form who had no part in its marking.
+
+    There, such a rater only ever followed one who did not mark the new form.
+    """
+    new = rows["form"] == new_form
+    visiting = rows["rater"].isin(rows.loc[new, "rater"].dropna().unique()) & ~new
+    alone = visiting.groupby([rows[key] for key in _SCRIPT], observed=True).transform("all")
+    led = alone.eq(True).groupby([rows["form"], rows["rater"]], observed=True).transform("any")
+    return visiting & led.eq(False)
+
+
+def _task_items(intake: Intake, forms: dict[str, Table], rows: pd.DataFrame) -> list[Item]:
+    """The study's items. A row of the items table names a criterion, an item or a task."""
+    names = {name for table in forms.values() for name in item_names(intake, table)}
+    listed, columns = intake.declared.among(names), set(map(fold, names))
+    spare = {fold(item.name): item for item in listed if fold(item.name) not in columns}
+    of_task = {task: spare.get(fold(task)) for task in rows["task"].cat.categories}
+    criteria: dict[str, list[Item]] = {task: [] for task in of_task}
+    items, rated = [], set(rows.loc[rows["rated"], "task"].unique())
+    for item in listed:
+        given = _given(intake, forms, rows, item)
+        if len(given) and not is_objective(given):
+            for task in given["task"].dropna().unique():
+                criteria[task].append(item)
+        elif item not in of_task.values():
+            items.append(item)
+    for task, own in criteria.items():
+        row = of_task[task]
+        sections = [(each.section, *each.also) for each in ([row] if row else own)]
+        for criterion in own:
+            name = task if len(own) == 1 else f"{task}_{criterion.name}"
+            item = replace(criterion, name=name, column=name, task=task, criterion=criterion.name)
+            if shared := [s for s in sections[0] if all(s in each for each in sections)]:
+                item = replace(item, section=shared[0], also=tuple(shared[1:]))
+            if row and len(own) == 1:
+                item = replace(item, type=row.type, passage=row.passage, key=row.key)
+                item = replace(item, max_score=row.max_score or item.max_score)
+            if task in rated:
+                item = replace(item, passage=task, type=item.type or criterion.name)
+            items.append(item)
+    if twice := [name for name, n in Counter(fold(i.name) for i in items).items() if n > 1]:
+        raise InputError(f"Two items would be named {some(twice)}. Rename the task or the column.")
+    return items
+
+
+def _given(intake: Intake, forms: dict[str, Table], rows: pd.DataFrame, item: Item) -> pd.DataFrame:
+    """The rows that have a `response` in an item's column."""
+    scorer, responses = Scorer(intake.settings), []
+    for table in forms.values():
+        responses.append(np.full(table.size, None))
+        if column := table.find(item.criterion or item.column):
+            read = (scorer.response(item, column, code) for code in range(len(column.values)))
+            responses[-1] = np.array([None if isinstance(v, int) else v for v in read])[
+                column.codes
+            ]
+    return rows.assign(response=np.concatenate(responses)).dropna(subset="response")
+
+
+def is_objective(given: pd.DataFrame) -> bool:
+    """Whether a column belongs to no task: it has rows of its own, or is copied onto them all."""
+    if given["task"].isna().mean() > 0.5:
+        return True
+    people = given.groupby(["form", "person"], observed=True)[["task", "response"]].nunique()
+    return bool((people["task"] > 1).sum() >= MIN_GROUP and people["response"].max() == 1)
+
+
+def _check_tasks(
+    intake: Intake, forms: dict[str, Table], rows: pd.DataFrame, items: list[Item]
+) -> None:
+    known = {fold(item.task) for item in items if item.task}
+    tasks = [task for task in rows["task"].cat.categories if fold(task) in known]
+    for item in {item.criterion: item for item in items if item.task}.values():
+        given = _given(intake, forms, rows, item)
+        _refuse_rows(
+            forms, given[~given["task"].isin(tasks)], "has marks, but no task of the study"
+        )
+
+
+def _cells(
+    intake: Intake, forms: dict[str, Table], rows: pd.DataFrame, items: list[Item]
+) -> pd.DataFrame:
+    """A row for each cell that holds something, with its item, its `code` and any `points`.
+
+    Marks are checked one by one here, since their mean could hide a fault.
+    """
+    scorer, parts = Scorer(intake.settings), [rows[:0].assign(item=0, code=0, points=0.0)]
+    for form, own in rows.groupby("form", observed=True):
+        table, groups = forms[form], own.groupby("task", observed=True).indices
+        by_task = {fold(task): at for task, at in groups.items()}
+        for j, item in enumerate(items):
+            at = by_task.get(fold(item.task)) if item.task else np.arange(table.size)
+            if at is not None and (column := table.find(item.criterion or item.column)):
+                at = at[column.codes[at] > 0]
+                levels = scorer.score(item, column.take(at), placer(table, at))
+                points = np.where(levels >= 0, np.take([*scorer.levels], levels), np.nan)
+                given = own.iloc[at].assign(item=j, code=column.codes[at], points=points)
+                parts.append(given if item.task else given.assign(rated=False, rescored=False))
+    if intake.saved:
+        codings.check_ranges(scorer, items, intake.ranges, intake.unit)
+    else:
+        codings.score_ranges(scorer, items, intake.problems)
+    intake.refuse(*scorer.problems())
+    cells = pd.concat(parts, ignore_index=True)
+    sections = pd.Categorical([item.section for item in items], [*{i.section: 0 for i in items}])
+    names = pd.Categorical.from_codes(cells["item"], [item.name for item in items])
+    return cells.assign(section=sections[cells["item"]], item=names)
+
+
+def _widen(
+    intake: Intake, forms: dict[str, Table], cells: pd.DataFrame, items: list[Item]
+) -> dict[str | None, Table]:
+    """Each rated item's column holds the raters' mean, and any other the one response."""
+    keys, scored = ["form", "item", "person"], cells[cells["points"].notna()]
+    answers = scored[~scored["rated"]].drop_duplicates([*keys, "points"])
+    _refuse_rows(forms, answers[answers.duplicated(keys)], "gives a second answer, with no rater")
+    marks = scored[scored["rated"]].groupby([*keys, "rater"], observed=True)["points"].mean()
+    scripts = marks.groupby(keys, observed=True).agg(["mean", "size"])
+    step = intake.unit
+    if not intake.saved:
+        usual = scripts["size"].where(scripts["size"].between(2, MOST_EXACT)).mode()
+        step = codings.unit_of(scored.loc[scored["rated"], "points"].unique()) / min(
+            usual, default=1
+        )
+    steps = (scripts["mean"] / step).round(6)
+    rounded = np.count_nonzero(steps % 1)
+    intake.note(f"Means of ratings rounded to steps of {step:.3g}", "responses", rounded)
+    cells = cells.sort_values("points").drop_duplicates(keys).join(steps.round(), on=keys)
+    wide: dict[str | None, Table] = {form: by_person(intake, t) for form, t in forms.items()}
+    for (form, j), own in cells.groupby(["form", cells["item"].cat.codes], observed=True):
+        name, column = items[j].column, forms[form].find(items[j].criterion or items[j].column)
+        assert column is not None
+        which, means = pd.factorize(own["mean"])
+        codes = np.zeros(wide[form].size, np.int32)
+        codes[own["person"]] = np.where(which < 0, own["code"], len(column.values) + which)
+        values = [*column.values, *(f"{mean * step:.6f}" for mean in means)]
+        wide[form].columns[name] = replace(column, name=name, codes=codes, values=values)
+    return wide

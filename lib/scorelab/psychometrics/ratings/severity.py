@@ -1,0 +1,186 @@
+"""How harshly each rater marks: a rating's total as person + task − severity, by least squares.
+
+People's effects are fixed, so nothing is assumed about whose scripts went to whom. Raters are then
+compared only where they marked the same people, and no result moves if all of one person's marks
+do. Two ratings of one script weigh more than ratings of two, by the variances found.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, diags_array, hstack
+
+from scorelab.psychometrics.sampling import Array, Sampling
+from scorelab.responses import MIN_GROUP, Responses
+
+SCRIPT = ["person", "task"]
+ZERO = 1e-7
+
+
+def criterion_marks(responses: Responses, *, others: bool = False) -> pd.DataFrame:
+    """The marks of the people analysed, with each item's highest score, `top`.
+
+    `person` numbers the people of all forms, one form after another. The `others` in the file, if
+    they are wanted, follow.
+    """
+    assert responses.ratings is not None
+    forms, marks = responses.forms, responses.ratings
+    people = pd.concat(pd.DataFrame({"form": name, "id": f.persons}) for name, f in forms.items())
+    people = pd.concat([people, marks[["form", "id"]]] if others else [people]).drop_duplicates()
+    people = people.astype({"form": marks["form"].dtype}).assign(person=np.arange(len(people)))
+    seen = marks.groupby("item", observed=False)["points"].max()
+    top = (responses.items["max_score"] * responses.unit).reindex(seen.index).fillna(seen.clip(1))
+    return marks.assign(top=top.to_numpy()[marks["item"].cat.codes]).merge(people)
+
+
+def everybody(responses: Responses) -> Sampling:
+    return Sampling.concat([form.sampling for form in responses.forms.values()])
+
+
+def numbered(table: pd.DataFrame, keys: list[str]) -> NDArray[np.intp]:
+    """Each row's combination of these columns, numbered from 0 in sorted order."""
+    return table.groupby(keys, observed=True).ngroup().to_numpy()
+
+
+def indicators(codes: NDArray, values: NDArray | None = None) -> csr_array:
+    """Rows by groups, with 1 or the row's value where it belongs."""
+    values = np.ones(len(codes)) if values is None else values
+    return csr_array((values, codes, np.arange(len(codes) + 1)))
+
+
+def totals(marks: pd.DataFrame) -> pd.DataFrame:
+    """A row a rating of one section, with its `total` as if all tasks had equal points.
+
+    `worth` turns that back into the task's own points. A criterion that a rater left blank is
+    filled in from their others. `share` is the rating's part in its script's mark.
+    """
+    tasks = marks.drop_duplicates("item").groupby("task", observed=True)["top"].sum()
+    usual = marks.groupby("item", observed=True)["points"].transform("mean")
+    grouped = marks.assign(points=marks["points"] - usual).groupby(
+        ["form", *SCRIPT, "rater", "rescored"], observed=True
+    )
+    rated = grouped[["points", "top"]].sum().reset_index()
+    script, counted = numbered(rated, SCRIPT), ~rated["rescored"].to_numpy()
+    return rated.assign(
+        total=rated["points"] / rated["top"] * tasks.mean(),
+        worth=tasks.reindex(rated["task"]).to_numpy() / tasks.mean(),
+        share=counted / np.bincount(script, counted)[script],
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Severities:
+    """The raters of one section. `of` is each rating's rater, as a position among them.
+
+    `panel` numbers the sets of raters whom the marking plan connects. Only contrasts within a
+    panel have a meaning.
+    """
+
+    of: NDArray[np.intp]
+    severity: Array
+    panel: NDArray[np.intp]
+    covariances: tuple[Array, Array]  # by the model, and by the sandwich
+
+    def contrast(self, weights: Array) -> tuple[Array, Array]:
+        """Weighted sums of severities, one a row, and their standard errors.
+
+        The sandwich allows for halo and for erratic raters, but is blind where a comparison rests
+        on a few scripts, so the larger of the two errors is taken.
+        """
+        variances = [((weights @ each) * weights).sum(axis=-1) for each in self.covariances]
+        return weights @ self.severity, np.sqrt(np.max(variances, axis=0).clip(0))
+
+
+def fit_severities(rated: pd.DataFrame, rater: NDArray, task: NDArray) -> Severities:
+    """Fit the `totals` of one section. `rater` and `task` number each rating's two effects."""
+    script, count = numbered(rated, SCRIPT), int(rater.max()) + 1
+    size, total = np.bincount(script), rated["total"].to_numpy()
+    person = np.empty(len(size), np.intp)
+    person[script] = numbered(rated, ["person"])
+    design = hstack([-indicators(rater), indicators(task)], format="csr")
+    by_script = indicators(script, 1 / size[script]).T @ design
+
+    def deviations(values: Array, weight: Array) -> tuple[Array, Array]:
+        """Of ratings from their script's mean, and of scripts from their person's."""
+        mean = np.bincount(script, values) / size
+        level = np.bincount(person, weight * mean) / np.bincount(person, weight)
+        return values - mean[script], mean - level[person]
+
+    def weighed(values: Array, weight: Array) -> Array:
+        within, between = deviations(values, weight)
+        return within + (weight * between / size)[script]
+
+    weight = 1 / (1 + 1 / size)
+    for _ in range(2):  # the first pass finds the weights
+        used, by_person = weight, indicators(person, weight).T @ by_script
+        information = (
+            design.T @ design
+            + by_script.T @ diags_array(used - size) @ by_script
+            - by_person.T @ diags_array(1 / np.bincount(person, used)) @ by_person
+        )
+        values, vectors = np.linalg.eigh(information.toarray())
+        seen = values > ZERO
+        inverse = vectors[:, seen] / values[seen] @ vectors[:, seen].T
+        effects = inverse @ (design.T @ weighed(total, used))
+        residual = total - design @ effects
+        weight = _script_weights(*deviations(residual, used), size, person)
+    comparisons = len(total) - person.max() - 1
+    freedom = max(comparisons - seen.sum(), 1)
+    pull = weighed(residual, used)
+    influence = indicators(person[script], pull).T @ design
+    sandwich = inverse @ (influence.T @ influence) @ inverse * comparisons / freedom
+    covariances = (inverse * (pull @ residual) / freedom)[:count, :count], sandwich[:count, :count]
+    # Raters are connected if they are alike in every direction that the ratings cannot see.
+    blind = vectors[:count, ~seen] @ np.random.default_rng(0).normal(size=(~seen).sum())
+    panel = (np.abs(blind[:, None] - blind) < ZERO).argmax(axis=1)
+    return Severities(rater, effects[:count], pd.factorize(panel)[0], covariances)
+
+
+def _script_weights(within: Array, between: Array, size: NDArray, person: NDArray) -> Array:
+    """The precision of each script's mean, where that of a rating given its script is 1."""
+    repeats, others = len(within) - len(size), len(size) - person.max() - 1
+    if min(repeats, others) < MIN_GROUP or within @ within < ZERO:
+        return size.astype(float)
+    ratio = (between @ between / others) / (within @ within / repeats) - np.mean(1 / size)
+    return 1 / (max(ratio, 0) + 1 / size)
+
+
+def rater_table(marks: pd.DataFrame, rated: pd.DataFrame) -> pd.DataFrame:
+    """One section's raters who marked at least 10 people, each against the mean of their panel.
+
+    A severity or an agreement that would rest on fewer than 10 people is missing.
+    """
+    fit = fit_severities(rated, numbered(rated, ["rater"]), numbered(rated, ["form", "task"]))
+    met = rated.drop_duplicates(["person", "rater"])
+    people = met.assign(compared=met.duplicated("person", keep=False)).groupby(
+        "rater", observed=True
+    )
+    table = people.agg(people=("person", "size"), compared=("compared", "sum"))
+    placed = table["compared"].to_numpy() >= MIN_GROUP
+    peers = (fit.panel[:, None] == fit.panel) & placed
+    placed &= peers.sum(axis=1) > 1
+    severity, se = fit.contrast(np.eye(len(peers)) - peers / peers.sum(axis=1).clip(1)[:, None])
+    table = table.assign(
+        n=np.bincount(fit.of),
+        severity=np.where(placed, severity, np.nan),
+        se=np.where(placed, se, np.nan),
+        panel=pd.array(pd.factorize(np.where(placed, fit.panel, np.nan))[0] + 1, "Int64"),
+    ).join(_agreement(marks))
+    table["panel"] = table["panel"].where(placed)
+    return table[table["people"] >= MIN_GROUP].reset_index().astype({"rater": "str"})
+
+
+def _agreement(marks: pd.DataFrame) -> pd.DataFrame:
+    """The share of each rater's marks that another rater of the same script matched exactly."""
+
+    def others(keys: list[str]) -> NDArray:
+        every, own = numbered(marks, keys), numbered(marks, [*keys, "rater"])
+        return np.bincount(every)[every] - np.bincount(own)[own]
+
+    seconds = others(["person", "item"])
+    matched = others(["person", "item", "points"]) / seconds.clip(1)
+    shared = marks.assign(matched=matched)[seconds > 0].groupby("rater", observed=True)
+    table = shared.agg(agreement=("matched", "mean"), people=("person", "nunique"))
+    return table.loc[table["people"] >= MIN_GROUP, ["agreement"]]

@@ -1,0 +1,142 @@
+"""How much of a score is the person, the task and the rater, from pairs of a person's ratings.
+
+Two ratings of a person differ more if they are of different tasks, and more if they are by
+different raters. Each of those increases is a variance. What a marking plan never varies cannot be
+told from the person.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from scorelab.psychometrics.ratings.severity import (
+    SCRIPT,
+    criterion_marks,
+    everybody,
+    indicators,
+    numbered,
+)
+from scorelab.psychometrics.sampling import Array, Sampling
+from scorelab.responses import MIN_GROUP, Responses
+
+FOLDS = 40
+# Sums over pairs that share a person, a script, a rater or all three give each kind of pair.
+_SHARING = (["person"], SCRIPT, ["person", "rater"], [*SCRIPT, "rater"])
+_KINDS = np.array([[0, 1, 0, -1], [0, 0, 1, -1], [1, -1, -1, 1]])
+OTHER_RATER, OTHER_TASK, OTHER_BOTH = range(3)
+
+
+def _pairs(rated: pd.DataFrame, values: Array, people: Sampling) -> tuple[Array, Array, Array]:
+    """For each kind of pair: its weight, its mean product, and half its mean squared difference.
+
+    `values` are ratings by scores, NaN where a rating has none. Each result is kinds by samples by
+    scores by scores; the first sample is everybody, and each other leaves out a fold. A mean is
+    NaN if its pairs weigh less than those of 10 people's scripts.
+    """
+    fold = people.folds(FOLDS, np.random.default_rng(0))
+    given, values = ~np.isnan(values), np.nan_to_num(values)
+    sums = np.zeros((len(_SHARING), 3, fold.max() + 1, values.shape[1], values.shape[1]))
+    for total, keys in zip(sums, _SHARING, strict=True):
+        group = numbered(rated, keys)
+        person = np.empty(group.max() + 1, np.intp)
+        person[group] = rated["person"]
+        summing = indicators(group, rated["share"].to_numpy()).T
+        moments = np.array([summing @ each for each in (given, values, values**2)])
+        moments *= np.sqrt(people.w[person, None])
+        for k in range(total.shape[1]):
+            count, first, second = moments[:, fold[person] == k]
+            squares = (second.T @ count + count.T @ second) / 2
+            total[:, k] = count.T @ count, first.T @ first, squares - first.T @ first
+    sums = np.tensordot(_KINDS, sums, 1)
+    whole = sums.sum(axis=2, keepdims=True)
+    weight, products, gaps = np.concatenate([whole, whole - sums], axis=2).swapaxes(0, 1)
+    enough = np.where(weight[:, :1] >= MIN_GROUP, weight.clip(1e-9), np.nan)
+    return weight.clip(0), products / enough, gaps / enough
+
+
+def _centred(rated: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+    return values - values.groupby(numbered(rated, ["form", "task"])).transform("mean")
+
+
+def variance_shares(rated: pd.DataFrame, people: Sampling) -> dict[str, float]:
+    """Of a section's score, as it was marked: the shares that are `person`, `task` and `rater`.
+
+    The task's is that people do better on some tasks than on others. The rater's holds severity,
+    halo and inconsistency. `person_twice` is the person's share had every script two raters. A
+    share that the marking plan cannot show is NaN, and lies within the others.
+    """
+    rated = rated[~rated["rescored"]]
+    values = _centred(rated, rated[["total"]]).to_numpy()
+    gaps = _pairs(rated, values, people)[2][:, 0, 0, 0]
+    weight = people.w[rated["person"]]
+    whole = np.average(values[:, 0] ** 2, weights=weight * rated["share"])
+    task = np.clip(gaps[OTHER_BOTH] - gaps[OTHER_RATER], 0, None)
+    lasting = np.nan_to_num(np.clip(gaps[OTHER_BOTH] - gaps[OTHER_TASK], 0, gaps[OTHER_RATER]))
+    passing = gaps[OTHER_RATER] - lasting
+    person = whole - np.nan_to_num(task) - gaps[OTHER_RATER]
+    if np.isnan(passing):  # no second marking, so the task and the rater are one error
+        error = gaps[OTHER_TASK] if np.isnan(gaps[OTHER_BOTH]) else gaps[OTHER_BOTH]
+        lasting = np.nan_to_num(np.clip(error - gaps[OTHER_TASK], 0, None))
+        person, passing = whole - error, error - lasting
+    part = rated["share"] / rated.groupby("person")["share"].transform("sum")
+    once = (rated["share"] == 1).to_numpy()
+
+    def concentration(keys: list[str], parts: pd.Series) -> float:
+        """The mean over people of the sum of the squared parts that these units have."""
+        units = pd.Series(parts * np.sqrt(weight)).groupby(numbered(rated, keys)).sum()
+        return float(units @ units / (weight @ part))
+
+    def by_raters(*markings: pd.Series) -> float:
+        return sum(
+            lasting * concentration(["person", "rater"], parts)
+            + passing * concentration([*SCRIPT, "rater"], parts)
+            for parts in markings
+        )
+
+    person, task = max(person, 0), task * concentration(SCRIPT, part)
+    now, twice = by_raters(part), by_raters(part * (1 - once / 2), part * once / 2)
+    rest = person + np.nan_to_num(task)
+    second = np.nan if np.isnan(gaps[OTHER_RATER]) else 1.0
+    return {
+        "person": person / (rest + now),
+        "task": task / (rest + now),
+        "rater": second * now / (rest + now),
+        "person_twice": second * person / (rest + twice),
+    }
+
+
+@dataclass(frozen=True, repr=False)
+class Halo:
+    """What sharing a rater adds to the covariances of some parts of a test, across tasks.
+
+    `share` is samples by parts by parts, in units of the parts' apparent true SDs: the estimate,
+    then replicates whose squared gaps from it add up to its variance. It is 0 for a part that is
+    `hidden`: one whose tasks shared their raters, with no second marking to show what that did.
+    """
+
+    share: Array
+    hidden: pd.Series
+
+
+def halo(responses: Responses, parts: pd.Series) -> Halo:
+    """The raters' share of the parts' true variances. `parts` is categorical, by item."""
+    marks = criterion_marks(responses)
+    marks = marks[~marks["rescored"]].assign(part=lambda m: parts.reindex(m["item"]).array)
+    keys = ["form", *SCRIPT, "rater"]
+    usual = marks.groupby("item", observed=True)["points"].transform("mean")
+    values = (marks["points"] - usual).groupby([marks[key] for key in (*keys, "part")]).mean()
+    values = values.unstack().reindex(columns=parts.cat.categories)
+    rated = values.index.to_frame(index=False)
+    rated["share"] = 1 / rated.groupby(SCRIPT, observed=True)["rater"].transform("size")
+    values = _centred(rated, values.reset_index(drop=True))
+    values /= values.groupby(numbered(rated, ["form", "task"])).transform("std")
+    weight, products, gaps = _pairs(rated, values.to_numpy(), everybody(responses))
+    across = (weight[OTHER_TASK] + weight[OTHER_BOTH]).clip(1e-9)
+    true = np.nansum((weight * products)[[OTHER_TASK, OTHER_BOTH]], axis=0) / across
+    spread = np.sqrt(np.einsum("bkk->bk", true).clip(0.01))
+    added = (gaps[OTHER_BOTH] - gaps[OTHER_TASK]) * weight[OTHER_TASK] / across
+    share = np.nan_to_num(added) / (spread[:, :, None] * spread[:, None])
+    share[1:] = share[0] + (share[1:] - share[0]) * np.sqrt(1 - 1 / max(len(share) - 1, 1))
+    hidden = np.isnan(gaps[OTHER_BOTH, 0]) & ~np.isnan(gaps[OTHER_TASK, 0])
+    return Halo(share, pd.Series(np.diag(hidden), parts.cat.categories))
