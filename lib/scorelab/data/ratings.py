@@ -33,7 +33,9 @@ def widen_ratings(intake: Intake, tables: dict[str | None, Table]) -> dict[str |
 
     Those marks include the file's other forms, which help to tell how each rater marks.
     """
-    settings, forms, used = intake.settings, {}, []
+    settings = intake.settings
+    forms: dict[str, Table] = {}
+    used: list[str] = []
     for key, table in tables.items():
         while table.notes:
             intake.note(*table.notes.pop(0), key)

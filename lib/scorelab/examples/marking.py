@@ -1,6 +1,7 @@
 """The one simulator of rated tests: who marks which script, and the marks that they give."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,6 @@ def small_study(severity: Sequence[float], people: int = 500, seed: int = 0) -> 
     rng = np.random.default_rng(seed)
     quality = rng.normal(size=(people, 1)) + rng.normal(0, 0.4, (people, 2))
     ratings = rate(allocate(people, 2, len(severity), rng), quality, np.array(severity), rng)
-    keys = {"id_column": "person", "task_column": "task", "rater_column": "rater"}
-    keys |= {"responses": ratings, "items": list(CRITERIA)}
-    return data.read_responses(data.settings_from("subscore_structure", keys))
+    keys: dict[str, Any] = {"id_column": "person", "task_column": "task", "rater_column": "rater"}
+    settings = data.ResponseSettings(study="", responses=ratings, items=CRITERIA, **keys)
+    return data.read_responses(settings)

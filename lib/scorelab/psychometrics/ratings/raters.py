@@ -1,7 +1,7 @@
 """The step "How do the raters mark?", as both studies show it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -69,7 +69,7 @@ VARIANCE = Table(
 class Raters(Plotted):
     """The `table` of raters, and the shares of `variance`. Both are empty without ratings."""
 
-    of: Result | None
+    of: Result | Responses
     table: pd.DataFrame
     variance: pd.DataFrame
 
@@ -184,16 +184,17 @@ def _shares(person: float, task: float, rater: float, twice: float) -> str:
     return f"Of the scores' variance, {parts}.{gain if twice - person >= 0.005 else ''}"
 
 
-def compare_raters(responses: Responses, of: Result | None = None) -> Raters:
+def compare_raters(of: Any) -> Raters:
     """Each rater's severity and agreement, and the raters' part in the scores, section by section.
 
-    `responses` are read with a `rater_column`. In a study, `of` is the step that holds them.
+    It takes responses that were read with a `rater_column`, or the step of a study that holds them.
     Severity and agreement rest on the whole file, with any forms that the study does not use.
 
     >>> from scorelab.examples.marking import small_study
-    >>> compare_raters(small_study(severity=[1, 0, 0, -1])).table["severity"].round().tolist()
-    [3.0, -0.0, 0.0, -3.0]
+    >>> compare_raters(small_study(severity=[1, 0, 0, -1])).table["stands_out"].tolist()
+    [True, False, False, True]
     """
+    responses = of if isinstance(of, Responses) else of.responses
     if responses.ratings is None:
         return Raters(of, RATERS.empty(), VARIANCE.empty())
     tables, shares, people = [], [], everybody(responses)

@@ -32,7 +32,9 @@ def criterion_marks(responses: Responses, *, others: bool = False) -> pd.DataFra
     people = people.astype({"form": marks["form"].dtype}).assign(person=np.arange(len(people)))
     seen = marks.groupby("item", observed=False)["points"].max()
     top = (responses.items["max_score"] * responses.unit).reindex(seen.index).fillna(seen.clip(1))
-    return marks.assign(top=top.to_numpy()[marks["item"].cat.codes]).merge(people)
+    sign = np.where(responses.items["reverse"].reindex(seen.index, fill_value=False), -1, 1)
+    at = marks["item"].cat.codes.to_numpy()
+    return marks.assign(top=top.to_numpy()[at], points=sign[at] * marks["points"]).merge(people)
 
 
 def everybody(responses: Responses) -> Sampling:
