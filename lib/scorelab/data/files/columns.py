@@ -100,7 +100,7 @@ class Table:
                 if (rows := np.flatnonzero(column.codes == column.values.index(error))).size:
                     problems.append(
                         f"{self.name}, {self.place(rows[0])}: {quote(column.name)} holds "
-                        f"{quote(error)}. Mend the formula, and save the workbook again."
+                        f"{quote(error)}. Mend or recalculate the formula, and save again."
                     )
         return problems[:3]
 

@@ -27,7 +27,7 @@ from scorelab.names import fold, quote, some, tidy
 FAULT = -4
 ANY_NUMBER = -np.inf  # as a `min_score`, it marks a score that is measured, not counted in points
 PLAIN = 31  # whole scores below this are their own codes
-_BROKEN = "is a spreadsheet's error. Mend the formula, and save the workbook again"
+_BROKEN = "is a spreadsheet's error. Mend or recalculate the formula, and save again"
 
 
 @dataclass
