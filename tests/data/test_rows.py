@@ -66,3 +66,42 @@ def test_a_header_repeated_in_long_data(quiz, read_one):
     long = quiz.rename(columns={"number": "id"}).melt(["id", "track"], None, "item", "resp")
     read = read_one(with_rows(long, [list(long)], 700), layout="long", items=None)
     assert_skipped(read, quiz, 1)
+
+
+@pytest.fixture
+def gradebook(quiz):
+    """Names, addresses and a remark, none of which the study uses."""
+    book = quiz.drop(columns=["number", "track"]).astype(object)
+    book.insert(0, "remark", "")
+    book.insert(0, "email", [f"u{i}@example.org" for i in range(240)])
+    book.insert(0, "surname", ["Abe", "Bo", "Cole"] * 80)
+    return book
+
+
+@pytest.mark.parametrize("surname", ["Means", "Total", "Sum", "Max", "Min"])
+@pytest.mark.parametrize("row", [1, 100, 239])
+def test_a_surname_makes_no_summary(gradebook, read_one, surname, row):
+    gradebook.loc[row, ["surname", *gradebook.columns[3:]]] = [surname, *[1] * 10]
+    assert_skipped(read_one(gradebook), gradebook, 0)
+
+
+@pytest.mark.parametrize("row", [0, 120, 240])
+def test_full_marks_labelled_in_an_unused_column(gradebook, read_one, refusal, tmp_path, row):
+    path = tmp_path / "book.csv"
+    with_rows(gradebook, [["", "", "Maximum", *[1] * 10]], row).to_csv(path, index=False)
+    assert_skipped(read_one(path), gradebook, 1)
+    either = [["Dee", "d1@example.org", "Maximum", *[1] * 10]]
+    with_rows(gradebook, either, row).to_csv(path, index=False)
+    assert f"row {row + 2} looks like a key" in refusal(path)
+
+
+def test_a_person_below_the_totals_stays(quiz, read_one):
+    quiz = quiz.astype(object)
+    quiz.loc[239, "number"] = "late"
+    totals = [["Total", None, *quiz.filter(like="Q").sum()]]
+    assert_skipped(read_one(with_rows(quiz, totals, 239)), quiz, 1)
+
+
+def test_a_footnote_is_no_absentee(quiz, read_one):
+    note = [["Exported on Monday", *[None] * 11]]
+    assert_skipped(read_one(with_rows(quiz, note, 240)), quiz, 1)

@@ -149,7 +149,7 @@ def _parallel(
     for i, lead in enumerate(ranked):
         for other in ranked[i + 1 :] if any(merits[lead][:3]) else ():
             ours, theirs = families[lead].keys(), families[other].keys()
-            if len(ours & theirs) >= max(3, 0.6 * len(ours | theirs)):
+            if len(ours & theirs) >= max(3, 0.6 * len(ours if other == "*" else ours | theirs)):
                 yield lead, other
 
 

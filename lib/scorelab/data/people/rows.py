@@ -45,11 +45,11 @@ def people_only(
     others = np.setdiff1d(np.arange(0, table.size, 1 + table.size // 5000), [*rows, *out])
     if len(others) < 10:  # too few to be choosy
         others = np.setdiff1d(np.arange(table.size), [*words, *out])
-    signs = _nameless(labels, rows, others), *_contents(table, items, codes, rows, others)
-    for row, nameless, foreign, top, bottom in zip(rows, *signs, strict=True):
+    signs = *_nameless(labels, rows, others), *_contents(table, items, codes, rows, others)
+    for row, nameless, unnumbered, foreign, void, top, bottom in zip(rows, *signs, strict=True):
         word = words.get(row, "")
         fits = (top and _says(word, _TOP)) or (bottom and _says(word, _BOTTOM))
-        if (foreign and (word or nameless)) or (fits and nameless):
+        if (foreign and (word or nameless)) or (fits and nameless) or (void and unnumbered):
             out.add(row)
         elif (
             (fits and fold(word) not in _NAMES)
@@ -94,9 +94,9 @@ def _summary_words(labels: list[tuple[pa.Array, np.ndarray]]) -> Iterator[tuple[
 
 def _nameless(
     labels: list[tuple[pa.Array, np.ndarray]], rows: list[int], others: np.ndarray
-) -> np.ndarray:
-    """The rows that lack what all others have, and have no identifier like theirs."""
-    unlike, identified = np.zeros((2, len(rows)), bool)
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows with no identifier that lack what all others have; and where that is one."""
+    unlike, unnumbered, identified = np.zeros((3, len(rows)), bool)
     for values, codes in labels:
         usual = values.take(codes[others[:: 1 + len(others) // MOST]]).to_pylist()
         if len(shapes := set(map(_shape, usual))) == 1 and any(*shapes):
@@ -105,7 +105,8 @@ def _nameless(
             unlike |= ~alike
             if all(*shapes) and len(set(usual)) > 0.9 * len(usual):
                 identified |= alike
-    return unlike & ~identified
+                unnumbered |= ~alike
+    return unlike & ~identified, unnumbered & ~identified
 
 
 def _shape(text: str) -> tuple[bool, bool]:
@@ -118,14 +119,17 @@ def _contents(
     codes: Container[Token],
     rows: list[int],
     others: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Whether each row's cells are mostly unlike anybody's, all the best, or all 0."""
+) -> tuple[np.ndarray, ...]:
+    """Whether each row's cells are mostly unlike anybody's, hold no answer, are best, or are 0."""
     filled, strange, best, zeros = np.zeros((4, len(rows)), int)
     variety: list[set[Token]] = [set() for _ in rows]
     for name, keys in items.items():
         column = table.columns[name]
         read = token if keys else score_token
-        usual = {read(column.values[code]) for code in np.unique(column.codes[others]).tolist()}
+        held, counts = np.unique(column.codes[others], return_counts=True)
+        usual = {read(column.values[code]) for code in held.tolist()}
+        # Where many people have a fraction of their own, one more is nothing strange.
+        continuous = np.sum(counts == 1) > max(2, len(others) / 50) and any(map(_odd, usual))
         top = max((v for v in usual if isinstance(v, float) and v not in codes), default=np.inf)
         for i, code in enumerate(column.codes[rows]):
             if (value := read(column.values[code])) in codes and value not in keys:
@@ -137,11 +141,17 @@ def _contents(
                 strange[i] += value not in usual and len(value) > 1
                 best[i] += value in keys
             else:
-                strange[i] += value not in usual and bool(value % 0.5 or value > 2 * top + 5)
+                odd = _odd(value) and not continuous
+                strange[i] += value not in usual and (odd or value > 2 * top + 5)
                 best[i] += value in keys if keys else value >= top
-    enough, varied = filled >= 3, np.array(list(map(len, variety))) > 1
+    enough, varied = filled >= min(3, max(2, len(items))), np.array(list(map(len, variety))) > 1
     foreign = enough & varied & (strange > filled / 2) & (len(others) >= 10)
-    return foreign, enough & (best == filled), enough & (zeros == filled)
+    void = (strange == filled) & (filled < 3)
+    return foreign, void, enough & (best == filled), enough & (zeros == filled)
+
+
+def _odd(value: Token) -> bool:
+    return isinstance(value, float) and value % 0.5 > 0
 
 
 def _repeated_headers(table: Table, problems: list[str]) -> set[int]:

@@ -1,0 +1,88 @@
+"""No person, digit or blank is lost to a guess."""
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+
+import scorelab
+from scorelab import InputError, data
+from scorelab.psychometrics.checks import screen
+
+
+def test_zeros_mean_what_the_study_says(read_one):
+    rng = np.random.default_rng(0)
+    essays = pd.DataFrame(rng.binomial(4, rng.beta(9, 5, (600, 1)), (600, 4))).add_prefix("Q")
+    essays[:60] = 0
+    with pytest.raises(InputError, match="60 of 600 people score 0"):
+        screen(read_one(essays))
+    earned, absent = (screen(read_one(essays, zeros=zeros)) for zeros in ("earned", "absent"))
+    assert (earned.forms["all"].scores.sum(axis=1, skipna=False) == 0).sum() == 60
+    assert len(absent.forms["all"].scores) == 540
+    assert [(c.outcome, c.count) for c in absent.checks if c.count] == [("handled", 60)]
+
+
+@pytest.mark.parametrize("name", ["a.sav", "a.dta", "a.parquet", "a.xlsx", "frame"])
+def test_long_identifiers_keep_their_digits(quiz, read_one, tmp_path, name):
+    frame, path = quiz.assign(number=quiz["number"] + 4 * 10**15), tmp_path / name
+    frame["school"] = 10**15 + np.arange(240) // 6
+    if name == "a.parquet":  # whole numbers past those that a float holds, and a gap
+        frame["number"] = pd.array([None, *range(2**60, 2**60 + 239)], "Int64")
+        frame.to_parquet(path)
+    elif name == "a.xlsx":
+        frame.to_excel(path, index=False)
+    elif name == "frame":
+        path = frame.astype({"number": float, "school": float})
+    else:
+        getattr(pyreadstat, f"write_{name[2:]}")(
+            frame.astype({"number": float, "school": float}), path
+        )
+    form = read_one(path, id_column="number", cluster_column="school").forms["all"]
+    assert (len(set(form.persons)), len(set(form.clusters))) == (240, 40)
+
+
+def test_identifiers_that_a_spreadsheet_shortened_are_refused(quiz, refusal):
+    schools = [f"{10**15 + i * 10**9:.5E}" for i in range(240)]
+    assert "lost digits" in refusal(quiz.assign(school=schools), cluster_column="school")
+
+
+def test_formulas_stored_as_zero_are_refused(quiz, read_one, refusal, tmp_path):
+    path = tmp_path / "book.xlsx"
+    quiz.to_excel(path, index=False, engine="xlsxwriter")
+    assert read_one(path).forms["all"].scores["Q3"].sum() == quiz["Q3"].sum()
+    quiz.assign(Q3=quiz["Q3"].map("={}+0".format)).to_excel(path, index=False, engine="xlsxwriter")
+    assert "row 2, item 'Q3': 'a formula with no stored result'" in refusal(path)
+
+
+def test_a_masked_array_keeps_its_mask(quiz):
+    scores = quiz.filter(like="Q").to_numpy()
+    hidden = np.random.default_rng(0).random(scores.shape) < 0.2
+    masked = scorelab.calibrate(np.ma.masked_array(scores * ~hidden, hidden))
+    assert masked.items.equals(scorelab.calibrate(np.where(hidden, np.nan, scores)).items)
+
+
+def sample(people, items, seed):
+    rng = np.random.default_rng(seed)
+    chance = 1 / (1 + np.exp(np.linspace(-1, 1, items) - rng.normal(size=(people, 1))))
+    return pd.DataFrame((rng.random(chance.shape) < chance) * 1).add_prefix("Q")
+
+
+@pytest.mark.parametrize("items", [4, 12, 40])
+def test_a_replication_of_the_same_people_is_refused(read_one, items):
+    own, other = sample(1500, items, 0), sample(1500, items, 1)
+    study = read_one(own)
+    data.refuse_same_people(study, read_one(other))
+    mixed = [pd.concat([own[:500], other[500:]]), own[::2]] if items > 4 else []
+    for frame in (own[::-1], *mixed):
+        with pytest.raises(InputError, match="`replication` holds about"):
+            data.refuse_same_people(study, read_one(frame))
+
+
+def test_responses_show_counts_and_no_row_or_label(quiz, read_one):
+    quiz.loc[0, "track"] = "Flat 3, Elm Street"
+    read = read_one(quiz, groups="track", id_column="number")
+    for shown in (read, screen(read)):
+        text = repr(shown) + shown._repr_html_()
+        assert len(repr(shown)) < 80 and len(text) < 5000
+        assert "Elm" not in text and "501" not in text
+    assert repr(read.forms["all"]) == "Form(240 people, 10 items)"
