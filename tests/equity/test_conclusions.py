@@ -156,4 +156,4 @@ def test_dif_needs_enough_people_on_each_item_and_in_effect(sample, plan):
     sample.forms["old 1"] = replace(old, weights=np.where(np.arange(1600) < 30, 20.0, 1.0))
     table = equity.dif(plan(sample)).set_index(["form", "group", "item"]).sort_index()
     assert table.loc["new", "focal"]["n"].tolist() == [400] * 22 + [300]
-    assert len(table.loc["new"]) == 2 * 23 and "old 1" not in table.index
+    assert len(table.loc["new"]) == 23 and "old 1" not in table.index

@@ -39,12 +39,15 @@ def conversions():
     keys = {"groups": ["g"], "min_group_size": 1, "composite": True, "cut_scores": [3]}
     settings = EquitySettings(new_form="X", reference_forms=["Y"], **keys)
     read = Responses({"X": form, "Y": form}, items)  # five people, whom the checks would hide
-    design = lay_out(replace(screen(read, keep_raw_scores=True), forms=read.forms), settings)
+    screened = screen(read, keep_raw_scores=True)
+    design = lay_out(replace(screened, forms=read.forms, source=read), settings)
     raw = np.arange(4.0)
     equivalents = {Cell(s, "Y", EVERYONE): raw for s in "LR"}
     equivalents |= {Cell(s, "Y", g): raw + d for (s, g), d in DIFFERENCES.items()}
     identity = Scale(np.array([-9.0, 9.0]), np.array([-9.0, 9.0]))
-    return Conversions(design, Links({}, []), equivalents, {(s, "Y"): identity for s in "LR"}, {})
+    return Conversions(
+        design, Links(design, None, {}, []), equivalents, {(s, "Y"): identity for s in "LR"}, {}
+    )
 
 
 def test_resd_mean_difference_and_remsd(conversions):

@@ -9,6 +9,8 @@ import pytest
 from scorelab import InputError, equity
 from scorelab.equity import power
 from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.descriptives import score_summary
+from scorelab.equity.analysis.judgement import replicates
 from scorelab.equity.analysis.noise import Noise
 from scorelab.equity.methods import Method
 from scorelab.psychometrics.sampling import identify
@@ -45,7 +47,7 @@ def test_whole_weights_give_the_estimates_of_repeated_rows(analyse, equating):
     for table, columns in [
         (equity.verdicts, ESTIMATES),
         (equity.cut_verdicts, ["difference", "pass_rate"]),
-        (lambda e: equity.score_summary(e.conversions), ["mean", "sd"]),
+        (lambda e: score_summary(e.conversions), ["mean", "sd"]),
         (lambda e: equity.prerequisites(e.conversions.design), ["alpha_new", "effect_size"]),
     ]:
         ours, theirs = (table(errors)[columns].to_numpy() for errors in (weighted, copied))
@@ -97,7 +99,7 @@ def test_shared_schools_share_error_between_administrations(analyse):
     first = power.sample(scenario, 4)
     again = each_form(first, lambda _, form: replace(form, scores=form.scores.iloc[:, :-1]))
     moved = each_form(again, lambda _, form: replace(form, clusters=form.clusters * np.uint64(3)))
-    draws = [equity.replicates(analyse(s)).iloc[0, 3:] for s in (first, again, moved)]
+    draws = [replicates(analyse(s)).iloc[0, 3:] for s in (first, again, moved)]
     same, other = np.corrcoef(np.array(draws, dtype=float))[0, 1:]
     assert same > 0.9 and abs(other) < 0.25
 

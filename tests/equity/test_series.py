@@ -5,16 +5,16 @@ import pandas as pd
 import pytest
 
 from scorelab import equity
-from scorelab.equity import power
+from scorelab.equity import administrations, power
 from scorelab.equity.analysis import descriptives, pooling
-from scorelab.equity.report import EquityReport, administrations
+from scorelab.equity.analysis.judgement import replicates
 
 SCENARIO = power.Scenario(focal=500, total=1500, items=20)
 
 
 def administration(errors):
     forms = descriptives.forms(errors.conversions.design)
-    return pooling.Administration(equity.verdicts(errors), pooling.replicates(errors), forms)
+    return pooling.Administration(equity.verdicts(errors), replicates(errors), forms)
 
 
 def invented(k, difference, rng, group="g"):
@@ -49,7 +49,7 @@ def test_a_steady_shift_is_systematic_and_a_blip_is_not(truth, systematic):
 
 
 def said(studies):
-    return administrations.show(EquityReport(), pooling.pool(studies)).text
+    return administrations.view(pooling.pool(studies)).text
 
 
 def test_two_years_that_matter_are_shown_as_such_and_not_called_unsystematic():
@@ -66,7 +66,7 @@ def test_a_steady_small_difference_is_named_and_a_pass_mark_counts():
     rng = np.random.default_rng(0)
     studies = {str(k): invented(k + 1, 0.3, rng) for k in range(6)}
     text = said(studies)
-    assert "In none of the 6" in text and "steadily higher, by 0.60 DTM" in text
+    assert "In none of the 6" in text and "steadily gives it 0.60 DTM less" in text
     assert "too few" not in text and "pass mark" not in text
     cuts = studies["4"].indices.assign(verdict="matters")
     text = said(studies | {"4": studies["4"]._replace(cut_verdicts=cuts)})
@@ -110,9 +110,6 @@ def test_a_shared_error_does_not_average_out():
 def test_a_shared_reference_form_shares_about_half_of_the_error(analyse, equating):
     first, second = (power.sample(SCENARIO, seed) for seed in (1, 2))
     shared = replace(second, forms={**second.forms, "old 1": first.forms["old 1"]})
-    draws = [
-        pooling.replicates(analyse(s, equating=equating)).iloc[0, 3:]
-        for s in (first, shared, second)
-    ]
+    draws = [replicates(analyse(s, equating=equating)).iloc[0, 3:] for s in (first, shared, second)]
     correlations = np.corrcoef(np.array(draws, dtype=float))[0, 1:]
     assert correlations == pytest.approx([0.5, 0], abs=0.17)

@@ -8,6 +8,7 @@ import pytest
 
 from scorelab import InputError, data, equity, power
 from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.design.structure import DESIGN
 from scorelab.equity.methods import Method
 from scorelab.equity.power.scenarios import settings as study_settings
 from scorelab.equity.power.study import SampleSizes
@@ -23,7 +24,7 @@ def finish(folder, scenario, scale=None, **keys):
     links = equity.link_groups(design, fits)
     conversions = equity.equate_groups(design, links)
     tables = {
-        "design": equity.layout(design),
+        "design": design.tables()[DESIGN],
         "item_parameters": fits.to_frame(),
         "calibrations": fits.convergence(),
         "links": links.to_frame(),

@@ -18,6 +18,7 @@ from scorelab import equity
 from scorelab.equity import power
 from scorelab.equity.analysis import descriptives, pooling
 from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.judgement import replicates
 from scorelab.equity.power.trials import repeat
 from scorelab.equity.settings import EquitySettings
 
@@ -45,7 +46,7 @@ def administration(seed, k):
     design = equity.plan(sample, settings)
     errors = equity.sampling_errors(convert(design))
     return pooling.Administration(
-        equity.verdicts(errors), pooling.replicates(errors), descriptives.forms(design)
+        equity.verdicts(errors), replicates(errors), descriptives.forms(design)
     )
 
 

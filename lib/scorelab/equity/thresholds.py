@@ -2,7 +2,10 @@
 
 from typing import TypeVar
 
+import pandas as pd
+
 from scorelab.psychometrics.inference import ALPHA
+from scorelab.reporting import Block, table
 
 Number = TypeVar("Number", int, float)
 MEANINGS: dict[str, float] = {}
@@ -20,9 +23,16 @@ POWER = _threshold(0.8, "Chance of a verdict with the number of people that woul
 NOTABLE_RATE = _threshold(0.01, "Change in a pass rate that is reported even under the DTM")
 ABILITY_TAKES = _threshold(0.25, "Least share of a difference that ability removes, to explain it")
 CLEAR_EFFECT = _threshold(4, "Standard errors beyond which an item's effect is clear")
+SUSPECT_ANCHOR = _threshold(2, "The same, to leave an anchor out when anchors are the cause")
 ACCOUNTS_FOR = _threshold(0.5, "Share of a mean difference from which items are called its cause")
 ANCHOR_GAP = _threshold(0.25, "Gap on the anchor, in SD, that strains methods for similar groups")
 WEAK_ANCHOR = _threshold(0.7, "Correlation with the total under which an anchor is weak")
 ALIKE_FORMS = _threshold(0.866, "Correlation at which one form halves the doubt about the other")
 FEWEST_FOR_PATTERN = _threshold(3, "Fewest administrations that can show a systematic pattern")
 FEW_TASKS = _threshold(9, "Most rated tasks in a section that is equated without an item model")
+
+
+def in_force() -> Block:
+    """The thresholds as a table."""
+    values = pd.DataFrame({"value": [f"{value:g}" for value in MEANINGS.values()]}, list(MEANINGS))
+    return table(values.rename_axis("threshold"), "The thresholds behind the findings.")

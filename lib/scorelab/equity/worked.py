@@ -4,14 +4,17 @@ A study by another method has none. Nor is a link offered that has a falling ite
 formulas presume expected totals that rise with ability.
 """
 
+from collections.abc import Sized
 from typing import NamedTuple
 
 import numpy as np
 
-from scorelab.equity import Conversions, Design, Links
+from scorelab.equity import Conversions, Links
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import EVERYONE
+from scorelab.prose import counted
 from scorelab.psychometrics.irt import Curves
+from scorelab.reporting import Block, say, skipped
 
 
 class Anchors(NamedTuple):
@@ -31,9 +34,9 @@ class Forms(NamedTuple):
     scale: Scale
 
 
-def stocking_lord_links(plan: Design, links: Links) -> list[Anchors]:
+def stocking_lord_links(links: Links) -> list[Anchors]:
     """The total group's links by Stocking and Lord's method, with a slope that is free."""
-    if plan.method.linking != "stocking_lord" or plan.method.model == "rasch":
+    if links.design.method.linking != "stocking_lord" or links.design.method.model == "rasch":
         return []
     total = [
         Anchors(pair.link.new, pair.link.reference, pair.constants)
@@ -45,21 +48,28 @@ def stocking_lord_links(plan: Design, links: Links) -> list[Anchors]:
 
 def true_score_links(conversions: Conversions) -> dict[str, list[Forms]]:
     """By section, all of the total group's links in true-score equating."""
-    plan, found = conversions.design, {}
-    for name, section in plan.sections.items():
-        if plan.method_of(name).equating != "true_score":
+    design, found = conversions.design, {}
+    for name, section in design.sections.items():
+        if design.method_of(name).equating != "true_score":
             continue
         its = []
         for cell in conversions.cells(name, EVERYONE):
             pair = conversions.links.form_links[cell]
             new, reference = (
                 fit.curves.take(np.flatnonzero(section.samples[form].scored))
-                for fit, form in [(pair.new, plan.new_form), (pair.reference, cell.form)]
+                for fit, form in [(pair.new, design.new_form), (pair.reference, cell.form)]
             )
             its.append(Forms(new, reference, pair.constants, conversions.scales[cell[:2]]))
         if its and all(map(_rises, its)):
             found[name] = its
     return found
+
+
+def confirmed(checked: Sized, what: str) -> Block:
+    """What a cell shows once its assertions have held for everything `checked`."""
+    if not len(checked):
+        return skipped("This formula does not apply to this study.")
+    return say(f"The formula agrees with the library on {counted(len(checked), what)}.")
 
 
 def _rises(link: Anchors | Forms) -> bool:

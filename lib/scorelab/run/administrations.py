@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from types import SimpleNamespace
 
 from scorelab import reporting
+from scorelab.equity import administrations
 from scorelab.equity.analysis import pooling
-from scorelab.equity.report import EquityReport, administrations
-from scorelab.reporting.files import Files
 from scorelab.run import folder
+from scorelab.run.publishing import write_exhibits
 
 HEADING = "Across administrations"
 
@@ -23,12 +22,10 @@ def pooled_section(studies: Mapping[str, Path], out: Path, simulated: bool) -> s
     judged = {name: each for name, each in read.items() if len(each.replicates)}
     if len(judged) < 2 or (result := pooling.pool(judged)).verdicts.empty:
         return ""
+    view, source = administrations.view(result), "Simulated" if simulated else None
     with folder.staging(out) as staged:
-        files = Files(staged)
-        report = EquityReport(SimpleNamespace(output_dir=staged, simulated=simulated), files=files)
-        body = administrations.show(report, result)
-        files.finish(HEADING + " (simulated data)" * simulated)
+        write_exhibits(staged, HEADING, administrations.tables(result), [view], source)
         record = {"study": "administrations", "simulated": simulated, "inputs": list(judged)}
         folder.write_record(staged, record)
         folder.publish(staged, out)
-    return f"<h2>{HEADING}</h2>\n{body.html}"
+    return f"<h2>{HEADING}</h2>\n{view.rendered(source)}"

@@ -1,21 +1,92 @@
 """Conversions with their standard errors, and bands around the difference curves."""
 
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
+from scorelab import equity
 from scorelab.equity.analysis.conversions import Conversions, by_raw_score
 from scorelab.equity.analysis.fair_test import by_ability_alone
-from scorelab.equity.analysis.indices import runs, score_frequencies
+from scorelab.equity.analysis.indices import ranges, rmsd, runs, score_frequencies
 from scorelab.equity.analysis.noise import band_multiplier
-from scorelab.equity.analysis.standard_errors import Errors, factor_of
+from scorelab.equity.analysis.standard_errors import Errors, scale_factor
 from scorelab.equity.analysis.verdicts import Obstacle, obstacle
+from scorelab.equity.columns import DIFFERENCE, KEY, RAW, SCALE, SECTION, VARIABLE
 from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
+from scorelab.equity.paper import PAPER
+from scorelab.equity.wording import NO_SUBGROUPS, on
 from scorelab.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.reporting import Block, Column, Result, Table, figure, say, skipped
+from scorelab.responses import TOTAL
 
 # A band leaves out this many people at each end, within these shares. Where so few score, a
 # standard error moves with the estimate, and the band would miss too often.
 BEYOND_BAND, TAILS = 10, (0.005, 0.05)
+CONVERSIONS = Table(
+    "conversions",
+    "Every conversion, and how it differs from the total group's.",
+    *(*KEY, RAW, SCALE, DIFFERENCE),
+    Column("se", "The standard error of the difference"),
+    Column("band_*", "The simultaneous 95% band; empty for the few lowest and highest scorers"),
+    Column("scale_se", "The sampling error of the converted score"),
+)
+RMSD = Table(
+    "rmsd",
+    "RMSD at each raw score, beside the total group's converted score.",
+    *(SECTION, VARIABLE, RAW, SCALE),
+    Column("rmsd", "The root mean square of the difference, over the variable's subgroups"),
+)
+RUN = (
+    *KEY,
+    Column("raw_*", "The first and the last raw score of the run"),
+    Column("scale_*", "The total group's converted scores there"),
+    Column("largest", "The largest difference in the run"),
+    Column("n", "The subgroup's people who score there"),
+    Column("share", "Their weighted share of the subgroup", percent=True),
+)
+RANGES = Table("ranges", "Runs of scores at which a difference reaches the DTM.", *RUN)
+BAND_RANGES = Table("band_ranges", "Runs of scores where the whole band is past the DTM.", *RUN)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Differences(Result):
+    """The `curves` of `bands`, and the runs of scores that are `past` the DTM by `band_ranges`."""
+
+    errors: Errors
+    curves: pd.DataFrame
+    past: pd.DataFrame
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        conversions = self.errors.conversions
+        paper = {RANGES: ranges(conversions), RMSD: rmsd(conversions)}
+        return {CONVERSIONS: self.curves, BAND_RANGES: self.past} | paper
+
+    def view(self) -> Block:
+        design, curves = self.errors.design, self.curves
+        figures = [
+            figure(
+                f"differences_{name}",
+                partial(equity.figures.differences, design, name, curves),
+                f"Each subgroup's conversion minus the total group's{on(design, name)}.",
+                "Difference curves with 95% bands along the score scale, up to four in a panel.",
+                paper=f"Figures 1 and 2 of {PAPER}",
+            )
+            for name in curves.loc[curves["variable"] != TOTAL, "section"].unique()
+        ]
+        return say(*figures, BAND_RANGES.show(self.past)) if figures else skipped(NO_SUBGROUPS)
+
+
+def compare_groups(errors: Errors) -> Differences:
+    """Each subgroup's conversion minus the total group's, with bands.
+
+    >>> from scorelab import equity
+    >>> equity.compare_groups(equity.example_errors()).past["group"].tolist()[0]
+    'focal'
+    """
+    return Differences(errors, bands(errors), band_ranges(errors))
 
 
 def bands(errors: Errors) -> pd.DataFrame:
@@ -53,21 +124,10 @@ def band_ranges(errors: Errors) -> pd.DataFrame:
     return runs(conversions, marked)
 
 
-def scale_factor(errors: Errors, score: str, subgroup: Subgroup) -> Array:
-    """L such that L Lᵀ is the covariance of a population's own conversion."""
-    design, loading = errors.conversions.design, errors.loading(score, subgroup)
-    sections = design.reported[score]
-    if subgroup == EVERYONE and not design.sections[sections[0]].scales:  # other links follow it
-        loading = np.vstack(
-            [errors.basis.mean(name, design.reference_forms[:1]) for name in sections]
-        )
-    return factor_of(loading, errors.covariance(subgroup, subgroup))
-
-
 @remembered
 def _band(errors: Errors, section: str, subgroup: Subgroup) -> tuple[Array, Array]:
     """A difference curve's standard errors, and the half-width of its band."""
-    design = errors.conversions.design
+    design = errors.design
     share = score_frequencies(design, section, subgroup).share
     tail = np.clip(BEYOND_BAND / design.raw_scores(section, subgroup)[1].effective_n, *TAILS)
     inside = (share.cumsum() > tail) & (share[::-1].cumsum()[::-1] > tail)

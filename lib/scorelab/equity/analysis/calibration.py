@@ -5,9 +5,33 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from scorelab import equity
+from scorelab.equity.columns import FORM, ITEM, SECTION, SUBGROUP, N
 from scorelab.equity.design.structure import EVERYONE, Design, Section, Subgroup
+from scorelab.prose import counted
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.disclosure import MIN_GROUP
+from scorelab.reporting import Block, Column, Plotted, Table, say, skipped, span
+
+ITEMS_SHOWN = 5
+CONVERGED = Column("converged", "Whether the estimates converged")
+PARAMETERS = Table(
+    "item_parameters",
+    "Item parameters, each on its own form's and population's scale, with D = 1.",
+    *(SECTION, FORM, *SUBGROUP, ITEM),
+    Column("a", "The slope, per point", "Slope a"),
+    Column("b", "The difficulty", "Difficulty b"),
+    Column("c", "The guessing floor", "Guessing c"),
+    Column("d*", "The intercept of each score above the lowest"),
+)
+CALIBRATIONS = Table(
+    "calibrations",
+    "The size and convergence of each calibration.",
+    *(SECTION, FORM, *SUBGROUP, N),
+    Column("sd", "The SD of ability, which only the Rasch model estimates"),
+    Column("cycles", "EM cycles"),
+    CONVERGED,
+)
 
 
 class Cell(NamedTuple):
@@ -17,8 +41,9 @@ class Cell(NamedTuple):
     form: str
     subgroup: Subgroup
 
-    def labels(self, form: str = "form") -> dict[str, str]:
-        return {"section": self.section, form: self.form, **self.subgroup._asdict()}
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.section, self.form, *self.subgroup
 
 
 class Note(NamedTuple):
@@ -30,13 +55,16 @@ class Note(NamedTuple):
     treatment: str
 
 
-@dataclass(frozen=True)
-class Fits:
-    """A calibration for each cell that has one; a method without an item model has none."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Fits(Plotted):
+    """The `calibrations` of each section, form and population. `plot` draws the total group's.
 
+    A method without an item model has none.
+    """
+
+    design: Design
     calibrations: dict[Cell, irt.Calibration]
     notes: list[Note]
-    point: float = 1
 
     def to_frame(self) -> pd.DataFrame:
         """Item parameters, each on its own form's and population's ability scale.
@@ -47,29 +75,46 @@ class Fits:
         if not self.calibrations:
             return pd.DataFrame(columns=[*keys, "item", "a", "b"])
         tables = {
-            tuple(cell.labels().values()): fit.items[fit.counts.sum(axis=1) >= MIN_GROUP].reindex(
-                fit.items.index
-            )
+            cell.labels: fit.items[fit.counts.sum(axis=1) >= MIN_GROUP].reindex(fit.items.index)
             for cell, fit in self.calibrations.items()
         }
         table = pd.concat(tables, names=keys).reset_index()
-        return table.assign(a=table["a"] / self.point)
+        return table.assign(a=table["a"] / self.design.point)
 
     def convergence(self) -> pd.DataFrame:
         rows = [
-            (*cell.labels().values(), fit.n, fit.sd, fit.cycles, fit.converged)
+            (*cell.labels, fit.n, fit.sd, fit.cycles, fit.converged)
             for cell, fit in self.calibrations.items()
         ]
-        columns = ["section", "form", "variable", "group", "n", "sd", "cycles", "converged"]
-        return pd.DataFrame(rows, columns=columns)
+        return pd.DataFrame(rows, columns=CALIBRATIONS.names)
 
-    def __repr__(self) -> str:
-        converged = sum(fit.converged for fit in self.calibrations.values())
-        return f"{len(self.calibrations)} calibrations, of which {converged} converged"
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {PARAMETERS: self.to_frame(), CALIBRATIONS: self.convergence()}
+
+    def draw(self) -> "equity.figures.Figure":
+        return equity.figures.items(self.to_frame())
+
+    def view(self) -> Block:
+        if (fits := self.convergence()).empty:
+            return skipped("This study fits no item model.")
+        failed = (~fits["converged"]).sum()
+        ended = f"{failed} did not converge." if failed else "All converged."
+        shown = ["a", "b", "c"] if self.design.method.model == "3pl" else ["a", "b"]
+        first = self.to_frame().head(ITEMS_SHOWN)
+        return say(
+            f"{counted(len(fits), 'calibration')}, on {span(fits['n'], 0)} test takers. {ended}",
+            PARAMETERS.show(first, "The first few item parameters.", columns=shown),
+        )
 
 
 def calibrate_groups(design: Design) -> Fits:
-    """Fit the item model wherever a population has enough people on a form."""
+    """Fit the item model wherever a population has enough people on a form.
+
+    >>> from scorelab import equity
+    >>> fits = equity.calibrate_groups(equity.example_errors().design)
+    >>> fits.to_frame().groupby("group").size().to_dict()
+    {'Total': 48, 'focal': 48, 'other': 48}
+    """
     calibrations, notes = {}, []
     for name, section in design.sections.items():
         for form in design.forms:
@@ -91,7 +136,7 @@ def calibrate_groups(design: Design) -> Fits:
                     else:
                         calibrations[cell] = fit
                         notes += _oddities(cell, fit)
-    return Fits(calibrations, notes, design.point)
+    return Fits(design, calibrations, notes)
 
 
 def calibration(

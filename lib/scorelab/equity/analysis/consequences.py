@@ -1,59 +1,120 @@
 """What would change for test takers if their subgroup's conversion replaced the total group's."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from scorelab.equity.analysis.conversions import Conversions
+from scorelab.equity.columns import CUT_SCORE, KEY, N
 from scorelab.equity.design.scales import reportable
-from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
+from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
+from scorelab.equity.wording import NO_SUBGROUPS
 from scorelab.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.reporting import Block, Column, Result, Table, say, skipped
+
+ROWS_SHOWN = 10
+CHANGED = Column("changed", "The share who would change either way", percent=True)
+SCORE_CHANGES = Table(
+    "score_changes",
+    "The share of each subgroup whose reported score its own conversion would change.",
+    *(*KEY, N),
+    Column("higher", "The share whose rounded score would be higher", percent=True),
+    Column("lower", "The share whose rounded score would be lower", percent=True),
+    CHANGED,
+)
+DECISION_CHANGES = Table(
+    "decision_changes",
+    "The share of each subgroup whose pass or fail its own conversion would change.",
+    *(*KEY, N, CUT_SCORE),
+    Column("fail_to_pass", "The share who would then reach the pass mark", percent=True),
+    Column("pass_to_fail", "The share who would then miss it", percent=True),
+    CHANGED,
+)
 
 
-def score_changes(conversions: Conversions) -> pd.DataFrame:
-    """The share of each subgroup whose rounded reported score would go up, down, or either."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Consequences(Result):
+    """The tables of `score_changes` and `decision_changes`, for some `conversions`."""
+
+    conversions: Conversions
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        both = {SCORE_CHANGES: score_changes, DECISION_CHANGES: decision_changes}
+        return {table: rows for table, f in both.items() if len(rows := f(self.conversions))}
+
+    def view(self) -> Block:
+        shown = [
+            table.show(rows.sort_values("changed", ascending=False), most=ROWS_SHOWN)
+            for table, rows in self.tables().items()
+        ]
+        return say(*shown) if shown else skipped(NO_SUBGROUPS)
+
+
+def score_changes(conversions: Conversions, own: Conversions | None = None) -> pd.DataFrame:
+    """The share of each subgroup whose rounded reported score would go up, down, or either.
+
+    The subgroups' conversions may come from others than the total group's, as `own`.
+
+    >>> from scorelab import equity
+    >>> changes = equity.score_changes(equity.example_errors().conversions)
+    >>> changes.set_index("group")[["higher", "lower"]].idxmax(axis=1).to_dict()
+    {'focal': 'higher', 'other': 'lower'}
+    """
     rows = [
-        (*keys, *np.array([own > total, own < total, own != total]) @ share)
-        for keys, total, own, share in _reported_both_ways(conversions)
+        (*keys, *np.array([ours > total, ours < total, ours != total]) @ share)
+        for keys, total, ours, share in _reported_both_ways(own or conversions, conversions)
     ]
-    return pd.DataFrame(rows, columns=[*KEYS, "n", "higher", "lower", "changed"])
+    return pd.DataFrame(rows, columns=SCORE_CHANGES.names)
 
 
 def decision_changes(conversions: Conversions) -> pd.DataFrame:
-    """The share of each subgroup that would cross a cut score; reaching the cut is a pass."""
-    return pass_rates(conversions).drop(columns=["pass_rate", "pass_rate_own"])
+    """The share of each subgroup that would cross a cut score; reaching the cut is a pass.
+
+    >>> from scorelab import equity
+    >>> equity.decision_changes(equity.example_errors().conversions)["cut_score"].tolist()
+    [12.0, 12.0]
+    """
+    return pass_rates(conversions)[DECISION_CHANGES.names]
 
 
-def pass_rates(conversions: Conversions) -> pd.DataFrame:
+def pass_rates(conversions: Conversions, own: Conversions | None = None) -> pd.DataFrame:
     """Those shares, and the pass rates under the total group's conversion and the group's own."""
     rows = []
-    for keys, total, own, share in _reported_both_ways(conversions):
+    for keys, total, ours, share in _reported_both_ways(own or conversions, conversions):
         for cut in conversions.design.cut_scores.get(keys[0], ()):
-            passed, passes = total >= cut - 1e-9, own >= cut - 1e-9
+            passed, passes = total >= cut - 1e-9, ours >= cut - 1e-9
             events = passes & ~passed, passed & ~passes, passed != passes, passed, passes
             rows.append((*keys, cut, *np.array(events) @ share))
     shares = ["cut_score", "fail_to_pass", "pass_to_fail", "changed", "pass_rate", "pass_rate_own"]
     return pd.DataFrame(rows, columns=[*KEYS, "n", *shares]).astype(dict.fromkeys(shares, float))
 
 
+def reported_scores(
+    design: Design, score: str, subgroup: Subgroup, conversion: Callable[[str], Array]
+) -> Array:
+    """What a population's people are reported, given each section's unrounded `conversion`."""
+    raw, parts = design.raw_scores(score, subgroup)[0], []
+    for name, points in zip(design.reported[score], raw, strict=True):
+        section = design.sections[name]
+        parts.append(reportable(conversion(name), section.step, section.origin)[points])
+    return np.sum(parts, axis=0).round(9)
+
+
 @remembered
-def _reported_both_ways(conversions: Conversions) -> list[tuple[tuple, Array, Array, Array]]:
+def _reported_both_ways(
+    own: Conversions, total: Conversions
+) -> list[tuple[tuple, Array, Array, Array]]:
     """People's reported scores by the total group's conversion and their own, and their weights."""
-    design, results = conversions.design, []
-
-    def reported(score: str, raw: Array, converted_by: Subgroup) -> Array:
-        parts = []
-        for name, points in zip(design.reported[score], raw, strict=True):
-            section = design.sections[name]
-            table = reportable(conversions.scale(name, converted_by), section.step, section.origin)
-            parts.append(table[points])
-        return np.sum(parts, axis=0).round(9)
-
+    design, results = own.design, []
     for score, subgroup in product(design.reported, design.subgroups):
-        raw, people = design.raw_scores(score, subgroup)
-        if conversions.covers(score, subgroup):
-            both = reported(score, raw, EVERYONE), reported(score, raw, subgroup)
-            results.append(((score, *subgroup, people.n), *both, people.w / people.n))
+        if own.covers(score, subgroup):
+            people = design.raw_scores(score, subgroup)[1]
+            tables = partial(total.scale, subgroup=EVERYONE), partial(own.scale, subgroup=subgroup)
+            common, ours = (reported_scores(design, score, subgroup, table) for table in tables)
+            results.append(((score, *subgroup, people.n), common, ours, people.w / people.n))
     return results

@@ -10,21 +10,37 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from scorelab import equity
 from scorelab.equity.analysis.calibration import Cell, calibrate_groups
 from scorelab.equity.analysis.linking import FormLink, Links, link_groups
+from scorelab.equity.columns import DIFFERENCE, RAW, REFERENCE_FORM, SCALE, SECTION, SUBGROUP
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
+from scorelab.errors import InputError
 from scorelab.memo import remembered
+from scorelab.prose import counted
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.irt.equating import LinkedEquivalents
+from scorelab.reporting import Block, Column, Plotted, Table, say, skipped
+from scorelab.responses import TOTAL
+
+SCORES_SHOWN = 5  # of each section
+BY_LINK = Table(
+    "conversions_by_link",
+    "Conversions through each link.",
+    *(SECTION, REFERENCE_FORM, *SUBGROUP, RAW),
+    Column("equivalent", "The equivalent raw score on the reference form"),
+    *(SCALE, DIFFERENCE),
+)
 
 
-@dataclass(frozen=True)
-class Conversions:
+@dataclass(frozen=True, repr=False, eq=False)
+class Conversions(Plotted):
     """Reference-form equivalents of every raw score, by section, reference form and population.
 
     `scales` is by section and reference form. `derivatives` is kept by the IRT methods.
+    `to_frame` gives the converted scores, and `plot` draws them.
     """
 
     design: Design
@@ -35,6 +51,7 @@ class Conversions:
 
     def cells(self, section: str, subgroup: Subgroup) -> list[Cell]:
         """The links that this population has."""
+        self.design.refuse_unknown(section, subgroup)
         cells = (Cell(section, form, subgroup) for form in self.design.reference_forms)
         return [cell for cell in cells if cell in self.equivalents]
 
@@ -55,12 +72,14 @@ class Conversions:
 
     def difference(self, section: str, subgroup: Subgroup) -> Array:
         """Subgroup minus total, averaged over the links that the subgroup has."""
-        return np.mean([self.gap(cell) for cell in self.cells(section, subgroup)], axis=0)
+        if not (cells := self.cells(section, subgroup)):
+            raise InputError(f"{section} has no conversion for {Subgroup(*subgroup)}.")
+        return np.mean([self.gap(cell) for cell in cells], axis=0)
 
     def scale(self, section: str, subgroup: Subgroup) -> Array:
         """Unrounded scale scores. A subgroup that lacks a link keeps the total group's scale."""
-        total = np.mean([self.through(cell) for cell in self.cells(section, EVERYONE)], axis=0)
-        return total + self.difference(section, subgroup)
+        difference, links = self.difference(section, subgroup), self.cells(section, EVERYONE)
+        return np.mean([self.through(cell) for cell in links], axis=0) + difference
 
     def within_limits(self, section: str, subgroup: Subgroup) -> Array:
         """Those scores as they could be reported: on the scale, and never falling."""
@@ -96,7 +115,7 @@ class Conversions:
     def by_link(self) -> pd.DataFrame:
         """Each link's own result."""
         values = {
-            (*cell[:2], *cell.subgroup): (
+            cell.labels: (
                 raw * self.design.point,
                 self.through(cell),
                 self.gap(cell),
@@ -106,12 +125,36 @@ class Conversions:
         keys = ["section", "reference_form", "variable", "group"]
         return by_raw_score(self.design, keys, ["equivalent", "scale", "difference"], values)
 
-    def __repr__(self) -> str:
-        return f"{len(self.equivalents)} equating functions"
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {BY_LINK: self.by_link()}
+
+    def draw(self) -> "equity.figures.Figure":
+        label = f"Converted score\n({self.design.score_unit})"
+        return equity.figures.by_raw_score(self.design, self.to_frame(), "scale", label)
+
+    def view(self) -> Block:
+        if (links := self.by_link()).empty:
+            return skipped("There is no conversion.")
+        total = links[links["variable"] == TOTAL]
+        rows = total.groupby(["section", "reference_form"], sort=False)["raw"]
+        quarter = (rows.transform("size") - 1) // (SCORES_SHOWN - 1)
+        shown = total[rows.cumcount() % quarter.clip(lower=1) == 0]
+        caption = "The total group's conversion through each link, at a few raw scores."
+        return say(
+            f"{counted(len(self.equivalents), 'equating function')}.",
+            BY_LINK.show(shown, caption, columns=["equivalent", "scale"]),
+        )
 
 
 def equate_groups(design: Design, links: Links) -> Conversions:
-    """Equate along every link, by the item curves or by total and anchor scores."""
+    """Equate along every link, by the item curves or by total and anchor scores.
+
+    >>> from scorelab import equity
+    >>> links = equity.example_errors().conversions.links
+    >>> conversions = equity.equate_groups(links.design, links)
+    >>> conversions.scale("Test", equity.Subgroup("group", "focal"))[[0, 24]].tolist()
+    [0.0, 24.0]
+    """
     derivatives = {cell: along(design, cell, link) for cell, link in links.form_links.items()}
     equivalents = {cell: result.scores for cell, result in derivatives.items()}
     by_scores = [name for name in design.equated if not design.method_of(name).uses_items]

@@ -1,36 +1,232 @@
 """Who took the forms and how they did: the paper's Tables 1 to 3."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
+from scorelab.equity import wording
 from scorelab.equity.analysis.conversions import Conversions
+from scorelab.equity.columns import FORM, KEY, REFERENCE_FORM, SECTION, SIZES, SUBGROUP, N
 from scorelab.equity.design.scales import reportable
-from scorelab.equity.design.structure import EVERYONE, KEYS, Design, FormSample, Subgroup
+from scorelab.equity.design.structure import (
+    EVERYONE,
+    KEYS,
+    ROLE,
+    SIZE_TYPES,
+    Design,
+    FormSample,
+    Subgroup,
+    sample_size,
+)
+from scorelab.equity.paper import PAPER, beside, published
+from scorelab.equity.thresholds import ALIKE_FORMS, ANCHOR_GAP, WEAK_ANCHOR
+from scorelab.equity.wording import capital, listed, on
+from scorelab.prose import counted
+from scorelab.psychometrics.checks import Check, Checks
+from scorelab.psychometrics.checks.result import DataChecks
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.reliability import alpha
 from scorelab.psychometrics.sampling import Sampling
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say
+from scorelab.responses import TOTAL
 
-SIZES = {"n_effective": "float", "clusters": "Int64"}
+TIES = {
+    "internal_anchor": "The forms are linked by items that they share, the anchors.",
+    "external_anchor": "The forms are linked by shared items, the anchors, which earn no points.",
+    "random_groups": "The forms are taken to have gone to equally able groups, at random.",
+    "single_group": "The same people took both forms.",
+}
+MODELS = {
+    "rasch": "a difficulty",
+    "2pl": "a difficulty and a slope",
+    "3pl": "a difficulty, a slope and a chance of being guessed",
+}
+FORMS = Table(
+    "forms",
+    "Each form's role and checksum, for pooling administrations.",
+    *(FORM, ROLE, N),
+    Column("fingerprint", "A checksum of its scores, by which studies find the forms they share"),
+    *SIZES,
+)
+READING_LOG = Table(
+    "reading_log",
+    "What was read, merged and left out.",
+    FORM,
+    Column("step", "What was done"),
+    Column("unit", "What is counted"),
+    Column("count", "How many"),
+)
+OPTIONS = Table(
+    "options",
+    "How answers were merged into groups.",
+    *SUBGROUP,
+    Column("option", "An original answer, or band of numbers"),
+)
+COMPOSITION = Table(
+    "subgroups",
+    "Per cent of each form's test takers in each subgroup.",
+    *(*SUBGROUP, FORM, N),
+    Column("percent", "Their weighted per cent of the form's test takers"),
+    *SIZES,
+)
+PREREQUISITES = Table(
+    "prerequisites",
+    "Reliability, the anchor's correlation with the total, and the groups' gap on the anchor.",
+    *(*KEY, REFERENCE_FORM),
+    Column("alpha_new", "Coefficient alpha on the new form", "Alpha, new"),
+    Column("alpha_reference", "The same on the reference form", "Alpha, reference"),
+    Column("r_new", "The anchor–total correlation on the new form", "Anchor r, new"),
+    Column("r_reference", "The same on the reference form", "Anchor r, reference"),
+    Column("effect_size", "The new group's lead on the anchor, in pooled SD"),
+    Column("r_forms", "In a single group, the forms' correlation", "Correlation of the forms"),
+)
+SCORES = Table(
+    "scores",
+    "Reported scores under the total group's conversion.",
+    Column("sample", "analysis, or all: with those dropped for missing background", key=True),
+    *(FORM, SECTION, N),
+    Column("mean", "Their mean", digits=1),
+    Column("sd", "Their standard deviation", digits=1),
+)
 
 
-def sample_size(people: Sampling) -> tuple[float, int | None]:
-    """SIZES: the number of equally weighted people who would tell as much, and of clusters."""
-    return people.effective_n, None if people.clusters is None else people.units
+@dataclass(frozen=True, repr=False, eq=False)
+class Description(Result):
+    """Who took the forms of a `design`, and the table of its `prerequisites`."""
+
+    design: Design
+    prerequisites: pd.DataFrame
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        design = self.design
+        groups = {OPTIONS: design.responses.options, COMPOSITION: composition(design)}
+        always = {FORMS: forms(design), READING_LOG: design.responses.log}
+        some = {table: rows for table, rows in groups.items() if len(rows)}
+        return always | some | {PREREQUISITES: self.prerequisites}
+
+    def view(self) -> Block:
+        design, shares = self.design, None
+        if design.subgroups:
+            ours, theirs = (
+                None if long is None else long.pivot_table("percent", KEYS[1:], "form", sort=False)
+                for long in (composition(design), published(design, 2))
+            )
+            wide = beside(ours, None if theirs is None else theirs.reset_index())
+            shares = COMPOSITION.show(wide, digits=0, paper=f"Table 2 of {PAPER}")
+        keys = ["section", "reference_form"]
+        total = self._total().dropna(axis=1, how="all").drop(columns=KEYS[1:], errors="ignore")
+        if (printed := published(design, 3)) is not None:
+            both = pd.concat([total.assign(source="Simulated"), printed.assign(source="Published")])
+            total = both.sort_values(keys, kind="stable").set_index([*keys, "source"])
+        return say(
+            READING_LOG.show(design.responses.log),
+            shares,
+            PREREQUISITES.show(total, paper=f"Table 3 of {PAPER}"),
+        )
+
+    def findings(self) -> list[Finding]:
+        return [*self._strains(), *self._assumptions()]
+
+    def _total(self) -> pd.DataFrame:
+        return self.prerequisites[self.prerequisites["variable"] == TOTAL]
+
+    def _strains(self) -> Iterator[Finding]:
+        """Where the forms or the groups strain the method."""
+        design, total = self.design, self._total()
+        gap = self.prerequisites["effect_size"].abs().max()
+        if design.method.assumes_similar_groups and gap > ANCHOR_GAP:
+            text = (
+                f"The forms' test takers differ by up to {gap:.2f} standard deviations on the "
+                f"shared items. Above about {ANCHOR_GAP}, {design.method} depends on the group "
+                "even on a fair test."
+            )
+            step = "Run the study again with `equating: chained_equipercentile` or `true_score`."
+            yield Finding(Urgency.CAUTION, "Unlike groups", text, step=step)
+        if len(weak := total[total[["r_new", "r_reference"]].min(axis=1) < WEAK_ANCHOR]):
+            links = (f"form {r.reference_form}{on(design, r.section)}" for r in weak.itertuples())
+            text = (
+                f"The items shared with {listed(links)} correlate under {WEAK_ANCHOR} with the "
+                "total score, so they stand in poorly for the test."
+            )
+            step = "Give later forms more shared items, or more typical ones."
+            yield Finding(Urgency.CAUTION, "Weak link", text, step=step)
+        if len(unlike := total[total["r_forms"] < ALIKE_FORMS]):
+            pairs = (f"{row.r_forms:.2f}{on(design, row.section)}" for row in unlike.itertuples())
+            text = (
+                f"Scores on the two forms correlate {listed(pairs)}. The score table matches their "
+                "distributions, but one person's score on one form does not stand for the other."
+            )
+            yield Finding(Urgency.CAUTION, "Unlike forms", text)
+
+    def _assumptions(self) -> Iterator[Finding]:
+        """The method, and the sampling design that the standard errors assume."""
+        design, method = self.design, self.design.method
+        people, repeated = design.people[design.new_form], design.responses.recurring
+        by = "from the distributions of their scores"
+        if method.uses_items:
+            by = f"by an item response model, in which each item has {MODELS[method.model]}"
+        drawn = "one by one, not in schools or centres"
+        if design.clustered:
+            drawn = f"in {people.units:,} clusters ({listed(design.settings.cluster_columns)})"
+        worth = f"by their weights as about {people.effective_n:,.0f}"
+        text = (
+            f"Form {design.new_form} was equated to {wording.forms(design.reference_forms)} {by} "
+            f"({method}). {TIES[method.design]} The {people.n:,} takers of form {design.new_form} "
+            f"are taken as drawn {drawn}, and count {worth if design.weighted else 'equally'}."
+        )
+        yield Finding(Urgency.BACKGROUND, "Method", text)
+        if repeated and method.design != "single_group" and not design.clustered:
+            text = (
+                f"More than one form holds {counted(repeated, 'identifier')}, and the standard "
+                "errors take each row as another person."
+            )
+            step = "If those identifiers are people who sat twice, name them as `cluster_column`."
+            yield Finding(Urgency.CAUTION, "Repeaters", text, step=step)
+        if design.banked:
+            text = (
+                f"The items of {wording.forms(design.banked)} come from the bank, and are the same "
+                "for every group. So a shared item that is biased on every form no longer cancels "
+                "out, and the bank's own error is in no standard error."
+            )
+            yield Finding(Urgency.ASSUMED, "Item bank", text)
 
 
-def layout(design: Design) -> pd.DataFrame:
-    """For each section and form: people, items, the top raw score and the anchors."""
-    rows = [
-        (name, form, "new" if form == design.new_form else "reference", len(sample.rows))
-        + (len(sample.items), sample.top * design.point, len(section.anchors.get(form, ())) or None)
-        + (section.dtm, *sample_size(sample.sampling))
-        for name, section in design.sections.items()
-        for form, sample in section.samples.items()
-    ]
-    columns = ["section", "form", "role", "n", "items", "top_score", "anchors", "dtm", *SIZES]
-    return pd.DataFrame(rows, columns=columns).astype({"anchors": "Int64"} | SIZES)
+@dataclass(frozen=True, repr=False, eq=False)
+class ReportedScores(Result):
+    """The mean and SD of the scores that some `conversions` give, as `score_summary` has them."""
+
+    conversions: Conversions
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {SCORES: rows} if len(rows := score_summary(self.conversions)) else {}
+
+    def view(self) -> Block:
+        ours = score_summary(self.conversions).set_index(["section", "form", "sample"])
+        theirs, caption = published(self.conversions.design, 1), SCORES.about
+        if theirs is not None:
+            caption += " The published scale runs from 5 to 495, this one from 0 to 100."
+        return SCORES.show(beside(ours, theirs), caption, paper=f"Table 1 of {PAPER}")
+
+
+def describe(design: Design) -> Description:
+    """The sample's subgroups, and whether its forms meet what equating presumes."""
+    return Description(design, prerequisites(design))
+
+
+def check_data(design: Design) -> DataChecks:
+    """The checks that `plan` made of the data and of the links, with the item statistics."""
+    checks = design.checks
+    if len(design.sections) == 1:  # which needs no name
+        checks = Checks(map(_without_section, checks))
+    return DataChecks(design, checks, design.responses.item_statistics)
+
+
+def _without_section(check: Check) -> Check:
+    rest = check.detail.removeprefix(f"{check.section}: ")
+    return check if rest == check.detail else replace(check, detail=capital(rest))
 
 
 def forms(design: Design) -> pd.DataFrame:
@@ -40,7 +236,7 @@ def forms(design: Design) -> pd.DataFrame:
         + (design.fingerprints[form], *sample_size(people))
         for form, people in (design.people | dict.fromkeys(design.banked, Sampling(0))).items()
     ]
-    return pd.DataFrame(rows, columns=["form", "role", "n", "fingerprint", *SIZES]).astype(SIZES)
+    return pd.DataFrame(rows, columns=FORMS.names).astype(SIZE_TYPES)
 
 
 def score_summary(conversions: Conversions) -> pd.DataFrame:
@@ -64,7 +260,7 @@ def score_summary(conversions: Conversions) -> pd.DataFrame:
             scores = reportable(scale, section.step, section.origin)[points]
             mean = np.average(scores, weights=w)
             rows.append((who, form, name, len(w), mean, np.sqrt(np.cov(scores, aweights=w))))
-    return pd.DataFrame(rows, columns=["sample", "form", "section", "n", "mean", "sd"])
+    return pd.DataFrame(rows, columns=SCORES.names)
 
 
 def composition(design: Design) -> pd.DataFrame:
@@ -74,8 +270,7 @@ def composition(design: Design) -> pd.DataFrame:
         members, people = design.listed(form, subgroup), design.people[form]
         sizes = members.sum(), 100 * people.w @ members / people.n
         rows.append((*subgroup, form, *sizes, *sample_size(people.take(members))))
-    columns = ["variable", "group", "form", "n", "percent", *SIZES]
-    return pd.DataFrame(rows, columns=columns).astype(SIZES)
+    return pd.DataFrame(rows, columns=COMPOSITION.names).astype(SIZE_TYPES)
 
 
 def prerequisites(design: Design) -> pd.DataFrame:
@@ -105,8 +300,7 @@ def prerequisites(design: Design) -> pd.DataFrame:
                 if design.method.design == "single_group":
                     r_forms = _moments(sides[design.new_form], subgroup, sides[form].raw)[0]
                 rows.append((name, *subgroup, form, *reliability, *r, gap, r_forms))
-    values = ["alpha_new", "alpha_reference", "r_new", "r_reference", "effect_size", "r_forms"]
-    return pd.DataFrame(rows, columns=[*KEYS, "reference_form", *values])
+    return pd.DataFrame(rows, columns=PREREQUISITES.names)
 
 
 def _moments(sample: FormSample, subgroup: Subgroup, y: Array) -> tuple[float, ...]:

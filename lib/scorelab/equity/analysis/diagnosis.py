@@ -1,59 +1,126 @@
 """Where a flagged subgroup's difference comes from: which link, which sibling, which items."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
+from scorelab.equity import columns
 from scorelab.equity.analysis.calibration import Cell
+from scorelab.equity.analysis.causes import Cause, Kind, likely_cause
 from scorelab.equity.analysis.conversions import Conversions, along, from_tables
+from scorelab.equity.analysis.guessing import (
+    ABILITY,
+    WITHHELD,
+    ability_alone,
+    explained_differences,
+)
 from scorelab.equity.analysis.indices import score_frequencies, shares
-from scorelab.equity.analysis.item_effects import COLUMNS as ITEM_COLUMNS
-from scorelab.equity.analysis.item_effects import item_effects
+from scorelab.equity.analysis.item_effects import ITEM_EFFECTS, item_effects
 from scorelab.equity.analysis.linking import through
 from scorelab.equity.analysis.standard_errors import Errors, factor_of
-from scorelab.equity.analysis.verdicts import NEGLIGIBLE
-from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
+from scorelab.equity.analysis.verdicts import INCONCLUSIVE, NEGLIGIBLE, unresolved
+from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Flag, Subgroup
+from scorelab.equity.wording import on
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.reporting import Block, Column, Result, Table, say, skipped
 
 MOST_DIAGNOSED = 12
-Flag = tuple[str, Subgroup]  # a section, and a subgroup that differs on it
+ROWS_A_SUBGROUP = 3
+BY_LINK = Table(
+    "diagnosis_links",
+    "Each flagged difference, through each link.",
+    *(*columns.KEY, columns.REFERENCE_FORM, columns.RESD, columns.MEAN_DIFF, columns.MEAN_DIFF_SE),
+    Column("p_links_agree", "The test that this link gives the mean of all", "p, links agree"),
+)
+SIBLINGS = Table(
+    "diagnosis_siblings",
+    "Each flagged subgroup against the other subgroups of its variable.",
+    *(*columns.KEY, Column("sibling", "Another subgroup of the variable", "Other group")),
+    Column("rms_gap", "The root mean square gap between their conversions", "RMS gap"),
+    Column("mean_gap", "The mean gap"),
+    columns.P,
+    Column("likely_source", "The group without which the others agree, if there is one"),
+)
+WITHOUT_ANCHOR = Table(
+    "diagnosis_anchors",
+    "Each flagged difference with one anchor left out of the link, the largest move first.",
+    *(*columns.KEY, Column("left_out", "The anchor")),
+    Column("moved", "The root mean square move of the difference curve"),
+    *(columns.RESD, columns.MEAN_DIFF),
+)
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """Four tables about the flagged subgroups. Nothing is dropped on their evidence."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Diagnosis(Result):
+    """The tables `links`, `siblings`, `items` and `anchors`, about the subgroups in `flags`.
 
+    Nothing is dropped on their evidence.
+    """
+
+    errors: Errors
     flags: list[Flag]
     links: pd.DataFrame
     siblings: pd.DataFrame
     items: pd.DataFrame
     anchors: pd.DataFrame
 
-    def __repr__(self) -> str:
-        return f"Diagnosis of {len(self.flags)} flagged differences"
+    def cause(self, section: str, subgroup: Subgroup) -> Cause:
+        """What the tables point to."""
+        if (section, subgroup) not in self.flags:
+            return Cause(Kind.UNTRACED)
+        its = (
+            table[(table[KEYS] == [section, *subgroup]).all(axis=1)]
+            for table in (self.siblings, self.links, self.items)
+        )
+        return likely_cause(subgroup, *its)
 
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        tables = {
+            ITEM_EFFECTS: self.items,
+            WITHOUT_ANCHOR: self.anchors,
+            BY_LINK: self.links,
+            SIBLINGS: self.siblings,
+            ABILITY: ability_alone(self.errors, self.flags),
+            WITHHELD: explained_differences(self.errors),
+        }
+        return {table: rows for table, rows in tables.items() if len(rows)}
 
-def unresolved(verdicts: pd.DataFrame, cuts: pd.DataFrame | None) -> pd.DataFrame:
-    """Differences that are real and not shown to be negligible, each with its `size`."""
-    tables = [verdicts.assign(size=verdicts["resd"])]
-    if cuts is not None and len(cuts):
-        tables.append(cuts.assign(size=cuts["difference"].abs()))
-    return pd.concat([table[table["real"] & (table["verdict"] != NEGLIGIBLE)] for table in tables])
+    def view(self) -> Block:
+        if not self.flags:
+            return skipped("No subgroup is flagged, so there is nothing to trace.")
+        design, tables = self.errors.design, self.tables()
+        tables.pop(SIBLINGS, None)
+        if len(design.reference_forms) == 1:
+            del tables[BY_LINK]
+        causes = [
+            f"{subgroup}{on(design, section)}. {self.cause(section, subgroup).said(design)}"
+            for section, subgroup in self.flags
+        ]
+        shown = (
+            table.show(rows.groupby(KEYS).head(ROWS_A_SUBGROUP).dropna(axis=1, how="all"))
+            for table, rows in tables.items()
+        )
+        return say(causes, *shown)
 
 
 def flagged(design: Design, verdicts: pd.DataFrame, cuts: pd.DataFrame | None = None) -> list[Flag]:
-    """The sections and subgroups of those differences, the largest first.
+    """The sections and subgroups whose differences are real and not negligible, the largest first.
 
-    They may be at one of the `cuts`. A composite's difference is put down to those of its sections
-    that differ themselves.
+    They may be so at one of the `cuts`, or by the `reading` of two samples. A composite's
+    difference is put down to those of its sections that differ themselves.
+
+    >>> from scorelab import equity
+    >>> errors = equity.example_errors()
+    >>> equity.flagged(errors.design, equity.verdicts(errors))[0]
+    ('Test', Subgroup(variable='group', group='focal'))
     """
-    rows = unresolved(verdicts, cuts)
-    p = verdicts.set_index(KEYS)["p"]
-    flags = []
-    for row in rows.sort_values("size", ascending=False, kind="stable").itertuples():
+    p, flags = verdicts.set_index(KEYS)["p"], []
+    for row in in_question(verdicts, cuts).itertuples():
         sections, subgroup = design.reported[row.section], Subgroup(row.variable, row.group)
         flags += [
             (section, subgroup)
@@ -63,34 +130,39 @@ def flagged(design: Design, verdicts: pd.DataFrame, cuts: pd.DataFrame | None = 
     return list(dict.fromkeys(flags))[:MOST_DIAGNOSED]
 
 
-def diagnose(errors: Errors, flags: list[Flag]) -> Diagnosis:
-    """Look into each flagged difference. Files of scores alone have no items to look into."""
-    conversions = errors.conversions
-    with_items = flags if conversions.design.has_items else []
-    left_out: dict[tuple[Cell, str], Array] = {}
+def in_question(verdicts: pd.DataFrame, cuts: pd.DataFrame | None) -> pd.DataFrame:
+    """The rows of both tables that are flagged, each with its `size` and `reading`, by size."""
+    both = [verdicts.assign(size=verdicts["resd"], cut_score=np.nan)]
+    if cuts is not None and len(cuts):
+        both.append(cuts.assign(size=cuts["difference"].abs()))
+    rows = pd.concat([t.assign(reading=t.get("reading", t["verdict"])) for t in both])
+    rows = rows[unresolved(rows) | ~rows["reading"].isin([NEGLIGIBLE, INCONCLUSIVE])]
+    return rows.sort_values("size", ascending=False, kind="stable").reset_index(drop=True)
 
-    def table(rows: dict[Flag, list[tuple]], columns: list[str]) -> pd.DataFrame:
-        flat = [(flag[0], *flag[1], *row) for flag, its_rows in rows.items() for row in its_rows]
-        return pd.DataFrame(flat, columns=[*KEYS, *columns])
+
+def diagnose(errors: Errors, flags: list[Flag]) -> Diagnosis:
+    """Look into each flagged difference. Files of scores alone have no items to look into.
+
+    >>> from scorelab import equity
+    >>> flags = [("Test", equity.Subgroup("group", "focal"))]
+    >>> sorted(equity.diagnose(equity.example_errors(), flags).items["item"][:2])
+    ['I001', 'I002']
+    """
+    conversions = errors.conversions
+    with_items = flags if errors.design.has_items else []
+    without_anchor = partial(_without_each_anchor, conversions, done={})
+
+    def table(declared: Table, these: list[Flag], rows: Callable[..., list[tuple]]) -> pd.DataFrame:
+        flat = [(name, *group, *row) for name, group in these for row in rows(name, group)]
+        return pd.DataFrame(flat, columns=declared.names)
 
     return Diagnosis(
+        errors,
         flags,
-        table(
-            {flag: _link_agreement(errors, *flag) for flag in flags},
-            ["reference_form", "resd", "mean_diff", "mean_diff_se", "p_links_agree"],
-        ),
-        table(
-            {flag: _siblings(errors, *flag) for flag in flags},
-            ["sibling", "rms_gap", "mean_gap", "p", "likely_source"],
-        ),
-        table(
-            {flag: item_effects(conversions, *flag) for flag in with_items},
-            ITEM_COLUMNS,
-        ),
-        table(
-            {flag: _without_each_anchor(conversions, *flag, left_out) for flag in with_items},
-            ["left_out", "moved", "resd", "mean_diff"],
-        ),
+        table(BY_LINK, flags, partial(_link_agreement, errors)),
+        table(SIBLINGS, flags, partial(_siblings, errors)),
+        table(ITEM_EFFECTS, with_items, partial(item_effects, conversions)),
+        table(WITHOUT_ANCHOR, with_items, without_anchor),
     )
 
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from scorelab.equity.analysis.cut_scores import at_cut
 from scorelab.equity.analysis.fair_test import by_ability_alone
-from scorelab.equity.analysis.indices import curve, score_frequencies
+from scorelab.equity.analysis.indices import at_cut, curve, score_frequencies
 from scorelab.equity.analysis.standard_errors import Errors
 from scorelab.equity.design.structure import Subgroup
 from scorelab.equity.thresholds import ABILITY_TAKES
@@ -43,7 +42,7 @@ def _explained(errors: Errors, score: str, found: float, left: float, p: float) 
 
     To count as more than noise, it must pass a bar as high as the whole difference had to.
     """
-    design = errors.conversions.design
+    design = errors.design
     tests = len(design.subgroups) * (
         len(design.reported) + sum(map(len, design.cut_scores.values()))
     )

@@ -5,19 +5,36 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from scorelab.equity import columns
 from scorelab.equity.analysis.conversions import convert
-from scorelab.equity.analysis.cut_scores import at_cut
-from scorelab.equity.analysis.diagnosis import Flag
 from scorelab.equity.analysis.explanation import rms_explained
 from scorelab.equity.analysis.fair_test import by_ability_alone, mean_ability
-from scorelab.equity.analysis.indices import score_frequencies
+from scorelab.equity.analysis.indices import at_cut, score_frequencies
 from scorelab.equity.analysis.standard_errors import Errors, sampling_errors
 from scorelab.equity.analysis.verdicts import cut_verdicts, verdicts
-from scorelab.equity.design.structure import KEYS, Subgroup
+from scorelab.equity.design.structure import KEYS, Flag, Subgroup
 from scorelab.equity.methods import Method
 from scorelab.memo import remembered
+from scorelab.reporting import Column, Table
 
 UNDER_3PL = {"resd": "resd_3pl", "mean_diff": "mean_diff_3pl", "verdict": "verdict_3pl"}
+ON_A_FAIR_TEST = (
+    Column("resd_ability", "The RESD that ability gives on a fair test", "RESD from ability"),
+    Column("mean_diff_ability", "The mean difference that it gives", "Mean from ability"),
+    Column("*_3pl", "The result under the 3PL, if ability withholds a verdict of the subgroup"),
+)
+ABILITY = Table(
+    "diagnosis_ability",
+    "What each flagged subgroup's ability alone would give, under a fitted 3PL.",
+    *(*columns.KEY, Column("ability", "The subgroup's mean, in SD"), columns.RESD, *ON_A_FAIR_TEST),
+    Column("resd_remaining", "The RESD that ability leaves", "RESD remaining"),
+    columns.EXPLAINED,
+)
+WITHHELD = Table(
+    "diagnosis_method",
+    "Each verdict withheld for ability. At a pass mark, RESD is the size of the difference there.",
+    *(*columns.KEY, columns.CUT_SCORE, *ON_A_FAIR_TEST),
+)
 
 
 def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
@@ -25,6 +42,11 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
 
     Where that explains one of a subgroup's differences, overall or at a cut score, the subgroup is
     equated again under the 3PL.
+
+    >>> from scorelab import equity
+    >>> flags = [("Test", equity.Subgroup("group", "focal"))]
+    >>> equity.ability_alone(equity.example_errors(), flags)["explained"].tolist()
+    [False]
     """
     conversions = errors.conversions
     design, rows = conversions.design, []
@@ -71,7 +93,7 @@ def _comparisons(errors: Errors) -> pd.DataFrame:
 @remembered
 def _under_3pl(errors: Errors) -> pd.DataFrame:
     """Every comparison again, for the subgroups that have a difference that ability explains."""
-    design, judged = errors.conversions.design, _comparisons(errors)
+    design, judged = errors.design, _comparisons(errors)
     if len(judged := judged[judged["explained"]]):
         again = tuple(dict.fromkeys(map(Subgroup, judged["variable"], judged["group"])))
         own = design.method if design.method.uses_items else Method(design=design.method.design)

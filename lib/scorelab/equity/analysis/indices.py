@@ -56,6 +56,32 @@ def curve(conversions: Conversions, score: str, subgroup: Subgroup) -> Array:
     return np.concatenate([conversions.difference(section, subgroup) for section in sections])
 
 
+def at_cut(
+    conversions: Conversions, score: str, subgroup: Subgroup, cut: float
+) -> tuple[Array, int]:
+    """Weights that read a difference curve at a cut, and the people on the cut's emptier side.
+
+    The curve is read where the total group's conversion begins to round to a pass. On a composite,
+    each section is read at the score expected of the subgroup's people who just pass.
+    """
+    design = conversions.design
+    sections = [design.sections[name] for name in design.reported[score]]
+    scales = [conversions.scale(name, EVERYONE) for name in design.reported[score]]
+    step, origin = min(s.step for s in sections), sum(s.origin for s in sections)
+    boundary = origin + step * (np.ceil((cut - origin) / step - 1e-9) - 0.5)
+    raw, people = design.raw_scores(score, subgroup)
+    earned = np.array([scale[points] for scale, points in zip(scales, raw, strict=True)])
+    mean = earned @ people.w / people.n
+    with_sum = (earned - mean[:, None]) @ (people.w * (earned.sum(axis=0) - mean.sum())) + 1e-12
+    targets = mean + with_sum / with_sum.sum() * (boundary - mean.sum())
+    weights = []
+    for scale, target in zip(scales, targets, strict=True):
+        points = np.arange(len(scale))
+        weights.append((1 - np.abs(points - np.interp(target, scale, points))).clip(0))
+    above = int((earned.sum(axis=0) >= boundary).sum())
+    return np.concatenate(weights), min(above, people.n - above)
+
+
 def shares(conversions: Conversions, score: str, variable: str) -> dict[Subgroup, float]:
     """The new-form proportions w of a variable's subgroups, among those that have a conversion."""
     design = conversions.design
@@ -69,7 +95,12 @@ def shares(conversions: Conversions, score: str, variable: str) -> dict[Subgroup
 
 
 def indices(conversions: Conversions) -> pd.DataFrame:
-    """REMSD, RESD and mean difference of every subgroup, and whether RESD reaches the DTM."""
+    """REMSD, RESD and mean difference of every subgroup, and whether RESD reaches the DTM.
+
+    >>> from scorelab import equity
+    >>> equity.indices(equity.example_errors().conversions)["over_dtm"].tolist()
+    [True, True]
+    """
     design, rows = conversions.design, []
     for score, (variable, subgroups) in product(design.reported, design.variables.items()):
         total, dtm = score_frequencies(design, score, EVERYONE), design.dtm(score)
@@ -88,7 +119,12 @@ def indices(conversions: Conversions) -> pd.DataFrame:
 
 
 def rmsd(conversions: Conversions) -> pd.DataFrame:
-    """RMSD at each raw score, beside the total group's scale score there."""
+    """RMSD at each raw score, beside the total group's scale score there.
+
+    >>> from scorelab import equity
+    >>> list(equity.rmsd(equity.example_errors().conversions))
+    ['section', 'variable', 'raw', 'scale', 'rmsd']
+    """
     design, values = conversions.design, {}
     for section, variable in product(design.sections, design.variables):
         if share := shares(conversions, section, variable):
@@ -98,7 +134,12 @@ def rmsd(conversions: Conversions) -> pd.DataFrame:
 
 
 def ranges(conversions: Conversions) -> pd.DataFrame:
-    """Every run of raw scores where a difference reaches the DTM, and who scores there."""
+    """Every run of raw scores where a difference reaches the DTM, and who scores there.
+
+    >>> from scorelab import equity
+    >>> equity.ranges(equity.example_errors().conversions)["group"].tolist()
+    ['focal', 'other']
+    """
     dtm = conversions.design.dtm
     marked = [
         (section, subgroup, np.abs(conversions.difference(section, subgroup)) >= dtm(section))

@@ -3,41 +3,235 @@
 A conversion cannot show such an item if it is equally unfair on every form.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from scorelab.equity.design.structure import Design
+from scorelab.equity import columns, wording
+from scorelab.equity.design.structure import Design, FormSample, Subgroup
 from scorelab.equity.thresholds import SMALLEST_FOR_VERDICT
-from scorelab.psychometrics.dif import COLUMNS, Matching
+from scorelab.prose import counted, listed
+from scorelab.psychometrics.dif import Matching
+from scorelab.reporting import Block, Column, Finding, Plotted, Table, Urgency, figure, say, skipped
 
-KEYS = ["section", "form", "variable", "group"]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+THE_REST = "everybody else"
+MOST_NAMED = 5
+MARKS: dict[str, dict[str, Any]] = {
+    "B": {"label": "B: moderate", "color": "#8c6d1f", "marker": "o", "markerfacecolor": "white"},
+    "C": {"label": "C: large", "color": "#b2182b", "marker": "D"},
+}
+DIF = Table(
+    "dif",
+    "Item bias: how a subgroup fares on each item, beside others who have the same total.",
+    *(columns.SECTION, columns.FORM, *columns.SUBGROUP, columns.ITEM),
+    Column("n", "Members of the subgroup who were given the item"),
+    Column("effect", "Mantel and Haenszel's ETS delta; negative if harder for them", "ETS delta"),
+    Column("se", "The standard error of the delta", "SE"),
+    Column("chi2", "The statistic of the test of no average difference"),
+    Column("p", "That test's p"),
+    Column("difference", "Their mean points on the item less the others'", "Points"),
+    Column("crossing", "What that difference gains with each SD of the total"),
+    Column("crossing_se", "The standard error of the crossing"),
+    Column("crossing_p", "The test of no crossing"),
+    Column("category", "A (negligible), B (moderate) or C (large), on average or by crossing"),
+    Column("crosses", "Whether the crossing alone is a B or C"),
+    Column("against", "The other of two groups, or everybody else"),
+    Column("rank", "The place of a B or C item in the order for review"),
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ItemBias(Plotted):
+    """The `table` that `dif` gives, with the flagged items in the order for review."""
+
+    design: Design
+    table: pd.DataFrame
+
+    @property
+    def worst(self) -> pd.DataFrame:
+        """Each B or C item's worst comparison, and how many `groups` it is flagged for."""
+        flagged = _by_severity(self.table)
+        groups = flagged.drop_duplicates(["item", "variable", "group"])["item"].value_counts()
+        return flagged.drop_duplicates("item").join(groups.rename("groups"), on="item")
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {DIF: self.table}
+
+    def view(self) -> Block:
+        if not self.design.subgroups or not self.design.has_items:
+            return skipped("Item bias needs `groups`, and scores on the items.")
+        picture = len(self.table) and figure(
+            "dif",
+            self.draw,
+            "Item bias, over all items and forms. A very easy or hard item can be a B or C near 0, "
+            "and so can one whose curves cross.",
+            "For each subgroup, the range of its A items and a mark for each B or C item.",
+        )
+        caption = "Each B or C item where it differs most, in the order for review."
+        shown = ["difference", "crossing", "effect", "category"]
+        ranked = DIF.show(self.worst, caption, columns=shown, most=15)
+        return say(self._summary(), picture, ranked)
+
+    def findings(self) -> list[Finding]:
+        if not self.design.subgroups or not self.design.has_items:
+            return []
+        large = self.worst.query("category == 'C'")
+        if large.empty:
+            urgency = Urgency.OPEN if self.table.empty else Urgency.CLEAR
+            return [Finding(urgency, "Item bias", self._summary())]
+        first = large.head(MOST_NAMED)
+        order = " The largest come first." if len(first) > 1 else ""
+        if len(large) > len(first):
+            order = f" These {len(first)} differ most, and dif.csv ranks the rest."
+        text = say(self._summary() + order, [self._point(row) for row in first.itertuples()])
+        step = (
+            f"Have {listed(first['item'])} read by people who know the groups. A difference is "
+            "bias only if its cause is no part of what the test should measure."
+        )
+        lead = f"{counted(len(large), 'item')} may be biased for or against a group."
+        return [Finding(Urgency.CAUTION, "Item bias", text, step=step, lead=lead)]
+
+    def _summary(self) -> str:
+        if self.table.empty:
+            return (
+                f"No item could be tested for bias, which takes {SMALLEST_FOR_VERDICT} people on "
+                "each side, enough clusters, and data that pass their checks."
+            )
+        worst, items = self.worst, counted(self.table["item"].nunique(), "item")
+        large, moderate = (worst.loc[worst["category"] == c, "item"] for c in "CB")
+        how = "for a group than for others with the same total score"
+        if len(large):
+            text = f"{len(large)} of {items} proved much harder or easier {how}."
+        elif len(moderate):
+            text = (
+                f"None of {items} proved much harder or easier {how}. A moderate difference shows "
+                f"on {listed(moderate, MOST_NAMED)}."
+            )
+        else:
+            text = f"None of {items} proved harder or easier {how}."
+        tested = {
+            *zip(self.table["variable"], self.table["group"], strict=True),
+            *zip(self.table["variable"], self.table["against"], strict=True),
+        }
+        if untested := [subgroup for subgroup in self.design.subgroups if subgroup not in tested]:
+            text += f" No test was possible for {wording.naming(self.design, untested)}."
+        return text
+
+    def _point(self, row: Any) -> str:
+        """One item's worst comparison, in words."""
+        group = wording.naming(self.design, [Subgroup(row.variable, row.group)])
+        form = f"on form {row.form}, " if len(self.design.forms) > 1 else ""
+        top = self.design.max_scores[row.item] * self.design.point
+        if row.crosses and abs(row.crossing) > abs(row.difference):
+            weak, strong = ("harder", "easier") if row.crossing > 0 else ("easier", "harder")
+            what = (
+                f"beside {row.against}, it is {weak} for the weak among {group} and {strong} for "
+                f"the strong, by about {abs(row.crossing):.2f} points out of {top:g}"
+            )
+        else:
+            what = (
+                f"it is {'harder' if row.difference < 0 else 'easier'} for {group} than for "
+                f"{row.against}, by {abs(row.difference):.2f} points out of {top:g}"
+            )
+        others = f" It differs for {counted(row.groups - 1, 'other group')} too."
+        return f"{row.item}: {form}{what}.{others if row.groups > 1 else ''}"
+
+    def draw(self) -> "Figure":
+        from scorelab.reporting import style
+
+        y, groups = pd.MultiIndex.from_frame(self.table[["variable", "group"]]).factorize()
+        names = [style.wrap(wording.naming(self.design, [Subgroup(*g)]), 30) for g in groups]
+        lines = 1 + max(name.count("\n") for name in names)
+        picture, (ax,) = style.panels(1, width=style.WIDTH, height=1.3 + 0.18 * lines * len(names))
+        table = self.table.assign(y=y)
+        sound = table[table["category"] == "A"].groupby("y")["difference"].agg(["min", "max"])
+        ax.hlines(sound.index, sound["min"], sound["max"], "#c9d6e2", lw=6, label="A (range)")
+        for category, mark in MARKS.items():
+            rows = table[table["category"] == category]
+            ax.plot(rows["difference"], rows["y"], linestyle="", markersize=3.5, **mark)
+        ax.axvline(0, color=style.INK, linewidth=1)
+        ax.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6))
+        ax.set(xlabel="harder ← points on the item → easier")
+        ax.grid(axis="y", visible=False)
+        style.legend(picture, *ax.get_legend_handles_labels(), loc="outside upper right", ncols=3)
+        return picture
+
+
+def item_bias(design: Design) -> ItemBias:
+    """Test every item for bias, and rank those that are flagged. See `dif`.
+
+    >>> from scorelab.equity.example import example_errors
+    >>> sorted(item_bias(example_errors().design).worst["item"])
+    ['I001', 'I002']
+    """
+    return ItemBias(design, dif(design))
 
 
 def dif(design: Design) -> pd.DataFrame:
     """Mantel–Haenszel DIF for each item and subgroup, against everybody else on the form.
 
-    An item is left out if either side has too few people who were given it, or too few clusters,
-    for a verdict; and so is a comparison if the data failed a check that bears on it.
+    Two groups are compared once, the smaller against the larger. An item is left out if either
+    side has too few people who were given it, or too few clusters, for a verdict; and so is a
+    comparison if the data failed a check that bears on it.
+
+    >>> from scorelab.equity.example import example_errors
+    >>> dif(example_errors().design).query("category == 'C'")["item"].tolist()
+    ['I001', 'I002']
     """
     tables = {}
     forms = design.forms if design.has_items and design.subgroups else ()
     for (name, section), form in product(design.sections.items(), forms):
-        sample = section.samples[form]
-        matching = Matching(pd.DataFrame(sample.scores, columns=sample.items), sample.sampling)
-        for subgroup in design.subgroups:
-            members = sample.members(subgroup)
+        comparisons = _comparisons(design, section.samples[form])
+        for subgroup, against, matching, members in comparisons:
             (n, worth), (_, others) = map(matching.takers, (members, ~members))
             enough = np.minimum(worth, others) > SMALLEST_FOR_VERDICT - 1e-6
-            if (
-                enough.any()
-                and not any(sample.sampling.take(s).too_few_clusters for s in (members, ~members))
-                and not design.responses.checks.failed(section=name, form=form, subgroup=subgroup)
-            ):
-                tables[name, form, *subgroup] = matching.dif(members).assign(n=n)[enough]
-    columns = [*KEYS, "item", "n", *COLUMNS, "category"]
+            sides = (matching.sampling.take(side) for side in (members, ~members))
+            failed = (
+                design.responses.checks.failed(section=name, form=form, subgroup=each)
+                for each in (subgroup, against or subgroup)
+            )
+            if enough.any() and not any(s.too_few_clusters for s in sides) and not any(failed):
+                other = against.group if against else THE_REST
+                found = matching.dif(members).assign(n=n, against=other)
+                tables[name, form, *subgroup] = found[enough]
     if not tables:
-        return pd.DataFrame(columns=columns)
-    table = pd.concat(tables, names=KEYS).reset_index()[columns]
-    return table.assign(difference=table["difference"] * design.point)
+        return DIF.empty()
+    table = pd.concat(tables, names=DIF.names[:4]).reset_index()
+    table[["difference", "crossing", "crossing_se"]] *= design.point
+    order = _by_severity(table)["item"].unique()
+    rank = table["item"].map(pd.Series(np.arange(len(order)) + 1, order)).astype("Int64")
+    return table.assign(rank=rank.where(table["category"] != "A"))[DIF.names]
+
+
+def _comparisons(
+    design: Design, sample: FormSample
+) -> Iterator[tuple[Subgroup, Subgroup | None, Matching, NDArray[np.bool_]]]:
+    """Each subgroup, any one group that it is set against, their scores, and who is a member."""
+    scores = pd.DataFrame(sample.scores, columns=sample.items, copy=False)
+    everybody = Matching(scores, sample.sampling)
+    for subgroups in design.variables.values():
+        sizes = {g: sum(design.listed(form, g).sum() for form in design.forms) for g in subgroups}
+        by_size = sorted(subgroups, key=sizes.__getitem__)
+        if len(subgroups) < 2 or sum(map(sizes.__getitem__, by_size[:-2])) >= SMALLEST_FOR_VERDICT:
+            yield from ((each, None, everybody, sample.members(each)) for each in subgroups)
+            continue
+        smaller, larger = by_size[-2:]  # and any others are too few to count
+        both = sample.members(smaller) | sample.members(larger)
+        if both.any():
+            pair = everybody if both.all() else Matching(scores[both], sample.sampling.take(both))
+            yield smaller, larger, pair, sample.members(smaller)[both]
+
+
+def _by_severity(table: pd.DataFrame) -> pd.DataFrame:
+    """The B and C rows: C first, then by the points that a typical member gains or loses."""
+    flagged = table[table["category"] != "A"]
+    gap = flagged["difference"] ** 2 + flagged["crossing"].where(flagged["crosses"], 0) ** 2
+    return flagged.assign(gap=gap).sort_values(["category", "gap"], ascending=False, kind="stable")

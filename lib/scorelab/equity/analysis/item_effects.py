@@ -8,10 +8,22 @@ from scipy.sparse import csr_array
 from scorelab.equity.analysis.clusters import independent_forms, unit_totals
 from scorelab.equity.analysis.conversions import Conversions
 from scorelab.equity.analysis.indices import score_frequencies
+from scorelab.equity.columns import ITEM, KEY
 from scorelab.equity.design.structure import EVERYONE, FormSample, Subgroup
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.reporting import Column, Table
 
-COLUMNS = ["rank", "item", "anchor", "dif_new", "dif_reference", "effect", "effect_se", "share"]
+ITEM_EFFECTS = Table(
+    "diagnosis_items",
+    "What each item adds to a flagged subgroup's mean difference.",
+    *(*KEY, Column("rank", "By the size of its effect, less two standard errors"), ITEM),
+    Column("anchor", "Whether it links"),
+    Column("dif_new", "The subgroup's advantage on it on the new form, in item points", "DIF, new"),
+    Column("dif_reference", "The same on the reference forms", "DIF, reference"),
+    Column("effect", "Its part of the mean difference, in score points", "Part of the mean"),
+    Column("effect_se", "The standard error of that", "SE"),
+    Column("share", "That part as a share of the mean difference", percent=True),
+)
 
 
 def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> list[tuple]:

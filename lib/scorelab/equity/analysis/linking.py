@@ -6,10 +6,33 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from scorelab.equity.analysis.calibration import Cell, Fits, Note, constant_items
+from scorelab import equity
+from scorelab.equity.analysis.calibration import CONVERGED, Cell, Fits, Note, constant_items
+from scorelab.equity.columns import FORM, ITEM, KEY, REFERENCE_FORM, SECTION, SUBGROUP
 from scorelab.equity.design.anchors import FEWEST_ANCHORS
 from scorelab.equity.design.structure import EVERYONE, Design
+from scorelab.equity.wording import listed
+from scorelab.prose import counted
 from scorelab.psychometrics import irt
+from scorelab.reporting import Block, Column, Finding, Plotted, Table, Urgency, say, skipped, span
+from scorelab.responses import TOTAL
+
+LINKS = Table(
+    "links",
+    "Linking constants: ability on the reference form is slope · ability on the new + intercept.",
+    *(*KEY, REFERENCE_FORM),
+    Column("slope", "A", "Slope A", digits=3),
+    Column("intercept", "B", "Intercept B", digits=3),
+    Column("anchors", "How many anchors were used"),
+    CONVERGED,
+)
+SPECIAL_CASES = Table(
+    "special_cases",
+    "What was unusual in calibrating and linking.",
+    *(SECTION, FORM, *SUBGROUP, ITEM),
+    Column("event", "What was seen"),
+    Column("treatment", "What was done about it"),
+)
 
 
 @dataclass(frozen=True)
@@ -32,10 +55,12 @@ class FormLink:
         return linked and self.new.converged and self.reference.converged
 
 
-@dataclass(frozen=True)
-class Links:
-    """A link for each section, reference form and population that has one."""
+@dataclass(frozen=True, repr=False, eq=False)
+class Links(Plotted):
+    """The `form_links` of each section, reference form and population, which `plot` draws."""
 
+    design: Design
+    fits: Fits
     form_links: dict[Cell, FormLink]
     notes: list[Note]
 
@@ -47,25 +72,53 @@ class Links:
             constants = round(slope / form_link.new.sd, 9), intercept + form_link.reference.mean
             facts = len(form_link.anchors), form_link.converged
             rows.append((cell.section, *cell.subgroup, cell.form, *constants, *facts))
-        keys = ["section", "variable", "group", "reference_form"]
-        return pd.DataFrame(rows, columns=[*keys, "slope", "intercept", "anchors", "converged"])
+        return pd.DataFrame(rows, columns=LINKS.names)
 
     def special_cases(self) -> pd.DataFrame:
         """What was unusual in calibrating and linking, and how it was treated."""
-        rows = [
-            (*note.cell[:2], *note.cell.subgroup, *note[1:]) for note in dict.fromkeys(self.notes)
-        ]
-        columns = ["section", "form", "variable", "group", "item", "event", "treatment"]
-        return pd.DataFrame(rows, columns=columns)
+        rows = [(*note.cell.labels, *note[1:]) for note in dict.fromkeys(self.notes)]
+        return pd.DataFrame(rows, columns=SPECIAL_CASES.names)
 
-    def __repr__(self) -> str:
-        return f"{len(self.form_links)} links"
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {LINKS: self.to_frame(), SPECIAL_CASES: self.special_cases()}
+
+    def draw(self) -> "equity.figures.Figure":
+        return equity.figures.links(self.to_frame())
+
+    def view(self) -> Block:
+        constants = self.to_frame()
+        if constants.empty or not self.design.method.anchored:
+            return skipped("This study links no ability scales.")
+        return say(
+            f"Over {counted(len(constants), 'link')}, the slope A is {span(constants['slope'])} "
+            f"and the intercept B is {span(constants['intercept'])}.",
+            LINKS.show(constants[constants["variable"] == TOTAL], "The total group's links."),
+            SPECIAL_CASES.show(self.special_cases(), most=10),
+        )
+
+    def findings(self) -> list[Finding]:
+        special, found = self.special_cases(), []
+        if len(odd := special[(special["variable"] == TOTAL) & special["item"].notna()]):
+            text = f"In the total group, {listed(odd['item'])} did not behave as an item should."
+            step = "Check the key and the scoring of each odd item."
+            cited = SPECIAL_CASES.show(odd, "The odd items.", most=10)
+            found.append(Finding(Urgency.CAUTION, "Odd items", text, (cited,), step))
+        if not all(link.converged for link in self.form_links.values()):
+            text = "Some estimates did not converge. No verdict rests on them."
+            found.append(Finding(Urgency.CAUTION, "Estimation", text))
+        return found
 
 
 def link_groups(design: Design, fits: Fits) -> Links:
     """Link each population's calibrations through its own responses to the anchors.
 
     An anchor does not link in a population that all earned one score on it.
+
+    >>> from scorelab import equity
+    >>> design = equity.example_errors().design
+    >>> links = equity.link_groups(design, equity.calibrate_groups(design))
+    >>> links.to_frame()["anchors"].tolist()
+    [6, 6, 6]
     """
     form_links: dict[Cell, FormLink] = {}
     notes = list(fits.notes)
@@ -90,7 +143,7 @@ def link_groups(design: Design, fits: Fits) -> Links:
                 form_links[cell] = through(design, new, reference, anchors)
             else:
                 notes.append(Note(cell, None, "too few anchors vary", "this link is left out"))
-    return Links(form_links, notes)
+    return Links(design, fits, form_links, notes)
 
 
 def through(

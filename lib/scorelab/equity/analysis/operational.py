@@ -1,23 +1,122 @@
 """Each population's own conversion, against the one that candidates were really given."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from scorelab.equity.analysis.bands import scale_factor
+from scorelab import equity
+from scorelab.equity import columns
+from scorelab.equity.analysis.consequences import CHANGED, reported_scores
 from scorelab.equity.analysis.conversions import by_raw_score
 from scorelab.equity.analysis.explanation import rms_explained
 from scorelab.equity.analysis.indices import score_frequencies
-from scorelab.equity.analysis.standard_errors import Errors
-from scorelab.equity.analysis.verdicts import judge, obstacle
-from scorelab.equity.design.scales import reportable
+from scorelab.equity.analysis.standard_errors import Errors, scale_factor
+from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE, judge, obstacle
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
+from scorelab.equity.wording import listed, naming, on, subgroups_of
+from scorelab.prose import counted
 from scorelab.psychometrics.inference import holm
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, skipped
+from scorelab.responses import TOTAL
 
 FIGURES = ["resd", "resd_low", "resd_high", "mean_diff", "mean_diff_se", "p"]
 SHARES = ["changed", "decisions_changed"]
+TOPIC = "Reported scores"
+OPERATIONAL = Table(
+    "operational",
+    "Each population's own conversion against the one that the programme reported.",
+    *(*columns.KEY, columns.N, columns.DTM, columns.RESD, *columns.BOUNDS),
+    Column("mean_diff", "The mean of its own conversion minus the reported", "Mean difference"),
+    *(columns.MEAN_DIFF_SE, CHANGED),
+    Column("decisions_changed", "The share who cross a pass mark", "Results changed", percent=True),
+    *columns.JUDGED,
+)
+CURVES = Table(
+    "operational_curves",
+    "Each conversion minus the reported one, at each raw score.",
+    *(*columns.KEY, columns.RAW),
+    Column("operational", "The score that was reported"),
+    Column("difference", "The population's own conversion, less a smooth form of that table"),
+    Column("se", "Its standard error"),
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit(Result):
+    """The `verdicts` of `operational_verdicts` and the `curves` of `operational_curves`."""
+
+    errors: Errors
+    verdicts: pd.DataFrame
+    curves: pd.DataFrame
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {OPERATIONAL: self.verdicts, CURVES: self.curves} if len(self.verdicts) else {}
+
+    def view(self) -> Block:
+        if self.verdicts.empty:
+            return skipped("This study gives no reported conversion to audit (`operational`).")
+        shown = self.verdicts[[*KEYS, "resd", "resd_low", "resd_high", "mean_diff", "verdict"]]
+        shown = shown.join(self.verdicts[SHARES].dropna(axis=1, how="all"))
+        return say(self._figure(), OPERATIONAL.show(shown, mark=shown["verdict"] == MATTERS))
+
+    def findings(self) -> list[Finding]:
+        return [*self._for_everybody(), *self._for_subgroups()]
+
+    def _figure(self) -> Block | None:
+        draw = partial(equity.figures.operational, self.errors.design, self.curves)
+        caption = "The scores that these data give, minus those that were reported."
+        alt = "Difference curves along the raw score scale, against the difference that matters."
+        return figure("operational", draw, caption, alt) if len(self.curves) else None
+
+    def _for_everybody(self) -> Iterator[Finding]:
+        design, table = self.errors.design, self.verdicts
+        total = table[(table["variable"] == TOTAL) & table["obstacle"].isna()]
+        wrong, unsure, right = (
+            total[total["verdict"] == verdict] for verdict in (MATTERS, INCONCLUSIVE, NEGLIGIBLE)
+        )
+        if len(wrong):
+            text = " ".join(
+                f"The reported scores{on(design, row.section)} are typically {row.resd:.2f} "
+                f"{design.score_unit} off, and on average too "
+                f"{'low' if row.mean_diff > 0 else 'high'}. {row.changed:.0%} of them would change."
+                for row in wrong.itertuples()
+            )
+            step = "Find out how the reported scores were made, and whether to correct them."
+            lead = "The scores that were reported are not those that these data give."
+            yield Finding(Urgency.ACT, TOPIC, text, (self._figure(),), step, lead)
+        if len(unsure):
+            where = on(design, listed(unsure["section"]))
+            text = f"These data can neither confirm nor fault the reported scores{where}."
+            step = "To judge the reported scores, audit them on more test takers."
+            yield Finding(Urgency.OPEN, TOPIC, text, (self._figure(),), step, text)
+        if len(right):
+            where = on(design, listed(right["section"]))
+            text = f"For the total group, the scores that were reported{where} hold."
+            yield Finding(Urgency.CLEAR, TOPIC, text, lead=text if right.equals(total) else None)
+
+    def _for_subgroups(self) -> Iterator[Finding]:
+        design, table = self.errors.design, self.verdicts
+        matters, total = table["verdict"] == MATTERS, table["variable"] == TOTAL
+        unsure = table[~total & (table["verdict"] == INCONCLUSIVE)]
+        if groups := subgroups_of(table[matters & ~total]):
+            text = f"The table that was used does not suit {naming(design, groups)}."
+            finding = Finding(Urgency.ACT, TOPIC, text, (self._figure(),))
+            step = "Review the reported scores of the groups that the table does not suit."
+            lead = f"The table that was used does not suit {counted(len(groups), 'group')}."
+            yield finding if (matters & total).any() else finding._replace(step=step, lead=lead)
+        elif len(unsure) and not design.checks.failed():
+            text = f"Whether they suit {naming(design, subgroups_of(unsure))} stays open."
+            yield Finding(Urgency.BACKGROUND, TOPIC, text)
+
+
+def audit(errors: Errors) -> Audit:
+    """Whether the scores that the programme reported, its `operational` table, were right."""
+    return Audit(errors, operational_verdicts(errors), operational_curves(errors))
 
 
 def operational_curves(errors: Errors) -> pd.DataFrame:
@@ -25,7 +124,7 @@ def operational_curves(errors: Errors) -> pd.DataFrame:
 
     The difference is taken from a smooth table that rounds to the operational one.
     """
-    design, values = errors.conversions.design, {}
+    design, values = errors.design, {}
     for section, subgroup in errors.conversions.curves() if _audited(design) else []:
         given = design.sections[section].operational[0]
         se = np.linalg.norm(scale_factor(errors, section, subgroup), axis=1)
@@ -39,7 +138,7 @@ def operational_verdicts(errors: Errors) -> pd.DataFrame:
     `changed` is the share whose reported score would differ, and `decisions_changed` the share who
     would fall on the other side of any cut score.
     """
-    design, rows = errors.conversions.design, []
+    design, rows = errors.design, []
     for score, subgroup in product(design.reported, design.populations) if _audited(design) else []:
         figures: list = [np.nan] * len(FIGURES + SHARES)
         if errors.conversions.covers(score, subgroup):
@@ -73,7 +172,7 @@ def _audited(design: Design) -> bool:
 
 
 def _difference(errors: Errors, score: str, subgroup: Subgroup) -> Array:
-    design = errors.conversions.design
+    design = errors.design
     return np.concatenate(
         [
             errors.conversions.within_limits(name, subgroup) - design.sections[name].operational[1]
@@ -83,13 +182,13 @@ def _difference(errors: Errors, score: str, subgroup: Subgroup) -> Array:
 
 
 def _changes(errors: Errors, score: str, subgroup: Subgroup) -> list[float]:
-    design = errors.conversions.design
-    raw, people = design.raw_scores(score, subgroup)
-    both = np.zeros((2, people.n))
-    for name, points in zip(design.reported[score], raw, strict=True):
-        section = design.sections[name]
-        tables = section.operational[0], errors.conversions.within_limits(name, subgroup)
-        both += reportable(np.array(tables), section.step, section.origin)[:, points]
+    design = errors.design
+    people = design.raw_scores(score, subgroup)[1]
+    tables = (
+        lambda name: design.sections[name].operational[0],
+        partial(errors.conversions.within_limits, subgroup=subgroup),
+    )
+    both = np.array([reported_scores(design, score, subgroup, table) for table in tables])
     cuts = design.cut_scores.get(score, ())
     given, own = np.searchsorted(cuts, both + 1e-9)
     moved = np.average(given != own, weights=people.w) if cuts else np.nan

@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
-from scorelab.equity.analysis.indices import score_frequencies
-from scorelab.equity.analysis.standard_errors import REPLICATES, Errors
 from scorelab.equity.analysis.verdicts import MATTERS
 from scorelab.equity.design.structure import KEYS
 from scorelab.equity.thresholds import FEWEST_FOR_PATTERN
@@ -50,19 +48,6 @@ class Series:
 
     def _repr_html_(self) -> str:
         return self.pooled.to_html(index=False, float_format="{:.2f}".format)
-
-
-def replicates(errors: Errors) -> pd.DataFrame:
-    """Draws of each mean difference's sampling error, alike where forms or clusters are shared."""
-    design, rows = errors.conversions.design, []
-    for score in design.reported:
-        for subgroup in design.subgroups:
-            if errors.conversions.covers(score, subgroup):
-                mean = score_frequencies(design, score, subgroup).share @ errors.loading(
-                    score, subgroup
-                )
-                rows.append((score, *subgroup, *(errors.replicates[subgroup] @ mean).round(4)))
-    return pd.DataFrame(rows, columns=[*KEYS, *(f"r{k + 1}" for k in range(REPLICATES))])
 
 
 def pool(administrations: Mapping[str, Administration]) -> Series:

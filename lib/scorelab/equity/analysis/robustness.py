@@ -1,17 +1,14 @@
-"""Do the verdicts survive a change of method, or of sample?"""
+"""Do the verdicts survive a change of method?"""
 
 from dataclasses import replace
 
 import pandas as pd
 
-from scorelab.data.reading import read_responses
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.standard_errors import sampling_errors
 from scorelab.equity.analysis.verdicts import cut_verdicts, verdicts
-from scorelab.equity.design.planning import plan
 from scorelab.equity.design.structure import KEYS, Design
 from scorelab.equity.methods import CHOICES, Method
-from scorelab.equity.settings import EquitySettings
 
 
 def other_methods(
@@ -43,13 +40,3 @@ def other_methods(
     columns = ["method", *KEYS, "resd", "mean_diff", "p_adjusted", "verdict", "obstacle"]
     columns += [] if cuts is None else ["cut_score", "difference"]
     return pd.concat(tables, names=["method"]).reset_index()[columns]
-
-
-def replication(settings: EquitySettings, own: pd.DataFrame) -> pd.DataFrame:
-    """The results of the study that `replication` describes, for the subgroups of `own`."""
-    columns = [*KEYS, "n", "resd", "mean_diff", "mean_diff_se", "real", "verdict", "obstacle"]
-    if (other := settings.replicated()) is None:
-        return own.loc[[], columns]
-    responses = read_responses(other)
-    design = plan(responses, other, other.read_scale(responses))
-    return own[KEYS].merge(verdicts(sampling_errors(convert(design))))[columns]

@@ -10,29 +10,32 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
+from scorelab import equity
 from scorelab.equity.analysis.basis import Basis, Pair, knots, leading_curves
 from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.analysis.clusters import degrees_of_freedom, inflation
-from scorelab.equity.analysis.conversions import Conversions, tally
+from scorelab.equity.analysis.conversions import Conversions, by_raw_score, tally
 from scorelab.equity.analysis.sandwich import sandwich
-from scorelab.equity.design.structure import EVERYONE, Design, Subgroup
+from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
 from scorelab.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.reporting import Block, Plotted, skipped, table
 
 REPLICATES = 200
 FAY = 0.5  # the share of its bootstrap move that a cluster makes, so that no group is left empty
 Estimate = tuple[Basis, dict[Pair, Array], dict[Subgroup, Array]]  # and covariances, and draws
 
 
-@dataclass(frozen=True)
-class Errors:
-    """The covariances of the populations' coefficients.
+@dataclass(frozen=True, repr=False, eq=False)
+class Errors(Plotted):
+    """The sampling errors of all `conversions`. `to_frame` gives them, and `plot` draws them.
 
-    `covariances` has each population with itself, each subgroup with the total group, and siblings
-    that share clusters.
+    `covariances`, of the populations' coefficients, has each with itself, each subgroup with the
+    total group, and a variable's subgroups with each other if they share clusters.
     `replicates` are draws of each subgroup's error less the total's, which two studies share if
     they share a form or clusters.
     """
@@ -41,6 +44,10 @@ class Errors:
     basis: Basis
     covariances: dict[Pair, Array]
     replicates: dict[Subgroup, Array]
+
+    @property
+    def design(self) -> Design:
+        return self.conversions.design
 
     def covariance(self, one: Subgroup, other: Subgroup) -> Array:
         """Of two populations' own coefficients."""
@@ -58,7 +65,7 @@ class Errors:
     @remembered
     def df(self, score: str, subgroup: Subgroup) -> float:
         """The degrees of freedom of a difference's standard errors."""
-        design, df = self.conversions.design, np.inf
+        design, df = self.design, np.inf
         for section in design.reported[score]:
             forms = [design.new_form, *(c.form for c in self.conversions.cells(section, subgroup))]
             df = min(df, degrees_of_freedom(design, section, forms, subgroup))
@@ -69,7 +76,7 @@ class Errors:
         """From coefficients to a reported score's curve, averaged over this population's links."""
         links = {
             section: [cell.form for cell in self.conversions.cells(section, subgroup)]
-            for section in self.conversions.design.reported[score]
+            for section in self.design.reported[score]
         }
         return np.vstack([self.basis.mean(section, forms) for section, forms in links.items()])
 
@@ -78,8 +85,35 @@ class Errors:
         """L such that L Lᵀ is the covariance of the subgroup's difference curve."""
         return factor_of(self.loading(score, subgroup), self.between(subgroup, subgroup))
 
-    def __repr__(self) -> str:
-        return f"Sampling covariance of {len(self.conversions.equivalents)} equating functions"
+    def to_frame(self) -> pd.DataFrame:
+        """The standard error of each population's own conversion, at each raw score."""
+        values = {
+            (section, *group): (np.linalg.norm(scale_factor(self, section, group), axis=1),)
+            for section, group in self.conversions.curves()
+        }
+        return by_raw_score(self.design, KEYS, ["scale_se"], values)
+
+    def draw(self) -> "equity.figures.Figure":
+        label = f"Standard error\n({self.design.score_unit})"
+        return equity.figures.by_raw_score(self.design, self.to_frame(), "scale_se", label)
+
+    def view(self) -> Block:
+        if (errors := self.to_frame()).empty:
+            return skipped("There is no conversion.")
+        largest = errors.pivot_table("scale_se", KEYS[1:], "section", "max", sort=False)
+        unit = self.design.score_unit
+        return table(largest, f"The largest sampling error of each conversion, in {unit}.")
+
+
+def scale_factor(errors: Errors, score: str, subgroup: Subgroup) -> Array:
+    """L such that L Lᵀ is the covariance of a population's own conversion."""
+    design, loading = errors.conversions.design, errors.loading(score, subgroup)
+    sections = design.reported[score]
+    if subgroup == EVERYONE and not design.sections[sections[0]].scales:  # other links follow it
+        loading = np.vstack(
+            [errors.basis.mean(name, design.reference_forms[:1]) for name in sections]
+        )
+    return factor_of(loading, errors.covariance(subgroup, subgroup))
 
 
 def root(covariance: Array) -> Array:
@@ -97,8 +131,13 @@ def factor_of(loading: Array, covariance: Array) -> Array:
 
 
 def sampling_errors(conversions: Conversions) -> Errors:
-    """Allow for every form's sample, for links sharing the new form, and for subgroups being
-    part of the total."""
+    """Allow for each form's sample, for links that share it, and for a group's part in the total.
+
+    >>> from scorelab import equity
+    >>> errors = equity.sampling_errors(equity.example_errors().conversions)
+    >>> errors.to_frame().groupby("group")["scale_se"].median().round(1).to_dict()
+    {'Total': 0.2, 'focal': 0.3, 'other': 0.2}
+    """
     if not conversions.equivalents:
         return Errors(conversions, Basis({}), {}, {})
     design, linked = conversions.design, {cell.subgroup for cell in conversions.equivalents}

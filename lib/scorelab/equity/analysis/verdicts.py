@@ -11,13 +11,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from scorelab.equity.analysis.consequences import pass_rates
-from scorelab.equity.analysis.cut_scores import at_cut
-from scorelab.equity.analysis.descriptives import SIZES, sample_size
 from scorelab.equity.analysis.explanation import cut_explained, rms_explained
-from scorelab.equity.analysis.indices import curve, indices, score_frequencies, shares
+from scorelab.equity.analysis.indices import at_cut, curve, indices, score_frequencies, shares
 from scorelab.equity.analysis.noise import Noise
 from scorelab.equity.analysis.standard_errors import Errors, root
-from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
+from scorelab.equity.design.structure import EVERYONE, KEYS, SIZE_TYPES, Subgroup, sample_size
 from scorelab.equity.thresholds import FEWEST_BEYOND_CUT, POWER, SMALLEST_FOR_VERDICT
 from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA, critical_t, holm, two_sided
@@ -49,13 +47,32 @@ def verdicts(errors: Errors) -> pd.DataFrame:
     A difference is `real` if p is under .05 after Holm's adjustment over the whole study, cut
     scores included. It matters if its RESD also reaches the DTM, unless it is `explained` by the
     subgroup's ability alone. It is negligible if RESD's upper 95% bound is under the DTM.
+
+    >>> from scorelab import equity
+    >>> equity.verdicts(equity.example_errors()).set_index("group")["verdict"].to_dict()
+    {'focal': 'matters', 'other': 'matters'}
     """
     return _judged(errors)[0].copy()
 
 
 def cut_verdicts(errors: Errors) -> pd.DataFrame:
-    """The same rule for the difference at each cut score, with the pass rates that it changes."""
+    """The same rule for the difference at each cut score, with the pass rates that it changes.
+
+    >>> from scorelab import equity
+    >>> equity.cut_verdicts(equity.example_errors())["verdict"].tolist()
+    ['matters', 'matters']
+    """
     return _judged(errors)[1].copy()
+
+
+def unresolved(table: pd.DataFrame) -> pd.Series:
+    """Which of these differences are real, and not shown to be negligible."""
+    return table["real"].astype(bool) & (table["verdict"] != NEGLIGIBLE)
+
+
+def compared(table: pd.DataFrame) -> pd.DataFrame:
+    """Without any variable that has one group, which is only compared with itself."""
+    return table[table.groupby(["section", "variable"])["group"].transform("nunique") > 1]
 
 
 @remembered
@@ -98,7 +115,7 @@ def judge(
     negligible = trusted & (bound < table["dtm"])
     real = trusted & (table["p_adjusted"] < ALPHA)
     explained = pd.Series(False, table.index)
-    design = errors.conversions.design
+    design = errors.design
     modelled = table["section"].isin(filter(design.fits_items, design.reported))
     for row in table[real & ~negligible & modelled].itertuples():
         subgroup = Subgroup(row.variable, row.group)
@@ -110,7 +127,7 @@ def judge(
 
 
 def _measure_indices(errors: Errors) -> tuple[pd.DataFrame, dict[int, Noise]]:
-    design, table = errors.conversions.design, indices(errors.conversions)
+    design, table = errors.design, indices(errors.conversions)
     noises, by_variable, rows = {}, {}, {}
     for row in table[table["resd"].notna()].itertuples():
         subgroup = Subgroup(row.variable, row.group)
@@ -128,7 +145,7 @@ def _measure_indices(errors: Errors) -> tuple[pd.DataFrame, dict[int, Noise]]:
     pairs = [(row.section, Subgroup(row.variable, row.group)) for row in table.itertuples()]
     people = [design.raw_scores(*pair)[1] for pair in pairs]
     sizes = [sample_size(own) if own.n else (None, None) for own in people]
-    table = table.join(pd.DataFrame(sizes, columns=list(SIZES)).astype(SIZES))
+    table = table.join(pd.DataFrame(sizes, columns=list(SIZE_TYPES)).astype(SIZE_TYPES))
     table["obstacle"] = pd.Series([obstacle(errors, *pair) for pair in pairs], dtype="str")
     return table, noises
 
@@ -165,7 +182,7 @@ def _bounds(noise: Noise, index: float) -> tuple[float, float, float]:
 
 def _remsd_noise(errors: Errors, score: str, variable: str) -> Noise:
     """The noise in all of a variable's curves together, through the ten shapes that carry it."""
-    design = errors.conversions.design
+    design = errors.design
     share = shares(errors.conversions, score, variable)
     total = score_frequencies(design, score, EVERYONE)
     summed = len(design.reported[score]) > 1

@@ -8,22 +8,39 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from scorelab.equity import columns
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.methods import Method
 from scorelab.equity.thresholds import SMALLEST_FOR_VERDICT
+from scorelab.errors import InputError
 from scorelab.memo import remembered
+from scorelab.names import quote, suggest
 from scorelab.psychometrics.checks import Checks, Screened
 from scorelab.psychometrics.irt import Calibration
 from scorelab.psychometrics.irt.sample import MAX_POINTS, arrange, earned_categories
 from scorelab.psychometrics.sampling import Sampling
+from scorelab.reporting import Block, Column, Result, Table, say
 from scorelab.responses import TOTAL
 
 COMPOSITE = "Composite"
 KEYS = ["section", "variable", "group"]  # what identifies a row of most tables
 MOST_ITEMS, MOST_POINTS = 1000, 3000  # in one section of a form, for an item model
+SIZE_TYPES = {"n_effective": "float", "clusters": "Int64"}
+ROLE = Column("role", "new or reference")
+DESIGN = Table(
+    "design",
+    "The forms.",
+    *(columns.SECTION, columns.FORM, ROLE, columns.N),
+    Column("items", "Items in the section"),
+    Column("top_score", "The highest raw score"),
+    Column("anchors", "The items that link a reference form to the new one"),
+    *(columns.DTM, *columns.SIZES),
+)
 
 
 class Subgroup(NamedTuple):
+    """A background variable and one of its groups. The total group has "Total" for both."""
+
     variable: str
     group: str
 
@@ -32,6 +49,7 @@ class Subgroup(NamedTuple):
 
 
 EVERYONE = Subgroup(TOTAL, TOTAL)
+Flag = tuple[str, Subgroup]  # a score, and a subgroup that differs on it
 
 
 @dataclass(frozen=True)
@@ -123,12 +141,17 @@ class Section:
         return {form: earned.loc[table.index].to_numpy() for form, table in counts.items()}
 
 
-@dataclass(frozen=True, repr=False)
-class Design:
-    """Everything that the steps of the study need, checked.
+@dataclass(frozen=True, repr=False, eq=False)
+class Design(Result):
+    """Everything that the steps of the study need, checked. `plan` makes one.
 
     `people` and `fingerprints` are by form: how its people were sampled, and a checksum of their
     scores. `checks` are those of the `responses` and those of the links.
+
+    >>> from scorelab import equity
+    >>> design = equity.example_errors().design
+    >>> design.forms, design.dtm("Test"), design.subgroups[0]
+    (('new', 'old 1'), 0.5, Subgroup(variable='group', group='focal'))
     """
 
     new_form: str
@@ -271,6 +294,7 @@ class Design:
     @remembered
     def raw_scores(self, score: str, subgroup: Subgroup) -> tuple[NDArray[np.intp], Sampling]:
         """New-form raw scores, sections by people, of those who sat all of a reported score."""
+        self.refuse_unknown(score, subgroup)
         sections = [self.sections[name] for name in self.reported[score]]
         raw = np.full((len(sections), self.people[self.new_form].n), -1)
         for row, section in zip(raw, sections, strict=True):
@@ -280,8 +304,35 @@ class Design:
         sat = np.flatnonzero(raw.min(axis=0) >= 0)
         return raw[:, sat], self.people[self.new_form].take(sat)
 
-    def __repr__(self) -> str:
-        return (
-            f"Form {self.new_form} equated to {', '.join(self.reference_forms)} by {self.method}; "
-            f"sections {', '.join(self.sections)}; {len(self.subgroups)} subgroups"
+    def refuse_unknown(self, score: str, subgroup: Subgroup) -> None:
+        """Raise InputError unless the study has this score and this population."""
+        if score not in self.reported:
+            raise InputError(f"There is no score {quote(score)}. {suggest(score, self.reported)}")
+        if subgroup not in self.populations:
+            hint = suggest(subgroup[1], [g.group for g in self.populations])
+            raise InputError(f"There is no subgroup {Subgroup(*subgroup)}. {hint}")
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        rows = [
+            (name, form, "new" if form == self.new_form else "reference", len(sample.rows))
+            + (len(sample.items), sample.top * self.point)
+            + (len(section.anchors.get(form, ())) or None, section.dtm)
+            + sample_size(sample.sampling)
+            for name, section in self.sections.items()
+            for form, sample in section.samples.items()
+        ]
+        kinds = {"anchors": "Int64"} | SIZE_TYPES
+        return {DESIGN: pd.DataFrame(rows, columns=DESIGN.names).astype(kinds)}
+
+    def view(self) -> Block:
+        layout = self.tables()[DESIGN].dropna(axis=1, how="all")
+        return say(
+            f"Form {self.new_form} is equated to {', '.join(self.reference_forms)} by "
+            f"{self.method}. Results are in {self.score_unit}.",
+            DESIGN.show(layout if self.weighted else layout.drop(columns="n_effective")),
         )
+
+
+def sample_size(people: Sampling) -> tuple[float, int | None]:
+    """The number of equally weighted people who would tell as much, and of clusters."""
+    return people.effective_n, None if people.clusters is None else people.units

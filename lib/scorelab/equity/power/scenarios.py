@@ -127,6 +127,7 @@ def settings(scenario: Scenario) -> EquitySettings:
         "reference_forms": [*pool.anchors],
         "groups": [VARIABLE],
         "dtm": pool.dtm,
+        "simulated": True,
     }
     if scenario.own and scenario.method.anchored:
         keys["anchors"] = {form: list(_names(pool)[items]) for form, items in pool.anchors.items()}

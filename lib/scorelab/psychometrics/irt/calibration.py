@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,10 @@ from scorelab.psychometrics.irt.likelihood import integration_grid
 from scorelab.psychometrics.irt.sample import Sample, arrange, earned_categories, refuse_codes
 from scorelab.psychometrics.irt.start import first_guess
 from scorelab.psychometrics.scores import Scores, as_table
+from scorelab.reporting import Block, Plotted, say, table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,12 @@ MODELS = {
 }
 
 
-@dataclass(frozen=True)
-class Calibration:
+@dataclass(frozen=True, repr=False, eq=False)
+class Calibration(Plotted):
     """Fitted items. `curves` is on the scale where this sample's ability is N(0, 1).
 
     `counts` is items by point values, and `precision` is the prior's, parameter by parameter.
+    `items` is the table of parameters, and `plot` draws each item's curve.
     """
 
     names: pd.Index
@@ -74,12 +80,22 @@ class Calibration:
         values[~self.counts.any(axis=1)] = np.nan
         return pd.DataFrame(values, self.names.rename("item"), _columns(steps.shape[1]), copy=False)
 
-    def __repr__(self) -> str:
+    def view(self) -> Block:
         state = "converged" if self.converged else "NOT converged"
-        return f"{len(self.names)} items, {self.n:,} people; {state} after {self.cycles} cycles"
+        items = self.items if self.curves.guess.any() else self.items.drop(columns="c")
+        return say(
+            f"{len(self.names)} items, {self.n:,} people; {state} after {self.cycles} cycles.",
+            table(items, "Item parameters.", digits=3, most=10),
+        )
 
-    def _repr_html_(self) -> str:
-        return f"<p>{self!r}</p>{self.items.to_html(max_rows=12, float_format='{:.3f}'.format)}"
+    def draw(self) -> "Figure":
+        from scorelab.reporting.style import panels
+
+        figure, (ax,) = panels(1, width=5.0, height=3.2)
+        theta = np.linspace(-4, 4, 81)
+        ax.plot(theta, self.curves.expected(theta) / self.curves.highest.clip(1), linewidth=1)
+        ax.set(xlabel="Ability (SD)", ylabel="Expected share of an item's points", ylim=(0, 1))
+        return figure
 
 
 @cache
@@ -102,6 +118,11 @@ def calibrate(
     point values) fixes which scores can be earned, so that subgroups share one scoring; by
     default they are the scores that occur. `prior=False` gives plain maximum likelihood.
     Only the ratios of the people's sampling `weights` matter.
+
+    >>> rng = np.random.default_rng(0)
+    >>> scores = rng.normal(size=(2000, 1)) + rng.logistic(size=(2000, 3)) > [-1, 0, 1]
+    >>> calibrate(scores.astype(int), "rasch").items["b"].round().abs().tolist()
+    [1.0, 0.0, 1.0]
     """
     if model not in MODELS:
         raise InputError(f"model: {model!r} is unknown. Choose from {', '.join(MODELS)}.")

@@ -1,44 +1,74 @@
-"""A series of administrations, in words and in a figure."""
+"""A series of administrations, in tables, in words and in a figure."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from scorelab.equity.analysis.pooling import FEWEST_FOR_PATTERN, Series
+from scorelab.equity import columns
+from scorelab.equity.analysis.pooling import Series
 from scorelab.equity.analysis.verdicts import MATTERS
 from scorelab.equity.design.structure import KEYS, Subgroup
-from scorelab.equity.report.marks import DTM_LINE, in_batches, shades
+from scorelab.equity.figures import DTM_LINE, in_batches
+from scorelab.equity.thresholds import FEWEST_FOR_PATTERN
 from scorelab.prose import counted, listed
-from scorelab.reporting import Block, Report
+from scorelab.psychometrics.inference import ALPHA, critical_t
+from scorelab.reporting import Block, Column, Table, figure, say, span
 from scorelab.reporting.style import MUTED, WIDTH, legend, panels, wrap
 
 MOST_LABELS = 24
 AT_A_CUT = f"{MATTERS} at a pass mark"
+EACH = Column("administration", "The study file's name", key=True), *columns.KEY, columns.N
+VERDICTS = Table(
+    "verdicts",
+    "The verdict of each administration.",
+    *(*EACH, columns.VERDICT, columns.OBSTACLE),
+    Column("cut_matters", "Whether the difference matters at a pass mark"),
+)
+DIFFERENCES = Table(
+    "differences",
+    "Each administration's mean differences, in DTMs.",
+    *(*EACH, columns.DIFFERENCE, Column("se", "Its standard error")),
+)
+POOLED = Table(
+    "pooled",
+    "Pooled mean differences, in DTMs. They are negative where the new form is favoured.",
+    *(*columns.KEY, Column("administrations", "How many were pooled")),
+    Column("pooled", "The random-effects mean"),
+    Column("low", "The start of its 95% interval", "From"),
+    Column("high", "The end of that interval", "To"),
+    Column("tau", "The SD of the true difference between administrations", "SD between"),
+    *(columns.P, columns.P_ADJUSTED),
+    Column("systematic", "Whether it is beyond chance with any one left out; empty for two"),
+)
 
 
-def show(report: Report, series: Series) -> Block:
+def tables(series: Series) -> dict[Table, pd.DataFrame]:
+    return {VERDICTS: series.verdicts, DIFFERENCES: series.differences, POOLED: series.pooled}
+
+
+def view(series: Series) -> Block:
     """Each administration's verdicts, then what pooling them adds."""
     words, pooled = _verdict_words(series.verdicts), series.pooled
     wide = words.pivot_table("verdict", KEYS, "administration", "first", sort=False)
-    marked = wide.isin([MATTERS, AT_A_CUT]).any(axis=1)
-    caption = "The verdict of each administration."
-    verdicts = report.table("verdicts", series.verdicts, caption, show=wide, mark=marked)
-    report.save("differences", series.differences, "Mean differences, in DTMs.")
     figures = [
-        report.figure(
+        figure(
             section,
-            figure(series, section),
+            partial(draw, series, section),
             f"{section}: mean differences with 95% intervals. Dark lines mark the DTM, and a "
             "filled diamond a systematic pattern.",
-            alt=f"Each subgroup's mean difference on {section} by administration, and pooled.",
+            f"Each subgroup's mean difference on {section} by administration, and pooled.",
         )
         for section in pooled["section"].unique()
     ]
-    caption = "Pooled differences, in DTMs, with 95% intervals."
-    table = report.table("pooled", pooled, caption, show=pooled.dropna(axis=1, how="all"))
-    return report.say(
-        *recurring(series), verdicts, *patterns(series), *figures, table if len(pooled) else None
+    return say(
+        *recurring(series),
+        VERDICTS.show(wide, mark=wide.isin([MATTERS, AT_A_CUT]).any(axis=1), most=len(wide)),
+        *patterns(series),
+        *figures,
+        POOLED.show(pooled.dropna(axis=1, how="all"), most=len(pooled)),
     )
 
 
@@ -73,19 +103,20 @@ def patterns(series: Series) -> list[str | list[str]]:
             f"takes {FEWEST_FOR_PATTERN} in which the subgroup could be judged."
         )
     bullets = [
-        f"{Subgroup(row.variable, row.group)} on {row.section}: its own conversion is steadily "
-        f"{'higher' if row.pooled > 0 else 'lower'}, by {abs(row.pooled):.2f} DTM "
-        f"(95% interval {row.low:+.2f} to {row.high:+.2f})."
+        f"{Subgroup(row.variable, row.group)} on {row.section}: the new form steadily gives it "
+        f"{abs(row.pooled):.2f} DTM {'less' if row.pooled > 0 else 'more'} than the old "
+        f"(95% interval {span([abs(row.low), abs(row.high)])})."
         for row in found.itertuples()
     ]
-    reading = (
-        "Differences are in DTMs, so 1 is the difference that matters. A subgroup's pattern shows "
-        "in its siblings with the opposite sign."
+    remarks = (
+        "Differences are in DTMs, so 1 is the difference that matters. One subgroup's pattern "
+        "shows in the other groups of its variable, with the opposite sign."
     )
-    sharing = "Some administrations share a form, and the intervals allow for that."
-    repeats = f"Left out, as reanalyses of an earlier study's new form: {listed(series.repeats)}."
-    remarks = [reading, *[sharing] * series.shares_forms, *[repeats] * bool(series.repeats)]
-    return [opening, bullets, " ".join(remarks)]
+    if series.shares_forms:
+        remarks += " Some administrations share a form, and the intervals allow for that."
+    if series.repeats:
+        remarks += f" Left out, as reanalyses of an earlier new form: {listed(series.repeats)}."
+    return [opening, bullets, remarks]
 
 
 def _verdict_words(verdicts: pd.DataFrame) -> pd.DataFrame:
@@ -93,25 +124,21 @@ def _verdict_words(verdicts: pd.DataFrame) -> pd.DataFrame:
     return verdicts.assign(verdict=verdicts["verdict"].mask(only_at_cut, AT_A_CUT))
 
 
-def figure(series: Series, section: str) -> Figure:
+def draw(series: Series, section: str) -> Figure:
     """Each subgroup's mean difference by administration, then pooled, with 95% intervals."""
     table = series.differences[series.differences["section"] == section]
     pooled = series.pooled.set_index(["section", "variable", "group"])
     place = {name: k for k, name in enumerate(series.administrations)}
-    batches = [
-        (variable, shades(batch).items())
-        for variable, rows in table.groupby("variable", sort=False)
-        for batch in in_batches([*rows["group"].unique()])
-    ]
+    batches = [(variable, shades.items()) for variable, shades in in_batches(table)]
     below = 0.4 + 0.07 * max(map(len, place))  # inches for the administrations' names
     drawing, axes = panels(len(batches), 1, WIDTH, 1.9 + below / len(batches), sharex=True)
-    end = len(place) + 0.5
+    end, z = len(place) + 0.5, critical_t(ALPHA / 2, np.inf)
     for ax, (variable, groups) in zip(axes, batches, strict=True):
         offsets = 0.16 * (np.arange(len(groups)) - (len(groups) - 1) / 2)
         for (group, shade), offset in zip(groups, offsets, strict=True):
             rows = table[(table["variable"] == variable) & (table["group"] == group)]
             x = rows["administration"].map(place) + offset
-            ax.errorbar(x, rows["difference"], 1.96 * rows["se"], fmt="o", color=shade, linewidth=1)
+            ax.errorbar(x, rows["difference"], z * rows["se"], fmt="o", color=shade, linewidth=1)
             row = pooled.loc[section, variable, group]
             margin = row["high"] - row["pooled"]
             face = shade if pd.notna(row["systematic"]) and row["systematic"] else "white"

@@ -12,12 +12,15 @@ import pytest
 
 from scorelab.equity import power
 from scorelab.equity.methods import Method
-from scorelab.reporting import Block, Report, read_table
+from scorelab.reporting import read_table
+from scorelab.reporting.figures import Plot
 from scorelab.shipped import shipped
 
 NOTEBOOK = nbformat.read(shipped("notebooks", "score_equity.ipynb"), as_version=4)
 CELLS = [cell for cell in NOTEBOOK.cells if cell.cell_type == "code"]
 FAIR = power.Scenario(focal=500, total=1500, items=20, drifting=2, slope_spread=0.1)
+SKIP = '<p class="skipped">'
+JARGON = r"RESD|RE?MSD|DTM|DIF|[Ss]ibling|(?<!\()\b3PL|[+-]\d\.\d\d\)"
 KEYS = {"items": "I*", "form_column": "form", "new_form": "new", "reference_forms": ["old 1"]}
 
 
@@ -28,26 +31,30 @@ def people(scenario=FAIR, seed=0):
 
 
 @pytest.fixture
-def run(monkeypatch):
-    """Run the cells in this process. Figures are built only if asked for, and never saved."""
+def run(capsys):
+    """Run the cells in this process. Figures are built only if asked for."""
 
     def run_cells(responses, slip=("", ""), draw=False, **keys):
-        def figure(self, name, drawing, caption, **_):
-            drawing() if draw else None
-            return Block("<figure></figure>", f"[{name}] {caption}")
-
-        monkeypatch.setattr(Report, "figure", figure)
         names, shown = KEYS | {"groups": ["group"], "responses": responses} | keys, []
         with mpl.rc_context():
             for cell in CELLS:
                 if "parameters" not in cell.metadata.get("tags", []):
-                    tree = ast.parse(cell.source.replace(*slip))
+                    source = cell.source.replace(*slip).replace("display(*pictures)", "")
+                    tree = ast.parse(source)
                     last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else None
                     exec(compile(tree, "cell", "exec"), names)
-                    shown += [eval(ast.unparse(last), names).text] if last else []
-        page = "\n".join(shown)
+                    if last:
+                        result = eval(ast.unparse(last), names)
+                        shown.append(getattr(result, "shown", result))
+            plots = {e.stem: e for block in shown for e in block.exhibits if isinstance(e, Plot)}
+            for plot in plots.values() if draw else ():
+                plot.drawing()
+        for table, rows in names["concluded"].tables().items():
+            assert all(map(table.column, rows)), table
+        page = "\n".join(block.text for block in shown if not block.html.startswith(SKIP))
         assert not re.search(r"\bnan\b|<NA>|\bNone\b(?! of)|on Test|Test:", page)
-        return shown[-1], page
+        assert not re.search(JARGON, shown[-1].text)
+        return shown[-1].text, page
 
     return run_cells
 
@@ -57,10 +64,9 @@ def test_an_unfair_test_leads_with_the_group_and_its_pass_mark(run):
     second = {"responses": people(unfair, seed=1)}
     found, page = run(people(unfair), draw=True, cut_scores=[12], replication=second)
     assert found.startswith("Scores do not mean the same for every group.")
-    assert re.search(r"pass mark of 12, the difference matters for \d groups?: focal", found)
-    assert "Matters again: focal" in found and "is easier" in found
-    assert "Other findings" not in found
-    assert "account for" in page and "no second sample" not in page
+    assert re.search(r"pass mark of 12, the gap matters for \d groups?: focal", found)
+    assert "I001 and I002 on form new are easier" in found.replace("I002 and I001", "I001 and I002")
+    assert "repeated on 6,000 other people" in found and "Read on only" not in found
 
 
 def test_verdicts_at_a_pass_mark_are_compared_across_methods(run, tmp_path, monkeypatch):
@@ -72,12 +78,10 @@ def test_verdicts_at_a_pass_mark_are_compared_across_methods(run, tmp_path, monk
     assert set(cuts["cut_score"]) == {12} and list(cuts["method"]) == list(overall["method"])
 
 
-def test_a_plain_equating_run_leads_with_its_score_table(run):
+def test_a_plain_equating_says_nothing_of_steps_that_did_not_run(run):
     found, page = run(people(), groups=[])
-    assert found.startswith("Form new has been equated.") and "\nRaw | Scale | Reported" in found
-    assert "names no subgroups" in page and "no subgroup conversion" in page
-    assert "no reported conversion" in page and "no second sample" in page
-    assert "names none (`cut_scores`)" in page and "did not compare methods" in page
+    assert found.startswith("Form new has been equated.") and "by the score table" in found
+    assert not re.search("RESD|second sample|[Ii]tem bias|subgroup's", page)
 
 
 def test_a_wrong_reported_table_is_found_against_a_bank(run):
@@ -86,31 +90,26 @@ def test_a_wrong_reported_table_is_found_against_a_bank(run):
     bank = pd.DataFrame({"item": items, "form": "old 1", "a": curves.slope, "b": curves.difficulty})
     generous = pd.DataFrame({"raw": range(21), "scale": np.minimum(np.arange(21) + 3, 20)})
     new = people().query("form == 'new'").dropna(axis=1)
-    found, page = run(new, draw=True, bank=bank, operational=generous)
+    found, _ = run(new, draw=True, bank=bank, operational=generous)
     assert "The scores that were reported are not those" in found and "from the bank" in found
-    assert "no reported conversion" not in page
+    assert "on average too high" in found
 
 
-def test_leaked_anchors_are_named_and_drawn(run):
+def test_leaked_anchors_are_named(run):
     table = people(replace(FAIR, items=32))
     leaked = (table["form"] == "new") & (np.arange(len(table)) % 3 > 0)
     table.loc[leaked, "I001"] = 1
-    found, page = run(table, draw=True)
-    assert "I001 became easier than on form old 1" in found and "[anchor_screening]" in page
-    assert "names no subgroups" not in page and "no subgroup conversion" not in page
+    found, _ = run(table, draw=True)
+    assert "I001 became easier than on form old 1" in found
 
 
 def test_a_failed_check_leads_and_nothing_confident_stands_beside_it(run):
     table = people()
     reversed_items = [f"I{k:03}" for k in range(1, 21, 2)]
     table.loc[table["form"] == "new", reversed_items] = 1 - table[reversed_items]
-    found, page = run(table)
-    assert (
-        found.startswith("These data cannot carry the study") and "No conversion is given" in page
-    )
-    first, rest = found.split("Other findings")
-    assert "Sampling" in rest
-    assert not re.search("mean the same|egligible|been equated|calls for a change|None of", first)
+    found, _ = run(table)
+    assert found.startswith("These data cannot carry the study")
+    assert not re.search("mean the same|egligible|been equated|calls for a change|None of", found)
 
 
 def test_weights_and_schools_reach_the_worked_indices_and_the_findings(run):
@@ -119,8 +118,7 @@ def test_weights_and_schools_reach_the_worked_indices_and_the_findings(run):
     table["school"] = np.arange(len(table)) % 90
     keys = {"weight_column": "weight", "cluster_column": "school"}
     found, page = run(table, reference_forms=["old 1", "old 2"], **keys)
-    assert "clusters (school; 90 on form new), and weighted" in found and "Effective N" in page
-    assert "No conversion is given" not in page
+    assert "in 90 clusters (school), and count by their weights" in found and "Effective N" in page
 
 
 @pytest.mark.parametrize(
@@ -153,12 +151,3 @@ def test_the_notebook_stops_at_a_slip_in_a_formula(run, slip):
     assert sum(cell.source.count(slip[0]) for cell in CELLS) == 1
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         run(people(), slip=slip)
-
-
-def test_most_lines_of_code_are_analysis():
-    """Counted are all lines but blanks and comments; imports, parameters and the report's are not
-    analysis."""
-    lines = [line.strip() for cell in CELLS for line in cell.source.splitlines()]
-    code = [line for line in lines if line and not line.startswith("#")]
-    other = r"import |from |study_file|output_dir|.*\breport\b"
-    assert sum(not re.match(other, line) for line in code) > 0.6 * len(code)

@@ -1,0 +1,115 @@
+"""Does it recur? The same study on a second sample, and one reading of the two."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from scorelab import data
+from scorelab.equity import columns
+from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.judgement import MOST_ROWS, Verdicts
+from scorelab.equity.analysis.standard_errors import sampling_errors
+from scorelab.equity.analysis.verdicts import (
+    INCONCLUSIVE,
+    MATTERS,
+    NEGLIGIBLE,
+    compared,
+    unresolved,
+    verdicts,
+)
+from scorelab.equity.design.planning import plan
+from scorelab.equity.design.structure import KEYS
+from scorelab.prose import counted
+from scorelab.psychometrics.inference import ALPHA, critical_t
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
+
+DISAGREE = "samples disagree"
+FEWEST_TO_CORRELATE = 8  # comparisons
+REPLICATION = Table(
+    "replication",
+    "The second sample's results, and one reading of both samples.",
+    *(*columns.KEY, columns.N, columns.RESD, columns.MEAN_DIFF, columns.MEAN_DIFF_SE),
+    *(columns.REAL, columns.VERDICT, columns.OBSTACLE),
+    Column("agrees", "Whether the two samples' mean differences agree within noise"),
+    Column("reading", f"The verdict of both samples together, or: {DISAGREE}"),
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SecondSample(Result):
+    """The `table` of the sample that `replication` names, for the subgroups of the `first`."""
+
+    first: Verdicts
+    table: pd.DataFrame
+
+    def readings(self) -> pd.DataFrame:
+        """The first sample's verdicts, with the `reading` of both and `resd_second`."""
+        both = self.first.table.merge(self.table, "left", KEYS, suffixes=("", "_second"))
+        return compared(both.assign(reading=both["reading"].fillna(both["verdict"])))
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {REPLICATION: self.table} if self.settings.replication else {}
+
+    def view(self) -> Block:
+        if not self.settings.replication:
+            return skipped("This study names no second sample (`replication`).")
+        shown = ["n", "resd", "mean_diff", "verdict", "agrees", "reading"]
+        return say(self._agreement(), REPLICATION.show(self.table, columns=shown, most=MOST_ROWS))
+
+    def findings(self) -> list[Finding]:
+        if not self.settings.replication:
+            return []
+        rule = (
+            "A gap is taken to matter if it does in either sample, unless the other rules it out "
+            "or points clearly the other way. Then the samples disagree."
+        )
+        return [Finding(Urgency.ASSUMED, "Second sample", f"{self._agreement()} {rule}")]
+
+    def _agreement(self) -> str:
+        if (both := self.readings().dropna(subset="agrees")).empty:
+            return "No group of this study could be compared in the second sample."
+        people = self.table.groupby(["section", "variable"])["n"].sum().max()
+        text = (
+            f"The study was repeated on {people:,} other people. The two samples agree within "
+            f"chance in {both['agrees'].sum()} of {counted(len(both), 'comparison')}"
+        )
+        if len(both) < FEWEST_TO_CORRELATE:
+            return f"{text}."
+        return f"{text}, and correlate {both['mean_diff'].corr(both['mean_diff_second']):.2f}."
+
+
+def replicate(first: Verdicts) -> SecondSample:
+    """Run the study that `replication` describes, if any, and read both samples together."""
+    if (other := first.settings.replicated()) is None:
+        return SecondSample(first, REPLICATION.empty())
+    responses = data.read_responses(other)
+    data.refuse_same_people(first.errors.design.responses.source, responses)
+    design = plan(responses, other, other.read_scale(responses))
+    second = verdicts(sampling_errors(convert(design)))
+    return SecondSample(first, read_together(first.table, second))
+
+
+def read_together(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """The `second` table of verdicts, for the subgroups of the `first`, with one `reading`.
+
+    A difference matters if it does in either sample, unless the other finds it negligible or
+    clearly opposite. It is negligible if it is in either, and unresolved in neither. Where a
+    sample has an obstacle, the first sample's verdict stands.
+    """
+    one, two = first.merge(second[KEYS]), first[KEYS].merge(second)
+    noise = np.hypot(one["mean_diff_se"], two["mean_diff_se"])
+    apart = (one["mean_diff"] - two["mean_diff"]).abs() > critical_t(ALPHA / 2, np.inf) * noise
+    opposite = apart & (one["mean_diff"] * two["mean_diff"] < 0)
+    matters = (one["verdict"] == MATTERS) | (two["verdict"] == MATTERS)
+    cleared = (one["verdict"] == NEGLIGIBLE) | (two["verdict"] == NEGLIGIBLE)
+    doubted = unresolved(one) | unresolved(two)
+    reading = np.select(
+        [matters & (cleared | opposite), matters, cleared & ~doubted],
+        [DISAGREE, MATTERS, NEGLIGIBLE],
+        INCONCLUSIVE,
+    )
+    judged = one["obstacle"].isna() & two["obstacle"].isna()
+    two["reading"] = one["verdict"].mask(judged, reading)
+    two["agrees"] = (~apart).astype("boolean").where(noise.notna())
+    return two[REPLICATION.names]

@@ -1,0 +1,52 @@
+"""How sentences name groups, scores and forms. No group is ever left out of a list."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from scorelab import prose
+from scorelab.equity.design.structure import Design, Subgroup
+
+NO_SUBGROUPS = "There is no subgroup conversion to compare with everybody's."
+
+
+def listed(names: Iterable[object]) -> str:
+    """A, B and C, without repeats and however many there are."""
+    return prose.listed(dict.fromkeys(map(str, names)), None)
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def on(design: Design, score: str) -> str:
+    """The words that say which score is meant; none if the test has only one."""
+    return f" on {score}" if len(design.reported) > 1 else ""
+
+
+def forms(names: Iterable[str]) -> str:
+    """form A, or forms A and B."""
+    names = list(names)
+    return f"{'forms' if len(names) > 1 else 'form'} {listed(names)}"
+
+
+def dtm(design: Design) -> str:
+    """The difference that matters with its unit: 0.5 scale points."""
+    return f"{listed(f'{design.dtm(score):g}' for score in design.reported)} {design.score_unit}"
+
+
+def subgroups_of(rows: pd.DataFrame) -> list[Subgroup]:
+    """The subgroups in a table, each once."""
+    return list(dict.fromkeys(map(Subgroup, rows["variable"], rows["group"])))
+
+
+def naming(design: Design, subgroups: Iterable[Subgroup]) -> str:
+    """The subgroups' names, followed by their variable's if the study has several."""
+    by_variable: dict[str, list[str]] = {}
+    for variable, group in subgroups:
+        could_be_a_list = re.search("[,;:]| and ", group)
+        by_variable.setdefault(variable, []).append(f"“{group}”" if could_be_a_list else group)
+    if len(design.variables) == 1:
+        return "".join(map(listed, by_variable.values()))
+    return "; ".join(f"{', '.join(groups)} ({name})" for name, groups in by_variable.items())
