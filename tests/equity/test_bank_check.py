@@ -95,6 +95,7 @@ def test_one_leaked_anchor_is_not_blamed_on_the_bank():
     "bank, words",
     [
         (BANK.assign(a=BANK["a"] * np.repeat([-1, 1], 10)), "10 of the 20 slopes are negative"),
+        (BANK.assign(form=["odl", *["old"] * 19]), "'odl' has too few .* Did you mean 'old'"),
         (BANK.assign(b=[99, *B[1:20]]), "'Q0' lie far outside"),
         (BANK.assign(a=[123, *A[1:20]]), "'Q0' lie far outside"),
     ],

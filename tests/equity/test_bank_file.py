@@ -65,6 +65,7 @@ def test_a_scaling_constant_and_guessing_reach_the_curves():
         ("item,a1,a2,d\nQ1,1,0.5,0", "second dimension"),
         ("name,a,b\nQ1,1,0", "no column 'item'"),
         ("item,slope,b\nQ1,1.2,0", "numbers in 'slope'"),
+        ("item,,b,\nQ1,1.2,0,", "numbers in 'column 2', and"),
         ("item,b,guessing\nQ1,0,20%", "numbers in 'guessing'"),
         ("item,b,tau1,tau2\nQ1,0,,\nQ2,0,-1,1", "numbers in 'tau1', 'tau2'"),
         (",Dffclt,Dscrmn\nQ1,0.3,1.1", "numbers in 'Dffclt', 'Dscrmn'"),

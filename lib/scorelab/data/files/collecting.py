@@ -70,6 +70,8 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
     header = headers.names(opened.header)
     if request.row_names and header[:1] == [""] and match(request.row_names, header) is None:
         header[0] = request.row_names
+    if request.row_names:  # Such a table accounts for all of its columns, named or not.
+        header[1:] = [name or f"column {i}" for i, name in enumerate(header[1:], start=2)]
     named = [i for i, cell in enumerate(header) if cell]
     if not named:
         raise InputError(f"{name} is empty. It needs a header row and data below it.")

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from scorelab.data.locations import locate
+from scorelab.equity.design.anchors import FEWEST_ANCHORS
 from scorelab.equity.design.bank_file import bank_curves, read_bank
 from scorelab.equity.design.bank_items import value
 from scorelab.equity.design.structure import FormSample
 from scorelab.equity.methods import Method
 from scorelab.errors import InputError
-from scorelab.names import fold, quote, some, suggest
+from scorelab.names import fold, nearest, quote, some, suggest
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.responses import Responses
@@ -68,6 +69,12 @@ def banked_forms(settings: Any, responses: Responses) -> dict[str, pd.DataFrame]
             )
         else:
             forms[form] = _items(rows, responses, settings.new_form, problems)
+    sizes, used = bank["form"].value_counts(), set(map(fold, settings.used_forms()))
+    problems += [
+        f"`bank`: form {quote(form)} has too few items to be a form. {suggest(form, wanted)}"
+        for form in sizes.index[sizes < FEWEST_ANCHORS]
+        if fold(form) not in used and nearest(form, wanted)
+    ]
     found = {fold(item) for item in (*bank["item"], *responses.items.index)}
     if lost := [item for item in responses.sections if fold(item) not in found]:
         problems.append(
