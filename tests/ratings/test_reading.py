@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scorelab import InputError
+from scorelab import InputError, data
 
 FILE = """person,task,rater,range,accuracy
 1,essay,Ann,4,3
@@ -104,3 +104,42 @@ def test_a_task_can_be_given_its_section(read):
     items = pd.DataFrame({"item": ["range", "accuracy", "essay", "letter"], "max_score": 4})
     responses = read(items=items.assign(section=["Both", "Both", "Academic", "General"]))
     assert responses.items["section"].tolist() == ["Academic"] * 2 + ["General"] * 2
+
+
+@pytest.mark.parametrize("criteria", [1, 4])
+def test_init_drafts_a_study_that_reads_the_ratings(marking, tmp_path, criteria):
+    rows = marking.ratings(np.zeros(3), people=80).drop(columns=marking.criteria[criteria:])
+    people = pd.DataFrame(np.random.default_rng(0).integers(2, size=(80, 3))).add_prefix("Q")
+    people["gender"] = np.tile([1, 2], 40)
+    rows.join(people, on="person").rename(columns={"rater": "Marker ID"}).to_csv(
+        tmp_path / "marks.csv", index=False
+    )
+    draft = data.draft(tmp_path / "marks.csv", tmp_path)
+    settings = data.load_study(draft.study_file)
+    assert (settings.rater_column, settings.groups) == ("Marker ID", ["gender"])
+    assert "'1' (40), '2' (40)" in draft.study_file.read_text("utf-8")
+    assert data.read_responses(settings).forms["all"].scores.shape == (80, 3 + 2 * criteria)
+
+
+def test_three_raters_a_script_give_exact_thirds(read):
+    rows = [f"{p},essay,{r},{(p * r) % 5},{p % 4}" for p in range(20) for r in range(3)]
+    responses = read("\n".join([FILE.splitlines()[0], *rows]))
+    means = [sum((p * r) % 5 for r in range(3)) / 3 for p in range(20)]
+    assert np.array(points(responses))[:, 0] == pytest.approx(sorted(means), abs=1e-4)
+
+
+def test_candidates_are_read_as_the_study_was(read, tmp_path):
+    layout, (header, *rows) = read().layout, FILE.splitlines()
+
+    def candidates(*lines):
+        (tmp_path / "new.csv").write_text("\n".join([header, *lines]), "utf-8")
+        return data.read_candidates(layout, tmp_path / "new.csv")
+
+    found = candidates(*rows[::-1])
+    assert found.people["person"].tolist() == ["3", "2", "1"]
+    assert (found.scores["all"].sort_index() * found.unit).sum(axis=1).tolist() == [3, 10, 9.5]
+    assert (candidates(*rows[:3]).scores["all"] * found.unit).sum(axis=None) == 9.5
+    with pytest.raises(InputError, match="row 11 has marks, but no task of the study"):
+        candidates(*rows, "4,esay,Ann,1,1")
+    with pytest.raises(InputError, match="'5' is above"):
+        candidates(*rows, "1,essay,Cy,5,1")

@@ -140,7 +140,7 @@ def _task_items(intake: Intake, forms: dict[str, Table], rows: pd.DataFrame) -> 
     items, rated = [], set(rows.loc[rows["rated"], "task"].unique())
     for item in listed:
         given = _given(intake, forms, rows, item)
-        if len(given) and not is_objective(given):
+        if len(given) and not _objective(given):
             for task in given["task"].dropna().unique():
                 criteria[task].append(item)
         elif item not in of_task.values():
@@ -177,7 +177,7 @@ def _given(intake: Intake, forms: dict[str, Table], rows: pd.DataFrame, item: It
     return rows.assign(response=np.concatenate(responses)).dropna(subset="response")
 
 
-def is_objective(given: pd.DataFrame) -> bool:
+def _objective(given: pd.DataFrame) -> bool:
     """Whether a column belongs to no task: it has rows of its own, or is copied onto them all."""
     if given["task"].isna().mean() > 0.5:
         return True

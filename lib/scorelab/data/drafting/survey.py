@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from scorelab.data import limits
 from scorelab.data.drafting import design
-from scorelab.data.drafting.columns import Likely, item_columns
+from scorelab.data.drafting.columns import MOST_VALUES, Likely, item_columns
 from scorelab.data.files.columns import Column, Table
 from scorelab.data.layouts import merged
 from scorelab.data.people.rows import people_only
@@ -20,6 +21,8 @@ from scorelab.names import BLANKS, fold, natural
 _FORM = re.compile(r"(test)?(form|book|booklet|version|administration)(id|no|name|code|number)?")
 _ITEM = re.compile(r"(item|question)(id|name)?")
 _RESPONSE = re.compile(r"resp|response|score|answer|correct")
+_RATER = re.compile(r"(rater|marker|examiner|scorer|judge|assessor|grader)(id|no|name|code)?")
+_TASK = re.compile(r"(task|prompt|essay|topic)(id|no|name|code|number)?")
 MOST_GROUPS = 12  # a variable with more is offered, not chosen
 
 
@@ -71,7 +74,18 @@ def survey(table: Table) -> Survey:
     found = Survey(len(next(iter(rest.values())).codes), design.sampling(rest))
     form, person, item = claim(_FORM), claim(design.PERSON), claim(_ITEM)
     response = claim(_RESPONSE) if person and item else None
-    if person and item and response:
+    rater = claim(_RATER) if person else None
+    task = (claim(_TASK) or item) if rater else None
+    criteria = []
+    if person and task and rater:
+        found.keys = {
+            "id_column": person.name,
+            "task_column": task.name,
+            "rater_column": rater.name,
+        }
+        rest |= {response.name: response} if response else {}
+        criteria = _criteria(rest, person, task, form)
+    if person and item and response and not criteria:
         found.keys = {
             "layout": "long",
             "id_column": person.name,
@@ -81,7 +95,11 @@ def survey(table: Table) -> Survey:
         form = _note_forms(found, form)
         found.items = _long_items(merged(item), response, form, found)
     else:
-        found.items, found.families = item_columns(rest)
+        named = {each.name for each in criteria}
+        found.items, found.families = item_columns(
+            {n: c for n, c in rest.items() if n not in named}
+        )
+        found.items += criteria
         aside = {name for names in found.families.values() for name in names}
         rest = {n: c for n, c in rest.items() if n not in aside or n in found.readings}
         found.sums = _sum_columns(rest, found.readings)
@@ -96,13 +114,34 @@ def survey(table: Table) -> Survey:
             size = Counter(map(len, strings.values[1:])).most_common(1)[0][0]
             options = np.zeros(1, int), ["A"]
             found.items = [Likely(Column(f"Q{j + 1}", *options)) for j in range(size)]
+    people = _first_rows(person, form) if person and task else slice(None)
     for name, column in rest.items():
         if name not in found.keys.values() and len(column.values) <= 10 * limits.LEVELS:
-            found.background[name] = _sizes(column)
+            found.background[name] = _sizes(column.take(people))
     if person:
         groups = [merged(rest[name]) for name in found.groups]
-        design.note_identifiers(found.sampling, person, form, groups, long=response is not None)
+        design.note_identifiers(found.sampling, person, form, groups, long=bool(response or task))
     return found
+
+
+def _first_rows(person: Column, form: Column | None) -> np.ndarray:
+    who = [column.codes for column in (person, form) if column]
+    return np.unique(who, axis=1, return_index=True)[1]
+
+
+def _criteria(
+    columns: dict[str, Column], person: Column, task: Column, form: Column | None
+) -> list[Likely]:
+    """In a file with a row for each rating, the marks that differ between a person's tasks."""
+    rows = np.flatnonzero(_answered(task))
+    who = [column.codes[rows] for column in (person, form) if column]
+    likely = (Likely(c.take(rows)) for c in columns.values() if len(c.values) <= MOST_VALUES)
+    return [
+        Likely(columns[each.name])
+        for each in likely
+        if each.within(limits.MAX_SCORE) and len(each.scores) > 1
+        if pd.Series(each.column.codes).groupby(who).nunique().max() > 1
+    ]
 
 
 def _sum_columns(columns: dict[str, Column], items: dict[str, tuple]) -> list[str]:
