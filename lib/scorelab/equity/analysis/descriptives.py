@@ -187,10 +187,14 @@ class Description(Result):
             yield Finding(Urgency.CAUTION, "Repeaters", text, step=step)
         if design.banked:
             text = (
-                f"The items of {wording.forms(design.banked)} come from the bank, and are the same "
-                "for every group. So a shared item that is biased on every form no longer cancels "
-                "out, and the bank's own error is in no standard error."
+                f"Nobody in these data took {wording.forms(design.banked)}. What is known of the "
+                "items there comes from the bank, and is taken as exact."
             )
+            if design.subgroups:
+                text += (
+                    " It stands for every group, so a shared item that has always been biased "
+                    "against a group shows as a gap between the forms."
+                )
             yield Finding(Urgency.ASSUMED, "Item bank", text)
 
 
