@@ -21,7 +21,7 @@ def drifted(regroup):
 
 @pytest.mark.parametrize("equating", ["true_score", "chained_linear"])
 def test_a_drifted_anchor_is_traced(drifted, analyse, equating):
-    errors = analyse(drifted, equating=equating, dtm=0.1)
+    errors = analyse(drifted, equating=equating, dtm=0.1, anchor_screening=False)
     verdicts = equity.verdicts(errors)
     assert verdicts.loc[0, "verdict"] == "matters" and verdicts.loc[0, "mean_diff"] < 0
     flags = equity.flagged(errors.conversions.design, verdicts)

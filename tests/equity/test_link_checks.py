@@ -60,13 +60,15 @@ def test_unrelated_items_under_the_same_names_give_no_conversion(analyse):
     errors = analyse(sample, cut_scores=[20])
     nothing_is_concluded(errors, "anchor drift")
     (failed,) = errors.conversions.design.checks.failed()
-    assert "the 9 anchors to form old 1 disagree, and no large majority" in failed.detail
+    assert "the anchors to form old 1 disagree, and no large majority" in failed.detail
 
 
-def test_a_flat_test_curve_gives_no_conversion(analyse):
+def test_a_flat_test_curve_gives_no_score_table(analyse):
     sample = power.sample(BASE, 3)
     sample.forms["new"].scores.iloc[:, 20:] = 1 - sample.forms["new"].scores.iloc[:, 20:]
-    nothing_is_concluded(analyse(sample, cut_scores=[20]), "test curve")
+    errors = analyse(sample, cut_scores=[20])
+    assert set(equity.verdicts(errors)["verdict"]) == {"inconclusive"}
+    assert equity.score_table(errors).empty
 
 
 @pytest.mark.parametrize("leaked, outcome", [(0, "passed"), (9, "handled")])

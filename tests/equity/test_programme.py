@@ -40,7 +40,7 @@ def test_a_bank_made_from_a_fit_gives_that_fits_conversion(plan, design):
     ours, theirs = convert(banked(scenario, bank, **keys)), convert(with_people)
     assert ours.scale("Test", EVERYONE) == pytest.approx(theirs.scale("Test", EVERYONE), abs=1e-3)
     banked_se, full_se = (
-        equity.score_table(equity.sampling_errors(c))["se"] for c in (ours, theirs)
+        equity.score_table(equity.sampling_errors(c))["se_people"] for c in (ours, theirs)
     )
     assert 0.6 < banked_se.mean() / full_se.mean() < 0.8
 
@@ -100,7 +100,8 @@ def test_a_mismatched_operational_table_is_refused(sample, plan, raw, gain, word
 
 def test_the_score_table_stays_on_the_scale_and_marks_passes(sample, analyse):
     table = equity.score_table(analyse(sample, equating="tucker", cut_scores=[10, 20]))
-    assert table["reported"].between(0, 24).all() and not table["scale"].between(0, 24).all()
+    assert table["reported"].between(0, 24).all() and table["scale"].between(0, 24).all()
+    assert table["scale"].iloc[-2] == 24  # where the line has left the scale
     expected = np.select([table["reported"] >= 20, table["reported"] >= 10], [20, 10], 0)
     assert table["passes"].fillna(0).tolist() == expected.tolist()
 

@@ -1,6 +1,5 @@
 from . import figures as figures
 from . import power as power
-from .analysis.anchor_screening import anchor_drift as anchor_drift
 from .analysis.bands import Differences as Differences
 from .analysis.bands import band_ranges as band_ranges
 from .analysis.bands import bands as bands
@@ -49,6 +48,7 @@ from .analysis.replication import replicate as replicate
 from .analysis.robustness import other_methods as other_methods
 from .analysis.standard_errors import Errors as Errors
 from .analysis.standard_errors import sampling_errors as sampling_errors
+from .analysis.total_conversion import anchor_drift as anchor_drift
 from .analysis.total_conversion import score_table as score_table
 from .analysis.total_conversion import screening_effect as screening_effect
 from .analysis.verdicts import cut_verdicts as cut_verdicts

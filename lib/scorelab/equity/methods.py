@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from inspect import signature
 
 from scorelab.names import quote, suggest
 from scorelab.psychometrics import irt
@@ -79,12 +80,13 @@ class Method:
     def assumes_similar_groups(self) -> bool:
         return self.anchored and self.equating in ASSUME_SIMILAR_GROUPS
 
-    @property
-    def from_tables(self) -> Callable[[Array, Array], Array]:
+    def from_tables(self, degree: int) -> Callable[[Array, Array], Array]:
         """Its function from two forms' tables of total by anchor score to equivalents."""
         equate = TABLE_EQUATINGS[self.equating]
-        internal = self.design == "internal_anchor"
-        return partial(equate, internal=internal) if self.equating == "levine" else equate
+        options = {"degree": degree, "internal": self.design == "internal_anchor"}
+        return partial(
+            equate, **{k: v for k, v in options.items() if k in signature(equate).parameters}
+        )
 
     def problems(self) -> list[str]:
         """Why this method cannot be used; empty if it can."""

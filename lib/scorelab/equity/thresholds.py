@@ -30,6 +30,12 @@ WEAK_ANCHOR = _threshold(0.7, "Correlation with the total under which an anchor 
 ALIKE_FORMS = _threshold(0.866, "Correlation at which one form halves the doubt about the other")
 FEWEST_FOR_PATTERN = _threshold(3, "Fewest administrations that can show a systematic pattern")
 FEW_TASKS = _threshold(9, "Most rated tasks in a section that is equated without an item model")
+FALSE_DRIFT = _threshold(0.025, "Chance that sampling alone makes any anchor's pull look clear")
+MATERIAL_DRIFT = _threshold(0.25, "Least pull of a drifted anchor, as a typical item's drift in SD")
+STANDS_APART = _threshold(0.005, "Chance of a drifted anchor's pull, from the sound ones' scatter")
+ODDS_SOUND = _threshold(9, "Odds that an anchor is sound, where two sets of them disagree")
+CONTRADICTION = _threshold(0.15, "Doubt beyond sampling, in SD of scores, that withholds the table")
+EQUIVALENT_WITHIN = _threshold(0.1, "Gap on common items, in SD, that puts random groups in doubt")
 
 
 def in_force() -> Block:

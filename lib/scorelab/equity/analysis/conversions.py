@@ -201,7 +201,7 @@ def from_tables(design: Design, cell: Cell, anchors: pd.Index | None = None) -> 
     """Equate from each form's table of raw score by anchor score."""
     tallies = [tally(design, cell, form, anchors) for form in (design.new_form, cell.form)]
     tables = [people.sum(axis=1).reshape(shape) for people, shape in tallies]
-    return design.method_of(cell.section).from_tables(*tables)
+    return design.from_tables(cell.section)(*tables)
 
 
 def tally(

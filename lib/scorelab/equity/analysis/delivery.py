@@ -17,6 +17,7 @@ SCORE_TABLE = Table(
     Column("reported", "The score to report, within the scale's limits"),
     Column("se", "Its standard error"),
     Column("passes", "The highest pass mark that it reaches", "Pass mark reached"),
+    Column("se_*", "The parts of the standard error"),
 )
 
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from scorelab.equity.analysis.anchor_screening import anchor_drift
 from scorelab.equity.analysis.conversions import Conversions
 from scorelab.equity.analysis.link_checks import EQUIVALENCE
-from scorelab.equity.analysis.total_conversion import screening_effect
+from scorelab.equity.analysis.total_conversion import anchor_drift, screening_effect
 from scorelab.equity.columns import ITEM, RAW, REFERENCE_FORM, SCALE, SECTION
 from scorelab.equity.wording import listed, on
 from scorelab.prose import counted
@@ -23,6 +22,8 @@ ANCHORS = Table(
     Column("drift", "How many logits easier it is on the new form"),
     Column("se", "The standard error of that"),
     Column("drifted", "Whether the drift is clear and material"),
+    Column("anchor", "Its passage or task, which is judged as a whole"),
+    Column("effect", "What it adds to the mean converted score, if it links"),
     Column("used", "Whether it links"),
 )
 SCREENING = Table(

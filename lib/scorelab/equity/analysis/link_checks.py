@@ -1,117 +1,156 @@
 """Can the forms be equated at all? Checks of the total group, before subgroups are compared."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
-from scorelab.equity.analysis.anchor_screening import COLUMNS, MATERIAL, screen_link, screening_fits
-from scorelab.equity.analysis.calibration import calibration, constant_items
+from scorelab.equity.analysis.anchor_screening import screen_link
+from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.analysis.clusters import degrees_of_freedom, unit_totals
+from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.standard_errors import sampling_errors
+from scorelab.equity.analysis.ways import Ways
 from scorelab.equity.design.anchors import FEWEST_ANCHORS
+from scorelab.equity.design.spread import Spread
 from scorelab.equity.design.structure import EVERYONE, Design, Section
+from scorelab.equity.design.tasks import Tasks
+from scorelab.equity.thresholds import CONTRADICTION, EQUIVALENT_WITHIN
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.checks import Check
 from scorelab.psychometrics.inference import critical_t
 
-DRIFT, CURVE, EQUIVALENCE = "anchor drift", "test curve", "equivalent groups"
-FALSE_DRIFT = 0.025  # the chance of dropping any sound anchor, if all drift were material
-MOST_DRIFTING = 0.4  # of a link's anchors; with more, nothing tells which are the sound ones
-LEAST_RISE = 0.5  # of what the items' curves would add up to if they all rose
-EQUIVALENT_WITHIN = 0.1  # SD
+DRIFT, EQUIVALENCE = "anchor drift", "equivalent groups"
+METHODS, FORMS, RISING = "equating method", "reference forms", "falling conversion"
+FAILURES = {
+    DRIFT: "the anchors to form {form} disagree, and no large majority tells which are sound. "
+    "That leaves scores in doubt by about {doubt}, so there is no score table. Check that a name "
+    "is the same item, in much the same place, on both forms, and list under `anchors` those that "
+    "you can vouch for.",
+    METHODS: "the conversion to form {form} lies about {doubt} from the one that assumes no item "
+    "model and no shape, so there is no score table. Check the answer keys, and then change the "
+    "method: `compare_methods: true` shows which ones suit these data.",
+    RISING: "no arc fits forms that differ as much as this one and form {form}. The conversion "
+    "would fall as the raw score rises, so there is no score table. Set `equating: {equating}`.",
+    FORMS: "the reference forms' scale tables contradict each other. That leaves scores in doubt "
+    "by about {doubt}, so there is no score table. Check each form's table in `scale`, and keep "
+    "under `reference_forms` those that you can vouch for.",
+}
 
 
 def check_links(design: Design, screening: bool = True) -> Design:
-    """The design with its own checks added, and with drifted anchors out of the links."""
+    """The design with its own checks added, and with drifted anchors out of the links.
+
+    A section gets no score table if the ways to derive its conversion contradict each other.
+    """
     sections, checks = {}, []
-    for name, section in design.sections.items():
-        modelled = design.fits_items(name) and all(
-            sample.scored.sum() >= FEWEST_ANCHORS for sample in section.samples.values()
-        )
-        found = [_test_curve(name, section, form) for form in design.forms if modelled]
-        equated = all(check.outcome != "failed" for check in found)
-        anchors, drift = dict(section.anchors), {}
-        for form in design.reference_forms:
-            if design.method.design == "random_groups" and design.has_items:
+    for name, given in design.sections.items():
+        section, found = _screen(design, name, screening)
+        if design.method.design == "random_groups" and design.has_items:
+            for form in design.reference_forms:
                 found += _equivalence(design, name, form)
-            elif design.method.anchored and not modelled:
-                detail = (
-                    f"{name}: no item model fits these data, so the anchors to form {form} are "
-                    "taken on trust."
-                )
-                found.append(Check(DRIFT, "handled", detail, name, form))
-            elif design.method.anchored:
-                drift[form] = _drift(design, name, form)
-                found.append(_drift_check(name, form, drift[form], screening))
-                if screening:
-                    anchors[form] = anchors[form].drop(drift[form].query("drifted").index)
-                equated &= drift[form]["drift"].count() >= FEWEST_ANCHORS
-                equated &= found[-1].outcome != "failed" or not screening
-        sections[name] = replace(section, anchors=anchors, drift=drift, equated=bool(equated))
+        if section.equated:
+            ways = _ways(design, name, section)
+            found += _agreement(ways)
+            if not screening:
+                section = replace(section, anchors=given.anchors)
+                ways = _ways(design, name, section)
+            failed = {check.name for check in found if check.outcome == "failed"}
+            section = replace(
+                section,
+                drift={form: ways.drift(form) for form in section.screenings},
+                ways=ways.side_by_side(),
+                equated=DRIFT not in failed or not screening,
+                withheld=bool(failed),
+            )
+        sections[name] = section
         checks += found
     return replace(design, sections=sections, checks=design.checks + checks)
 
 
-def _test_curve(name: str, section: Section, form: str) -> Check:
-    """A raw score says little of ability if the items that fall cancel those that rise."""
-    curves = calibration(section, form, "2pl").curves
-    rise = np.diff(curves.expected([-1.0, 1.0]), axis=0)[0, section.samples[form].scored]
-    if (share := abs(rise.sum()) / max(np.abs(rise).sum(), 1e-9)) >= LEAST_RISE:
-        return Check(CURVE, "passed", f"{name}: raw scores on form {form} rise with ability.", name)
-    detail = (
-        f"{name}: the test curve of form {form} is too flat to equate through. Some items fall as "
-        f"the others rise, and cancel {1 - share:.0%} of it. Correct their keys, or mark them "
-        "`reverse` in the items table. There is no conversion."
-    )
-    return Check(CURVE, "failed", detail, name)
+def _ways(design: Design, name: str, section: Section) -> Ways:
+    alone = replace(design, sections={name: section}, subgroups=(), composite=())
+    return Ways(convert(alone), name)
 
 
-def _drift(design: Design, name: str, form: str) -> pd.DataFrame:
-    """A row for every common item. Those that cannot link at all have no drift."""
-    section = design.sections[name]
-    fits = screening_fits(design, name, form)
-    constant = [item for fit in fits for item in constant_items(fit)]
-    usable = section.anchors[form].drop(constant, errors="ignore")
-    table = pd.DataFrame(columns=COLUMNS, dtype=float)
-    if len(usable) >= FEWEST_ANCHORS:
-        tests = sum(len(a) for each in design.sections.values() for a in each.anchors.values())
-        table = screen_link(design, name, form, usable, FALSE_DRIFT / tests)
-    common = [*section.anchors[form], *(item for _, item, _ in section.set_aside[form])]
-    table = table.reindex(pd.Index(dict.fromkeys(common), name="item"))
-    return table.assign(drifted=table["drifted"].eq(True))
+def _screen(design: Design, name: str, screening: bool) -> tuple[Section, list[Check]]:
+    """The section without its drifted anchors."""
+    section, checks, screenings = design.sections[name], [], {}
+    anchors, equated = dict(section.anchors), True
+    tests = sum(len(its) for each in design.sections.values() for its in each.anchors.values())
+    tasks = Tasks.of(design, name)
+    for form in design.reference_forms if design.method.anchored else ():
+        counts = (section.samples[f].varying for f in (design.new_form, form))
+        usable = anchors[form].intersection(next(counts)).intersection(next(counts))
+        fewest = 1 if section.few_tasks or not design.has_items else FEWEST_ANCHORS
+        check = Check(DRIFT, "handled", "", name, form)
+        if len(usable) < fewest:
+            common = [*anchors[form], *(item for _, item, _ in section.set_aside[form])]
+            detail = (
+                f"{name}: too few of the items in common with form {form} can link, as the others "
+                f"are wrongly keyed, copied or the same for everybody. Check {listed(common, 6)}. "
+                "There is no conversion."
+            )
+            check, equated = replace(check, outcome="failed", detail=detail), False
+        elif tasks and (found := screen_link(design, tasks, form, tests)):
+            screenings[form], check = found, _drift_check(check, found.table, screening)
+            anchors[form] = anchors[form].drop(list(check.items))
+        else:
+            detail = (
+                f"{name}: the anchor to form {form} has no parts to compare, and is taken on trust."
+            )
+            check = replace(check, detail=detail)
+        checks.append(check)
+    return replace(section, anchors=anchors, screenings=screenings, equated=equated), checks
 
 
-def _drift_check(name: str, form: str, table: pd.DataFrame, screening: bool) -> Check:
-    screened, drifted = table["drift"].count(), tuple(table.index[table["drifted"]])
-    anchors = f"{counted(screened, 'anchor')} to form {form}"
-    check = Check(DRIFT, "failed", "", name, form, None, drifted, len(drifted))
-    if screened < FEWEST_ANCHORS:
-        detail = (
-            f"{name}: fewer than {FEWEST_ANCHORS} of the items in common with form {form} can "
-            "link, as the others are wrongly keyed, copied or the same for everybody. Check "
-            f"{listed(table.index, 6)}. There is no conversion."
-        )
-        return replace(check, detail=detail)
-    if not drifted:
-        detail = f"{name}: none of the {anchors} has clearly drifted by {MATERIAL} logits."
+def _drift_check(check: Check, table: pd.DataFrame, screening: bool) -> Check:
+    drifted = table[table["drifted"]]
+    anchors = f"of the {counted(table['anchor'].nunique(), 'anchor')} to form {check.form}"
+    if drifted.empty:
+        detail = f"{check.section}: none {anchors} stands apart from the rest."
         return replace(check, outcome="passed", detail=detail)
-    if len(drifted) > MOST_DRIFTING * screened or screened - len(drifted) < FEWEST_ANCHORS:
-        detail = (
-            f"{name}: the {anchors} disagree, and no large majority tells which are sound. "
-            "Check that a name is the same item, in much the same place, on both forms, and list "
-            "under `anchors` those that you can vouch for."
-        )
-        return replace(check, detail=detail + " There is no conversion." * screening)
     treatment = (
         "Such items are left out of the link, and stay in the score."
         if screening
         else "With `anchor_screening: false` they still link, and move the conversion."
     )
-    detail = (
-        f"{name}: {len(drifted)} of the {anchors} clearly drifted, by {MATERIAL} logits or more "
-        f"({listed(drifted, 6)}). {treatment}"
-    )
-    return replace(check, outcome="handled", detail=detail)
+    names = drifted["anchor"].unique()
+    detail = f"{check.section}: {len(names)} {anchors} drifted ({listed(names, 6)}). {treatment}"
+    return replace(check, detail=detail, items=tuple(drifted.index), count=len(drifted))
+
+
+def _agreement(ways: Ways) -> list[Check]:
+    """A failed check for each contradiction between the ways, or else one that passed."""
+    design, name, failed = ways.design, ways.name, []
+    with_errors = cache(lambda: replace(ways, errors=sampling_errors(ways.conversions)))
+
+    def fail(check: str, form: str | None, size: float = 0) -> None:
+        facts = {"form": form, "doubt": f"{size:.1f} {design.score_unit}"}
+        facts["equating"] = design.method.without_model.equating
+        # Subgroups can still be compared under any one method and scale, but not without anchors.
+        subgroup = None if check == DRIFT else EVERYONE
+        detail = f"{name}: {FAILURES[check].format(**facts)}"
+        failed.append(Check(check, "failed", detail, name, form, subgroup))
+
+    def compare(check: str, form: str | None, spread: Callable[[Ways], Spread]) -> None:
+        # Sampling can only excuse a disagreement, so it is worked out only where there is one.
+        limit, share = CONTRADICTION * ways.sd, ways.share
+        if spread(ways).clearly(share) > limit and spread(with_errors()).clearly(share) > limit:
+            fail(check, form, np.sqrt(share @ spread(ways).observed))
+
+    for form in ways.through:
+        compare(DRIFT, form, partial(Ways.anchors, form=form))
+        if (np.diff(ways.conversions.equivalents[Cell(name, form, EVERYONE)]) < -1e-6).any():
+            fail(RISING, form)
+        elif not failed:
+            compare(METHODS, form, partial(Ways.method, form=form))
+    if not failed:
+        compare(FORMS, None, Ways.forms)
+    detail = f"{name}: the conversion rises, and no two ways to derive it contradict each other."
+    return failed or [Check(METHODS, "passed", detail, name)]
 
 
 def _equivalence(design: Design, name: str, form: str) -> list[Check]:

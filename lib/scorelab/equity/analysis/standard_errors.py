@@ -7,6 +7,7 @@ functions, for the IRT methods) or for each replicate (the bootstrap, for the ot
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -37,13 +38,15 @@ class Errors(Plotted):
     `covariances`, of the populations' coefficients, has each with itself, each subgroup with the
     total group, and a variable's subgroups with each other if they share clusters.
     `replicates` are draws of each subgroup's error less the total's, which two studies share if
-    they share a form or clusters.
+    they share a form or clusters. `draws` are those of the total's own, by this `bootstrap`.
     """
 
     conversions: Conversions
     basis: Basis
     covariances: dict[Pair, Array]
     replicates: dict[Subgroup, Array]
+    draws: Array
+    bootstrap: "Bootstrap"
 
     @property
     def design(self) -> Design:
@@ -139,17 +142,19 @@ def sampling_errors(conversions: Conversions) -> Errors:
     {'Total': 0.2, 'focal': 0.3, 'other': 0.2}
     """
     if not conversions.equivalents:
-        return Errors(conversions, Basis({}), {}, {})
+        return Errors(conversions, Basis({}), {}, {}, np.zeros(0), Bootstrap.of(conversions.design))
     design, linked = conversions.design, {cell.subgroup for cell in conversions.equivalents}
     pairs = _pairs(design, [g for g in design.populations if g in linked])
-    multipliers, parts = _multipliers(design), []
-    for estimate, modelled in (sandwich, True), (_bootstrap, False):
-        cells = conversions.equivalents.items()
-        if own := {c: scores for c, scores in cells if (c in conversions.derivatives) == modelled}:
-            parts.append(estimate(replace(conversions, equivalents=own), pairs, multipliers))
+    bootstrap, parts = Bootstrap.of(design), []
+    if modelled := {cell: conversions.equivalents[cell] for cell in conversions.derivatives}:
+        parts.append(
+            sandwich(replace(conversions, equivalents=modelled), pairs, bootstrap.multipliers)
+        )
+    if rest := {c: scores for c, scores in conversions.equivalents.items() if c not in modelled}:
+        parts.append(_replicate(replace(conversions, equivalents=rest), pairs, bootstrap))
     basis, covariances, draws = parts[0] if len(parts) == 1 else _side_by_side(*parts)
     differences = {g: rows - draws[EVERYONE] for g, rows in draws.items()}
-    return Errors(conversions, basis, covariances, differences)
+    return Errors(conversions, basis, covariances, differences, draws[EVERYONE], bootstrap)
 
 
 def _side_by_side(one: Estimate, other: Estimate) -> Estimate:
@@ -162,15 +167,32 @@ def _side_by_side(one: Estimate, other: Estimate) -> Estimate:
     return Basis(one[0].curves | other[0].curves), covariances, draws
 
 
-def _multipliers(design: Design) -> NDArray[np.uint8]:
-    """Bootstrap counts, units by replicates.
+@dataclass(frozen=True)
+class Bootstrap:
+    """Bootstrap counts, sampling units by replicates, and the share of its move that each makes."""
 
-    They follow from a cluster's label, or else from a form's data, so studies share them.
-    """
-    if design.sampling.clusters is not None:
-        return design.sampling.multipliers(REPLICATES)
-    seeds = design.fingerprints
-    return np.vstack([p.multipliers(REPLICATES, seeds[form]) for form, p in design.people.items()])
+    multipliers: NDArray[np.uint8]
+    damping: float
+
+    @classmethod
+    def of(cls, design: Design) -> "Bootstrap":
+        """They follow from a cluster's label, or else from a form's data, so studies share them."""
+        damping = 1.0 if all(np.isinf(people.df) for people in design.people.values()) else FAY
+        if design.sampling.clusters is not None:
+            return cls(design.sampling.multipliers(REPLICATES), damping)
+        seeds, forms = design.fingerprints, design.people.items()
+        return cls(np.vstack([p.multipliers(REPLICATES, seeds[f]) for f, p in forms]), damping)
+
+    def tables(self, design: Design, cell: Cell, form: str) -> Array:
+        """The replicates of one form's table of total by anchor score."""
+        weights, shape = tally(design, cell, form)
+        sample, inflated = design.sections[cell.section].samples[form], np.zeros(weights.shape[1])
+        units = design.sampling_units[form][sample.rows[sample.members(cell.subgroup)]]
+        inflated[units] = self.damping * inflation(sample.sampling_of(cell.subgroup))
+        own = np.flatnonzero(inflated)
+        moving = (weights[:, own] * inflated[own]).astype(np.float32).tocsr()
+        moved = moving @ self.multipliers[own] - moving.sum(axis=1)[:, None]
+        return (weights.sum(axis=1) + moved.T).clip(0).reshape(REPLICATES, *shape)
 
 
 def _pairs(design: Design, populations: list[Subgroup]) -> list[Pair]:
@@ -181,23 +203,12 @@ def _pairs(design: Design, populations: list[Subgroup]) -> list[Pair]:
     return pairs
 
 
-def _bootstrap(conversions: Conversions, pairs: list[Pair], multipliers: NDArray) -> Estimate:
+def _replicate(conversions: Conversions, pairs: list[Pair], bootstrap: Bootstrap) -> Estimate:
     """The same as `sandwich`, for the methods that equate from tables of scores."""
-    design = conversions.design
-    damping = 1.0 if all(np.isinf(people.df) for people in design.people.values()) else FAY
-    moves = (multipliers.astype(np.float32) - 1) * np.float32(damping)
-
-    def tables(cell: Cell, form: str) -> Array:
-        weights, shape = tally(design, cell, form)
-        sample, inflated = design.sections[cell.section].samples[form], np.ones(len(moves))
-        units = design.sampling_units[form][sample.rows[sample.members(cell.subgroup)]]
-        inflated[units] = inflation(sample.sampling_of(cell.subgroup))
-        moved = (weights * inflated).astype(np.float32).tocsr() @ moves
-        return (weights.sum(axis=1) + moved.T).clip(0).reshape(REPLICATES, *shape)
-
+    design, tables = conversions.design, partial(bootstrap.tables, conversions.design)
     cells = list(conversions.equivalents)
     replicated = Parallel()(
-        delayed(design.method_of(cell.section).from_tables)(
+        delayed(design.from_tables(cell.section))(
             tables(cell, design.new_form), tables(cell, cell.form)
         )
         for cell in cells
@@ -205,7 +216,7 @@ def _bootstrap(conversions: Conversions, pairs: list[Pair], multipliers: NDArray
     errors, spreads = {}, defaultdict[tuple[str, str], dict[Subgroup, Array]](dict)
     for cell, equivalents in zip(cells, replicated, strict=True):
         scale = conversions.scales[cell[:2]](equivalents[:, knots(equivalents.shape[1])])
-        errors[cell] = (scale - scale.mean(axis=0)) / damping
+        errors[cell] = (scale - scale.mean(axis=0)) / bootstrap.damping
         spreads[cell[:2]][cell.subgroup] = errors[cell].T @ errors[cell]
     basis, coordinates = leading_curves(design, spreads)
     draws = {g: np.zeros((REPLICATES, basis.size)) for g, _ in pairs}

@@ -26,8 +26,9 @@ def section_scale(
         assert table is not None
         rows = table[(table["section"] == name) & (table["form"] == form)].sort_values("raw")
         raw = rows["raw"].to_numpy(float) / point
-        scales[form] = Scale(raw, rows["scale"].to_numpy(float))
-        if not len(raw) or raw.min() > 0 or raw.max() < samples[form].top:
+        se = rows["se"].fillna(0).to_numpy(float) if "se" in rows else None
+        scales[form] = Scale(raw, rows["scale"].to_numpy(float), se)
+        if not len(raw) or raw.min() > 0 or raw.max() < samples[form].top - 0.5:
             problems.append(
                 f"scale: section {name} of form {form} needs a row for every raw score from 0 "
                 f"to {samples[form].top * point:g}."

@@ -1,6 +1,7 @@
 """Raw-to-scale tables."""
 
 import re
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +20,7 @@ from scorelab.responses import Responses
 if TYPE_CHECKING:
     from scorelab.equity.settings import EquitySettings
 
-_FIELDS = ("section", "form", "raw", "scale")
+_FIELDS = ("section", "form", "raw", "scale", "se")
 
 
 def read_scale_file(settings: "EquitySettings", key: str = "scale") -> tuple[str, pd.DataFrame]:
@@ -32,16 +33,18 @@ def read_scale_file(settings: "EquitySettings", key: str = "scale") -> tuple[str
         settings.encoding,
     )
     table = read_file(locate(settings, getattr(settings, key)), request, f"`{key}`")
-    if problems := [table.lacks(name, f"`{key}`") for name in _FIELDS[2:] if not table.find(name)]:
+    if problems := [table.lacks(name, f"`{key}`") for name in _FIELDS[2:4] if not table.find(name)]:
         raise InputError(*problems)
     cells = {fold(name): column.cells() for name, column in table.columns.items()}
     frame = pd.DataFrame({name: cells.get(name, "") for name in _FIELDS})
     frame = frame[(frame["raw"] != "") | (frame["scale"] != "")]
-    for name, kind in (("raw", "whole or half points from 0"), ("scale", "a number")):
+    frame["se"] = frame["se"].replace("", "0") if key == "scale" else "0"
+    kinds = {"raw": "a number from 0", "scale": "a number", "se": "a number from 0"}
+    for name, kind in kinds.items():
         values = frame[name].map(number).astype(float)
-        bad = values.isna()
+        bad = values.isna() | ((values < 0) & (name != "scale"))
         if name == "raw":
-            bad |= (values % 0.5 > 0) | (values < 0) | (values > limits.TABLE_ROWS)
+            bad |= values > limits.TABLE_ROWS
         problems += [
             f"{table.name}, {table.place(row)}: {name} is {quote(cells[name][row])}. Give {kind}."
             for row in frame.index[bad][:3]
@@ -61,13 +64,15 @@ def read_scale_file(settings: "EquitySettings", key: str = "scale") -> tuple[str
     for (section, form), part in frame.groupby(["section", "form"]):
         where = table.name + _which(section, form)
         raw, steps = part["raw"].to_numpy(), np.diff(part["scale"])
-        every = np.arange(raw[0], raw[-1], 0.5 if (raw % 1).any() else 1)
+        step = min(1, np.median(np.diff(raw))) if len(raw) > 1 else 1
         if twice := part["raw"][part["raw"].duplicated()].tolist():
             problems.append(
                 f"{where} has raw score {twice[0]:g} twice. Keep one, or tell the tables apart "
                 "with `section` and `form` columns."
             )
-        elif gaps := [f"{gap:g}" for gap in np.setdiff1d(every, raw)]:
+        elif gaps := [
+            f"{x:g}" for a, b in pairwise(raw) for x in np.arange(a + step, b - step / 2, step)
+        ]:
             problems.append(f"{where} has no row for raw score {some(gaps)}. Add every score.")
         elif (steps < 0).any():
             i = int(np.argmax(steps < 0)) + 1
@@ -113,7 +118,13 @@ def read_scale(
                 problems.append(f"{name} has no rows for this {role} form{where}. Add them.")
                 continue
             low, high = part["raw"].iloc[[0, -1]]
-            if low != 0 or high != top:
+            steps = part["raw"] / responses.unit  # such as thirds, which are written rounded
+            if len(odd := part["raw"][(steps - steps.round()).abs() > 0.1]):
+                problems.append(
+                    f"{name} has raw score {odd.iloc[0]:g}, but scores go in steps of "
+                    f"{responses.unit:g}. Correct it."
+                )
+            elif low != 0 or abs(high - top) > responses.unit / 2:
                 problems.append(
                     f"{name} covers raw scores {low:g} to {high:g}, but the {role} "
                     f"form{where} is scored 0 to {top:g}. Give a row for each, or check {maxima}."

@@ -1,6 +1,6 @@
 """Raw-to-scale tables, and the step between the scores that they report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,11 @@ class Scale:
 
     raw: Array
     scale: Array
+    se: Array | None = None
+
+    def error(self, raw: Array) -> Array:
+        """The standard error that the table brings with it."""
+        return 0 * raw if self.se is None else np.interp(raw, self.raw, self.se)
 
     def __call__(self, raw: Array) -> Array:
         return np.interp(raw, self.raw, self.scale)
@@ -65,4 +70,4 @@ def unrounded(table: Scale, step: float) -> Scale:
     target = np.append(given[inner], np.zeros(size - 3))
     smooth = lsq_linear(rows, target, (low, high), "bvls").x
     smooth[[0, -1]] = given[[0, -1]]
-    return Scale(table.raw, np.maximum.accumulate(smooth.clip(given[0], given[-1])))
+    return replace(table, scale=np.maximum.accumulate(smooth.clip(given[0], given[-1])))

@@ -1,5 +1,6 @@
 """The design of a score equity study: who took which items, and how forms are tied together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from scorelab.equity import columns
 from scorelab.equity.design.scales import Scale
+from scorelab.equity.design.spread import Screening
 from scorelab.equity.methods import Method
 from scorelab.equity.thresholds import SMALLEST_FOR_VERDICT
 from scorelab.errors import InputError
@@ -18,6 +20,7 @@ from scorelab.names import quote, suggest
 from scorelab.psychometrics.checks import Checks, Screened
 from scorelab.psychometrics.irt import Calibration
 from scorelab.psychometrics.irt.sample import MAX_POINTS, arrange, earned_categories
+from scorelab.psychometrics.observed.presmoothing import DEGREE
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.reporting import Block, Column, Result, Table, say
 from scorelab.responses import TOTAL
@@ -82,6 +85,13 @@ class FormSample:
         return pd.DataFrame(arrange(pd.DataFrame(self.scores, copy=False)).counts, self.items)
 
     @cached_property
+    def varying(self) -> pd.Index:
+        """The items on which not everybody earned the same score."""
+        if self.banked:
+            return self.items
+        return self.items[np.fmin.reduce(self.scores) < np.fmax.reduce(self.scores)]
+
+    @cached_property
     def _labels(self) -> dict[str, pd.Categorical]:
         return {str(variable): labels.array for variable, labels in self.background.items()}
 
@@ -114,6 +124,7 @@ class Section:
     there is no raw-to-scale table. Reportable scores are `origin` plus multiples of `step`.
     `limits` are the lowest and highest score. `operational` is the table that the programme
     reported, as given and unrounded. It is not `equated` if no conversion could be trusted.
+    Its score table is `withheld` if the `ways` to derive it contradict each other.
     With `few_tasks`, it gets no item model.
     """
 
@@ -127,8 +138,16 @@ class Section:
     limits: tuple[float, float]
     operational: tuple[NDArray, ...] = ()
     drift: dict[str, pd.DataFrame] = field(default_factory=dict)
+    screenings: dict[str, Screening] = field(default_factory=dict)
+    ways: pd.DataFrame | None = None
     equated: bool = True
+    withheld: bool = False
     few_tasks: bool = False
+
+    @property
+    def degree(self) -> int:
+        """Of presmoothing. Ratings pile up at the ends and at bands, which takes more terms."""
+        return 2 * DEGREE if self.few_tasks else DEGREE
 
     @cached_property
     def categories(self) -> dict[str, NDArray[np.bool_]]:
@@ -207,6 +226,10 @@ class Design(Result):
         """The study's method, unless that fits an item model and the section has few tasks."""
         unsuited = self.method.uses_items and self.sections[section].few_tasks
         return self.method.without_model if unsuited else self.method
+
+    def from_tables(self, section: str) -> Callable[[NDArray, NDArray], NDArray]:
+        """A section's function from two forms' tables of total by anchor score to equivalents."""
+        return self.method_of(section).from_tables(self.sections[section].degree)
 
     def fits_items(self, score: str) -> bool:
         """Whether an item model suits a reported score, whatever the study's own method."""

@@ -1,15 +1,19 @@
 """Rated tasks, and the sections that have too few of them for an item model."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from scorelab.equity.design.structure import MOST_ITEMS, Design, FormSample, Section
 from scorelab.equity.methods import Method
 from scorelab.equity.thresholds import FEW_TASKS
+from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.responses import Responses
 
 LEAST_RATING = 3  # steps; an item that is worth fewer is taken to be marked objectively
+TASK_SCORES = 15  # steps into which a long task is divided, for screening
 
 
 def units(items: pd.DataFrame) -> pd.Series:
@@ -40,3 +44,55 @@ def _mostly_rated(items: pd.DataFrame) -> bool:
     rated = items[items["max_score"] >= LEAST_RATING]
     most = 2 * rated["max_score"].sum() > items["max_score"].sum()
     return bool(most) and units(rated).nunique() <= FEW_TASKS
+
+
+@dataclass(frozen=True)
+class Tasks:
+    """A section as an item model can take it, with each rated task's criteria summed to one item.
+
+    `items` has each such item's `passage` and `max_score`, and the `width` of one of its scores in
+    the section's own steps. `owner` gives, for each of the section's own items, the one it is in.
+    """
+
+    name: str
+    section: Section
+    items: pd.DataFrame
+    owner: pd.Series
+
+    @classmethod
+    def of(cls, design: Design, name: str) -> "Tasks | None":
+        """None for a file of totals, or a section that is too long for an item model."""
+        section = design.sections[name]
+        longest = max(len(sample.items) for sample in section.samples.values())
+        if not design.has_items or longest > MOST_ITEMS:
+            return None
+        known = design.responses.items
+        items = known[known["section"] == name]
+        rated = items["max_score"].groupby(units(items)).transform("min") >= LEAST_RATING
+        owner = units(items).where(rated, items.index.to_series())
+        # A task that is an anchor only in part is taken as its items.
+        for anchors in section.anchors.values():
+            whole = pd.Series(items.index.isin(anchors), items.index).groupby(owner)
+            owner = owner.where(whole.transform("nunique") == 1, items.index.to_series())
+        top = items["max_score"].groupby(owner, sort=False).sum()
+        if design.banked or (len(top) == len(items) and top.max() <= MAX_POINTS):
+            return cls(name, section, items.assign(width=1), items.index.to_series())
+        width = np.ceil(top / TASK_SCORES)
+        passage = units(items).groupby(owner, sort=False).first()
+        samples = {form: _summed(sample, owner, width) for form, sample in section.samples.items()}
+        anchors = {form: pd.Index(owner[its].unique()) for form, its in section.anchors.items()}
+        table = pd.DataFrame({"passage": passage, "max_score": top, "width": width})
+        return cls(name, replace(section, samples=samples, anchors=anchors), table, owner)
+
+    def by_item(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A table of these items, with a row for each of the section's own."""
+        owner = self.owner[self.owner.isin(table.index)]
+        return table.loc[owner].set_axis(owner.index.rename("item"))
+
+
+def _summed(sample: FormSample, owner: pd.Series, width: pd.Series) -> FormSample:
+    task, names = pd.factorize(owner[sample.items])
+    sums = [sample.scores[:, task == k].sum(axis=1, dtype=np.float32) for k in range(len(names))]
+    scores = (np.column_stack(sums) // width[names].to_numpy()).astype(np.float32)
+    scored = np.bincount(task, sample.scored) > 0
+    return replace(sample, items=names, scores=scores, scored=scored)

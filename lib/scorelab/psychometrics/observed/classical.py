@@ -107,6 +107,21 @@ def levine(
     return _synthetic_linear(new, reference, weight, relative_length)
 
 
+def levine_equipercentile(
+    new: np.ndarray, reference: np.ndarray, *, internal: bool = True, degree: int = DEGREE
+) -> np.ndarray:
+    """The conversion that assumes least: no item model, no straight line and no similar groups.
+
+    Chaining through a short anchor understates how far two groups differ. So this is
+    `chained_equipercentile`, plus what `levine` adds to `chained_linear`. With no anchor it is
+    plain equipercentile equating.
+    """
+    if new.shape[-1] == 1:
+        return frequency_estimation(new, reference, degree=degree)
+    unreliability = levine(new, reference, internal=internal) - chained_linear(new, reference)
+    return chained_equipercentile(new, reference, degree=degree) + unreliability
+
+
 def circle_arc(new: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Estimate one point only, for small samples: the equivalent of the new group's mean.
 
@@ -119,7 +134,8 @@ def circle_arc(new: np.ndarray, reference: np.ndarray) -> np.ndarray:
     mean, slope = _moments(new).mean, (reference.shape[-2] - 1) / top
     height = line[..., :1] + (line[..., 1:2] - line[..., :1] - slope) * mean
     # The circle is k(y² - x(top - x)) + y = 0, which stays defined as it flattens to a line.
-    k = _ratio(height, mean * (top - mean) - height**2)
+    # Past a semicircle no arc fits. The semicircle then stands in, and is seen to fall.
+    k = height / np.maximum(mean * (top - mean) - height**2, NO_VARIANCE)
     span = raw * (top - raw)
     return slope * raw + 2 * k * span / (1 + np.sqrt(1 + 4 * k**2 * span))
 

@@ -1,0 +1,227 @@
+"""The total group's conversion, derived in every way that should agree.
+
+The ways are: without each anchor, through each reference form, and without an item model. What
+they differ by beyond sampling is error of the score table, as much as the sampling itself.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from scorelab.equity.analysis.calibration import Cell
+from scorelab.equity.analysis.conversions import Conversions, tally
+from scorelab.equity.analysis.indices import score_frequencies
+from scorelab.equity.analysis.standard_errors import Bootstrap, Errors, scale_factor
+from scorelab.equity.design.spread import Spread
+from scorelab.equity.design.structure import EVERYONE, Design
+from scorelab.memo import remembered
+from scorelab.psychometrics import irt
+from scorelab.psychometrics.irt.curves import Array
+from scorelab.psychometrics.observed.classical import levine_equipercentile
+
+PARTS = ["se_people", "se_anchors", "se_method", "se_scale"]
+NEARBY = 0.3  # SD of raw scores
+
+
+@dataclass(frozen=True)
+class Ways:
+    """One section's conversions, in scale points. Without `errors`, sampling is taken as nil."""
+
+    conversions: Conversions
+    name: str
+    errors: Errors | None = None
+
+    @property
+    def design(self) -> Design:
+        return self.conversions.design
+
+    @property
+    def share(self) -> Array:
+        """The share of the new form's people at each raw score."""
+        return score_frequencies(self.design, self.name, EVERYONE).share
+
+    @property
+    def sd(self) -> float:
+        """The SD of the new form's converted scores."""
+        scores = np.mean([*self.through.values()], axis=0)
+        return float(np.sqrt(self.share @ (scores - self.share @ scores) ** 2))
+
+    @cached_property
+    def through(self) -> dict[str, Array]:
+        """The study's own conversion through each reference form, within the scale's limits."""
+        limits, cells = self.design.sections[self.name].limits, self._cells.items()
+        return {form: self.conversions.through(cell).clip(*limits) for form, cell in cells}
+
+    @cached_property
+    def _cells(self) -> dict[str, Cell]:
+        return {cell.form: cell for cell in self.conversions.cells(self.name, EVERYONE)}
+
+    def moved(self, form: str, points: Array) -> Array:
+        """That conversion, if each raw score were worth so many more points."""
+        raw = np.arange(len(self.share))
+        return np.interp(raw + points, raw, self.through[form])
+
+    @remembered
+    def without_model(self, form: str) -> Array | None:
+        """The conversion from total and anchor scores alone; None if the totals are not whole."""
+        tables = self._tables(form, None)
+        return None if tables is None else self._equated(form, tables)
+
+    def anchors(self, form: str) -> Spread:
+        """How far one link's conversions without each anchor differ."""
+        if (screening := self.design.sections[self.name].screenings.get(form)) is None:
+            return self._none()
+        worth, spread = np.gradient(self.through[form]) ** 2, screening.spread
+        observed = spread.observed + self._keeps_drift(form) * screening.with_all**2
+        return Spread(worth * observed, worth * spread.sampling, spread.df)
+
+    def drift(self, form: str) -> pd.DataFrame:
+        """One link's screening, with each anchor's `effect` on the mean converted score."""
+        screening = self.design.sections[self.name].screenings[form]
+        effect = screening.pulls @ (self.share * np.gradient(self.through[form]))
+        return screening.table.assign(effect=screening.table["anchor"].map(effect))
+
+    def _keeps_drift(self, form: str) -> bool:
+        section = self.design.sections[self.name]
+        return bool(section.screenings[form].table["drifted"].filter(section.anchors[form]).any())
+
+    def method(self, form: str) -> Spread:
+        """How far one link's conversion lies from that without an item model."""
+        if (other := self.without_model(form)) is None:
+            return self._none()
+        sampling = np.zeros_like(other)
+        if self.errors:
+            bootstrap = self.errors.bootstrap
+            replicates = self._equated(form, self._tables(form, bootstrap))
+            sampling = (replicates / bootstrap.damping - self._draws(form)).var(axis=0)
+        return Spread(self._pooled((other - self.through[form]) ** 2), self._pooled(sampling))
+
+    def forms(self) -> Spread:
+        """How far the conversions through each reference form's scale table differ."""
+        if (count := len(self.through)) < 2 or not self.design.sections[self.name].scales:
+            return self._none()
+        sampling = np.mean([self._inherited(form) ** 2 for form in self.through], axis=0)
+        if self.errors:
+            draws = np.array([self._draws(form) for form in self.through])
+            sampling += draws.var(axis=0, ddof=1).mean(axis=0)
+        return Spread(np.var([*self.through.values()], axis=0, ddof=1) / count, sampling / count)
+
+    def parts(self) -> dict[str, Array]:
+        """The PARTS of the score table's standard error, whose squares add up."""
+        assert self.errors is not None
+        section = self.design.sections[self.name]
+        links = list(self.through)[
+            : None if section.scales else 1
+        ]  # else the rest follow the first
+        people = np.linalg.norm(scale_factor(self.errors, self.name, EVERYONE), axis=1)
+        own = {form: self.anchors(form).error() for form in links}
+        anchors = sum(self._overlap(f, g) * own[f] * own[g] for f, g in product(links, repeat=2))
+        anchors = anchors / len(links) ** 2
+        # The links share the new form and its model, and their scale tables share a history.
+        method = np.mean([self.method(form).error() for form in links], axis=0)
+        inherited = np.mean([self._inherited(form) for form in links], axis=0)
+        unexplained = (self.forms().error() ** 2 - anchors - method**2).clip(0)
+        values = people, np.sqrt(anchors), method, np.sqrt(inherited**2 + unexplained)
+        return dict(zip(PARTS, values, strict=True))
+
+    def _pooled(self, squares: Array) -> Array:
+        """Averaged over the people who score nearby, as one score's gap is mostly chance."""
+        raw = np.arange(len(squares))
+        reach = NEARBY * np.sqrt(np.cov(raw, aweights=self.share, bias=True)) + 1e-6
+        near = np.exp(-(((raw[:, None] - raw) / reach) ** 2) / 2) * (self.share + 1e-9)
+        return near @ squares / near.sum(axis=1)
+
+    def _none(self) -> Spread:
+        return Spread(0 * self.share, 0 * self.share)
+
+    def _overlap(self, one: str, other: str) -> float:
+        """The correlation of two links' errors, from the anchors that they share."""
+        ours, theirs = (self.design.sections[self.name].anchors[form] for form in (one, other))
+        return ours.isin(theirs).sum() / max(np.sqrt(len(ours) * len(theirs)), 1)
+
+    def _inherited(self, form: str) -> Array:
+        scale = self.conversions.scales[self.name, form]
+        return scale.error(self.conversions.equivalents[self._cells[form]])
+
+    def _draws(self, form: str) -> Array:
+        """Draws of one link's sampling error, replicates by raw scores."""
+        assert self.errors is not None
+        basis, link = self.errors.basis, (self.name, form)
+        return self.errors.draws[:, basis.columns[link]] @ basis.curves[link].T
+
+    def _equated(self, form: str, tables: list[Array] | None) -> Array:
+        assert tables is not None
+        design, section = self.design, self.design.sections[self.name]
+        internal = design.method.design == "internal_anchor"
+        scores = levine_equipercentile(*tables, internal=internal, degree=section.degree)
+        return self.conversions.scales[self.name, form](scores).clip(*section.limits)
+
+    def _tables(self, form: str, bootstrap: Bootstrap | None) -> list[Array] | None:
+        """Both forms' people by total and anchor score, or the replicates of that."""
+        if (design := self._complete_cases) is None:
+            return None
+        cell, tables = self._cells[form], []
+        for side in design.new_form, form:
+            if side in design.banked:
+                tables.append(_implied_table(self.conversions, cell))
+            elif bootstrap:
+                tables.append(bootstrap.tables(design, cell, side))
+            else:
+                people, shape = tally(design, cell, side)
+                tables.append(people.sum(axis=1).reshape(shape))
+        return [np.broadcast_to(t, tables[0].shape[:-2] + t.shape[-2:]) for t in tables]
+
+    @cached_property
+    def _complete_cases(self) -> Design | None:
+        """The design without those who were not given every item, if an anchor can allow for it."""
+        design, section = self.design, self.design.sections[self.name]
+        samples = dict(section.samples)
+        for form, sample in section.samples.items():
+            if sample.scores.dtype.kind == "f":
+                whole = ~np.isnan(sample.scores).any(axis=1)
+                if not design.method.anchored or whole.mean() < 0.5:
+                    return None
+                people = replace(sample.sampling, weights=sample.sampling.w * whole)
+                samples[form] = replace(sample, sampling=people)
+        if all(samples[form] is sample for form, sample in section.samples.items()):
+            return design
+        return replace(design, sections={self.name: replace(section, samples=samples)})
+
+    def side_by_side(self) -> pd.DataFrame:
+        """Each link's conversion in each way. Of the anchors, the two that pull most are shown."""
+        tables = {}
+        for form, own in self.through.items():
+            ways = {"as chosen": own, "without an item model": self.without_model(form)}
+            if screening := self.design.sections[self.name].screenings.get(form):
+                linked = screening.table.loc[~screening.table["drifted"], "anchor"].unique()
+                pull = screening.pulls.loc[linked] @ self.share
+                for anchor in dict.fromkeys([pull.idxmax(), pull.idxmin()]):
+                    points = -screening.pulls.loc[anchor].to_numpy()
+                    ways[f"without anchor {anchor}"] = self.moved(form, points)
+                if screening.table["drifted"].any() and not self._keeps_drift(form):
+                    ways["through the drifted anchors"] = self.moved(form, screening.rival)
+            tables |= {(form, way): scale for way, scale in ways.items() if scale is not None}
+        table = pd.DataFrame(tables, pd.Index(np.arange(len(self.share)) * self.design.point))
+        return table.rename_axis(index="raw", columns=["reference_form", "way"])
+
+
+def _implied_table(conversions: Conversions, cell: Cell) -> Array:
+    """The new form's people by total and anchor score, had they taken a form from the bank."""
+    design, link = conversions.design, conversions.links.form_links[cell]
+    section, curves = design.sections[cell.section], link.reference.curves
+    sample, (theta, density) = section.samples[cell.form], irt.normal_grid()
+    linking = sample.items.isin(section.anchors[cell.form])
+    rest, anchor = (
+        irt.score_distribution(
+            curves.take(np.flatnonzero(items)), np.polyval(link.constants, theta)
+        )
+        for items in (sample.scored & ~linking, linking)
+    )
+    joint = (rest.T * density) @ anchor
+    others, points = np.indices(joint.shape)
+    table = np.zeros((sample.top + 1, design.max_scores[section.anchors[cell.form]].sum() + 1))
+    table[others + points * sample.scored[linking].all(), points] = joint
+    return table
