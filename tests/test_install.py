@@ -64,10 +64,12 @@ def test_a_plain_install_reproduces_all_that_needs_no_extra(scorelab, tmp_path, 
 
     studies = [p.stem for p in ROOT.glob("data/studies/*.yml") if p.stem != "subscores_pisa"]
     pages = [f"{stem}/report.html" for stem in studies]
+    methods = [f"{stem}/method.html" for stem in studies]
     pages += [f"lessons/{path.stem}.html" for path in ROOT.glob("notebooks/lessons/*.ipynb")]
     index = (tmp_path / "reports/index.html").read_text(encoding="utf-8")
     for page in pages:
         assert f'href="{page}"' in index
+    for page in pages + methods:
         assert 'class="stderr"' not in (tmp_path / "reports" / page).read_text(encoding="utf-8")
     links = read_table(tmp_path / "reports/equity_simulated", "links")
     assert len(links) == 72

@@ -63,30 +63,39 @@ def set_parameters(tab, source):
     notebook(tab, f"{cell}.sharedModel.setSource(given)", source)
 
 
-def run_all(tab):
-    """Every output that the notebook then holds."""
-    notebook(tab, "await jupyterapp.commands.execute('notebook:run-all-cells').catch(() => {})")
-    outputs = notebook(tab, "return cells.flatMap(cell => cell.outputs?.toJSON() ?? [])")
-    return [nbformat.from_dict(output) for output in outputs]
+def run(tab, command="run-all-cells"):
+    """The outputs of each code cell, once the kernel has answered them all."""
+    notebook(tab, f"await jupyterapp.commands.execute('notebook:{command}').catch(() => {{}})")
+    tab.wait_for_function(
+        "[...jupyterapp.shell.currentWidget.model.cells].every(c => c.executionState != 'running')"
+    )
+    cells = notebook(tab, "return cells.filter(c => c.outputs).map(c => c.outputs.toJSON())")
+    return [[nbformat.from_dict(output) for output in outputs] for outputs in cells]
 
 
-def assert_ends_on_findings(tab, outputs):
-    assert not [output for output in outputs if output.output_type in ("error", "stream")]
-    headline = outputs[-1].data["text/plain"].partition("\n")[0]
-    assert outputs[-1].metadata == {"scorelab": "findings"}
-    assert outputs[1].data["text/plain"].startswith(headline), "the status line is out of date"
-    assert tab.locator(".findings").first.bounding_box()["y"] < 800
+def run_cells(tab, *texts):
+    """Run only the cells that hold these texts."""
+    for text in texts:
+        at = "cells.findIndex(c => c.outputs && c.sharedModel.getSource().includes(given))"
+        notebook(tab, f"panel.content.deselectAll(); panel.content.activeCellIndex = {at}", text)
+        cells = run(tab, "run-cell")
+    return cells
+
+
+def assert_ends_on_findings(cells):
+    assert not [o for outputs in cells for o in outputs if o.output_type in ("error", "stream")]
+    assert 'class="headline"' in cells[-1][-1].data["text/html"]
 
 
 @pytest.mark.parametrize("study", ["score_equity", "subscore_structure"])
 def test_the_default_runs_to_its_findings(tab, lab, study):
     open_notebook(tab, lab[1](f"{study}.ipynb"))
-    outputs = run_all(tab)
-    assert outputs[0].data["text/plain"].startswith("These data are simulated")
-    assert_ends_on_findings(tab, outputs)
+    cells = run(tab)
+    assert cells[2][0].data["text/plain"].startswith("These data are simulated")
+    assert_ends_on_findings(cells)
 
 
-def test_a_users_file_runs_and_a_misspelling_takes_the_findings_away(tab, lab):
+def test_a_users_file_runs_and_partial_reruns_and_refusals_stop_clearly(tab, lab):
     home, address = lab
     rng = np.random.default_rng(0)
     right = rng.logistic(size=(1200, 16)) < 1.4 * rng.normal(size=(1200, 1)) + rng.normal(size=16)
@@ -100,13 +109,23 @@ def test_a_users_file_runs_and_a_misspelling_takes_the_findings_away(tab, lab):
 
     open_notebook(tab, address("mine.ipynb"))
     set_parameters(tab, 'study_file = "mine.yml"\noutput_dir = "out"')
-    outputs = run_all(tab)
-    assert_ends_on_findings(tab, outputs)
-    assert any("Elgin" in output.data["text/plain"] for output in outputs)
-    assert "Simulated" not in outputs[-1].data["text/plain"]
-    assert (home / "out/tables/indices.csv").is_file()
+    cells = run(tab)
+    assert_ends_on_findings(cells)
+    assert "Simulated" not in cells[-1][-1].data["text/plain"]
+    published = (home / "out/run.json").read_bytes()
 
-    set_parameters(tab, 'study_file = "mine.yml"\nmodle = "3pl"')
-    (refusal,) = run_all(tab)
-    assert len(refusal.traceback) == 1
-    assert "Did you mean 'model'?" in refusal.traceback[0]
+    set_parameters(tab, 'study_file = "mine.yml"\noutput_dir = "out"\nmodel = "rasch"')
+    for rerun in (["conclude("], ["calibrate_groups(", "link_groups(", "conclude("]):
+        (stop,) = run_cells(tab, "study_file =", "start(", *rerun)[-1]
+        assert "earlier settings (they differ in `model`)" in stop.traceback[0]
+        assert (home / "out/run.json").read_bytes() == published
+    assert_ends_on_findings(run(tab))
+    assert json.loads((home / "out/run.json").read_bytes())["parameters"]["model"] == "rasch"
+
+    for line, cause in [('modle = "3pl"', "Did you mean 'model'?"), ('groups = "twon"', "twon")]:
+        set_parameters(tab, f'study_file = "mine.yml"\n{line}')
+        cells = run(tab)
+        errors = [o for outputs in cells for o in outputs if o.output_type == "error"]
+        assert {error.ename for error in errors} == {"InputError"}
+        assert cause in cells[-1][0].traceback[0]
+        tab.get_by_text(cause).last.wait_for()

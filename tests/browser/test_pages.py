@@ -39,16 +39,11 @@ def test_every_link_leads_somewhere(tab, path):
 
 
 @over("report.html")
-def test_the_first_screen_has_the_answer_and_a_next_step_and_leads_to_evidence(tab, path):
+def test_the_first_screen_has_the_answer_and_a_next_step(tab, path):
     tab.goto(path.as_uri())
-    for part in (".headline", ".next + ul", ".findings table"):
+    for part in (".headline", ".next + ul > li"):
         box = tab.locator(part).first.bounding_box()
         assert box["y"] + box["height"] <= 800
-    links = tab.locator('.findings a[href^="#"]').all()
-    assert links
-    for link in links:
-        link.click()
-        assert tab.locator(":target").is_visible(), "a folded table stayed folded"
 
 
 @over("*.html")
@@ -62,29 +57,31 @@ def test_nothing_is_wider_than_a_phone_and_figures_can_be_read_whole(tab, path):
         assert box["width"] / inches >= 72, "an 8-point label is under 8 pixels"
 
 
-@over("report.html")
-def test_every_numbered_table_links_to_its_csv_and_no_markup_shows(tab, path):
+@over("*.html")
+def test_tables_and_figures_are_numbered_in_order_and_no_markup_shows(tab, path):
     unfold(tab, path)
-    captions = tab.locator(".table > :is(figcaption, summary)").all_inner_texts()
-    numbered = [caption for caption in captions if re.match(r"Table \d+\.", caption)]
-    assert numbered and all(caption.endswith("CSV") for caption in numbered)
-    assert not re.search(r"`|\bnan\b", " ".join(tab.locator(".output").all_inner_texts()))
+    captions = " ".join(tab.locator("figcaption > b").all_inner_texts())
+    for kind in ("Table", "Figure"):
+        numbers = [int(number) for number in re.findall(rf"{kind} (\d+)", captions)]
+        assert numbers == list(range(1, len(numbers) + 1))
+    shown = tab.locator(".output, .findings, .finding, figure").all_inner_texts()
+    assert not re.search(r"`|\bnan\b", " ".join(shown))
 
 
-@over("report.html")
-def test_a_scrolled_table_keeps_its_headings_in_view(tab, path):
+@over("[rm]e*.html")
+def test_a_table_hides_no_row_and_keeps_its_rows_names_in_view(tab, path):
     tab.set_viewport_size({"width": 390, "height": 800})
     unfold(tab, path)
     hidden = """boxes => boxes.map(box => {
-        box.scrollTo(1e5, 1e5);
-        const [frame, head, label] = [box, box.querySelector("thead"), box.querySelector(".stub")]
+        box.scrollTo(1e5, 0);
+        const [frame, label] = [box, box.querySelector("tbody .stub")]
             .map(each => each.getBoundingClientRect());
-        return Math.max(frame.top - head.top, frame.left - label.left);
+        return Math.max(box.scrollHeight - box.clientHeight, frame.left - label.left);
     })"""
-    assert max(tab.locator("[id] > .scroll:has(table)").evaluate_all(hidden)) < 2
+    assert max(tab.locator("figure > .scroll").evaluate_all(hidden), default=0) < 2
 
 
-@over("report.html")
+@over("method.html")
 def test_a_copied_table_keeps_its_columns_and_its_negative_numbers(tab, path):
     unfold(tab, path)
     copy = """tables => tables.map(table => {
@@ -99,13 +96,12 @@ def test_a_copied_table_keeps_its_columns_and_its_negative_numbers(tab, path):
 
 
 @over("report.html")
-def test_the_summary_prints_on_two_pages_and_nothing_is_cut_off(tab, path):
+def test_a_report_prints_whole_on_six_pages(tab, path):
     tab.goto(path.as_uri())
     tab.emulate_media(media="print")
     tab.set_viewport_size({"width": 680, "height": 800})  # A4 within its margins
     assert tab.evaluate("document.documentElement.scrollWidth") <= 680
-    assert not any(table.is_visible() for table in tab.locator("details table").all())
+    assert all(exhibit.is_visible() for exhibit in tab.locator("table, img").all())
     shrunk = "all => all.map(i => i.height / i.width / (i.naturalHeight / i.naturalWidth))"
-    assert min(tab.locator("main > .output img").evaluate_all(shrunk), default=1) > 0.7
-    tab.locator("main > :not(.summary)").evaluate_all("all => all.forEach(each => each.remove())")
-    assert len(re.findall(rb"/Type /Page\b", tab.pdf(format="A4"))) <= 2
+    assert min(tab.locator("img").evaluate_all(shrunk), default=1) > 0.7
+    assert len(re.findall(rb"/Type /Page\b", tab.pdf(format="A4"))) <= 6

@@ -67,6 +67,7 @@ def _started() -> Iterator[Kernel]:
     settings. It has one thread, since threads change sums by 1e-8.
     """
     ensure_event_loop(prefer_selector_loop=True)  # ZeroMQ cannot use Windows' default kind.
+    os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")  # ipykernel 6.29.0 would warn.
     is_long = len(os.fsencode(tempfile.gettempdir())) > SOCKET_FOLDER_BYTES
     short = "/tmp" if is_long and os.name == "posix" else None
     with (
