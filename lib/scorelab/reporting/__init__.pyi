@@ -14,7 +14,6 @@ from .figures import figure as figure
 from .formatting import number as number
 from .formatting import p_value as p_value
 from .formatting import span as span
-from .report import Report as Report
 from .results import Finding as Finding
 from .results import Illustration as Illustration
 from .results import Plotted as Plotted

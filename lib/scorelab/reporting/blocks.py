@@ -163,27 +163,3 @@ def _block(content: str | Sequence[str | Block | None] | Block) -> Block:
     bullets = "".join(f"<li>{line.html}</li>" for line in lines)
     text = "\n".join(f"- {line.text}" for line in lines)
     return Block(bullets and f"<ul>{bullets}</ul>", text, False, _exhibits(lines))
-
-
-def join(contents: Iterable[Content]) -> Block:
-    return say(*contents)
-
-
-def caption(text: str, source: str | None, label: str = "", paper: str | None = None) -> Block:
-    """A caption, led by its label and by where its numbers come from (Simulated or Published)."""
-    parts: list[str | Block | None] = [label and Block(f"<b>{label}.</b>", f"{label}.")]
-    if source:
-        parts.append(Block(f'<span class="source {source.lower()}">{source}</span>', f"[{source}]"))
-    return run_on([*parts, text, paper and wrap("span", "paper", f"Compare {paper}.")])
-
-
-def captioned(body: Block, title: Block, kind: str, anchor: str, folded: bool = False) -> Block:
-    """A table or figure under its caption. A link to a folded one unfolds it."""
-    at = anchor and f' id="{escape(anchor)}"'
-    if folded:
-        inside = f"<summary>{title.html}</summary><div{at}>{body.html}</div>"
-        html = f'<details class="{kind}">{inside}</details>'
-    else:
-        inside = f"<figcaption>{title.html}</figcaption>{body.html}"
-        html = f'<figure class="{kind}"{at}>{inside}</figure>'
-    return Block(html, f"{title.text}\n{body.text}")

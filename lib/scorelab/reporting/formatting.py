@@ -52,12 +52,10 @@ def grid(
     headings: Mapping[str, str] | None = None,
     percent: Collection[Any] = (),
     mark: Any = None,
-    stacks: bool = False,
 ) -> Block:
     """A table. Named levels of the index head its rows, and `mark` picks out rows.
 
-    Given `headings`, names are put in words, except on a named axis of users' labels. In a
-    table that `stacks`, each cell knows its heading, so that a phone can show rows as paragraphs.
+    Given `headings`, names are put in words, except on a named axis of users' labels.
     """
 
     def title(name: Any, is_label: bool = False) -> str:
@@ -89,8 +87,6 @@ def grid(
         [False] * len(rows) if mark is None else list(pd.Series(mark).fillna(False).astype(bool))
     )
     html = f"<thead>{_head(heads, aligns, depth)}</thead>"
-    if stacks:
-        aligns = [f'{a} data-heading="{escape(h[-1])}"' for a, h in zip(aligns, heads, strict=True)]
     html += f"<tbody>{_body(rows, aligns, len(levels), marks)}</tbody>"
     lines = [[" ".join(head).strip() for head in heads], *([c.text for c in row] for row in rows)]
     return Block(

@@ -1,7 +1,5 @@
 """The start of a study notebook, whether the command, papermill or a person runs it."""
 
-import shutil
-import tempfile
 import textwrap
 from collections.abc import MutableMapping
 from pathlib import Path
@@ -13,13 +11,12 @@ from threadpoolctl import threadpool_limits
 
 from scorelab import data
 from scorelab.reporting import Block, blocks, formatting, note, say
-from scorelab.reporting.files import Files
 from scorelab.reporting.style import use_theme
 from scorelab.run import folder, parameters, record, refusals
 from scorelab.studies import settings_class
 
 
-def start(study: str, namespace: MutableMapping[str, Any], report_class: Any = None) -> Any:
+def start(study: str, namespace: MutableMapping[str, Any]) -> Any:
     """The settings that the parameters among a notebook's `globals()` give. They are also shown.
 
     Figures take scorelab's theme from here on. Linear algebra keeps to one thread, as under the
@@ -42,26 +39,7 @@ def start(study: str, namespace: MutableMapping[str, Any], report_class: Any = N
             pass
     record.inputs_at_start(settings)
     display(_in_force(settings))
-    if report_class:
-        files = Unpublished(settings) if settings.output_dir else Files(None)
-        return settings, report_class(settings, files=files)
     return settings
-
-
-class Unpublished(Files):
-    """Files kept aside until the findings, and then published as the command publishes them."""
-
-    def __init__(self, settings: data.Settings) -> None:
-        self._settings, self._out = settings, Path(settings.output_dir).expanduser()
-        self._aside = tempfile.TemporaryDirectory()
-        super().__init__(Path(self._aside.name))
-
-    def finish(self, title: str) -> None:
-        super().finish(title)
-        with folder.staging(self._out) as staged:
-            shutil.copytree(self._aside.name, staged, dirs_exist_ok=True)
-            folder.write_record(staged, record.describe(self._settings))
-            folder.publish(staged, self._out)
 
 
 def _in_force(settings: data.Settings) -> Block:

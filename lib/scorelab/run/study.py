@@ -29,10 +29,6 @@ def build(
     record = json.loads((staged / folder.RECORD).read_bytes())
     (staged / folder.RECORD).unlink()
     method = page.method(notebook, record, staged)
-    if not (staged / frame.REPORT).exists():  # a notebook that still uses `Report`
-        record |= {"question": "", "headline": ""}
-        old = notebook.cells[-1].outputs[-1].data["text/html"]
-        (staged / frame.REPORT).write_bytes(frame.report(record, old).encode())
     report = (staged / frame.REPORT).read_bytes().decode()
     for name, html, other in [
         (frame.REPORT, report, {frame.METHOD: "Method, step by step"}),
