@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 from scorelab import InputError
 from scorelab.examples.simulation import respond, school_effects
 from scorelab.psychometrics.irt import Curves, acceleration, calibrate, log_likelihood
-from scorelab.psychometrics.skills import calibration, fit_skills, fitting
+from scorelab.psychometrics.skills import fit_skills
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
 
 

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csc_array, csr_array, hstack
 
-from scorelab.psychometrics.irt.curves import Array, Curves
+from scorelab.psychometrics.irt.curves import Array, Curves, normal_grid
 from scorelab.psychometrics.irt.likelihood import normalise
 
 Answers: TypeAlias = csc_array  # people by items: points earned plus 1; no entry if not given
+Block: TypeAlias = tuple[Array, Array, Array]  # rows, columns and scores, with NaN if not given
 LIMIT = 6.0  # of the grid, in standard deviations
 FEWEST_NODES, MOST_NODES = 33, 241
 
 
-def gather(blocks: Sequence[tuple[Array, Array, Array]], shape: tuple[int, int]) -> Answers:
+def gather(blocks: Sequence[Block], shape: tuple[int, int]) -> Answers:
     """Join blocks of (rows, columns, scores), which hold NaN where an item was not given."""
     sizes = np.zeros((len(blocks), shape[1]), dtype=np.intp)
     for size, (_, columns, scores) in zip(sizes, blocks, strict=True):
@@ -43,7 +44,7 @@ def sum_over(answers: Answers, values: Array) -> Array:
     return (given(answers) @ values.astype(np.float32)).astype(float)
 
 
-def distinct_rows(answers: csr_array) -> tuple[Array, Array]:
+def _distinct_rows(answers: csr_array) -> tuple[Array, Array]:
     """Each row's number among the different rows, found by hashing, and one row with each."""
     keys = np.random.default_rng(0).integers(2**63, size=answers.shape[1], dtype=np.uint64)
     number, distinct = pd.factorize(answers @ keys)
@@ -52,28 +53,13 @@ def distinct_rows(answers: csr_array) -> tuple[Array, Array]:
     return number, example
 
 
-def tally(answers: Answers, width: int, weights: Array | None = None) -> Array:
-    """Items by scores: the number of people who earned each, or their weight."""
-    ends = answers.indptr[1:-1]
-    parts = zip(np.split(answers.data, ends), np.split(answers.indices, ends), strict=True)
-    counts = [
-        np.bincount(codes, None if weights is None else weights[people], width + 1)[1:]
-        for codes, people in parts
-    ]
-    return np.array(counts)
-
-
-def most_information(curves: Curves) -> Array:
-    """The most that each item says about a person, at any ability."""
+def nodes_needed(curves: Curves, blocks: Sequence[Block]) -> int:
+    """The size of a grid that is fine enough for anybody's posterior."""
     chance = curves.by_score(grid(FEWEST_NODES))
     variance = curves.points**2 @ chance - (curves.points @ chance) ** 2
-    return curves.slope**2 * variance.max(axis=1)
-
-
-def nodes_needed(information: Array, answers: Answers) -> int:
-    """The size of a grid fine enough for anybody's posterior, from items' `most_information`."""
-    half = np.ceil(LIMIT * np.sqrt(1 + sum_over(answers, information).max(initial=0)) / 1.4)
-    return int(np.clip(2 * half + 1, FEWEST_NODES, MOST_NODES))
+    information = (curves.slope**2 * variance.max(axis=1)).astype(np.float32)
+    most = max((~np.isnan(scores) @ information[at]).max(initial=0) for _, at, scores in blocks)
+    return int(np.clip(2 * np.ceil(LIMIT * np.sqrt(1 + most) / 1.4) + 1, FEWEST_NODES, MOST_NODES))
 
 
 @cache
@@ -82,88 +68,103 @@ def grid(nodes: int) -> Array:
 
 
 @cache
-def second_difference(nodes: int) -> tuple[Array, Array]:
+def _second_difference(nodes: int) -> tuple[Array, Array]:
     """The eigenvalues and eigenvectors of ½·d²/dθ² on the grid."""
     steps = np.diff(np.eye(nodes), axis=0) / (grid(nodes)[1] - grid(nodes)[0])
     values, vectors = np.linalg.eigh(-steps.T @ steps / 2)
     return values, vectors
 
 
-def blur(variance: float, nodes: int) -> Array:
+def _passage_effect(variance: float, nodes: int) -> Array:
     """The chance of moving between two nodes when an effect with this variance is added.
 
     It is a diffusion, which stays right when the effect is finer than the grid.
     """
-    values, vectors = second_difference(nodes)
+    values, vectors = _second_difference(nodes)
     return np.maximum(vectors * np.exp(variance * values) @ vectors.T, 0) + 1e-14
 
 
-@dataclass(frozen=True)
-class Patterns:
-    """The answers of the people at `rows` to one skill's items, as one outcome for each unit.
+def separate_passages(passage: Array) -> Array:
+    """The passages that can be told from the skill: those of two items or more, but not of all."""
+    sizes = np.bincount(passage + 1)[passage + 1]
+    return np.where((sizes > 1) & (sizes < len(passage)), passage, -1)
 
-    A unit is a passage, or an item that stands alone. The outcomes are numbered: first every score
-    on every item, then the patterns of answers that occur in each passage. `outcome` lists them
-    person by person, from `starts`, in a quarter of the room that their matrix takes.
-    `passages` holds, for each passage, its items and a matrix of its patterns by item scores.
+
+@dataclass(frozen=True)
+class Scale:
+    """Items that measure one thing (`columns` of the answers), and the people at `rows`.
+
+    `outcomes` marks each person's outcomes among these: every score on every item that stands
+    alone, and then the patterns of answers that occur in each passage. `passages` holds the
+    variance of each passage's effect, and a matrix of its patterns by item scores.
     """
 
+    columns: Array
+    curves: Curves
     rows: Array
-    outcome: Array
-    starts: Array
-    count: int  # of outcomes
-    passages: tuple[tuple[Array, csr_array], ...]
+    outcomes: csr_array
+    passages: tuple[tuple[float, csr_array], ...]
     width: int  # of an item's scores
+    nodes: int
 
     @classmethod
-    def of(cls, answers: Answers, passage: Array, width: int) -> "Patterns":
-        """`passage` numbers each item's passage, and is −1 for an item that stands alone."""
-        took = np.zeros(answers.shape[0], dtype=bool)
-        took[answers.indices] = True
-        rows = np.flatnonzero(took).astype(np.int32)
-        alone, size = np.flatnonzero(passage < 0), len(passage) * width
+    def of(
+        cls, answers: Answers, columns: Array, curves: Curves, items: pd.DataFrame, nodes: int
+    ) -> "Scale":
+        """`items` has the `passage`, `passage_sd` and `max_score` of every item."""
+        answers, items = answers[:, columns], items.iloc[columns]
+        passage = separate_passages(pd.factorize(items["passage"])[0])
+        width = max(int(items["max_score"].max()) + 1, len(curves.points))
+        alone, size = np.flatnonzero(passage < 0), len(columns) * width
         outcomes, passages = [_one_hot(answers[:, alone].tocsr(), alone, width, size)], []
         for number in np.unique(passage[passage >= 0]):
-            items = np.flatnonzero(passage == number)
-            part = answers[:, items].tocsr()
+            inside = np.flatnonzero(passage == number)
+            part = answers[:, inside].tocsr()
             takers = np.diff(part.indptr) > 0
             part = part[takers]
-            pattern, example = distinct_rows(part)
-            passages.append((items, _one_hot(part[example], items, width, size)))
+            pattern, example = _distinct_rows(part)
+            variance = items["passage_sd"].iloc[inside[0]] ** 2
+            passages.append((variance, _one_hot(part[example], inside, width, size)))
             entries = np.ones(len(pattern), np.uint8), pattern, np.append(0, takers.cumsum())
             outcomes.append(csr_array(entries, (len(takers), len(example))))
         joined = hstack(outcomes, format="csr") if passages else outcomes[0]
-        outcome = joined.indices.astype(np.min_scalar_type(joined.shape[1]))
-        starts = joined.indptr[np.append(rows, len(took))]
-        return cls(rows, outcome, starts, joined.shape[1], tuple(passages), width)
+        rows = np.flatnonzero(np.diff(joined.indptr))
+        return cls(columns, curves.take(columns), rows, joined[rows], tuple(passages), width, nodes)
 
-    def outcomes(self, first: int = 0, people: int | None = None) -> csr_array:
-        """People by outcomes, as 0 or 1: for everybody, or for some `people` from the `first`."""
-        starts = self.starts[first : people and first + people + 1]
-        columns = self.outcome[starts[0] : starts[-1]].astype(starts.dtype)
-        entries = np.ones(len(columns), np.float32), columns, starts - starts[0]
-        return csr_array(entries, (len(starts) - 1, self.count))
-
-    def tables(self, curves: Curves, nodes: int) -> tuple[Array, list[Array]]:
-        """The log likelihood of each item score, and the likelihood of each passage's patterns.
+    def log_likelihood(self, items: Array | bool = True) -> Array:
+        """Outcomes by nodes, from all the items or those marked, with passages integrated out.
 
         Factors that do not depend on ability are left out, so a score that nobody in the
         calibration earned has a likelihood too.
         """
-        theta = grid(nodes)
-        logits = (curves.slope[:, None] * np.arange(self.width))[:, :, None] * theta
-        earnable = logits[:, : len(curves.points)] + curves.intercept[..., None]
-        logs = (logits - np.logaddexp.reduce(earnable, axis=1, keepdims=True)).reshape(-1, nodes)
-        return logs, [normalise(patterns @ logs) for _, patterns in self.passages]
-
-    def log_likelihood(self, curves: Curves, passage_variance: Array, nodes: int) -> Array:
-        """Outcomes by nodes, with each passage's effect integrated out."""
-        logs, likelihoods = self.tables(curves, nodes)
-        blurred = [
-            np.log(likelihood @ blur(passage_variance[items[0]], nodes))
-            for (items, _), likelihood in zip(self.passages, likelihoods, strict=True)
+        slope, intercept = self.curves.slope * items, self.curves.intercept
+        logits = (slope[:, None] * np.arange(self.width))[:, :, None] * grid(self.nodes)
+        earnable = logits[:, : intercept.shape[1]] + intercept[..., None]
+        logs = logits - np.logaddexp.reduce(earnable, axis=1, keepdims=True)
+        logs = logs.reshape(-1, self.nodes)
+        integrated = [
+            np.log(normalise(patterns @ logs) @ _passage_effect(variance, self.nodes))
+            for variance, patterns in self.passages
         ]
-        return np.vstack([logs, *blurred])
+        return np.vstack([logs, *integrated])
+
+    def posterior(self, items: Array | bool = True) -> Array:
+        """The takers' posteriors from these items alone, or from those marked."""
+        logs = self.outcomes @ self.log_likelihood(items).astype(np.float32)
+        logs -= (grid(self.nodes) ** 2 / 2).astype(np.float32)
+        return normalise(logs)
+
+    def moments(self, items: Array | bool = True) -> tuple[Array, Array]:
+        """The mean and the variance of each `posterior`."""
+        powers = np.array([grid(self.nodes), grid(self.nodes) ** 2], np.float32)
+        mean, second = powers @ self.posterior(items).T
+        return mean, second - mean**2
+
+
+def points_per_sd(curves: Curves) -> Array:
+    """The points that each item gains, on average, for a standard deviation of its skill."""
+    theta, prior = normal_grid(FEWEST_NODES)
+    return (prior * theta) @ curves.expected(theta)
 
 
 def _one_hot(part: csr_array, items: Array, width: int, size: int) -> csr_array:

@@ -120,10 +120,10 @@ def true_means(fit: SkillFit, codes: Array, groups: int, forms: Array | None = N
     forms = np.zeros(fit.sampling.n, dtype=int) if forms is None else forms
     means, parts, unknown = [], [], []
     for skill, code in zip(fit.skills, codes, strict=False):
-        rows = skill.patterns.rows
+        rows = skill.rows
         group = np.where(code[rows] < 0, groups, code[rows])  # those in none make one more
         form = np.unique(forms[rows], return_inverse=True)[1]
-        posterior, w = skill.posterior(fit.nodes), fit.sampling.w[rows]
+        posterior, w = skill.posterior(), fit.sampling.w[rows]
         mean, cell, score, effect, flat = _regress(posterior, group, groups + 1, form, w)
         means.append(mean[:-1])
         parts.append(_Influence(rows, cell, score, effect[:, :-1]))
@@ -131,7 +131,7 @@ def true_means(fit: SkillFit, codes: Array, groups: int, forms: Array | None = N
     codes = np.where(fit.took[: len(codes)], codes, -1)
     result = _assemble(np.array(means), codes, parts, block_diag(*unknown), fit.sampling)
     doubt = UNIT_DOUBT + UNRELIABLE_DOUBT * (1 - fit.reliability[: len(codes)]) ** 2
-    variance = (fit.scale_shifts[:, : len(codes)] ** 2).sum(axis=0)
+    variance = fit.unit_variance[: len(codes)]
     return replace(result, unit_variance=variance, unit_doubt=doubt)
 
 

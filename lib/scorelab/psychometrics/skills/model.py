@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from scorelab.errors import InputError
 from scorelab.names import quote, some
 from scorelab.psychometrics.irt.curves import Array, Curves
 from scorelab.psychometrics.irt.likelihood import normalise
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table
-from scorelab.psychometrics.skills.answers import Answers, Patterns, gather, grid
-from scorelab.psychometrics.skills.calibration import separate_passages
+from scorelab.psychometrics.skills.answers import Answers, Scale, gather, grid
 
 SWEEPS = 3  # a fixed number, so that nobody's score depends on who else is scored
 PEOPLE = 20_000  # scored at a time
@@ -23,14 +23,21 @@ CELLS = 400_000  # people times skills times nodes, combined at a time
 class SkillModel:
     """Skills with mean 0 and SD 1 among the people who were fitted.
 
-    `items` has each item's `skill`, `passage`, `passage_sd` and `max_score`, its slope `a`,
-    difficulty `b` and intercepts `d0`, `d1`, ... (blank for a score that nobody earned).
-    `shared_error` is the covariance that passages add to the errors of different skills.
+    `correlations` and their `standard_errors` are skills by skills. `loadings` is items by skills,
+    and blank where an item does not count. `dependent_items` lists the pairs that were found to
+    share more than their skills, with their `residual` correlation.
+
+    `items` has what scoring needs: each item's `skill`, `max_score`, slope `a`, difficulty `b` and
+    intercepts `d0`, `d1`, ... (blank for a score that nobody earned). Its `passage`, which may be a
+    set of dependent items, has an effect of SD `passage_sd`. `shared_error` is the covariance that
+    any other ties between items add to the errors of the `scales`.
     """
 
     items: pd.DataFrame
+    loadings: pd.DataFrame
     correlations: pd.DataFrame
     standard_errors: pd.DataFrame
+    dependent_items: pd.DataFrame
     shared_error: Array
     nodes: int
 
@@ -42,11 +49,18 @@ class SkillModel:
         intercept = self.items.filter(regex=r"^d\d+$").astype(float).fillna(-np.inf).to_numpy()
         return Curves(self.items["a"].to_numpy(float), intercept, np.zeros(len(self.items)))
 
-    def score(self, scores: Scores) -> pd.DataFrame:
+    def scales(self, answers: Answers) -> list[Scale]:
+        """The answers to each skill's own items, and then to each item of several skills."""
+        number = scale_numbers(self.loadings.notna().to_numpy())
+        columns = (np.flatnonzero(number == n) for n in range(number.max() + 1))
+        return [Scale.of(answers, at, self.curves, self.items, self.nodes) for at in columns]
+
+    def score(self, scores: Scores, borrow: bool = True) -> pd.DataFrame:
         """Each person's posterior mean on each skill, and its standard error as `<skill>_se`.
 
         `scores` has a column for every item, with NaN where it was not given. A skill's score
-        borrows from the other skills, and is blank for a person who took none of its items.
+        borrows from the other skills, or with `borrow=False` comes from its own items alone. It is
+        blank for a person who took none of them.
         """
         table = as_table(scores)
         names = [
@@ -59,50 +73,29 @@ class SkillModel:
             refuse_impossible(values, self.items["max_score"].iloc[columns])
             shape = len(values), len(self.items)
             answers = gather([(np.arange(len(values)), columns, values)], shape)
-            result[start : start + PEOPLE] = self.score_answers(answers)
+            result[start : start + PEOPLE] = self.score_answers(answers, borrow)
         return pd.DataFrame(result, table.index, names, copy=False)
 
-    def score_answers(self, answers: Answers) -> Array:
-        """People by the mean and the standard error of each skill in turn."""
-        people, count = answers.shape[0], len(self.correlations)
-        logs, took = np.zeros((count, people, self.nodes)), np.zeros((people, count), dtype=bool)
-        passage = pd.factorize(self.items["passage"])[0]
-        variance = self.items["passage_sd"].to_numpy() ** 2
-        width = int(self.items["max_score"].max()) + 1
-        for k, skill in enumerate(self.correlations):
-            own = np.flatnonzero(self.items["skill"] == skill)
-            patterns = Patterns.of(answers[:, own], separate_passages(passage[own]), width)
-            table = patterns.log_likelihood(self.curves.take(own), variance[own], self.nodes)
-            logs[k, patterns.rows] = patterns.outcomes() @ table
-            took[patterns.rows, k] = True
-        step = max(CELLS // (count * self.nodes), 200)
-        parts = [self._combine(logs[:, at : at + step]) for at in range(0, people, step)]
-        return np.where(took[:, :, None], np.concatenate(parts), np.nan).reshape(people, -1)
-
-    def _combine(self, logs: Array) -> Array:
-        """Posterior means and SDs from the skills' log likelihoods, by expectation propagation.
-
-        In turn, each likelihood is replaced by the normal one that gives the same posterior mean
-        and variance, given what the other skills say.
-        """
-        count, people, _ = logs.shape
-        powers = np.array([grid(self.nodes), grid(self.nodes) ** 2])
-        covariance = np.repeat(self.correlations.to_numpy()[:, :, None], people, axis=2)
-        mean, precision, shift = np.zeros((3, count, people))
-        finest = (powers[0, 1] - powers[0, 0]) ** 2 / 4
-        for k in list(range(count)) * SWEEPS:
-            column = covariance[k].copy()
-            others = np.array([mean[k] / column[k] - shift[k], 1 / column[k] - precision[k]])
-            posterior = normalise(logs[k] + (others.T * [1, -0.5]) @ powers)
-            first, second = powers @ posterior.T
-            variance = np.minimum(np.maximum(second - first**2, finest), 1 / others[1])
-            precision[k], shift[k] = 1 / variance - others[1], first / variance - others[0]
-            gain = column / column[k]
-            mean += gain * (first - mean[k])
-            covariance -= gain[:, None] * (gain * (column[k] - variance))
-        weights = covariance * precision
-        shared = np.einsum("klp,klp->kp", self.shared_error @ weights, weights)
-        return np.stack([mean.T, np.sqrt(np.einsum("kkp->kp", covariance) + shared).T], axis=2)
+    def score_answers(self, answers: Answers, borrow: ArrayLike) -> Array:
+        """People by the mean and the standard error of each skill in turn; `borrow` is by skill."""
+        scales, people, count = self.scales(answers), answers.shape[0], len(self.correlations)
+        logs, took = np.zeros((len(scales), people, self.nodes)), np.zeros((people, len(scales)))
+        for k, scale in enumerate(scales):
+            logs[k, scale.rows], took[scale.rows, k] = scale.outcomes @ scale.log_likelihood(), 1
+        loadings = self.loadings.to_numpy()[[scale.columns[0] for scale in scales]]
+        counts = ~np.isnan(loadings)  # scales by skills
+        mix = np.vstack([np.eye(count), np.nan_to_num(loadings[count:]) + 1e-6 * counts[count:]])
+        covariance = mix @ self.correlations.to_numpy() @ mix.T
+        prior = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
+        heard = counts.T | np.broadcast_to(borrow, count)[:, None]  # skills by scales
+        result = np.empty((people, count, 2))
+        for used in np.unique(heard, axis=0):
+            skills, square = np.flatnonzero((heard == used).all(axis=1)), np.ix_(used, used)
+            step = max(CELLS // (used.sum() * self.nodes), 200)
+            for rows in (slice(at, at + step) for at in range(0, people, step)):
+                scores = _combine(logs[used, rows], prior[square], self.shared_error[square])
+                result[rows, skills] = scores[:, used.cumsum()[skills] - 1]
+        return np.where((took @ counts > 0)[:, :, None], result, np.nan).reshape(people, -1)
 
     def _columns(self, table: pd.DataFrame, named: bool) -> Array:
         """Where each column of the table stands among the items."""
@@ -114,6 +107,38 @@ class SkillModel:
             )
         require_items(table.columns, self.items.index)
         return self.items.index.get_indexer(table.columns)
+
+
+def scale_numbers(pattern: Array) -> Array:
+    """Each item's skill, from items by skills. An item of several gets a number of its own."""
+    several = pattern.sum(axis=1) > 1
+    return np.where(several, pattern.shape[1] + several.cumsum() - 1, pattern.argmax(axis=1))
+
+
+def _combine(logs: Array, prior: Array, shared_error: Array) -> Array:
+    """Posterior means and SDs from the scales' log likelihoods, by expectation propagation.
+
+    In turn, each likelihood is replaced by the normal one that gives the same posterior mean and
+    variance, given what the other scales say.
+    """
+    count, people, nodes = logs.shape
+    powers = np.array([grid(nodes), grid(nodes) ** 2])
+    covariance = np.repeat(prior[:, :, None], people, axis=2)
+    mean, precision, shift = np.zeros((3, count, people))
+    finest = (powers[0, 1] - powers[0, 0]) ** 2 / 4
+    for k in list(range(count)) * (SWEEPS if count > 1 else 1):
+        column = covariance[k].copy()
+        others = np.array([mean[k] / column[k] - shift[k], 1 / column[k] - precision[k]])
+        posterior = normalise(logs[k] + (others.T * [1, -0.5]) @ powers)
+        first, second = powers @ posterior.T
+        variance = np.minimum(np.maximum(second - first**2, finest), 1 / others[1])
+        precision[k], shift[k] = 1 / variance - others[1], first / variance - others[0]
+        gain = column / column[k]
+        mean += gain * (first - mean[k])
+        covariance -= gain[:, None] * (gain * (column[k] - variance))
+    weights = covariance * precision
+    shared = np.einsum("klp,klp->kp", shared_error @ weights, weights)
+    return np.stack([mean.T, np.sqrt(np.einsum("kkp->kp", covariance) + shared).T], axis=2)
 
 
 def require_items(columns: pd.Index, items: pd.Index) -> None:
