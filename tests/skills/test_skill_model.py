@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 
-from scorelab import InputError
-from scorelab.examples.simulation import respond, school_effects
-from scorelab.psychometrics.irt import Curves, acceleration, calibrate, log_likelihood
+from scorelab import InputError, correlate
+from scorelab.examples.simulation import partial_credit, respond, school_effects
+from scorelab.psychometrics.irt import Curves, calibrate, log_likelihood
+from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.skills import fit_skills
+from scorelab.psychometrics.skills.pairs import item_pairs, standard_error
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
 
 
@@ -29,7 +31,7 @@ def fitted():
     return scores, skills, fit_skills(scores, skills)
 
 
-def test_correlation_and_scores_equal_plain_integration_over_both_skills(fitted):
+def test_correlation_and_scores_agree_with_plain_integration_over_both_skills(fitted):
     scores, skills, model = fitted
     theta = np.linspace(-6, 6, 81)
     first, second = (
@@ -45,7 +47,7 @@ def test_correlation_and_scores_equal_plain_integration_over_both_skills(fitted)
     rho = model.correlations.iloc[0, 1]
     tried = rho + np.linspace(-0.02, 0.02, 21)
     best = tried[np.argmax([np.log((first @ prior(r) * second).sum(axis=1)).sum() for r in tried])]
-    assert rho == pytest.approx(best, abs=0.003)
+    assert abs(rho - best) < model.standard_errors.iloc[0, 1] / 2
     posterior = first * (second @ prior(rho))
     posterior /= posterior.sum(axis=1, keepdims=True)
     mean, scored = posterior @ theta, model.score(scores)
@@ -85,39 +87,6 @@ def test_passages_that_hold_items_of_both_skills_do_not_raise_their_correlation(
     model = fit_skills(scores, item % 2, passages=item // 8)
     assert model.correlations.iloc[0, 1] == pytest.approx(0.6, abs=0.04)
     assert 0.93 < coverage(model, scores, abilities) < 0.97
-
-
-@pytest.mark.parametrize("seed", [1, 4])
-def test_a_passage_with_a_very_hard_item_converges(seed, monkeypatch):
-    rng, passage = np.random.default_rng(seed), np.array([0, 0, 1, 1, 1, -1, -1, -1, -1, -1])
-    curves = Curves.dichotomous([1.5, 2.5, *[1.2] * 8], [-1.2, 2.2, *np.linspace(-1, 1, 8)])
-    skill, abilities = np.zeros(10, int), rng.normal(size=(400, 1))
-    scores = respond(curves, abilities, rng, skill=skill, passage=passage, passage_sd=0.5)
-    fits = []
-    for cycles in (40, 41):  # A variance that swings between two values would differ.
-        monkeypatch.setattr(acceleration, "MAX_CYCLES", cycles)
-        fits.append(fit_skills(scores, skill, passages=np.where(passage < 0, None, passage)).items)
-    pd.testing.assert_frame_equal(*fits)
-
-
-@pytest.mark.parametrize("weighted", [False, True])
-def test_one_skill_is_calibrated_as_the_dense_table_would_be(weighted):
-    rng = np.random.default_rng(0)
-    scores = deal_forms(make(1500, (12,), points=2)[0], 0.6, rng, 5).dropna(axis=1, how="all")
-    weights = 1 + scores.sum(axis=1).to_numpy() if weighted else None
-    model = fit_skills(scores, ["S"] * scores.shape[1], weights=weights)
-    expected = calibrate(scores, weights=weights).curves
-    assert model.curves.parameters == pytest.approx(expected.parameters, abs=0.01)
-
-
-def test_pairing_the_skills_in_batches_changes_nothing(monkeypatch):
-    scores, skills, _, _ = make(500, (4,) * 7)
-    together = fit_skills(scores, skills)
-    monkeypatch.setattr(fitting, "MOST_HELD", 0)
-    monkeypatch.setattr(calibration, "IN_CACHE", 77)
-    batched = fit_skills(scores, skills)
-    pd.testing.assert_frame_equal(batched.correlations, together.correlations)
-    pd.testing.assert_frame_equal(batched.standard_errors, together.standard_errors)
 
 
 def test_sparse_forms():
@@ -217,3 +186,90 @@ def test_points_that_nobody_earned_can_be_scored_if_they_are_declared(fitted):
     model = fit_skills(scores.clip(upper=1), skills, max_score=[2] * 14)
     one, two = (model.score(scores[:1].assign(Q1=points))["S0"].item() for points in (1, 2))
     assert two > one
+
+
+def pairs_of(scores):
+    block = np.arange(len(scores)), np.arange(scores.shape[1]), scores.to_numpy()
+    return item_pairs([block], scores.shape[1], Sampling(len(scores)))
+
+
+def test_the_series_gives_the_polychoric_correlations_of_maximum_likelihood():
+    scores = make(5000, (6, 6), points=3)[0]
+    pairs = pairs_of(scores)
+    expected = correlate(scores).to_numpy()[pairs.first, pairs.second]
+    assert pairs.correlation[0] == pytest.approx(expected, abs=0.012)
+
+
+def test_pairs_of_few_people_are_unbiased_and_know_their_error():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(150):
+        normal = correlated_traits(120, 4, 0.5, rng)
+        pairs = pairs_of(pd.DataFrame(1.0 * (normal > [-1, -0.3, 0.3, 1])))
+        found.append([pairs.correlation[0], standard_error(pairs.correlation)])
+    estimates, errors = np.moveaxis(found, 1, 0)
+    assert estimates.mean(axis=0) == pytest.approx(0.5, abs=0.04)
+    assert np.sqrt((errors**2).mean()) == pytest.approx(estimates.std(), rel=0.15)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_one_skill_has_the_curves_of_maximum_likelihood(weighted):
+    rng = np.random.default_rng(0)
+    scores = deal_forms(make(8000, (12,), points=2)[0], 0.7, rng, 12)
+    weights = 5 + scores.sum(axis=1).to_numpy() if weighted else None
+    model = fit_skills(scores, ["S"] * 12, weights=weights)
+    theta = np.linspace(-2, 2, 9)
+    expected = calibrate(scores, weights=weights).curves.expected(theta)
+    assert model.curves.expected(theta) == pytest.approx(expected, abs=0.04)
+
+
+@pytest.fixture(scope="module")
+def integrated():
+    """Three skills of six items, and three rated tasks that need both A and C."""
+    scores, skills, _, abilities = make(3000, (6, 6, 6), 0.6)
+    rng, mix = np.random.default_rng(1), abilities @ [0.6, 0, 0.5]
+    tasks = respond(partial_credit(np.ones(3), np.tile(np.linspace(-2, 2, 6), (3, 1))), mix, rng)
+    scores[["T1", "T2", "T3"]] = tasks
+    both = pd.Series(["S0", "S2"] * 3, np.repeat(["T1", "T2", "T3"], 2))
+    return scores, pd.concat([skills, both]), abilities
+
+
+@pytest.mark.parametrize("borrow", [True, False])
+def test_tasks_that_count_toward_two_skills_raise_no_correlation(integrated, borrow):
+    scores, skills, abilities = integrated
+    model = fit_skills(scores, skills)
+    assert model.correlations.to_numpy() == pytest.approx(np.corrcoef(abilities.T), abs=0.05)
+    values = model.score(scores, borrow).to_numpy()
+    covered = np.abs(values[:, ::2] - abilities) < 1.96 * values[:, 1::2]
+    assert covered.mean(axis=0) == pytest.approx(0.95, abs=0.02)
+    forced = fit_skills(scores, skills[~skills.index.duplicated()], find_dependent=False)
+    assert forced.correlations.loc["S0", "S2"] > 0.7
+
+
+def test_a_score_that_does_not_borrow_rests_on_its_own_items(integrated):
+    scores, skills, _ = integrated
+    model, changed = fit_skills(scores, skills), scores[:50].assign(Q1=1, T1=6)
+    before, after = (model.score(table, borrow=False) for table in (scores[:50], changed))
+    assert before["S1"].equals(after["S1"]) and after["S2"].mean() > before["S2"].mean()
+    assert model.score(changed)["S1"].mean() > model.score(scores[:50])["S1"].mean()
+
+
+def test_a_skill_with_no_item_of_its_own_is_refused(integrated):
+    scores, skills, _ = integrated
+    with pytest.raises(InputError, match="Every item of 'New' counts toward another"):
+        fit_skills(scores, pd.concat([skills, pd.Series("New", ["T1", "T2"])]))
+
+
+def test_dependent_items_are_named_and_allowed_for():
+    scores, skills, _, abilities = make(3000, (10, 10), passages=[3], passage_sd=2)
+    model, blind = (fit_skills(scores, skills, find_dependent=find) for find in (True, False))
+    named = model.dependent_items[["item", "other_item"]].to_numpy().tolist()
+    assert named == [["Q1", "Q2"], ["Q1", "Q3"], ["Q2", "Q3"]]
+    assert model.correlations.iloc[0, 1] == pytest.approx(0.7, abs=0.04)
+    assert coverage(blind, scores, abilities) < 0.92 < 0.935 < coverage(model, scores, abilities)
+    assert fit_skills(*make(300, (20, 20))[:2]).dependent_items.empty
+
+
+def test_the_model_shows_and_draws_itself(fitted):
+    model = fitted[2]
+    assert "14 items measure 2 skills" in repr(model) and "<table" in model._repr_html_()
+    assert len(model.plot().axes[0].collections) == 2

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.sparse import coo_array
 
 from scorelab.errors import InputError
 from scorelab.names import some
@@ -76,10 +75,14 @@ class SkillFit:
         return self.factors.pairs.hermite[:, :, :1] * self.factors.loadings
 
     @property
+    def total_points(self) -> Array:
+        """The same for everybody's total scores together: each skill's weight in the total."""
+        return np.maximum(self.factors.pairs.takers @ self.points[0], 1e-9)
+
+    @property
     def unit_variance(self) -> Array:
         """The relative sampling variance of each skill's unit."""
-        slope = self.factors.pairs.takers @ self.points
-        return (standard_error(slope) / np.maximum(slope[0], 1e-9)) ** 2
+        return (standard_error(self.factors.pairs.takers @ self.points) / self.total_points) ** 2
 
 
 def fit_skills(
@@ -168,8 +171,7 @@ def fit_model(
         raise InputError(f"Nobody has a score on {some(unseen)}. Leave it out.")
     declared, measured = tied_pairs(pairs, member, passages)
     factors = fit_factors(pairs, member, declared, dependent=find_dependent)
-    people = coo_array((pairs.people, (pairs.first, pairs.second)), (len(items),) * 2)
-    together = member.T @ ((people + people.T) @ member)
+    together = member.T @ (pairs.matrix(pairs.people) @ member)
     seen = (together >= FEWEST_PEOPLE) & np.outer(measured, measured)
     errors = np.where(seen, standard_error(factors.correlations), np.nan)
     np.fill_diagonal(errors, 0)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,18 +10,23 @@ from numpy.typing import ArrayLike
 
 from scorelab.errors import InputError
 from scorelab.names import quote, some
+from scorelab.prose import counted
 from scorelab.psychometrics.irt.curves import Array, Curves
 from scorelab.psychometrics.irt.likelihood import normalise
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table
 from scorelab.psychometrics.skills.answers import Answers, Scale, gather, grid
+from scorelab.reporting import Block, Plotted, coded, say, table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SWEEPS = 3  # a fixed number, so that nobody's score depends on who else is scored
 PEOPLE = 20_000  # scored at a time
 CELLS = 400_000  # people times skills times nodes, combined at a time
 
 
-@dataclass(frozen=True, repr=False)
-class SkillModel:
+@dataclass(frozen=True, repr=False, eq=False)
+class SkillModel(Plotted):
     """Skills with mean 0 and SD 1 among the people who were fitted.
 
     `correlations` and their `standard_errors` are skills by skills. `loadings` is items by skills,
@@ -41,8 +47,27 @@ class SkillModel:
     shared_error: Array
     nodes: int
 
-    def __repr__(self) -> str:
-        return f"{len(self.items)} items; skills correlate:\n{self.correlations.round(2)}"
+    def view(self) -> Block:
+        said = f"{counted(len(self.items), 'item')} measure {counted(len(self.correlations), 'skill')}."
+        if len(self.dependent_items):
+            said += f" `dependent_items` lists {counted(len(self.dependent_items), 'pair')}."
+        matrix = self.correlations.rename_axis("skill").rename(index=str, columns=str)
+        return say(coded(said), table(matrix, "Correlations of the true skills."))
+
+    def draw(self) -> "Figure":
+        """The items' loadings on each skill, beside the skills' correlations."""
+        import seaborn as sns
+
+        from scorelab.reporting import style
+
+        names = [style.wrap(str(skill), 18) for skill in self.correlations]
+        figure, axes = style.panels(2, 2, style.WIDTH / 2, 1.5 + 0.4 * len(names))
+        sns.stripplot(self.loadings.set_axis(names, axis=1), orient="h", size=3, ax=axes[0])
+        axes[0].set(xlim=(0, 1), xlabel="Standardised loading", title="A. The items")
+        labels = {"xticklabels": names, "yticklabels": False, "annot": len(names) < 9, "fmt": ".2f"}
+        sns.heatmap(self.correlations, vmin=-1, vmax=1, cmap="vlag", ax=axes[1], **labels)
+        axes[1].set(title="B. The skills' correlations", xlabel="", ylabel="")
+        return figure
 
     @cached_property
     def curves(self) -> Curves:
@@ -62,19 +87,19 @@ class SkillModel:
         borrows from the other skills, or with `borrow=False` comes from its own items alone. It is
         blank for a person who took none of them.
         """
-        table = as_table(scores)
+        people = as_table(scores)
         names = [
             f"{skill}{end}" if end else skill for skill in self.correlations for end in ("", "_se")
         ]
-        columns = self._columns(table, isinstance(scores, pd.DataFrame))
-        result = np.empty((len(table), len(names)))
-        for start in range(0, len(table), PEOPLE):
-            values = as_numbers(table.iloc[start : start + PEOPLE])
+        columns = self._columns(people, isinstance(scores, pd.DataFrame))
+        result = np.empty((len(people), len(names)))
+        for start in range(0, len(people), PEOPLE):
+            values = as_numbers(people.iloc[start : start + PEOPLE])
             refuse_impossible(values, self.items["max_score"].iloc[columns])
             shape = len(values), len(self.items)
             answers = gather([(np.arange(len(values)), columns, values)], shape)
             result[start : start + PEOPLE] = self.score_answers(answers, borrow)
-        return pd.DataFrame(result, table.index, names, copy=False)
+        return pd.DataFrame(result, people.index, names, copy=False)
 
     def score_answers(self, answers: Answers, borrow: ArrayLike) -> Array:
         """People by the mean and the standard error of each skill in turn; `borrow` is by skill."""

@@ -42,6 +42,11 @@ class ItemPairs:
     hermite: Array
     variance: Array
 
+    def matrix(self, values: Array) -> csr_array:
+        """The pairs' `values` as a symmetric matrix of items."""
+        upper = csr_array((values, (self.first, self.second)), (len(self.takers),) * 2)
+        return upper + upper.T
+
     def covariance(self, correlation: Array, first: Array, second: Array) -> Array:
         """Replicates of the covariance of these items' scores, at these correlations."""
         terms = self.hermite[:, first] * self.hermite[:, second]

@@ -60,8 +60,7 @@ def _few_groups(fitted: SplitFit, variable: str, least: float) -> Iterator[dict[
     share = n.max(axis=0) * compared.tested * (n > 0).all(axis=0)
     if np.count_nonzero(share) < 2:
         return
-    share, weight = share / share.sum(), fitted.fit.known[:count] @ fitted.fit.sampling.w
-    weight = weight / (1 - fitted.fit.reliability[:count])
+    share, weight = share / share.sum(), fitted.fit.total_points[:count]
     rng = np.random.default_rng(0)
 
     def draws(covariance: np.ndarray) -> np.ndarray:
@@ -102,13 +101,13 @@ def _many_groups(
 ) -> Iterator[dict[str, Any]]:
     """Haberman's PRMSEs from the covariances between groups, with a jackknife over them."""
     fit = fitted.fit
-    weight = 1 / (1 - fit.reliability)
-    total = np.array([weight @ fit.mean, weight @ fit.known])
+    weight = fit.total_points / np.maximum(fit.evidence[1] @ fit.sampling.w, 1e-9)
+    total = weight @ fit.evidence
     for k, name in enumerate(fitted.names):
-        if fit.units_taken[k] <= 1:
+        if not fit.measured[k]:
             continue
-        takers = fit.skills[k].patterns.rows
-        own = np.array([fit.mean[k], fit.known[k]])[:, takers]
+        takers = fit.skills[k].rows
+        own = fit.evidence[:, k, takers]
         evidence = np.stack([own, total[:, takers], *_halves(fitted, k)], axis=2)
         share = weight[k] * own[1].sum() / total[1, takers].sum()
         for basis, codes in bases.items():
@@ -131,12 +130,12 @@ def _bases(data: DataSet) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _halves(fitted: SplitFit, k: int) -> Iterator[np.ndarray]:
-    """The takers' `mean` and `known` from every other item or passage, and then from the rest."""
+    """The takers' `evidence` from every other item or passage, and then from the rest."""
     skill = fitted.fit.skills[k]
-    passage = pd.factorize(fitted.data.items["passage"].iloc[skill.columns])[0]
+    passage = pd.factorize(fitted.model.items["passage"].iloc[skill.columns])[0]
     odd = pd.factorize(np.where(passage < 0, -1 - np.arange(len(passage)), passage))[0] % 2 == 1
     for half in odd, ~odd:
-        mean, variance = skill.moments(skill.nodes, half)
+        mean, variance = skill.moments(half)
         yield np.array([mean, 1 - variance])
 
 
