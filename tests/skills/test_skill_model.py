@@ -194,20 +194,22 @@ def pairs_of(scores):
 
 
 def test_the_series_gives_the_polychoric_correlations_of_maximum_likelihood():
-    scores = make(5000, (6, 6), points=3)[0]
+    normal = correlated_traits(5000, 6, 0.6, np.random.default_rng(0))
+    cuts = [[0], [-1], [1.2], [-1, 0, 1], [0.5, 1.5], np.linspace(-2, 2, 9)]
+    scores = pd.DataFrame({k: 1.0 * np.digitize(normal[:, k], cuts[k]) for k in range(6)})
     pairs = pairs_of(scores)
     expected = correlate(scores).to_numpy()[pairs.first, pairs.second]
     assert pairs.correlation[0] == pytest.approx(expected, abs=0.012)
 
 
-def test_pairs_of_few_people_are_unbiased_and_know_their_error():
+def test_pairs_of_few_people_are_nearly_unbiased_and_know_their_error():
     rng, found = np.random.default_rng(0), []
     for _ in range(150):
         normal = correlated_traits(120, 4, 0.5, rng)
         pairs = pairs_of(pd.DataFrame(1.0 * (normal > [-1, -0.3, 0.3, 1])))
         found.append([pairs.correlation[0], standard_error(pairs.correlation)])
     estimates, errors = np.moveaxis(found, 1, 0)
-    assert estimates.mean(axis=0) == pytest.approx(0.5, abs=0.04)
+    assert estimates.mean() == pytest.approx(0.5, abs=0.02)
     assert np.sqrt((errors**2).mean()) == pytest.approx(estimates.std(), rel=0.15)
 
 
@@ -265,7 +267,9 @@ def test_dependent_items_are_named_and_allowed_for():
     named = model.dependent_items[["item", "other_item"]].to_numpy().tolist()
     assert named == [["Q1", "Q2"], ["Q1", "Q3"], ["Q2", "Q3"]]
     assert model.correlations.iloc[0, 1] == pytest.approx(0.7, abs=0.04)
-    assert coverage(blind, scores, abilities) < 0.92 < 0.935 < coverage(model, scores, abilities)
+    assert blind.correlations.iloc[0, 1] < model.correlations.iloc[0, 1] - 0.02
+    assert blind.score(scores)['S0_se'].mean() < 0.97 * model.score(scores)['S0_se'].mean()
+    assert 0.935 < coverage(model, scores, abilities) < 0.965
     assert fit_skills(*make(300, (20, 20))[:2]).dependent_items.empty
 
 
