@@ -30,14 +30,16 @@ from scorelab.subscores.structure.stability import Stability
 from scorelab.subscores.structure.tree import Tree
 from scorelab.subscores.tables import DATA_SET, stack
 from scorelab.subscores.value.added_value import AddedValue, Reliabilities
+from scorelab.subscores.value.advice import Advice
+from scorelab.subscores.value.models import Models
 from scorelab.subscores.value.observed_profiles import Profiles, SplitScores
-from scorelab.subscores.value.presentation import Recommendations
+from scorelab.subscores.value.true_profiles import SkillMeans
 
 QUESTION = "Which subscores are worth reporting?"
 NEEDS = (
     *(StudyData, DataChecks, DataSets, ItemFit, Correlations, ParallelAnalysis, Confirmation),
     *(Factors, Tree, Clusters, Composites, Replication, Reliabilities, SplitScores, Profiles),
-    *(Contrasts, Stability, AddedValue, Recommendations),
+    *(Contrasts, Stability, AddedValue, Models, Advice, SkillMeans),
 )
 
 
@@ -71,7 +73,7 @@ def conclude(settings: SubscoreSettings, *results: Result) -> SubscoreStudy:
     """
     pools = [sets.pool for sets in results if isinstance(sets, DataSets)]
     parts = Parts(settings, [*results, *pools], NEEDS)
-    found, files = parts.findings(), parts[Recommendations].files()
+    found, files = parts.findings(), parts[Advice].files()
     if failed := parts[DataChecks].checks.failed():
         headline = (
             "These data cannot carry the study as they stand "

@@ -112,3 +112,20 @@ def profile_lines(table: pd.DataFrame) -> Figure:
     if key:
         style.legend(figure, list(key), key.values())
     return figure
+
+
+def prmse_intervals(table: pd.DataFrame, least: float) -> Figure:
+    """A row for each candidate, with the PRMSE of its three scores."""
+    names, rows = [style.wrap(name, 34) for name in table["cluster"]], np.arange(len(table))
+    pitch = 0.15 + 0.13 * max(name.count("\n") + 1 for name in names)
+    figure, (ax,) = style.panels(1, width=style.WIDTH, height=1.0 + pitch * len(rows))
+    marks = [("reliability", "o", -0.2), ("prmse_total", "s", 0), ("prmse_augmented", "D", 0.2)]
+    handles = []
+    for (column, marker, shift), colour in zip(marks, style.PALETTE, strict=False):
+        ax.hlines(rows + shift, table[f"{column}_low"], table[f"{column}_high"], color=colour)
+        handles += ax.plot(table[column], rows + shift, marker, color=colour, markersize=3.5)
+    ax.axvline(least, color=style.MUTED, linestyle=":", linewidth=1)
+    ax.set_yticks(rows, names)
+    ax.set(xlim=(0, 1.01), ylim=(len(rows) - 0.5, -0.5), xlabel="PRMSE (share of true variance)")
+    style.legend(figure, handles, ["Its own items", "The total", "Augmented"], ncols=3)
+    return figure

@@ -5,26 +5,27 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
-from scorelab.data.candidates import DAMAGED, MODEL_VERSION, Candidates
-from scorelab.data.candidates import MODEL_FILE as MODEL_FILE
+from scorelab.data.candidates import DAMAGED, MODEL_FILE, MODEL_VERSION, Candidates
 from scorelab.errors import InputError
 from scorelab.names import fold, quote, some
 from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.psychometrics.skills.answers import FEWEST_NODES, MOST_NODES, gather
-from scorelab.psychometrics.skills.model import PEOPLE, SkillModel
+from scorelab.psychometrics.skills.model import PEOPLE, SkillModel, scale_numbers
 from scorelab.responses import Responses
 
 if TYPE_CHECKING:
     from scorelab.subscores.value.advice import Advice
 
+__all__ = ["MODEL_FILE", "model_text", "score"]
 DIGITS = 6
+TOTAL = "total"
 
 
 class _Item(BaseModel):
     item: str
-    skill: str
+    loadings: Annotated[dict[str, Annotated[FiniteFloat, Field(ge=0)]], Field(min_length=1)]
     passage: str | None
     passage_sd: Annotated[float, Field(ge=0, le=10)]
     max_score: Annotated[int, Field(ge=1, le=MAX_POINTS)]
@@ -33,9 +34,13 @@ class _Item(BaseModel):
 
 
 class _Split(BaseModel):
-    """`subscores` are the skills that are written out."""
+    """`subscores` are the skills that can be written out, each with the items of its raw score.
 
-    subscores: list[str]
+    Those that are `augmented` borrow from the other skills.
+    """
+
+    subscores: dict[str, list[str]]
+    augmented: list[str]
     skills: list[str]
     correlations: list[list[FiniteFloat]]
     shared_error: list[list[FiniteFloat]]
@@ -45,31 +50,35 @@ class _Split(BaseModel):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         np.linalg.cholesky(self.correlations)
-        square = {np.shape(self.correlations), np.shape(self.shared_error)}
-        whole = {item.skill for item in self.items} == set(self.skills) >= set(self.subscores)
-        whole &= len({item.item for item in self.items}) == len(self.items)
+        pattern = self.model().loadings.notna()
+        own = {skill for item in self.items if len(item.loadings) == 1 for skill in item.loadings}
+        whole = own == set(self.skills) >= set(self.subscores) and pattern.index.is_unique
+        whole &= all(set(item.loadings) <= own for item in self.items)
         whole &= all(any(d is not None for d in item.d) for item in self.items)
-        if square != {(len(self.skills),) * 2} or not whole:
+        scales = scale_numbers(pattern.to_numpy()).max() + 1
+        if not whole or np.shape(self.shared_error) != (scales, scales):
             raise ValueError
         return self
 
     def model(self) -> SkillModel:
         items = pd.DataFrame([dict(item) for item in self.items]).set_index("item")
         intercepts = pd.DataFrame(items.pop("d").tolist(), items.index).add_prefix("d")
+        loadings = pd.DataFrame(items.pop("loadings").tolist(), items.index, self.skills, float)
         correlations = pd.DataFrame(self.correlations, self.skills, self.skills)
-        shared = np.array(self.shared_error)
+        unsaved, shared = (correlations * np.nan, pd.DataFrame()), np.array(self.shared_error)
         return SkillModel(
-            items.join(intercepts), correlations, correlations * np.nan, shared, self.nodes
+            items.join(intercepts), loadings, correlations, *unsaved, shared, self.nodes
         )
 
 
 class _Saved(BaseModel):
-    """`chosen` are the recommended subscores, among those of `source`."""
+    """`chosen` are the subscores of `source` that go to people. `total` lists the total's items."""
 
     version: int = MODEL_VERSION
     source: str | None
     chosen: list[str]
     withheld: str
+    total: list[str]
     layout: dict[str, Any]
     splits: dict[str, _Split]
 
@@ -83,25 +92,37 @@ class _Saved(BaseModel):
 
 def model_text(advice: "Advice", responses: Responses) -> str:
     """The JSON that `score` takes: items, correlations and the files' layout; no person or key."""
+    from scorelab.subscores.sample.data_sets import LeftOut
+    from scorelab.subscores.structure.clusters import declared_parts
+    from scorelab.subscores.value.verdicts import FOR_PEOPLE, Report
+
+    # An item that everybody gets right tells a model nothing, but its points count.
+    left_out = advice.data.whole.left_out
+    counted = responses.items.drop(index=left_out.index[~left_out.isin(list(LeftOut))])
     splits = {}
-    for source, split in {} if advice.withheld else advice.splits.items():
-        model = split.fitted.model
+    for source, split in {} if advice.data.withheld else advice.splits.items():
+        model, verdicts = split.fitted.model, split.verdicts
+        member = declared_parts(counted, source) if source in counted else split.fitted.member
         table = model.items.round(DIGITS).assign(max_score=responses.items["max_score"])
         table = table.astype(object).where(table.notna(), None)
-        steps = table.filter(regex=r"^d\d+$").to_numpy().tolist()
+        table["d"] = table.filter(regex=r"^d\d+$").to_numpy().tolist()
+        loadings = model.loadings.round(DIGITS).to_dict("records")
+        table["loadings"] = [{k: v for k, v in row.items() if not np.isnan(v)} for row in loadings]
         splits[source] = _Split(
-            subscores=split.fitted.names,
+            subscores={name: list(member.index[member[name]]) for name in split.fitted.names},
+            augmented=list(verdicts["cluster"][verdicts["recommendation"] == Report.AUGMENTED]),
             skills=list(model.correlations),
             correlations=model.correlations.round(DIGITS).to_numpy().tolist(),
             shared_error=model.shared_error.round(DIGITS).tolist(),
             nodes=model.nodes,
-            items=table.assign(d=steps).reset_index().to_dict("records"),  # type: ignore[arg-type]
+            items=table.reset_index().to_dict("records"),  # type: ignore[arg-type]
         )
-    chosen = list(advice.recommendations.query("chosen")["cluster"])
+    chosen = advice.recommendations.query("chosen")
     saved = _Saved(
         source=advice.source,
-        chosen=chosen,
-        withheld=advice.withheld,
+        chosen=list(chosen["cluster"][chosen["recommendation"].isin(FOR_PEOPLE)]),
+        withheld=advice.data.withheld,
+        total=list(counted.index),
         layout=responses.layout,
         splits=splits,
     )
@@ -109,43 +130,70 @@ def model_text(advice: "Advice", responses: Responses) -> str:
 
 
 def score(model: Mapping[str, Any], candidates: Candidates, source: str | None) -> pd.DataFrame:
-    """A row for each candidate: each subscore and its `_se`.
+    """A row for each candidate: each subscore with its `_se` and `_raw` points, and the total.
 
     `model` is the content of a study's `scoring_model.json`. The subscores are those that it
-    chose, or all those of another `source`.
+    chose for individuals, or all those of another `source`.
     """
     try:
-        saved = _Saved.model_validate(model)
-    except ValidationError:
+        saved = _Saved.model_validate(_from_version_1(model) if model["version"] == 1 else model)
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(DAMAGED) from None
-    split, names = _pick(saved, source)
-    fitted = split.model()
-    places = [2 * split.skills.index(name) + end for name in names for end in (0, 1)]
-    scores = np.empty((len(candidates.people), len(places)))
-    for table in candidates.scores.values():
-        columns = fitted.items.index.get_indexer(table.columns)
-        counted = columns >= 0  # the study left the others out
-        for start in range(0, len(table), PEOPLE):
-            part = table.iloc[start : start + PEOPLE]
-            block = np.arange(len(part)), columns[counted], part.to_numpy()[:, counted]
-            answers = gather([block], (len(part), len(fitted.items)))
-            scores[part.index] = fitted.score_answers(answers)[:, places]
-    headings = [f"{name}{end}" for name in names for end in ("", "_se")]
-    return pd.DataFrame(scores, columns=headings, copy=False)
-
-
-def _pick(saved: _Saved, source: str | None) -> tuple[_Split, list[str]]:
     if saved.withheld:
         raise InputError(
             f"The study gives no scores ({saved.withheld}). Mend what its report names, and run "
             "it again."
         )
-    sources = some(list(saved.splits))
-    if source is None and saved.source is None:
-        raise InputError(
-            "The study recommends no subscores, so report the total. To score some all the same, "
-            f"name one of {sources} with --subscores."
-        )
-    if (split := saved.splits.get(fold(source or saved.source or ""))) is None:
-        raise InputError(f"--subscores: the study has no {quote(source or '')}. It has {sources}.")
-    return split, split.subscores if source else saved.chosen
+    split = saved.splits.get(fold(source or saved.source or ""))
+    if source and split is None:
+        sources = some(list(saved.splits))
+        raise InputError(f"--subscores: the study has no {quote(source)}. It has {sources}.")
+    columns: list[pd.Series] = []
+    if split and (names := list(split.subscores) if source else saved.chosen):
+        scaled = _scaled(split, candidates)
+        for name in names:
+            mean, se = scaled[:, split.skills.index(name)].T
+            columns += [pd.Series(mean, name=name), pd.Series(se, name=f"{name}_se")]
+        columns += [_points(split.subscores[n], candidates).rename(f"{n}_raw") for n in names]
+    scores = pd.concat([*columns, _points(saved.total, candidates).rename(TOTAL)], axis=1)
+    if scores.columns.has_duplicates:
+        twice = quote(scores.columns[scores.columns.duplicated()][0])
+        raise InputError(f"Two columns would be named {twice}. Rename that section of the study.")
+    return scores
+
+
+def _scaled(split: _Split, candidates: Candidates) -> np.ndarray:
+    """People by skills: the posterior mean and its standard error."""
+    model, borrow = split.model(), np.isin(split.skills, split.augmented)
+    scores = np.full((len(candidates.people), 2 * len(split.skills)), np.nan)
+    for table in candidates.scores.values():
+        columns = model.items.index.get_indexer(table.columns)
+        counted = columns >= 0  # the study left the others out
+        for start in range(0, len(table), PEOPLE):
+            part = table.iloc[start : start + PEOPLE]
+            block = np.arange(len(part)), columns[counted], part.to_numpy()[:, counted]
+            answers = gather([block], (len(part), len(model.items)))
+            scores[part.index] = model.score_answers(answers, borrow)
+    return scores.reshape(len(scores), -1, 2)
+
+
+def _points(items: list[str], candidates: Candidates) -> pd.Series:
+    """Each person's points on these items; blank for one who took none."""
+    points = np.full(len(candidates.people), np.nan)
+    for table in candidates.scores.values():
+        points[table.index] = table.loc[:, table.columns.isin(items)].sum(axis=1, min_count=1)
+    return pd.Series(points * candidates.unit)
+
+
+def _from_version_1(model: Mapping[str, Any]) -> dict[str, Any]:
+    """Each of its items had one skill, and every score borrowed. So they give the same scores."""
+    splits = {}
+    for source, split in model["splits"].items():
+        items, names = split["items"], split["subscores"]
+        splits[source] = split | {
+            "subscores": {n: [item["item"] for item in items if item["skill"] == n] for n in names},
+            "augmented": names,
+            "items": [item | {"loadings": {item["skill"]: 1}} for item in items],
+        }
+    total = {item["item"] for split in splits.values() for item in split["items"]}
+    return {**model, "splits": splits, "total": sorted(total)}

@@ -12,7 +12,6 @@ SPLITS = {
     CLUSTER: "clusters found in the data",
     SECTION: "sections",
     TYPE: "item types",
-    "merged": "merged parts",
 }
 
 DATA_SET = Column("data_set", "`pool`, or a form that was analysed by itself", key=True)

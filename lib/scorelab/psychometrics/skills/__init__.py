@@ -4,4 +4,13 @@ from scorelab.psychometrics.skills.answers import Answers, gather, given, sum_ov
 from scorelab.psychometrics.skills.fitting import SkillFit, fit_model, fit_skills
 from scorelab.psychometrics.skills.model import SkillModel
 
-__all__ = ["Answers", "SkillFit", "SkillModel", "fit_model", "fit_skills", "gather", "given", "sum_over"]
+__all__ = [
+    "Answers",
+    "SkillFit",
+    "SkillModel",
+    "fit_model",
+    "fit_skills",
+    "gather",
+    "given",
+    "sum_over",
+]

@@ -118,7 +118,9 @@ def fit_skills(
     labels = _labels("skills", skills, items).dropna()
     require_items(items, labels.index.unique())
     pattern = pd.get_dummies(labels).groupby(level=0).any().loc[items]
-    pattern = pattern[labels.iloc[np.argsort(items.get_indexer(labels.index), stable=True)].unique()]
+    pattern = pattern[
+        labels.iloc[np.argsort(items.get_indexer(labels.index), stable=True)].unique()
+    ]
     passage = pd.Series(None, items, object)
     if passages is not None:
         passage = _labels("passages", passages, items).reindex(items)

@@ -48,7 +48,8 @@ class SkillModel(Plotted):
     nodes: int
 
     def view(self) -> Block:
-        said = f"{counted(len(self.items), 'item')} measure {counted(len(self.correlations), 'skill')}."
+        skills = counted(len(self.correlations), "skill")
+        said = f"{counted(len(self.items), 'item')} measure {skills}."
         if len(self.dependent_items):
             said += f" `dependent_items` lists {counted(len(self.dependent_items), 'pair')}."
         matrix = self.correlations.rename_axis("skill").rename(index=str, columns=str)

@@ -138,7 +138,12 @@ def _pair_sums(
         else:
             together[at] += np.bincount(fold[rows], w[rows], products.shape[1]).astype(np.float32)
     seen = together.any(axis=1)
-    return first[seen].astype(np.int32), second[seen].astype(np.int32), together[seen], products[seen]
+    return (
+        first[seen].astype(np.int32),
+        second[seen].astype(np.int32),
+        together[seen],
+        products[seen],
+    )
 
 
 def _hermite(shares: Array) -> Array:

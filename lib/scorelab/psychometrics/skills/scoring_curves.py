@@ -39,9 +39,12 @@ def scoring_items(factors: Factors, passages: pd.Series) -> tuple[pd.DataFrame, 
     loading += (usual - loading) * PRIOR_PEOPLE / (pairs.takers + PRIOR_PEOPLE)
     loading = np.minimum(loading, STRONGEST) * counted
 
-    # The effect's variance, in units of the skill's, is the ratio of residual to fitted correlation.
+    # An effect's variance, in units of the skill's, is residual over fitted correlation.
     together = (unit[pairs.first] == unit[pairs.second]) & (unit[pairs.first] >= 0)
-    fitted, weight = (loading[pairs.first] * loading[pairs.second])[together], pairs.weight[together]
+    fitted, weight = (
+        (loading[pairs.first] * loading[pairs.second])[together],
+        pairs.weight[together],
+    )
     sums = [
         np.bincount(unit[pairs.first[together]], weight * fitted * values, len(scale) + 1)
         for values in (factors.residuals[together], fitted)
@@ -73,7 +76,9 @@ def _partial_credit(shares: Array, loading: Array) -> Curves:
     """
     theta, prior = normal_grid(41, 5)
     threshold = ndtri(np.clip(shares.cumsum(axis=1), 0, 1))[:, :, None]
-    below = ndtr((threshold - loading[:, None, None] * theta) / np.sqrt(1 - loading**2)[:, None, None])
+    below = ndtr(
+        (threshold - loading[:, None, None] * theta) / np.sqrt(1 - loading**2)[:, None, None]
+    )
     expected = np.maximum(np.diff(below, axis=1, prepend=0), 0) * prior
     earned, points = earned_categories(shares), np.arange(shares.shape[1])
 
@@ -90,7 +95,9 @@ def _partial_credit(shares: Array, loading: Array) -> Curves:
         chance = curves.without_guessing(theta)
         gradient = free * derivatives.gradient(curves, theta, chance, expected)
         information = derivatives.information(curves, theta, chance, expected.sum(axis=1))
-        information = information * (free.T[:, :, None] & free.T[:, None]) + 1e-7 * np.eye(len(free))
+        information = information * (free.T[:, :, None] & free.T[:, None]) + 1e-7 * np.eye(
+            len(free)
+        )
         step = np.linalg.solve(information, gradient.T[..., None])[..., 0].T
         step /= np.maximum(np.abs(step[0]), 1)
         curves = curves.with_parameters(curves.parameters + step[free])
@@ -103,7 +110,9 @@ def _shared_error(
     """The covariance that the tied pairs marked `apart` add to the errors of the scales."""
     pairs, count = factors.pairs, scale.max() + 1
     i, j = pairs.first[factors.tied], pairs.second[factors.tied]
-    products = apart * pairs.people[factors.tied] * slope[i] * slope[j] * factors.error_covariance[0]
+    products = (
+        apart * pairs.people[factors.tied] * slope[i] * slope[j] * factors.error_covariance[0]
+    )
     shared = coo_array((products, (scale[i], scale[j])), (count, count)).toarray()
     every = pairs.people * strength[pairs.first] * strength[pairs.second]
     total = coo_array((every, (scale[pairs.first], scale[pairs.second])), (count, count)).toarray()

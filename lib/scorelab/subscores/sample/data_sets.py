@@ -20,6 +20,7 @@ from scorelab.psychometrics.scores import (
     missing_patterns,
 )
 from scorelab.psychometrics.skills.answers import Answers, gather
+from scorelab.psychometrics.skills.pairs import ItemPairs, item_pairs
 from scorelab.reporting import Block, Result, note, say
 from scorelab.subscores.sample.study_data import StudyData
 
@@ -182,11 +183,19 @@ class DataSet(Result):
         """Each item's highest score."""
         return ((self.frequencies > 0) * self.frequencies.columns.to_numpy()).max(axis=1).to_numpy()
 
+    @property
+    def score_blocks(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        return [(block.rows, block.columns, block.scores) for block in self.blocks]
+
     @cached_property
     def answers(self) -> Answers:
-        """The scores as the model of skills takes them."""
-        blocks = [(block.rows, block.columns, block.scores) for block in self.blocks]
-        return gather(blocks, (self.n, len(self.items)))
+        """The scores as the model of skills scores them."""
+        return gather(self.score_blocks, (self.n, len(self.items)))
+
+    @cached_property
+    def pairs(self) -> ItemPairs:
+        """The correlations that the model of skills is fitted to."""
+        return item_pairs(self.score_blocks, len(self.items), self.sampling)
 
     @cached_property
     def same_passage(self) -> np.ndarray:
@@ -263,8 +272,9 @@ def data_set(
     """A data set from people-by-items scores, NaN where an item was not given.
 
     `items` (indexed by item) may declare section, type, passage and position; without positions,
-    its order is the test's. `background` has the same rows as `scores` and a column per grouping
-    variable. `weights` and `clusters` give each person's sampling weight and school.
+    its order is the test's. An item on several rows counts toward each section. `background` has
+    the same rows as `scores` and a column per grouping variable. `weights` and `clusters` give each
+    person's sampling weight and school.
 
     >>> data_set(pd.DataFrame({"Q1": [1, 0, 1], "Q2": [2, None, 0]}))
     The data set “pool”: 3 people and 2 items.
@@ -287,9 +297,12 @@ def data_set(
 def _declared(items: pd.DataFrame | None, names: pd.Index) -> pd.DataFrame:
     """What `items` says of the items `names`. Those that it does not list come last."""
     items = pd.DataFrame(index=names) if items is None else pd.DataFrame(items)
+    if "section" in items and not items.set_index("section", append=True).index.has_duplicates:
+        also = items["section"][items.index.duplicated()].groupby(level=0).agg(tuple)
+        items = items[~items.index.duplicated()].assign(also=items.get("also", also))
     if names.has_duplicates or items.index.has_duplicates or not names.isin(items.index).any():
         raise InputError("Items need different names, which must also index the table `items`.")
     order = pd.Series(np.arange(len(items)), items.index)
     position = pd.to_numeric(items.get("position", order), errors="coerce").reindex(names)
-    declared = items.reindex(index=names, columns=["section", "type", "passage"])
+    declared = items.reindex(index=names, columns=["section", "type", "passage", "also"])
     return declared.assign(position=position.rank(method="first", na_option="bottom").astype(int))

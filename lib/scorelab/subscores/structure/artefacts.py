@@ -6,7 +6,7 @@ on those patterns, beside a free mean for every two parts, and the contrast is t
 what the patterns explain.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,9 @@ EXPLANATIONS = {
     DIFFICULTY: "the items' difficulty",
     BOOKLETS: "the booklets' blocks",
 }
+# How the look-alikes that rest on the items' order grow with two items' places.
+ORDERS: dict[str, Callable] = {TIME: np.minimum, PASSAGES: lambda i, j: -np.log(np.abs(i - j))}
+SHUFFLES, BY_CHANCE = 500, 0.01
 SURVIVES = 1 / 3  # the share of a contrast that must be left
 BEYOND_NOISE = 2.0
 LONGEST_PASSAGE = 15
@@ -48,12 +51,14 @@ def artefacts(
     codes: np.ndarray,
     practical: ArrayLike = PRACTICAL,
     blocks: np.ndarray | None = None,
+    declared: ArrayLike = False,
 ) -> pd.DataFrame:
     """A row for each part, and a last one for all: `contrast_adjusted`, and the `artefact` or "".
 
     An artefact is named if the patterns take, beyond noise, two thirds of a contrast, or a third
     of it where they leave less than the `practical` size; the worse they fit, the more they must
     take. `blocks` numbers the items that share a place in the booklets, and is −1 for the others.
+    A `declared` part stands together by design, so the order within it must show the pattern too.
     """
     raw = estimate(tally(folds, codes))[0]
     if np.isnan(raw).all():
@@ -71,23 +76,52 @@ def artefacts(
     )
     gone &= (raw > 0) & (drop > noise_bar(folds, BEYOND_NOISE) * se)
     artefact = by_kind.idxmax().where(gone, "")
+    for code in np.flatnonzero(np.broadcast_to(declared, len(raw) - 1) & gone[:-1]):
+        if artefact[code] in ORDERS and not _follows_order(folds, codes == code, artefact[code]):
+            artefact[code] = ""
+    if np.all(declared) and artefact.iloc[-1] not in set(artefact[:-1]):
+        artefact.iloc[-1] = ""
     return pd.DataFrame({"contrast_adjusted": raw - drop, "artefact": artefact})
+
+
+def _follows_order(folds: Folds, members: np.ndarray, kind: str) -> bool:
+    """Does the order of a part's items show this pattern better than nearly any other order?"""
+    sums, counts = (whole[np.ix_(members, members)] for whole in folds.whole)
+    strength = _loss(folds, _share(folds)) if kind == TIME else folds.loading
+    i, j = np.nonzero(np.triu(counts > 0))
+    scale = (strength[members][i] * strength[members][j]).clip(1e-6)
+    weight = counts[i, j] * scale**2
+    surplus = sums[i, j] * scale - weight * (sums[i, j] @ scale) / max(weight.sum(), 1e-9)
+    place, rng = folds.data.items["position"][members].rank().to_numpy(), np.random.default_rng(0)
+    orders = [place, *(rng.permutation(place) for _ in range(SHUFFLES))]
+    fits = np.array([surplus @ ORDERS[kind](order[i], order[j]) for order in orders])
+    return bool(np.mean(fits >= fits[0] - 1e-9) < BY_CHANCE)
+
+
+def _share(folds: Folds) -> np.ndarray:
+    """The share of each item's points that people earn."""
+    share = folds.data.moments[0] / folds.data.top
+    return np.where(folds.direction > 0, share, 1 - share)
+
+
+def _loss(folds: Folds, stake: np.ndarray) -> np.ndarray:
+    """What giving up `stake` of each item's points costs, in the item's SDs."""
+    return np.maximum(stake, 0) * folds.data.top / folds.data.moments[1]
 
 
 def _patterns(
     folds: Folds, codes: np.ndarray, blocks: np.ndarray, i: np.ndarray, j: np.ndarray
 ) -> Iterator[tuple[str, sparse.csc_array]]:
     """Each look-alike's columns of the regression, with a row for each pair of items i and j."""
-    data, (mean, sd) = folds.data, folds.data.moments
+    data, share = folds.data, _share(folds)
     position = data.items["position"].to_numpy()
-    share = np.where(folds.direction > 0, mean / data.top, 1 - mean / data.top)
     inside = (codes[i] == codes[j]) & (codes[i] >= 0)
 
     def ramps(order: ArrayLike, stake: np.ndarray) -> sparse.csc_array:
         """People who give up somewhere along `order` lose `stake` on every item from there on."""
         rank = pd.Series(order).rank(pct=True).to_numpy(np.float32)
         reached = np.clip(RAMPS * np.minimum(rank[i], rank[j])[:, None] - np.arange(RAMPS), 0, 1)
-        loss = np.maximum(stake, 0) * data.top / sd
+        loss = _loss(folds, stake)
         return sparse.csc_array(reached * (loss[i] * loss[j])[:, None])
 
     def by_part(chosen: np.ndarray) -> sparse.csc_array:

@@ -1,6 +1,6 @@
 """The clusters that the study uses, and the other ways to split a test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -20,6 +20,7 @@ from scorelab.subscores.structure.confirmation import (
     declared_contrast,
 )
 from scorelab.subscores.structure.folds import Folds, membership
+from scorelab.subscores.structure.placing import on_whole_forms
 from scorelab.subscores.structure.search import search
 from scorelab.subscores.structure.tree import Tree
 from scorelab.subscores.tables import (
@@ -68,16 +69,21 @@ RECOVERY = Table(
 class Partition(Result):
     """Candidate subscores: `codes` gives each item's place in `names`, or −1 if it has none.
 
-    `source` is "cluster" if they were found in the data, else "section" or "type".
+    `source` is "cluster" if they were found in the data, else "section" or "type". An item that
+    counts toward several sections has no place either, but is in each as a `member`.
     """
 
     source: str
     items: pd.Index
     codes: np.ndarray
     names: tuple[str, ...]
+    overlapping: np.ndarray | None = field(default=None, kw_only=True)
 
     @property
     def member(self) -> np.ndarray:
+        """Items by parts, 1 where the item counts."""
+        if self.overlapping is not None:
+            return self.overlapping
         return membership(self.codes, len(self.names))
 
     @property
@@ -179,20 +185,36 @@ def find_clusters(
     codes[kept] = np.argsort(order)[codes[kept]]
     leaning = np.bincount(codes[kept], folds.direction[kept])[codes]
     codes[np.where(leaning < 0, -1, 1) != folds.direction] = -1
-    items = folds.data.items
-    names = [cluster_name(c + 1, items, codes == c) for c in range(codes.max() + 1)]
+    items, reported = folds.data.items, on_whole_forms(folds.data, codes)
+    names = [
+        cluster_name(c + 1, folds.data.whole.items, reported == c) for c in range(codes.max() + 1)
+    ]
     if len(names) == 1:
         names, codes[:] = [WHOLE_TEST], 0
     return Clusters(CLUSTER, items.index, codes, tuple(names), folds.data, tree, confirmation)
+
+
+def declared_parts(items: pd.DataFrame, source: str) -> pd.DataFrame:
+    """Items by sections, or by item types: true where the item counts toward that part."""
+    labels = items[source]
+    if source == SECTION and "also" in items:
+        labels = pd.concat([labels, items["also"].explode()])
+    labels = labels.dropna().map(str)
+    member = pd.get_dummies(labels).groupby(level=0).any()
+    return member.reindex(items.index, columns=labels.unique(), fill_value=False).astype(bool)
 
 
 def declared_partitions(items: pd.DataFrame) -> list[Partition]:
     """The test's own sections and item types, where there are 2 to 40 and they differ."""
     found: list[Partition] = []
     for source in (SECTION, TYPE):
-        codes, names = pd.factorize(items[source])
-        if 1 < len(names) <= MOST_DECLARED and not any((codes == p.codes).all() for p in found):
-            found.append(Partition(source, items.index, codes, tuple(map(str, names))))
+        parts = declared_parts(items, source)
+        member, names = parts.to_numpy(np.float32), tuple(parts)
+        if 1 < len(names) <= MOST_DECLARED and not any(
+            np.array_equal(member, p.member) for p in found
+        ):
+            codes = np.where(member.sum(axis=1) == 1, member.argmax(axis=1), -1)
+            found.append(Partition(source, items.index, codes, names, overlapping=member))
     return found
 
 

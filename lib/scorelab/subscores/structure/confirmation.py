@@ -177,7 +177,7 @@ def declared_contrast(folds: Folds, codes: ArrayLike) -> Contrast:
     parts = pd.factorize(labels.mask(labels == -1))[0]
     contrast = part_contrasts(folds, parts)[-1]
     if contrast.real:
-        causes = artefacts(folds, parts, contrast.practical)["artefact"]
+        causes = artefacts(folds, parts, contrast.practical, declared=True)["artefact"]
         return replace(contrast, artefact=causes.iloc[-1])
     return contrast
 

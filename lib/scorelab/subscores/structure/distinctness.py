@@ -1,96 +1,91 @@
-"""Is each part of a partition a skill of its own, and if not, why not?"""
+"""Do the items of each part go together among people of equal ability, and is that a skill?"""
+
+from enum import StrEnum
 
 import numpy as np
 import pandas as pd
 
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.structure import artefacts as causes
-from scorelab.subscores.structure.clusters import CLUSTER, Partition, declared_partitions, detect
-from scorelab.subscores.structure.confirmation import (
-    Confirmation,
-    Contrast,
-    Structure,
-    confirm,
-    part_contrasts,
-)
+from scorelab.subscores.structure.clusters import CLUSTER, Partition, declared_partitions
+from scorelab.subscores.structure.confirmation import Confirmation, confirm, part_contrasts
 from scorelab.subscores.structure.folds import Folds, jaccard, membership
+from scorelab.subscores.structure.stability import STABLE, Stability
 
 ALIKE = 0.7  # the agreement at which two sets of items are taken to be one
 SHORT_RUN = 9  # so many adjacent items, or fewer, may be one passage
 SMALLEST_BLOCK = 5
 REASONS = {
-    causes.TIME: "A time limit: its contrast comes from items ever later in the test.",
-    causes.PASSAGES: "Possibly passages: its contrast comes from adjacent items.",
-    causes.PAIR: "Its contrast comes from one pair of items, such as a copy or a give-away.",
-    causes.DIFFICULTY: "Its contrast comes from items that are alike only in difficulty.",
+    causes.TIME: "A time limit: its items go together ever more toward the end.",
+    causes.PASSAGES: "Possibly passages: what goes together is adjacent items.",
+    causes.PAIR: "What goes together is one pair of items, such as a copy or a give-away.",
+    causes.DIFFICULTY: "Its items are alike only in difficulty.",
     causes.BOOKLETS: "Possibly a position effect: it follows the forms' blocks of items.",
 }
-UNCONFIRMED = {
-    Structure.WEAK: "These parts differ too little to matter for one person.",
-    Structure.NONE: "These parts measure the same skill.",
-    Structure.FEW_PEOPLE: "Too few people to tell whether these parts differ.",
-    Structure.FEW_CLUSTERS: "Too few sampling clusters to tell whether these parts differ.",
-    Structure.FEW_ITEMS: "Too few separate items or passages to tell whether these parts differ.",
-}
-ONE_RUN = "Possibly one passage: a short run of adjacent items, and no passages are declared."
+
+
+class Answer(StrEnum):
+    YES, NO, OPEN = "yes", "no", "cannot tell"
 
 
 def distinctness(
-    folds: Folds, partition: Partition, confirmation: Confirmation | None = None
+    folds: Folds,
+    partition: Partition,
+    confirmation: Confirmation | None = None,
+    stability: Stability | None = None,
 ) -> pd.DataFrame:
-    """A row for each part, which says whether it is a `skill`, and else gives the `reason`.
+    """A row for each part, which says whether it is `distinct`, and else gives the `reason`.
 
-    A skill belongs to a confirmed split, is `distinct` from the rest of the test by its own
-    contrast, and is no `artefact`. `real` asks the same, but of any size beyond noise. A part is
-    `undecided` if only a larger sample could tell.
+    A distinct part has a contrast with the rest of the test that is beyond noise, of practical
+    size, and no `artefact`. `real` asks the same of any size. A cluster that was found in the data
+    must also belong to a confirmed split, and be stable.
     """
-    data, found = folds.data, partition.source == CLUSTER
+    data, found, count = folds.data, partition.source == CLUSTER, len(partition.names)
     confirmation = (confirmation or confirm(folds)) if found else None
-    split = detect(folds, partition, confirmation)
     contrasts = part_contrasts(folds, partition.codes, confirmation)
-    practical = [contrast.practical for contrast in contrasts]
-    contrasts = contrasts[:-1] if len(partition.names) > 1 else [Contrast(np.nan, np.nan)]
     # What the test's own blueprint names is not in doubt merely for standing together.
-    doubted = found & ~_declared(data, partition.member) & (len(contrasts) > 1)
+    doubted = found & ~_declared(data, partition.member) & (count > 1)
     blocks = _blocks(data) if doubted.any() else np.full(len(data.items), -1)
-    table = causes.artefacts(folds, partition.codes, practical, blocks).iloc[:-1]
+    practical = [contrast.practical for contrast in contrasts]
+    named = causes.artefacts(folds, partition.codes, practical, blocks, ~doubted)["artefact"]
+    stable = stability.clusters.to_numpy() if found and stability else np.full(count, np.nan)
     rows = []
-    for code, (contrast, artefact) in enumerate(zip(contrasts, table["artefact"], strict=True)):
-        members, reason = partition.codes == code, REASONS.get(artefact, "")
+    for code, (contrast, artefact) in enumerate(zip(contrasts[:-1], named, strict=False)):
+        members, deciding = partition.codes == code, contrast
         if doubted[code] and not artefact and _whole_blocks(blocks, members):
-            artefact, reason = causes.BOOKLETS, REASONS[causes.BOOKLETS]
+            artefact = causes.BOOKLETS
         if doubted[code] and not artefact and _short_run(data, members):
-            artefact, reason = causes.PASSAGES, ONE_RUN
-        if not split.confirmed:
-            reason = UNCONFIRMED.get(
-                split.outcome, f"These parts are {split.verdict}, not by skills."
-            )
-            artefact = artefact if split.real else split.artefact
-        elif not artefact and contrast.undecided:
-            reason = "Too few people to tell whether it stands apart from the rest of the test."
-        elif not artefact and not contrast.confirmed:
-            reason = "It does not stand apart from the rest of the test."
-        deciding = contrast if split.confirmed else split
+            artefact = causes.PASSAGES
+        if confirmation and not confirmation.contrast.confirmed:
+            deciding = confirmation.contrast
+            artefact = artefact if deciding.real else deciding.artefact
+        distinct, reason = Answer.NO, "Its items do not stand apart from the rest of the test."
+        if artefact:
+            reason = REASONS[artefact]
+        elif deciding.undecided or np.isnan(deciding.value):
+            distinct, reason = Answer.OPEN, "These data cannot show whether its items stand apart."
+        elif deciding.confirmed and stable[code] < STABLE:
+            reason = f"Unstable: resamples agree on {stable[code]:.0%} of its items."
+        elif deciding.confirmed:
+            distinct, reason = Answer.YES, ""
+        elif deciding.real:
+            reason = "Its items stand apart too little to matter for one person."
         rows.append(
             {
                 "cluster": partition.names[code],
-                "skill": not reason,
-                "real": split.real and contrast.real and not artefact,
-                "undecided": deciding.undecided and not artefact,
+                "distinct": distinct,
+                "real": contrast.real and not artefact,
+                "close": deciding.borderline and not artefact,
                 "reason": reason,
                 "artefact": artefact,
-                "points": int(data.top[members].sum()),
                 "contrast": contrast.value,
                 "contrast_se": contrast.se,
-                "contrast_adjusted": table["contrast_adjusted"].iloc[code],
-                "contrast_verdict": contrast.verdict,
-                "distinct": contrast.confirmed,
-                "distinct_borderline": contrast.borderline,
+                "stability": stable[code],
                 "possibly_one_passage": artefact == causes.PASSAGES,
                 "possibly_position": artefact in (causes.BOOKLETS, causes.TIME),
             }
         )
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).astype({"distinct": object})
 
 
 def _declared(data: DataSet, member: np.ndarray) -> np.ndarray:

@@ -1,27 +1,32 @@
 """Judge every split of a test, and choose one set of subscores that do not overlap."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from scorelab.psychometrics.checks import Checks
-from scorelab.reporting import Block, Result, table
+from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
+from scorelab.reporting import Block, Finding, Table, say
+from scorelab.subscores import scoring
+from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.settings import Demands
-from scorelab.subscores.structure.clusters import CLUSTER, Partition, declared_partitions
-from scorelab.subscores.structure.confirmation import Confirmation
-from scorelab.subscores.structure.distinctness import distinctness
+from scorelab.subscores.steps import Step, step
+from scorelab.subscores.structure.clusters import Partition, declared_partitions
+from scorelab.subscores.structure.distinctness import Answer, distinctness
 from scorelab.subscores.structure.folds import Folds
 from scorelab.subscores.structure.stability import Stability
-from scorelab.subscores.value.coarser import coarser_split
+from scorelab.subscores.tables import CLUSTER, stack
+from scorelab.subscores.value import presentation as shown
+from scorelab.subscores.value.added_value import AddedValue
 from scorelab.subscores.value.group_value import value_for_groups
-from scorelab.subscores.value.person_value import value_for_people
-from scorelab.subscores.value.splits import MERGED, SplitFit, fit_split
-from scorelab.subscores.value.verdicts import FOR_PEOPLE, GROUPS, REPORTED, judge
+from scorelab.subscores.value.models import Models
+from scorelab.subscores.value.person_value import Sums, value_for_people
+from scorelab.subscores.value.splits import SplitFit, fit_split
+from scorelab.subscores.value.verdicts import FOR_PEOPLE, REPORTED, Report, judge
 
 PREFERENCE = 1.25  # how much more a split must be worth than one that is nearer the blueprint
-GROUP_WORTH = 0.001  # below any gain for one person
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,121 +34,161 @@ class Judged:
     """One split, with every step from its model to its verdicts."""
 
     fitted: SplitFit
-    distinctness: pd.DataFrame
     for_people: pd.DataFrame
     for_groups: pd.DataFrame
     verdicts: pd.DataFrame
 
     @property
-    def worth(self) -> float:
-        """The items in recommended subscores, each times its subscore's gain over the total."""
+    def worth(self) -> np.ndarray:
+        """In order of importance: its items' gain for people, the items that serve groups, and
+        those of declared parts that are undecided."""
         verdict = self.verdicts["recommendation"]
         gain = self.for_people["gain_augmented"].where(verdict.isin(FOR_PEOPLE), 0)
-        return float(self.verdicts["items"] @ (gain + GROUP_WORTH * (verdict == GROUPS)))
+        declared = self.fitted.source != CLUSTER
+        merits = [gain, verdict == Report.GROUPS, (verdict == Report.UNDECIDED) & declared]
+        return np.array(merits, dtype=float) @ self.verdicts["items"].to_numpy(float)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Advice(Result):
-    """`splits` by source. `source` is that of the chosen set, and None if nothing is chosen."""
+class Advice(Step):
+    """The verdicts on all `splits`, by source, with the test's own before the clusters found."""
 
+    data: DataSet
     splits: dict[str, Judged]
-    source: str | None
-    withheld: str = ""  # the failed checks, if they withhold every verdict
+    demands: Demands
+
+    @cached_property
+    def featured(self) -> str:
+        """The split that is worth most, or comes nearest to it. The blueprint wins a near tie."""
+        best, *others = self.splits
+        for source in others:
+            if tuple(self.splits[source].worth) > tuple(PREFERENCE * self.splits[best].worth):
+                best = source
+        return best
+
+    @property
+    def source(self) -> str | None:
+        """The split that the recommended subscores come from; None if there are none."""
+        verdicts = self.splits[self.featured].verdicts["recommendation"]
+        return self.featured if verdicts.isin(REPORTED).any() else None
 
     @property
     def recommendations(self) -> pd.DataFrame:
         """Every candidate. `chosen` marks the one recommended set."""
-        tables = {source: split.verdicts for source, split in self.splits.items()}
-        every = pd.concat(tables, names=["source"]).reset_index(level=0).reset_index(drop=True)
-        return every.assign(
-            chosen=(every["source"] == self.source) & every["recommendation"].isin(REPORTED)
-        )
+        table = stack({source: split.verdicts for source, split in self.splits.items()})
+        chosen = (table["source"] == self.source) & table["recommendation"].isin(REPORTED)
+        return table.assign(chosen=chosen)
 
-    @property
-    def subscores(self) -> pd.Series:
-        """The chosen subscore that each item counts toward."""
-        if self.source is None:
-            return pd.Series(dtype="str", name="cluster")
-        skills = self.splits[self.source].fitted.skills
-        return skills[skills.isin(self.recommendations.query("chosen")["cluster"])]
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        splits = self.splits.items()
+        return {
+            shown.RECOMMENDATIONS: self.recommendations,
+            shown.SUBSCORE_ITEMS: stack({s: shown.items_of(v.fitted.member) for s, v in splits}),
+            shown.SKILL_VALUE: stack({s: split.for_people for s, split in splits}),
+            shown.GROUP_VALUE: stack({s: split.for_groups for s, split in splits}),
+        }
 
-    def to_frame(self) -> pd.DataFrame:
-        return self.recommendations
+    def files(self) -> dict[str, str]:
+        """The scoring model, if the data were read from a study's files."""
+        sample = self.data.sample
+        return {scoring.MODEL_FILE: scoring.model_text(self, sample.responses)} if sample else {}
 
     def view(self) -> Block:
-        verdicts = self.recommendations.set_index(["source", "cluster"])
-        return table(verdicts[["recommendation", "reason"]], "The verdict on every candidate.")
+        split, every = self.splits[self.featured], self.recommendations
+        columns = ["is_skill", "is_reliable", "beats_total", "recommendation", "reason"]
+        return say(
+            shown.headline(self.featured, split.verdicts),
+            shown.thresholds_table(self.demands),
+            shown.contest(self.featured, split.for_people, self.demands),
+            shown.groups_table(split.for_groups),
+            shown.RECOMMENDATIONS.show(every, columns=columns, mark=every["chosen"]),
+        )
+
+    def findings(self) -> list[Finding]:
+        split = self.splits[self.featured]
+        others = {s: other.verdicts for s, other in self.splits.items() if other is not split}
+        return [
+            *shown.findings(self.featured, split.verdicts, self.demands, split.for_groups),
+            *shown.dependent_items(split.fitted.model.dependent_items),
+            *shown.other_splits(self.featured, others),
+        ]
 
 
+@step
 def advise(
     folds: Folds,
-    clusters: Partition | None = None,
-    confirmation: Confirmation | None = None,
+    models: Models | None = None,
     stability: Stability | None = None,
+    haberman: AddedValue | None = None,
     demands: Demands | None = None,
-    checks: Checks | None = None,
-    models: Mapping[str, SplitFit] | None = None,
 ) -> Advice:
-    """Judge the `clusters` found, the sections, the item types, and a coarser split if one helps.
+    """Ask of each part: is it a skill, is it reliable, and does it beat the total?
 
-    The split whose recommended subscores add most is chosen, and the blueprint wins a near tie.
-    `models` are splits that have been fitted already, by source.
+    Without `models`, only the sections and item types are judged. `haberman` decides nothing: its
+    result is set beside each verdict.
+
+    >>> from scorelab.subscores import data_set, fold_sums
+    >>> from scorelab.subscores.simulation import example
+    >>> scores = example()
+    >>> items = pd.DataFrame({"section": ["A"] * 8 + ["B"] * 8}, scores.columns)
+    >>> advise(fold_sums(data_set(scores, items))).shown.text.splitlines()[0]
+    'Both sections earn a score of their own. Report A and B to individuals.'
     """
-    data, demands, failed = folds.data, demands or Demands(), (checks or Checks()).failed()
-
-    def judged(partition: Partition) -> Judged:
-        fitted = (models or {}).get(partition.source) or fit_split(data, partition)
-        seen = _within(partition, data.items.index)
-        distinct = distinctness(folds, seen, confirmation)
-        distinct = distinct if len(seen.names) > 1 or seen is partition else distinct.iloc[:0]
-        people, groups = value_for_people(fitted, demands), value_for_groups(fitted, demands)
-        verdicts = judge(fitted, distinct, people, groups, stability, demands, checks)
-        return Judged(fitted, distinct, people, groups, verdicts.assign(same_as=""))
-
-    declared = {p.source: judged(p) for p in declared_partitions(data.whole.items)}
-    found = {CLUSTER: _as_declared(judged(clusters), clusters, declared)} if clusters else {}
-    known = [split.fitted.partition.codes for split in (declared | found).values()]
-    merged: list[Judged] = []
-    for split in [] if failed else declared.values() or found.values():
-        skill = split.distinctness["skill"]
-        usable = (split.verdicts["artefact"] == "") & (skill.any() if declared else skill)
-        coarser = coarser_split(split.fitted, split.for_people, usable.to_numpy(), demands)
-        if coarser and not any(_same(coarser.codes, codes) for codes in known):
-            offer = judged(coarser)
-            several = offer.verdicts["recommendation"].isin(FOR_PEOPLE).sum() > 1
-            merged += [offer] if several and offer.worth > split.worth else []
-    offered = {MERGED: max(merged, key=lambda split: split.worth)} if merged else {}
-    source, most = None, 0.0
-    for name, split in (declared | offered | found).items():
-        if split.worth > PREFERENCE * most:
-            source, most = name, split.worth
-    return Advice(found | declared | offered, source, failed.reason)
+    data, demands = folds.data, demands or Demands()
+    declared = {split.source: split for split in declared_partitions(data.items)}
+    judged: dict[str, Judged] = {}
+    for source, split in (declared | ({CLUSTER: models.clusters} if models else {})).items():
+        fitted = models.by_source[source] if models else fit_split(data, split)
+        sums, found = Sums.of_split(fitted), source == CLUSTER
+        people, groups = value_for_people(sums, demands), value_for_groups(fitted, demands)
+        distinct = distinctness(folds, split, models and models.clusters.confirmation, stability)
+        within = fitted.within_groups() if found else None
+        verdicts = judge(sums, people, fitted.data.n, demands, distinct, groups, within)
+        verdicts = _as_declared(verdicts, split, declared, judged)
+        test = haberman.by_source[source] if haberman else None
+        verdicts = _withheld(verdicts, data).pipe(_beside_haberman, test, fitted)
+        judged[source] = Judged(fitted, people, groups, verdicts)
+    return Advice(data, judged, demands)
 
 
-def _within(partition: Partition, items: pd.Index) -> Partition:
-    """The parts as far as they lie among these items."""
-    if partition.items.equals(items):
-        return partition
-    codes = partition.codes[partition.items.get_indexer(items)]
-    present = np.unique(codes[codes >= 0])
-    names = tuple(partition.names[code] for code in present)
-    return Partition(partition.source, items, pd.Index(present).get_indexer(codes), names)
+def _withheld(verdicts: pd.DataFrame, data: DataSet) -> pd.DataFrame:
+    """A failed check, or too few sampled clusters, leaves every question open."""
+    if data.withheld:
+        reason, needed = f"Withheld ({data.withheld}).", "Data that pass the check."
+    elif data.sampling.too_few_clusters:
+        reason = "Too few schools or centres were sampled."
+        needed = f"A sample from {FEWEST_CLUSTERS} or more, of similar weight."
+    else:
+        return verdicts
+    answers = dict.fromkeys(["is_skill", "is_reliable", "beats_total"], Answer.OPEN)
+    verdicts = verdicts.assign(**answers, borderline=False, for_groups=False, join="")
+    return verdicts.assign(recommendation=Report.UNDECIDED, reason=reason, needed=needed)
 
 
-def _same(first: np.ndarray, second: np.ndarray) -> bool:
-    return bool((pd.factorize(first)[0] == pd.factorize(second)[0]).all())
-
-
-def _as_declared(found: Judged, clusters: Partition, declared: dict[str, Judged]) -> Judged:
+def _as_declared(
+    verdicts: pd.DataFrame,
+    clusters: Partition,
+    declared: Mapping[str, Partition],
+    judged: Mapping[str, Judged],
+) -> pd.DataFrame:
     """A cluster with the items of a declared part is that part, and has its verdict."""
-    verdicts, placed = found.verdicts.copy(), clusters.codes >= 0
+    verdicts, placed = verdicts.assign(same_as=""), clusters.codes >= 0
     shared = ["recommendation", "reason", "needed", "borderline", "for_groups"]
-    for source, split in reversed(declared.items()):
-        parts = split.fitted.partition
-        codes = parts.codes[parts.items.get_indexer(clusters.items)][placed]
-        for k in range(len(clusters.names) if len(clusters.names) > 1 else 0):
-            inside = clusters.codes[placed] == k
-            if (part := codes[inside][0]) >= 0 and ((codes == part) == inside).all():
-                verdicts.loc[k, shared] = split.verdicts.loc[part, shared]
-                verdicts.loc[k, "same_as"] = f"{source} {parts.names[part]}"
-    return replace(found, verdicts=verdicts)
+    shared += ["is_skill", "is_reliable", "beats_total"]
+    for source, parts in reversed(declared.items()) if clusters.source == CLUSTER else []:
+        same = (clusters.member[placed, :, None] == parts.member[placed, None]).all(axis=0)
+        for k, part in np.argwhere(same):
+            verdicts.loc[k, shared] = judged[source].verdicts.loc[part, shared]
+            verdicts.loc[k, "same_as"] = f"{source} {parts.names[part]}"
+    return verdicts
+
+
+def _beside_haberman(
+    verdicts: pd.DataFrame, test: pd.DataFrame | None, fitted: SplitFit
+) -> pd.DataFrame:
+    if test is None:
+        return verdicts.assign(adds_value=pd.NA, disagreement="")
+    test = test.set_index("cluster").reindex(verdicts["cluster"])
+    dependent = fitted.member.loc[fitted.model.dependent_items["item"]].any().to_numpy()
+    shorter = test["items"].to_numpy() < verdicts["items"]
+    return shown.beside_haberman(verdicts, test["adds_value"].to_numpy(), dependent, shorter)

@@ -1,74 +1,62 @@
-"""The advice as a result: its tables, its view, and the findings that lead the report."""
+"""How verdicts are shown: their tables, the headline, and the findings that lead the report."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from scorelab.prose import listed
-from scorelab.reporting import (
-    Block,
-    Column,
-    Finding,
-    Result,
-    Table,
-    Urgency,
-    coded,
-    figure,
-    say,
-)
-from scorelab.subscores import scoring, tables
+from scorelab.prose import counted, listed
+from scorelab.reporting import Block, Column, Finding, Table, Urgency, coded, figure, say, table
 from scorelab.subscores.settings import Demands
-from scorelab.subscores.steps import step
-from scorelab.subscores.structure.confirmation import Structure
-from scorelab.subscores.structure.folds import Folds
-from scorelab.subscores.structure.splits import Contrasts
-from scorelab.subscores.structure.stability import Stability
-from scorelab.subscores.tables import CLUSTER, DATA_SET, SOURCE, SPLITS, SUBSCORE, stack
-from scorelab.subscores.value.advice import Advice, advise
-from scorelab.subscores.value.observed_profiles import PROFILE_TESTS
-from scorelab.subscores.value.splits import SplitFit, fit_split, skill_correlations
-from scorelab.subscores.value.true_profiles import TrueProfiles, true_profiles
-from scorelab.subscores.value.verdicts import (
-    AUGMENTED,
-    FOR_PEOPLE,
-    GROUPS,
-    INDIVIDUALS,
-    NEITHER,
-    UNDECIDED,
+from scorelab.subscores.structure.distinctness import Answer
+from scorelab.subscores.tables import (
+    CLUSTER,
+    DATA_SET,
+    ITEMS,
+    ITEMS_TAKEN,
+    SOURCE,
+    SPLITS,
+    SUBSCORE,
 )
+from scorelab.subscores.value.models import DEPENDENT_ITEMS
+from scorelab.subscores.value.verdicts import FOR_PEOPLE, REPORTED, Report, thresholds
 
-COMMAND = "scorelab score RESULTS RESPONSES --out scores.csv"
-MOST_NAMED = 240  # characters of names in one clause of the headline; the table has every name
-SMALL_BEND = 0.1  # SDs
+MOST_NAMED = 240  # characters of names in one clause; the table has every name
+MOST_SHOWN = 12  # rows of a table in the report
 ORDERS = {
-    INDIVIDUALS: "Report {} to individuals.",
-    AUGMENTED: "Report {} to individuals in augmented form only, which draws on the whole test.",
-    GROUPS: "Report {} for groups only, never for one person.",
-    UNDECIDED: "These data cannot tell for {}.",
-    NEITHER: "Do not report {}.",
+    Report.INDIVIDUALS: "Report {} to individuals.",
+    Report.AUGMENTED: "Report {} only in augmented form, which draws on the whole test.",
+    Report.GROUPS: "Report {} for groups only, never for one person.",
+    Report.UNDECIDED: "These data cannot tell for {}.",
+    Report.NOT: "Do not report {}.",
 }
 
 KEYS = DATA_SET, SOURCE, SUBSCORE
 INTERVALS = Column("*_low", "The low end of a 95% interval"), Column("*_high", "Its high end")
 PRMSES = (
     Column("reliability", "The share of its true skill that its own items predict", "Own items"),
-    Column("prmse_total", "The share that the total predicts", "The total"),
+    Column("prmse_total", "The share that the total score predicts", "The total"),
     Column("prmse_augmented", "The share that all the subscores predict together", "Augmented"),
 )
+JOIN = Column("join", "The parts with which it would stand alone, as one section")
 RECOMMENDATIONS = Table(
     "recommendations",
     "The verdict on every candidate, the reason that decides it, and what would change it.",
-    *(*KEYS, tables.ITEMS, tables.ITEMS_TAKEN, *PRMSES),
-    Column("recommendation", "One of five verdicts"),
+    *(*KEYS, ITEMS, ITEMS_TAKEN, *PRMSES, JOIN),
+    Column("recommendation", "One of five verdicts", "Advice"),
+    Column("is_skill", "Whether it measures a skill of its own", "A skill?"),
+    Column("is_reliable", "Whether the best way to report it is reliable enough", "Reliable?"),
+    Column("beats_total", "Whether that way says more than the total", "Beats the total?"),
     Column("reason", "The first reason that decides it"),
     Column("borderline", "Whether another sample could well reverse it"),
     Column("needed", "What would change it", "What it would take"),
+    Column("adds_value", "Whether its plain sum passes Haberman's test", "Haberman"),
+    Column("disagreement", "Why the verdict differs from that test, if it does"),
     Column("contrast", "Its own contrast with the rest of the test"),
     Column("contrast_se", "The standard error of that"),
     Column("stability", "Its bootstrap stability, if it was found in the data"),
-    Column("for_groups", "Whether it serves groups too"),
+    Column("for_groups", "Whether it serves groups"),
     Column("group_size", "From what size of group"),
     Column("basis", "The groups that show it"),
     Column("artefact", "What explains its contrast, if not a skill"),
@@ -80,21 +68,13 @@ RECOMMENDATIONS = Table(
 SUBSCORE_ITEMS = Table(
     "subscore_items",
     "The items of each subscore.",
-    *(SOURCE, SUBSCORE, tables.ITEMS),
+    *(SOURCE, SUBSCORE, ITEMS),
     Column("item_names", "Their names"),
-)
-SKILL_CORRELATIONS = Table(
-    "skill_correlations",
-    "Correlations of the true skills.",
-    *(*KEYS, tables.OTHER_SUBSCORE),
-    Column("correlation", "Free of measurement error"),
-    Column("se", "Its standard error", digits=3),
 )
 SKILL_VALUE = Table(
     "skill_value",
-    "The share of the variance in a person's true skill (PRMSE) that each score predicts: the "
-    "subscore's own items, the total, and the augmented subscore, which draws on the whole test.",
-    *(*KEYS, tables.ITEMS, tables.ITEMS_TAKEN, *PRMSES, *INTERVALS),
+    "The share of the variance in a person's true skill (PRMSE) that each score predicts.",
+    *(*KEYS, ITEMS, ITEMS_TAKEN, *PRMSES, *INTERVALS, JOIN),
     Column("points", "The points that a person can earn on it"),
     Column("gain", "Of its own items over the total"),
     Column("gain_augmented", "Of the augmented subscore over the total"),
@@ -102,9 +82,9 @@ SKILL_VALUE = Table(
 )
 GROUP_VALUE = Table(
     "group_value",
-    "What a real group's mean subscore gains over its mean total.",
+    "How reliable a real group's mean subscore is, and what it gains in PRMSE over the mean total.",
     *(*KEYS, *INTERVALS),
-    Column("basis", "The groups", key=True),
+    Column("basis", "The groups", "For the", key=True),
     Column("groups", "How many there are"),
     Column("typical_size", "Their typical size"),
     Column("reliability", "Of their mean subscores"),
@@ -114,187 +94,204 @@ GROUP_VALUE = Table(
     Column("group_size", "The size from which it adds value"),
     Column("reliable_size", "The size from which it is reliable enough"),
 )
-SKILL_MEANS = Table(
-    "skill_means",
-    "Group means on the true skills, in SDs.",
-    *(DATA_SET, SOURCE, tables.VARIABLE, tables.GROUP, SUBSCORE, tables.PEOPLE),
-    Column("mean", "In SDs of the true skill"),
-    Column("se", "Its standard error"),
-    Column("low", "The low end of its 95% interval"),
-    Column("high", "The high end"),
-    Column("equal_gap", "The mean if the group's gap were the same on every skill"),
-)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Recommendations(Result):
-    """The `advice` on every split, and the groups' `profiles` on each split's true skills."""
+def items_of(member: pd.DataFrame) -> pd.DataFrame:
+    names = [", ".join(map(str, member.index[inside])) for _, inside in member.items()]
+    return pd.DataFrame(
+        {"cluster": member.columns, "items": member.sum().array, "item_names": names}
+    )
 
-    contrasts: Contrasts
-    stability: Stability
-    advice: Advice
-    profiles: dict[str, TrueProfiles]
 
-    @property
-    def featured(self) -> str:
-        """The split that the report speaks of: the chosen one, else the nearest to being chosen."""
+def thresholds_table(demands: Demands) -> Block:
+    bars = thresholds(demands).set_index(["question", "threshold"]).map("{:g}".format)
+    return table(bars, "The bars behind the advice. They are scorelab's own.")
 
-        def promise(source: str) -> tuple[bool, ...]:
-            split = self.advice.splits[source]
-            undecided = bool((split.verdicts["recommendation"] == UNDECIDED).any())
-            skills = bool(split.distinctness["skill"].any())
-            return skills and undecided, undecided, skills, source != CLUSTER
 
-        return self.advice.source or max(self.advice.splits, key=promise)
+def groups_table(for_groups: pd.DataFrame) -> Block:
+    columns, headings = ["groups", "reliability", "gain", "gain_low"], {"gain_low": "At least"}
+    return GROUP_VALUE.show(for_groups, columns=columns, headings=headings)
 
-    def tables(self) -> dict[Table, pd.DataFrame]:
-        splits = self.advice.splits.items()
-        return {
-            RECOMMENDATIONS: self.advice.recommendations,
-            SUBSCORE_ITEMS: stack({s: _items(split.fitted) for s, split in splits}),
-            SKILL_CORRELATIONS: stack({s: skill_correlations(split.fitted) for s, split in splits}),
-            SKILL_VALUE: stack({s: split.for_people for s, split in splits}),
-            GROUP_VALUE: stack({s: split.for_groups for s, split in splits}),
-            SKILL_MEANS: stack({s: own.means for s, own in self.profiles.items()}),
-        } | tables.in_twins(PROFILE_TESTS, {s: own.tests for s, own in self.profiles.items()})
 
-    def files(self) -> dict[str, str]:
-        sample = self.contrasts.clusters.data.sample
+def contest(source: str, for_people: pd.DataFrame, demands: Demands) -> Block | None:
+    from scorelab.subscores.figures import prmse_intervals
+
+    if len(for_people) < 2:
+        return None
+    return figure(
+        "prmse",
+        partial(prmse_intervals, for_people, demands.reliability),
+        f"The {SPLITS[source]}: how well each score predicts a person's true skill, with 95% "
+        "intervals. The dotted line is the reliability demanded.",
+        "For each candidate, the PRMSE of its own items, of the total and of the augmented score.",
+    )
+
+
+def beside_haberman(
+    verdicts: pd.DataFrame, passes: np.ndarray, dependent: np.ndarray, shorter: np.ndarray
+) -> pd.DataFrame:
+    """With whether each part `passes` Haberman's test, and why the verdict differs, if it does.
+
+    Some parts hold `dependent` items, and some are `shorter` in that test than on whole forms.
+    """
+    verdict, passes = verdicts["recommendation"], pd.array(passes, "boolean")
+    loses, wins = (~passes).to_numpy(bool, na_value=False), passes.to_numpy(bool, na_value=False)
+    alone = verdict == Report.INDIVIDUALS
+    why = {
+        "the test sees only the items in the pool, and the advice whole forms": loses
+        & alone
+        & shorter,
+        "the test rests on α, which understates the reliability of unequal items": loses & alone,
+        "the test is of the plain sum, and the advice is for the augmented score": loses
+        & (verdict == Report.AUGMENTED),
+        "the test is for one person, and the advice for groups": loses & (verdict == Report.GROUPS),
+        "the test counts what dependent items share as skill": wins
+        & dependent
+        & (verdicts["reliability"] < verdicts["prmse_total"]),
+        "the test does not ask whether it is a skill": wins & (verdicts["is_skill"] != Answer.YES),
+        "the test sets no bar for reliability, and allows nothing for noise": wins & ~alone,
+    }
+    return verdicts.assign(adds_value=passes, disagreement=np.select([*why.values()], [*why], ""))
+
+
+def headline(source: str, verdicts: pd.DataFrame) -> str:
+    """The study's answer, from the verdicts on the split that it speaks of."""
+    verdict, parts = verdicts["recommendation"], SPLITS[source]
+    count, undecided = verdict.isin(REPORTED).sum(), verdict == Report.UNDECIDED
+    if not count and undecided.all():
         return (
-            {scoring.MODEL_FILE: scoring.model_text(self.advice, sample.responses)}
-            if sample
-            else {}
+            "These data cannot tell whether any subscore is worth reporting. For now, report the "
+            "total score alone."
         )
-
-    def view(self) -> Block:
-        split, columns = self.advice.splits[self.featured], ["items", "recommendation", "reason"]
-        verdicts = self.advice.recommendations
-        return say(
-            SKILL_CORRELATIONS.show(skill_correlations(split.fitted)),
-            self._value(),
-            GROUP_VALUE.show(split.for_groups, columns=["groups", "reliability", "gain"]),
-            RECOMMENDATIONS.show(verdicts, columns=[*columns, "needed"], mark=verdicts["chosen"]),
+    if not count and undecided.any():
+        open_for = ORDERS[Report.UNDECIDED].format(_named(verdicts[undecided]))
+        return (
+            f"No subscore is shown to be worth reporting: report the total score alone. {open_for}"
         )
-
-    def findings(self) -> list[Finding]:
-        own, parts = self.advice.splits[self.featured].verdicts, SPLITS[self.featured]
-        lines = [f"{row.cluster}: {row.recommendation}. {row.reason}" for row in own.itertuples()]
-        found = [Finding(Urgency.ACT, f"The {parts}", say(lines), (), None, self._headline())]
-        if len(own) > 1:
-            text = "Each score's worth is the share of a true skill's variance that it predicts."
-            found += [Finding(Urgency.ACT, "Worth", text, (self._value(),), self._steps())]
-        true = self.profiles[self.featured]
-        return found + [
-            _profile(self.featured, true, t) for t in true.tests.itertuples() if len(own) > 1
-        ]
-
-    def _value(self) -> Block:
-        value = self.advice.splits[self.featured].for_people
-        return SKILL_VALUE.show(value, columns=["items_taken", *(c.name for c in PRMSES)])
-
-    def _headline(self) -> str:
-        source, own = self.advice.source, self.advice.splits[self.featured].verdicts
-        verdict = own["recommendation"]
-        if source is None:
-            return self._no_subscores()
-        orders = [
-            text.format(_named(own[verdict == k]))
-            for k, text in ORDERS.items()
-            if (verdict == k).any()
-        ]
-        count = self.advice.recommendations["chosen"].sum()
-        share = f"{count} of the {len(own)}" if count < len(own) else f"All {count}"
-        share = "Both" if count == len(own) == 2 else share
-        earn = "earns a score of its own" if count == 1 else "earn a score of their own"
-        lead = f"{share} {SPLITS[source]} {earn}."
-        if not verdict.isin(FOR_PEOPLE).any():
-            lead = "Give individuals the total score alone."
-        if self.advice.recommendations.query("chosen")["borderline"].any():
-            orders += ["Some of this is borderline."]
-        return " ".join([lead, *orders])
-
-    def _no_subscores(self) -> str:
-        contrasts, every = self.contrasts.by_source, self.advice.recommendations
-        searched_only = list(contrasts) == [CLUSTER] and contrasts[CLUSTER].undecided
-        if searched_only or (every["recommendation"] == UNDECIDED).any():
-            return (
-                "These data cannot tell whether any subscore is worth reporting. For now, report "
-                "the total score alone."
-            )
-        if any(split.distinctness["skill"].any() for split in self.advice.splits.values()):
-            why = "Some parts do measure skills of their own, but too briefly or not well enough."
-        elif all(c.outcome in (Structure.NONE, Structure.WEAK) for c in contrasts.values()):
-            why = "For practical purposes, the items measure one skill."
-        else:
-            why = "No part of the test is shown to measure a skill of its own."
+    if not count:
+        why = "No part of the test is shown to measure a skill of its own."
+        if (verdicts["is_skill"] == Answer.YES).any():
+            why = f"Some {parts} measure skills of their own, but not well enough."
         return f"No subscore is worth reporting: report the total score alone. {why}"
-
-    def _steps(self) -> Block:
-        own, steps = self.advice.splits[self.featured].verdicts, []
-        if self.advice.source == CLUSTER:
-            steps += [
-                "Read each cluster's items, in `subscore_items.csv`, and name it only if they "
-                "share a skill."
-            ]
-        if own["recommendation"].isin(FOR_PEOPLE).any():
-            steps += [
-                f"To score candidates, run `{COMMAND}`, where RESULTS is this report's folder."
-            ]
-        wanting = own[own["recommendation"].isin([UNDECIDED, NEITHER]) & (own["needed"] != "")]
-        for need, rows in wanting.groupby("needed", sort=False):
-            steps += [f"For {_named(rows)}, this would be needed: {need}"]
-        return coded(
-            " ".join(steps) or "Keep one total score. Repeat the study if the test changes."
-        )
+    share = f"{count} of the {len(verdicts)}" if count < len(verdicts) else f"All {count}"
+    share = "Both" if count == len(verdicts) == 2 else share
+    earn = "earns a score of its own" if count == 1 else "earn a score of their own"
+    said = [f"{share} {parts} {earn}."]
+    if not verdict.isin(FOR_PEOPLE).any():
+        said = ["Give individuals the total score alone."]
+    if source == CLUSTER:
+        said = [
+            f"The items fall into {len(verdicts)} clusters. These earn scores only if a reading of "
+            "each one's items shows that they share a skill. On that condition:"
+        ]
+    kinds = [kind for kind in ORDERS if (verdict == kind).any()]
+    said += [ORDERS[kind].format(_named(verdicts[verdict == kind])) for kind in kinds]
+    if verdicts["borderline"][verdict.isin(REPORTED)].any():
+        said += ["Some of this is borderline."]
+    return " ".join(said)
 
 
-@step
-def recommend(
-    folds: Folds, contrasts: Contrasts, stability: Stability, demands: Demands | None = None
-) -> Recommendations:
-    """Fit each split as correlated skills on whole forms, judge its parts, and choose one set."""
-    data, found = folds.data, contrasts.clusters
-    models = {source: fit_split(data, split) for source, split in found.splits.items()}
-    advice = advise(folds, found, found.confirmation, stability, demands, data.checks, models)
-    true = {s: true_profiles(split.fitted, data.checks) for s, split in advice.splits.items()}
-    return Recommendations(contrasts, stability, advice, true)
+def findings(
+    source: str, verdicts: pd.DataFrame, demands: Demands, for_groups: pd.DataFrame | None = None
+) -> list[Finding]:
+    """The verdicts on one split with their reasons, Haberman's test, and what to do."""
+    lead, steps = headline(source, verdicts), _steps(source, verdicts)
+    if len(verdicts) < 2:
+        text = verdicts["reason"].iloc[0]
+        return [Finding(Urgency.ACT, "Subscores", text, (), steps, lead)]
+    text = (
+        "A part earns a score if it measures a skill of its own, reliably, and says more about "
+        "that skill than the total score does. The measure is PRMSE, the share of a true skill's "
+        f"variance that a score predicts, and {demands.reliability:g} counts as reliable. An "
+        "augmented score is predicted from all the parts together."
+    )
+    reasons = [f"{_named(rows)}: {why}" for why, rows in verdicts.groupby("reason", sort=False)]
+    columns = ["is_skill", *(column.name for column in PRMSES), "recommendation"]
+    caption = f"The {SPLITS[source]}: the PRMSE of each kind of score, and the advice."
+    evidence = [RECOMMENDATIONS.show(verdicts, caption, columns=columns)]
+    if for_groups is not None:
+        best = verdicts[verdicts["recommendation"] == Report.GROUPS][["cluster", "basis"]]
+        evidence += [groups_table(for_groups.merge(best))]
+    topic = f"The {SPLITS[source]}"
+    said = say(text, reasons if len(reasons) <= MOST_SHOWN else None)
+    return [Finding(Urgency.ACT, topic, said, tuple(evidence), steps, lead), *_haberman(verdicts)]
 
 
-def _items(fitted: SplitFit) -> pd.DataFrame:
-    members = [fitted.skills.index[fitted.skills == name] for name in fitted.names]
-    names = [", ".join(map(str, items)) for items in members]
-    return pd.DataFrame({"cluster": fitted.names, "items": map(len, members), "item_names": names})
+def _haberman(verdicts: pd.DataFrame) -> list[Finding]:
+    if "adds_value" not in verdicts or verdicts["adds_value"].isna().all():
+        return []
+    passing = verdicts[verdicts["adds_value"].fillna(False)]
+    which = (
+        "All pass" if len(passing) == len(verdicts) else f"Passed by {_named(passing) or 'none'}"
+    )
+    differ = verdicts[verdicts["disagreement"] != ""].groupby("disagreement", sort=False)
+    why = [f"For {_named(rows)} the advice differs, because {cause}." for cause, rows in differ]
+    text = f"It asks only whether a plain sum beats the total. {which}. "
+    return [
+        Finding(Urgency.CLEAR, "Haberman's test", text + (" ".join(why) or "The advice agrees."))
+    ]
+
+
+def dependent_items(pairs: pd.DataFrame) -> list[Finding]:
+    if pairs.empty:
+        return []
+    names = listed(
+        pd.unique(pairs[["item", "other_item"]].to_numpy().ravel()).astype(str), MOST_SHOWN
+    )
+    text = (
+        f"{names} go together, in {counted(len(pairs), 'pair')}, more than their skills explain, "
+        "as the parts of one question do. What they share counts as error, so it raises no "
+        "reliability."
+    )
+    evidence = DEPENDENT_ITEMS.show(pairs.sort_values("residual", ascending=False), most=MOST_SHOWN)
+    step = "Read the dependent items. If they share a text or a stem, give them a `passage`."
+    return [Finding(Urgency.CAUTION, "Dependent items", text, (evidence,), step)]
+
+
+def other_splits(featured: str, others: Mapping[str, pd.DataFrame]) -> list[Finding]:
+    """A sentence on each split that the headline does not speak of."""
+    said = []
+    for source, verdicts in others.items():
+        parts = f"the {len(verdicts)} {SPLITS[source]}"
+        passing = verdicts["recommendation"].isin(REPORTED).sum()
+        if len(verdicts) < 2:
+            continue
+        if (verdicts["same_as"] != "").all():
+            said += [f"The {SPLITS[source]} are the test's own parts over again."]
+        elif passing:
+            said += [f"Of {parts}, {passing} would do, but they overlap the {SPLITS[featured]}."]
+        else:
+            said += [f"None of {parts} is shown to earn a score."]
+    text = " ".join([*said, "`recommendations.csv` gives the reasons."])
+    return [Finding(Urgency.BACKGROUND, "Other ways to split the test", text)] if said else []
+
+
+def _steps(source: str, verdicts: pd.DataFrame) -> Block:
+    verdict, steps = verdicts["recommendation"], []
+    if source == CLUSTER and verdict.isin(REPORTED).any():
+        steps += [
+            "Read each cluster's items, in `subscore_items.csv`. A shared format or topic, or item "
+            "bias, makes a cluster too. If they share a skill, make them a section."
+        ]
+    if verdict.isin(FOR_PEOPLE).any() and verdicts["items"].notna().all():
+        steps += ["Score candidates with `scorelab score RESULTS RESPONSES --out scores.csv`."]
+    if (verdict == Report.GROUPS).any():
+        steps += [
+            "For groups, publish the means in `skill_means.csv`. Averaged scores flatten a profile."
+        ]
+    wanting = verdicts[~verdict.isin(REPORTED) | (verdicts["join"] != "")].query("needed != ''")
+    needs = [
+        f"for {_named(rows)}, {str(need)[0].lower()}{str(need)[1:-1]}"
+        for need, rows in wanting.groupby("needed", sort=False)
+    ]
+    if needs and len(text := "; ".join(needs)) <= 2 * MOST_NAMED:
+        steps += [f"To change the advice, it would take: {text}."]
+    elif needs:
+        steps += ["`recommendations.csv` says what would change each verdict."]
+    return coded(" ".join(steps) or "Keep one total score. Repeat the study if the test changes.")
 
 
 def _named(rows: pd.DataFrame) -> str:
     """By name if there is room, and otherwise counted."""
-    names = rows["cluster"].str.replace(r"^.*(,| and ).*$", r"“\g<0>”", regex=True)
+    names = rows["cluster"].astype(str).str.replace(r"^.*(,| and ).*$", r"“\g<0>”", regex=True)
     return text if len(text := listed(names, None)) <= MOST_NAMED else f"{len(names)} of them"
-
-
-def _profile(source: str, true: TrueProfiles, test: Any) -> Finding:
-    """Whether one variable's groups differ by skill, with a figure if they do."""
-    from scorelab.subscores.figures import profile_lines
-
-    topic = f"Groups by {test.variable}"
-    if pd.isna(test.shape_p):
-        text = f"Whether their gaps differ by skill cannot be tested ({test.obstacle})."
-        return Finding(Urgency.BACKGROUND, topic, text)
-    if not test.bends:
-        return Finding(Urgency.BACKGROUND, topic, "Their gaps do not clearly differ by skill.")
-    means = true.means[true.means["variable"] == test.variable]
-    bend = means["mean"] - means["equal_gap"]
-    row = (bend.abs() / means["se"]).idxmax()
-    little = ", which is little" if abs(bend[row]) < SMALL_BEND else ""
-    text = (
-        f"Their gaps differ from skill to skill. Most clearly, “{means['group'][row]}” stands "
-        f"{abs(bend[row]):.2f} standard deviations {'higher' if bend[row] > 0 else 'lower'} on "
-        f"{means['cluster'][row]} than its own overall level{little}."
-    )
-    drawn = figure(
-        f"profiles_pool_{source}_{test.variable}",
-        partial(profile_lines, means),
-        f"Means on the true skills by {test.variable}, in standard deviations, with 95% intervals.",
-        f"A line for each group of {test.variable}, across the {SPLITS[source]}.",
-    )
-    return Finding(Urgency.CLEAR, topic, text, (drawn,))

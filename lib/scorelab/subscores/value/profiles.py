@@ -9,6 +9,7 @@ import pandas as pd
 from scorelab.prose import counted
 from scorelab.psychometrics import skills
 from scorelab.psychometrics.disclosure import shown_people
+from scorelab.psychometrics.skills.answers import points_per_sd
 from scorelab.psychometrics.skills.groups import GroupMeans, observed_means
 from scorelab.reporting import Block, Result, say
 from scorelab.subscores.sample.data_sets import DataSet
@@ -87,9 +88,9 @@ def _model_based(data: DataSet, fitted: SplitFit, count: int) -> tuple[np.ndarra
     whole, fit = fitted.data, fitted.fit
     values, rate = np.zeros((2, whole.n, count))
     for k, skill in enumerate(fit.skills[:count]):
-        rows, inside = skill.patterns.rows, whole.items.index[skill.columns].isin(data.items.index)
-        mean, variance = skill.moments(skill.nodes, inside)
-        information = inside * skill.curves.slope * skill.rise
+        rows, inside = skill.rows, whole.items.index[skill.columns].isin(data.items.index)
+        mean, variance = skill.moments(inside)
+        information = inside * skill.curves.slope * points_per_sd(skill.curves)
         strength = skills.sum_over(fit.answers[:, skill.columns], information)[rows]
         takers = fit.sampling.w[rows] * (strength > 0) + 1e-12
         typical = min(np.average(variance, weights=takers), 0.999)

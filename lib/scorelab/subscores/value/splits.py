@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 
 from scorelab.memo import remembered
-from scorelab.psychometrics import skills
 from scorelab.psychometrics.disclosure import shown_people
 from scorelab.psychometrics.inference import ALPHA
+from scorelab.psychometrics.skills import SkillFit, SkillModel, fit_model
 from scorelab.psychometrics.skills.groups import GroupMeans, true_means
-from scorelab.reporting import Block, Result, table
+from scorelab.reporting import Block, Result
 from scorelab.subscores.sample.data_sets import DataSet
-from scorelab.subscores.structure.clusters import CLUSTER, Partition
+from scorelab.subscores.structure.clusters import Partition, declared_parts
+from scorelab.subscores.structure.folds import membership
+from scorelab.subscores.structure.placing import on_whole_forms
+from scorelab.subscores.tables import CLUSTER
 from scorelab.subscores.value.grouping import group_codes, testable
 
-MERGED = "merged"
 REST = "(the other items)"
-FEWEST_OTHERS = 3
-AGREED = 0.8  # the share of a type's analysed items that one cluster must hold to be given it all
 
 
 @dataclass(frozen=True)
@@ -39,32 +39,31 @@ class Comparison:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SplitFit(Result):
-    """`data` and `partition` hold every sound item, also those that the pool leaves out.
+    """`data` holds every sound item, also those that the pool leaves out.
 
-    The model's first skills are the parts. Items in no declared part make one more.
+    `member` marks the parts that each item counts toward. They are the model's first skills, and
+    any items in no part make one more.
     """
 
     data: DataSet
-    partition: Partition
-    fit: skills.SkillFit
+    source: str
+    member: pd.DataFrame
+    fit: SkillFit
 
     @property
-    def model(self) -> skills.SkillModel:
+    def model(self) -> SkillModel:
         return self.fit.model
 
     @property
     def names(self) -> list[str]:
-        return list(self.partition.names)
-
-    @property
-    def skills(self) -> pd.Series:
-        """The subscore that each item counts toward."""
-        return self.partition.labels[self.partition.codes >= 0]
+        return list(self.member.columns)
 
     @cached_property
     def comparisons(self) -> dict[str, Comparison]:
         """For each variable that has a group large enough to be shown."""
         data, found = self.data, {}
+        if data.background.columns.empty:
+            return {}
         has = self.fit.took[: len(self.names)].T
         for variable, shown in shown_people(data.background, has, data.form):
             labels, codes = group_codes(data.background[variable], shown)
@@ -84,60 +83,40 @@ class SplitFit(Result):
         p = {name: each.shape["p"] for name, each in self.comparisons.items() if each.shape}
         return [name for name in p if p[name] * len(p) < ALPHA]
 
-    def to_frame(self) -> pd.DataFrame:
-        return self.model.correlations.loc[self.names, self.names]
+    def within_groups(self) -> np.ndarray:
+        """The parts' highest correlations: in the whole sample, or within a variable's groups."""
+        highest = whole = self.fit.correlations[0, : len(self.names), : len(self.names)]
+        for variable in self.bent:
+            means = self.comparisons[variable].means
+            within = whole - np.cov(means.means, aweights=means.n.max(axis=0), ddof=0)
+            sd = np.sqrt(np.maximum(np.diag(within), 0.01))
+            highest = np.maximum(highest, np.minimum(within / np.outer(sd, sd), 1))
+        return highest
 
     def view(self) -> Block:
-        return table(self.to_frame().rename_axis("skill"), "Correlations of the true skills.")
+        return self.model.view()
 
 
 @remembered
 def fit_split(data: DataSet, partition: Partition) -> SplitFit:
     """Fit each part as a skill, with all the items that it would be reported from."""
-    whole, names = data.whole, list(partition.names)
-    answers, items = whole.answers, whole.items[["passage"]]
-    skill = partition.labels.where(partition.codes >= 0).reindex(items.index)
-    unplaced = ~items.index.isin(partition.items)
-    if partition.source in whole.items:
-        skill = whole.items[partition.source].map(str, na_action="ignore")
-        names = list(dict.fromkeys([*names, *skill.dropna()]))
-    elif unplaced.any() and len(names) == 1:
-        skill[unplaced] = names[0]
-    elif unplaced.any():
-        core = skills.fit(answers, items.assign(skill=skill), whole.sampling, names)
-        skill[unplaced] = _nearest(core, whole.items, skill)[unplaced]
-    codes = pd.Index(names).get_indexer(skill)
-    modelled = names
-    if partition.source != CLUSTER and (codes < 0).sum() >= FEWEST_OTHERS:
-        skill, modelled = skill.astype(object).fillna(REST), [*names, REST]
-    fit = skills.fit(answers, items.assign(skill=skill), whole.sampling, modelled)
-    return SplitFit(whole, Partition(partition.source, items.index, codes, tuple(names)), fit)
+    whole = data.whole
+    if partition.source == CLUSTER:
+        inside = membership(on_whole_forms(data, partition.codes), len(partition.names)) > 0
+        member = pd.DataFrame(inside, whole.items.index, list(partition.names))
+    else:
+        member = declared_parts(whole.items, partition.source)
+        member = member[list(dict.fromkeys([*partition.names, *member]))]
+    model = fit_model(whole.pairs, whole.score_blocks, with_rest(member), whole.items["passage"])
+    return SplitFit(
+        whole, partition.source, member, SkillFit(*model, whole.answers, whole.sampling)
+    )
 
 
-def _nearest(core: skills.SkillFit, items: pd.DataFrame, placed: pd.Series) -> pd.Series:
-    """The cluster for each item that the search did not see: the skill that it rises most with.
-
-    Items of one section and type are placed together, unless the search split their like.
-    Failing that, those of one passage are.
-    """
-    w, given = core.sampling.w, skills.given(core.answers).T
-    weighted, item_mean = (core.mean * w).T, (core.answers.T @ w) / (given @ w)
-    covariance = core.answers.T @ weighted - item_mean[:, None] * (given @ weighted)
-    kind = items.groupby(["section", "type"], dropna=False).ngroup()
-    agreed = placed.groupby(kind).agg(lambda own: own.value_counts(normalize=True).max())
-    together = ~(kind.map(agreed) < AGREED) & (kind.nunique() > 1)
-    passage = pd.factorize(items["passage"])[0]
-    alone = np.where(passage >= 0, passage, len(items) + np.arange(len(items)))
-    unit = np.where(together, -1 - kind, alone)
-    searched = placed.notna().to_numpy()[:, None]
-
-    def pooled(values: np.ndarray) -> np.ndarray:
-        return pd.DataFrame(values * ~searched).groupby(unit).transform("sum").to_numpy()
-
-    rise = pooled(covariance) / (pooled(given @ (core.known * w).T) + 1)
-    nearest = pd.Series(core.model.correlations.index[rise.argmax(axis=1)], items.index)
-    usual = placed.dropna().groupby(kind).agg(lambda own: own.mode()[0])
-    return kind.map(usual).where(together).astype(object).fillna(nearest)
+def with_rest(member: pd.DataFrame) -> pd.DataFrame:
+    """With one more column for any items that are in no part."""
+    rest = ~member.any(axis=1)
+    return member.assign(**{REST: rest}) if rest.any() else member
 
 
 def skill_correlations(fitted: SplitFit) -> pd.DataFrame:

@@ -1,252 +1,295 @@
-"""The verdict on each candidate subscore, the first reason that decides it, and what would help."""
+"""The advice: is it a skill, is it reliable, and does it beat the total?
 
-from types import SimpleNamespace
+The last two are asked of three scores in turn: a person's own items, those with help from the other
+skills, and a group's mean. The first score that passes is the one to report.
+"""
+
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from scorelab.prose import counted
-from scorelab.psychometrics.checks import Checks
-from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
+from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.skills.factors import DEPENDENT
+from scorelab.psychometrics.skills.pairs import standard_error
 from scorelab.subscores.settings import Demands
-from scorelab.subscores.structure.clusters import CLUSTER, declared_partitions
-from scorelab.subscores.structure.stability import STABLE, Stability
-from scorelab.subscores.value.splits import SplitFit
+from scorelab.subscores.structure.confirmation import BEYOND_NOISE
+from scorelab.subscores.structure.distinctness import Answer
+from scorelab.subscores.structure.search import PRACTICAL
+from scorelab.subscores.structure.stability import STABLE
+from scorelab.subscores.value.person_value import RELATED, SAME_SKILL, Sums, value_for_people
 
-INDIVIDUALS, AUGMENTED = "report to individuals", "report augmented"
-GROUPS, NEITHER, UNDECIDED = "report for groups only", "do not report", "cannot tell"
-FOR_PEOPLE = (INDIVIDUALS, AUGMENTED)
-REPORTED = (*FOR_PEOPLE, GROUPS)
+LEAST_GAIN = 0.01  # in PRMSE, for a score that is harder to use than the total
+SAME_IF_FOUND = 0.85  # one skill, asked in two ways, can correlate so highly with itself
 
-LEAST_GAIN = 0.01  # in PRMSE, for a score that is harder to explain than the total
-SAME_SKILL = 0.95  # two parts that correlate so highly need one score between them
-IDENTICAL = 0.995  # and if their interval reaches this, that holds for groups too
-LIKE_A_FORMAT = 0.85  # one skill, asked in two ways, can correlate so highly with itself
-NAMED = 0.7  # the share of a cluster, and of a declared part, that makes one hold the other
-UNSURE = 0.05  # a reliability whose interval reaches further than this, and past the bar, is open
-CLOSE = 0.03  # to the bar for stability
+
+class Report(StrEnum):
+    """The five recommendations."""
+
+    INDIVIDUALS = "report to individuals"
+    AUGMENTED = "report augmented"
+    GROUPS = "report for groups only"
+    UNDECIDED = "cannot tell"
+    NOT = "do not report"
+
+
+FOR_PEOPLE = (Report.INDIVIDUALS, Report.AUGMENTED)
+REPORTED = (*FOR_PEOPLE, Report.GROUPS)
+# What is taken of a part's items where the study has none, or they seldom meet the others in pairs.
+UNSEEN: dict[str, Any] = {
+    **{"distinct": Answer.OPEN, "real": False, "close": False, "reason": "", "artefact": ""},
+    **dict.fromkeys(["contrast", "contrast_se", "stability"], np.nan),
+    **dict.fromkeys(["possibly_one_passage", "possibly_position"], False),
+}
 COLUMNS = [
     *("cluster", "items", "items_taken", "reliability", "recommendation", "reason", "borderline"),
-    *("needed", "prmse_total", "prmse_augmented", "contrast", "contrast_se", "stability"),
-    *("for_groups", "group_size", "basis", "artefact", "possibly_one_passage", "possibly_position"),
+    *("needed", "is_skill", "is_reliable", "beats_total", "prmse_total", "prmse_augmented", "join"),
+    *("contrast", "contrast_se", "stability", "for_groups", "group_size", "basis", "artefact"),
+    *("possibly_one_passage", "possibly_position"),
 ]
-# A part that is not in `distinctness`, since its items seldom meet the others.
-UNSEEN: dict[str, Any] = {
-    **dict.fromkeys(["skill", "real", "distinct", "distinct_borderline"], False),
-    **dict.fromkeys(["possibly_one_passage", "possibly_position"], False),
-    **dict.fromkeys(["contrast", "contrast_se"], np.nan),
-    "undecided": True,
-    "artefact": "",
-    "reason": "Its items are seldom taken together with the others.",
-}
-COMPLETES = "So small a gain will do only beside the other subscores."
-NO_GROUPS = {"basis": None, "group_size": None, "promising": False, "serves": False}
 
 
-class Verdict(NamedTuple):
-    recommendation: str
-    reason: str
-    needed: str = ""
-    borderline: bool = False
+def thresholds(demands: Demands | None = None) -> pd.DataFrame:
+    """Every bar behind the advice, with the question that it helps to answer.
+
+    >>> thresholds().query("question == 'Is it reliable?'")["value"].item()
+    0.7
+    """
+    demands = demands or Demands()
+    skill, reliable, beats = "Is it a skill?", "Is it reliable?", "Does it beat the total?"
+    rows = [
+        (skill, "Fewest items (`min_items`), or half the points of a declared part", demands.items),
+        (skill, "Least contrast with the rest of the test", PRACTICAL),
+        (skill, "The same in standard errors, which alone will do for groups", BEYOND_NOISE),
+        (skill, "Correlation that makes two declared parts one skill", SAME_SKILL),
+        (skill, "The same for a cluster found in the data, also within groups", SAME_IF_FOUND),
+        (skill, "Least stability of a cluster found in the data", STABLE),
+        (reliable, "Least PRMSE (`min_reliability`)", demands.reliability),
+        ("Both", "Residual correlation from which two items count as dependent", DEPENDENT),
+        (beats, "Least gain in PRMSE of an augmented score or a group's mean", LEAST_GAIN),
+        ("If not", "Least correlation of parts that could be joined", RELATED),
+    ]
+    return pd.DataFrame(rows, columns=["question", "threshold", "value"])
+
+
+class _Score(NamedTuple):
+    """A way to report a part. It beats the total if the interval of its gain lies above `bar`."""
+
+    report: Report
+    words: str
+    prmse: float
+    gain: float
+    gain_low: float
+    bar: float
+    size: int  # of the sample, in `units`
+    units: str = "people"
+
+    @property
+    def beats_total(self) -> Answer:
+        if self.gain_low > self.bar and (
+            self.gain >= LEAST_GAIN or self.report is Report.INDIVIDUALS
+        ):
+            return Answer.YES
+        return Answer.OPEN if self.gain > LEAST_GAIN else Answer.NO
+
+    @property
+    def close(self) -> bool:
+        """Is the interval's end so near the bar that another sample could well cross it?"""
+        return abs(self.gain_low - self.bar) < (self.gain - self.gain_low) / 3
+
+    @property
+    def figures(self) -> str:
+        digits = 2 if abs(self.gain) >= 2 * LEAST_GAIN else 3
+        return f"PRMSE {self.prmse:.{digits}f} against {self.prmse - self.gain:.{digits}f}"
+
+    @property
+    def sample_needed(self) -> str:
+        """The sample that would decide four times in five, if the estimate is right."""
+        times = max(
+            (1.43 * (self.gain - self.gain_low) / (abs(self.gain - self.bar) + 1e-9)) ** 2, 1.5
+        )
+        if not times < 25:
+            return f"Many times more {self.units}: it lies too near the bar."
+        return f"A sample of about {float(f'{self.size * times:.2g}'):,.0f} {self.units}."
 
 
 def judge(
-    fitted: SplitFit,
-    distinctness: pd.DataFrame,
+    sums: Sums,
     for_people: pd.DataFrame,
-    for_groups: pd.DataFrame,
-    stability: Stability | None = None,
+    people: int,
     demands: Demands | None = None,
-    checks: Checks | None = None,
+    distinctness: pd.DataFrame | None = None,
+    for_groups: pd.DataFrame | None = None,
+    within_groups: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """One of five recommendations for each part of a split.
+    """One of five recommendations for each part of a split, with the three answers behind it.
 
-    A part must be a skill, long enough, and (if it was found in the data) stable. It then goes to
-    individuals by itself, or else augmented, or else to groups, if it is reliable enough for that
-    and beats the total beyond noise.
+    `within_groups` is given only for clusters that were found in the data, and holds their highest
+    correlations in the whole sample or within any variable's groups.
     """
-    demands, found = demands or Demands(), fitted.partition.source == CLUSTER
-    seen = {row["cluster"]: row for row in distinctness.to_dict("records")}
-    bases, count = _best_bases(for_groups, demands), len(fitted.names)
-    se = fitted.model.standard_errors.to_numpy()[:count, :count]
-    sure = fitted.model.correlations.to_numpy()[:count, :count] * ((se > 0) & (se < 1 - SAME_SKILL))
-    unnamed, failed = _unnamed(fitted), (checks or Checks()).failed()
-    rows = [
-        SimpleNamespace(
-            **(seen.get(name, UNSEEN) | value | bases.get(name, NO_GROUPS)),
-            stability=stability.clusters.iloc[k] if found and stability else np.nan,
-            nearest=fitted.names[sure[k].argmax()],
-            correlation=sure[k].max(),
-            identical=((sure[k] >= SAME_SKILL) & (sure[k] + 2 * se[k] >= IDENTICAL)).any(),
-            unnamed=unnamed[k],
+    demands, names, found = demands or Demands(), sums.parts.index, within_groups is not None
+    replicates = sums.correlations[:, : len(names), : len(names)]
+    correlations = replicates[0] if within_groups is None else within_groups
+    # A part that is hardly measured correlates with anything.
+    known = (
+        (standard_error(replicates) < 1 - SAME_SKILL)
+        & sums.measured
+        & ~np.eye(len(names), dtype=bool)
+    )
+    correlations = np.where(known, correlations, 0)
+    seen = {} if distinctness is None else distinctness.set_index("cluster").to_dict("index")
+    rows = []
+    for k, value in enumerate(for_people.to_dict("records")):
+        nearest = {"nearest": names[correlations[k].argmax()], "correlation": correlations[k].max()}
+        part = (
+            UNSEEN | seen.get(names[k], {}) | value | nearest | {"found": found, "people": people}
         )
-        for k, (name, value) in enumerate(
-            zip(fitted.names, for_people.to_dict("records"), strict=True)
-        )
-    ]
-
-    def decide(row: Any, bar: float) -> Verdict:
-        if failed:
-            return Verdict(UNDECIDED, f"Withheld ({failed.reason}).", "Data that pass the check.")
-        if count == 1:
-            return Verdict(NEITHER, "This is the whole test: report the total.")
-        if fitted.data.sampling.too_few_clusters:
-            more = f"A sample from {FEWEST_CLUSTERS} clusters or more, of similar weight."
-            return Verdict(UNDECIDED, "Too few clusters were sampled.", more)
-        return _decide(row, found, demands, fitted.data.n, bar)
-
-    verdicts = [decide(row, LEAST_GAIN) for row in rows]
-    passed = [verdict.recommendation in FOR_PEOPLE for verdict in verdicts]
-    for k, row in enumerate(rows):
-        # The total is mostly its longest part, which so gains little. Any gain completes a set.
-        if any(passed) and not passed[k] and (eased := decide(row, 0)).recommendation in FOR_PEOPLE:
-            verdicts[k] = eased._replace(reason=f"{eased.reason} {COMPLETES}")
-        row.for_groups = row.serves and verdicts[k].recommendation in REPORTED
-    records = [vars(row) | verdict._asdict() for row, verdict in zip(rows, verdicts, strict=True)]
-    return pd.DataFrame(records, columns=COLUMNS).astype({"group_size": "Int64", "basis": "str"})
+        groups = None if for_groups is None else for_groups[for_groups["cluster"] == names[k]]
+        rows.append(part | _verdict(pd.Series(part, dtype=object), groups, demands))
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"group_size": "Int64", "basis": "str"})
 
 
-def long_enough(items: Any, points: Any, declared: bool, demands: Demands) -> Any:
-    """Twice as many points will do for a declared part, such as a few rated tasks."""
-    return (items + 0.5 >= demands.items) | (declared & (points + 0.5 >= 2 * demands.items))
+def judge_totals(
+    scores: pd.DataFrame,
+    reliabilities: pd.Series,
+    sampling: Sampling | None = None,
+    demands: Demands | None = None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`value_for_people` and the verdicts, from people's section totals and their reliabilities."""
+    sums = Sums.of_totals(scores, reliabilities, sampling or Sampling(len(scores)))
+    for_people = value_for_people(sums, demands)
+    return for_people, judge(sums, for_people, len(scores), demands)
 
 
-def _unnamed(fitted: SplitFit) -> np.ndarray:
-    """Which parts are not mostly made of whole sections or types?"""
-    member, items = fitted.partition.member, fitted.data.items
-    declared = [np.zeros((len(items), 1)), *(p.member for p in declared_partitions(items))]
-    parts = np.hstack(declared)
-    own = member.T @ parts
-    named = (own * (own >= NAMED * parts.sum(axis=0))).sum(axis=1) >= NAMED * member.sum(axis=0)
-    return ~named
-
-
-def _best_bases(for_groups: pd.DataFrame, demands: Demands) -> dict[str, dict[str, Any]]:
-    """For each part, the real groups that it serves best."""
-    bases = []
-    for row in for_groups.itertuples():
-        promising = row.reliability >= demands.reliability and row.gain >= LEAST_GAIN
-        sizes = row.group_size, row.reliable_size
-        basis = {
-            "serves": promising and row.gain_low > 0,
-            "promising": promising,
-            "groups": row.groups,
-            "basis": row.basis,
-            "group_size": None if any(map(pd.isna, sizes)) else max(sizes),
-            "group_gain": row.gain,
-            "group_gain_low": row.gain_low,
-        }
-        bases.append((row.cluster, basis))
-    return dict(sorted(bases, key=lambda pair: list(pair[1].values())[:3]))
-
-
-def _decide(row: Any, found: bool, demands: Demands, people: int, bar: float) -> Verdict:
-    if refusal := _refusal(row, found, demands):
-        return refusal
-    verdict = _for_people(row, found, demands, people, bar)
-    close = bool(row.distinct_borderline or row.stability < STABLE + CLOSE)
-    # Where items seldom meet in pairs, the model alone can show that a declared part is a skill.
-    sparse = pd.isna(row.contrast) or row.items_taken < row.items / 2
-    skill = row.skill or (row.undecided and sparse and not found)
-    if not skill and not row.undecided:
-        verdict = Verdict(NEITHER, row.reason)
-    elif not skill and found:
-        verdict = Verdict(UNDECIDED, row.reason, "More people, or parts named in the items table.")
-    elif not skill and _within_reach(row, demands):
-        verdict = Verdict(
-            UNDECIDED,
-            row.reason,
-            _more(people, row.gain_augmented, row.gain_augmented_low, bar, "people"),
-        )
-    # Groups can differ by a skill that is too close to the others to matter for one person.
-    real = (skill or (row.real and not found)) and not row.identical
-    if verdict.recommendation not in FOR_PEOPLE and real and row.promising:
-        gain = f"For the {row.basis}, though, it beats the total by {row.group_gain:.2f} in PRMSE"
-        if row.serves:
-            close = _near(row.group_gain, row.group_gain_low, 0)
-            return Verdict(GROUPS, f"{verdict.reason} {gain}.", verdict.needed, close)
-        if verdict.recommendation == NEITHER and row.groups >= FEWEST_CLUSTERS:
-            more = _more(row.groups, row.group_gain, row.group_gain_low, 0, "groups")
-            return Verdict(UNDECIDED, f"{verdict.reason} {gain}, within noise.", more)
-    return verdict._replace(borderline=verdict.borderline or close)
-
-
-def _refusal(row: Any, found: bool, demands: Demands) -> Verdict | None:
-    """What rules a part out for people and for groups alike."""
-    if row.artefact:
+def _is_skill(part: pd.Series, demands: Demands) -> tuple[Answer, str, str]:
+    """The answer for one person, with the reason for any but yes, and what would change it."""
+    if part.artefact:
         declare = "The passages in the items table, or `passages: none`."
-        return Verdict(
-            NEITHER, row.reason, declare if row.possibly_one_passage and row.distinct else ""
+        return Answer.NO, part.reason, declare if part.possibly_one_passage else ""
+    if _too_short(part.items_taken, part, demands):
+        short = f"A person takes too few of its items ({round(part.items_taken, 1):g})."
+        return Answer.NO, short, f"At least {demands.items} items on each form."
+    if pd.isna(part.reliability):
+        return Answer.NO, "It is one item or one passage.", "A second item or passage."
+    if part.distinct is Answer.NO:
+        return Answer.NO, part.reason, ""
+    if part.correlation >= SAME_SKILL:
+        return Answer.NO, f"It measures the same skill as {part.nearest}.", ""
+    if part.found and part.distinct is Answer.OPEN:
+        return Answer.OPEN, part.reason, "More people, or parts named in the items table."
+    if part.found and part.correlation >= SAME_IF_FOUND:
+        alike = f"It correlates {part.correlation:.2f} with {part.nearest}, as item formats can."
+        return (
+            Answer.OPEN,
+            alike,
+            "A section for it in the items table, if its items share a skill.",
         )
-    if not long_enough(row.items, row.points, not found, demands):
-        short = f"Too few items ({row.items}) to stand for a skill."
-        return Verdict(NEITHER, short, f"At least {demands.items} items." if row.skill else "")
-    if pd.isna(row.reliability):
-        return Verdict(
-            NEITHER, "No reliability: one item or one passage.", "A second item or passage."
+    return Answer.YES, "", ""
+
+
+def _too_short(items: float, part: pd.Series, demands: Demands) -> bool:
+    """Twice as many points will do for a declared part, such as a few rated tasks."""
+    return items + 0.5 < demands.items and (part.found or part.points + 0.5 < 2 * demands.items)
+
+
+def _verdict(part: pd.Series, groups: pd.DataFrame | None, demands: Demands) -> dict[str, Any]:
+    """The first score that passes decides; else the first that a larger sample could pass."""
+    skill, reason, needed = _is_skill(part, demands)
+    own = _Score(
+        Report.INDIVIDUALS,
+        "Its own items are reliable, and beat the total",
+        part.reliability,
+        part.gain,
+        part.gain_low,
+        0,
+        part.people,
+    )
+    augmented = _Score(
+        Report.AUGMENTED,
+        "With the other skills' help it is reliable, and beats the total",
+        part.prmse_augmented,
+        part.gain_augmented,
+        part.gain_augmented_low,
+        LEAST_GAIN,
+        part.people,
+    )
+    # Groups can differ by a skill that is too close to the others to matter for one person. Item
+    # bias looks just the same, so a cluster that was found in the data never goes to groups.
+    real = (
+        (part.real or skill is Answer.YES)
+        and not part.found
+        and not _too_short(part["items"], part, demands)
+    )
+    group, basis = _best_group(groups if real else None, demands)
+    scores = [own, augmented] if skill is Answer.YES else []
+    reliable = [score for score in scores + group if score.prmse >= demands.reliability]
+    passed = [score for score in reliable if score.beats_total is Answer.YES]
+    unsure = [score for score in reliable if score.beats_total is Answer.OPEN]
+    score = (passed or unsure or [augmented])[0]
+
+    if skill is Answer.YES and not (passed and score.report in FOR_PEOPLE):
+        reason = _falls_short(augmented, demands)
+    if skill is Answer.YES and score is not own and pd.notna(part.more_items) and part.more_items:
+        needed = f"{counted(part.more_items, 'more item')} on each form, to stand alone."
+    joins = part.join and not (part.found or part.artefact or (passed and score is own))
+    if joins:
+        needed = f"One section for {part.join} in the items table."
+
+    report = Report.UNDECIDED if skill is Answer.OPEN else Report.NOT
+    if passed:
+        report, reason = score.report, f"{reason} {score.words} ({score.figures})."
+    elif unsure:
+        report, needed = Report.UNDECIDED, score.sample_needed
+        reason += f" {score.words} ({score.figures}), but within noise." if score in group else ""
+    elif skill is Answer.YES and part.distinct is Answer.OPEN and _within_reach(part, demands):
+        report, reason, needed = (
+            Report.UNDECIDED,
+            "The sample is too small to tell.",
+            "More people.",
         )
-    if row.stability < STABLE and row.skill:
-        unstable = f"Unstable: resamples agree on {row.stability:.0%} of its items."
-        return Verdict(NEITHER, unstable, "", row.stability > STABLE - CLOSE)
-    return None
+    name = "reliability" if score is own else "prmse_augmented"
+    straddles = score in scores and part[f"{name}_low"] < demands.reliability < part[f"{name}_high"]
+    return basis | {
+        "recommendation": report,
+        "reason": reason.strip(),
+        "needed": needed,
+        "join": part.join if joins else "",
+        "borderline": bool(part.close or straddles or (score in reliable and score.close)),
+        "is_skill": Answer.YES if score in group else skill,
+        "is_reliable": Answer.YES if score.prmse >= demands.reliability else Answer.NO,
+        "beats_total": score.beats_total,
+        "for_groups": any(score in passed for score in group),
+    }
 
 
-def _within_reach(row: Any, demands: Demands) -> bool:
-    return row.prmse_augmented_high >= demands.reliability and row.gain_augmented_high > LEAST_GAIN
+def _falls_short(augmented: _Score, demands: Demands) -> str:
+    if augmented.prmse < demands.reliability:
+        least = f"PRMSE {augmented.prmse:.3f}, where {demands.reliability:g} is demanded"
+        return f"Too unreliable for one person, even augmented ({least})."
+    if augmented.beats_total is Answer.OPEN:
+        return f"For one person, its gain over the total may be trivial ({augmented.figures})."
+    return f"For one person it adds too little to the total, even augmented ({augmented.figures})."
 
 
-def _for_people(row: Any, found: bool, demands: Demands, people: int, bar: float) -> Verdict:
-    short_of = pd.notna(row.more_items) and row.more_items
-    more = f"{counted(short_of, 'more item')} on each form, to stand alone." if short_of else ""
-    if row.correlation >= SAME_SKILL:
-        same = f"It measures the same skill as {row.nearest}."
-        return Verdict(NEITHER, same, f"One score for it and {row.nearest}.")
-    if not long_enough(row.items_taken, row.points, not found, demands):
-        taken = f"A person takes too few of its items ({row.items_taken:.1f})."
-        return Verdict(NEITHER, taken, f"At least {demands.items} items on each form.")
-    least, own, best = demands.reliability, row.reliability, row.prmse_augmented
-    gain, low, against = row.gain_augmented, row.gain_augmented_low, _against(best, row.prmse_total)
-    straddles = row.prmse_augmented_low < least < row.prmse_augmented_high
-    close = straddles or _near(gain, low, bar)
-    if gain <= bar:
-        return Verdict(
-            NEITHER, f"Even augmented, it adds too little to the total ({against}).", "", close
-        )
-    if own >= least and row.gain_low > 0:
-        close = row.reliability_low < least or _near(row.gain, row.gain_low, 0)
-        beats = f"Reliable, and beats the total ({_against(own, row.prmse_total)})."
-        return Verdict(INDIVIDUALS, beats, "", close)
-    if best < least and straddles and row.prmse_augmented_high - best > UNSURE:
-        needed = _more(people, best, row.prmse_augmented_high, least, "people")
-        return Verdict(UNDECIDED, f"Its reliability ({best:.2f}) is too uncertain.", needed)
-    if best < least:
-        weak = f"Too unreliable, even augmented (PRMSE {best:.3f}, where {least:g} is demanded)."
-        return Verdict(NEITHER, weak, more, close)
-    if low <= bar:
-        needed = _more(people, gain, low, bar, "people")
-        return Verdict(UNDECIDED, f"Its gain over the total may be trivial ({against}).", needed)
-    if row.unnamed and row.correlation >= LIKE_A_FORMAT:
-        alike = f"It correlates {row.correlation:.2f} with {row.nearest}, as two item formats can."
-        return Verdict(UNDECIDED, alike, "A section or type for it in the items table.")
-    helped = f"With the other skills' help it is reliable, and beats the total ({against})."
-    return Verdict(AUGMENTED, helped, more, close)
+def _within_reach(part: pd.Series, demands: Demands) -> bool:
+    return (
+        part.prmse_augmented_high >= demands.reliability and part.gain_augmented_high > LEAST_GAIN
+    )
 
 
-def _against(prmse: float, total: float) -> str:
-    digits = 2 if abs(prmse - total) >= 2 * LEAST_GAIN else 3
-    return f"PRMSE {prmse:.{digits}f} against {total:.{digits}f}"
-
-
-def _near(estimate: float, limit: float, bar: float) -> bool:
-    """Is the end of an interval so near its bar that another sample could well cross it?"""
-    return bool(abs(limit - bar) < abs(estimate - limit) / 3)
-
-
-def _more(count: int, estimate: float, limit: float, bar: float, unit: str) -> str:
-    """The sample that would decide four times in five, if the estimate is right."""
-    times = (1.43 * (estimate - limit) / (abs(estimate - bar) + 1e-9)) ** 2
-    times = max(times, 1.5)
-    if not times < 25:
-        return f"Many times more {unit}: it lies too near the bar."
-    return f"A sample of about {float(f'{count * times:.2g}'):,.0f} {unit}."
+def _best_group(groups: pd.DataFrame | None, demands: Demands) -> tuple[list[_Score], dict]:
+    """The mean of the real groups that a part serves best, if any; and which those are."""
+    if groups is None or groups.empty:
+        return [], {}
+    reliable = groups["reliability"] >= demands.reliability
+    row = groups.iloc[
+        np.lexsort([groups["gain_low"].fillna(-1), groups["gain"] >= LEAST_GAIN, reliable])[-1]
+    ]
+    words = f"For the {row.basis}, its means are reliable and beat the total's"
+    score = _Score(
+        Report.GROUPS, words, row.reliability, row.gain, row.gain_low, 0, row.groups, "groups"
+    )
+    sizes = row[["group_size", "reliable_size"]]
+    return [score], {"basis": row.basis, "group_size": sizes.max() if sizes.notna().all() else None}

@@ -1,0 +1,145 @@
+"""The confirmatory model of each split, beside a model of one skill and a bifactor model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from scorelab.psychometrics.skills.factors import Factors, fit_factors
+from scorelab.psychometrics.skills.fitting import tied_pairs
+from scorelab.reporting import Block, Column, Table, say, skipped, span
+from scorelab.subscores.sample.data_sets import DataSet
+from scorelab.subscores.steps import Step, step
+from scorelab.subscores.structure.clusters import Clusters, Partition
+from scorelab.subscores.tables import (
+    DATA_SET,
+    ITEM,
+    OTHER_SUBSCORE,
+    SOURCE,
+    SPLITS,
+    SUBSCORE,
+    stack,
+)
+from scorelab.subscores.value.splits import SplitFit, fit_split, skill_correlations, with_rest
+
+ECV = Column("ecv", "The general factor's share of the variance that all factors explain", "ECV")
+MODEL_FIT = Table(
+    "model_fit",
+    "Three models of the pool's items. RMSR is the typical error in a correlation between two "
+    "items. ECV is the general skill's share of what all skills explain, and ω hierarchical is its "
+    "share of the total score's variance.",
+    *(DATA_SET, SOURCE),
+    Column("model", "`one skill`, `correlated skills` or `bifactor`", key=True),
+    Column("rmsr", "Root mean square residual, over pairs that share no passage", "RMSR", 3),
+    ECV,
+    Column("omega_hierarchical", "The general factor's share of the total", "ω hierarchical"),
+)
+BIFACTOR_PARTS = Table(
+    "bifactor_parts",
+    "Each part in the bifactor model: the shares of its score's variance that are due to the "
+    "general skill and its own together (ω), and to its own alone (ω hierarchical).",
+    *(DATA_SET, SOURCE, SUBSCORE, ECV),
+    Column("omega", "The share of its variance that is due to any factor", "ω"),
+    Column("omega_hierarchical", "The share that is due to its own factor", "ω hierarchical"),
+)
+SKILL_CORRELATIONS = Table(
+    "skill_correlations",
+    "Correlations of the true skills, with dependent items allowed for.",
+    *(DATA_SET, SOURCE, SUBSCORE, OTHER_SUBSCORE),
+    Column("correlation", "Free of measurement error"),
+    Column("se", "Its standard error", "Standard error", 3),
+)
+DEPENDENT_ITEMS = Table(
+    "dependent_items",
+    "Pairs of items that go together more than their skills and passages explain.",
+    *(DATA_SET, SOURCE, ITEM),
+    Column("other_item", "The item that it depends on", "With", key=True),
+    Column("residual", "Their polychoric correlation, less the model's", "Excess correlation"),
+)
+
+
+def compare_models(data: DataSet, partition: Partition) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The tables `model_fit` and `bifactor_parts`, for the model as it was declared.
+
+    The shares of variance are those of the items' normal variables, as is usual for ω. Where forms
+    differ, they are for the number of items that a person takes.
+    """
+    member = with_rest(pd.DataFrame(partition.member > 0, columns=partition.names)).to_numpy()
+    pairs, general, count = data.pairs, np.ones((len(member), 1), bool), len(partition.names)
+    tied = tied_pairs(pairs, member, data.items["passage"])[0]
+    one = fit_factors(pairs, general, tied)
+    rows, parts = (
+        [{"model": "one skill", "rmsr": one.rmsr, **_shares(one, data, general[:, 0])}],
+        [],
+    )
+    if count > 1:
+        rows += [{"model": "correlated skills", "rmsr": fit_factors(pairs, member, tied).rmsr}]
+        both = fit_factors(pairs, np.hstack([general, member]), tied, oblique=False)
+        rows += [{"model": "bifactor", "rmsr": both.rmsr, **_shares(both, data, general[:, 0])}]
+        parts = [_shares(both, data, member[:, k], k + 1) for k in range(count)]
+    columns = ["ecv", "omega", "omega_hierarchical"]
+    by_part = pd.DataFrame(parts, pd.Index(partition.names[: len(parts)], name="cluster"), columns)
+    return pd.DataFrame(rows).drop(columns="omega"), by_part.reset_index()
+
+
+def _shares(
+    factors: Factors, data: DataSet, inside: np.ndarray, factor: int = 0
+) -> dict[str, float]:
+    """For the items `inside`: the general factor's ECV, their sum's ω, and `factor`'s part of ω."""
+    pairs, loadings = factors.pairs, factors.loadings[0]
+    takers = sum(data.sampling.w[b.rows] @ (b.given @ inside[b.columns] > 0) for b in data.blocks)
+    taken, within = pairs.takers * inside / takers, inside[pairs.first] & inside[pairs.second]
+    common, squares = (taken @ loadings) ** 2, taken @ loadings**2
+    passages = 2 * (pairs.people * factors.residuals) @ (factors.tied & within) / takers
+    variance = common.sum() + taken.sum() - squares.sum() + passages
+    return {
+        "ecv": squares[0] / squares.sum(),
+        "omega": common.sum() / variance,
+        "omega_hierarchical": common[factor] / variance,
+    }
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Models(Step):
+    """Each split fitted as correlated skills, `by_source`."""
+
+    clusters: Clusters
+    by_source: dict[str, SplitFit]
+
+    @cached_property
+    def compared(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The two tables of `compare_models`, for every split."""
+        both = {s: compare_models(self.clusters.data, p) for s, p in self.clusters.splits.items()}
+        return stack({s: b[0] for s, b in both.items()}), stack({s: b[1] for s, b in both.items()})
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        fits = self.by_source.items()
+        return {
+            MODEL_FIT: self.compared[0],
+            BIFACTOR_PARTS: self.compared[1],
+            SKILL_CORRELATIONS: stack({s: skill_correlations(fitted) for s, fitted in fits}),
+            DEPENDENT_ITEMS: stack({s: fitted.model.dependent_items for s, fitted in fits}),
+        }
+
+    def view(self) -> Block:
+        if not (fits := {s: f for s, f in self.by_source.items() if len(f.names) > 1}):
+            return skipped("The test is not split, so there are no skills to compare.")
+        said = [
+            f"The true skills behind the {SPLITS[source]} correlate {span(correlations)}."
+            for source, fitted in fits.items()
+            if len(correlations := skill_correlations(fitted)["correlation"].dropna())
+        ]
+        tables = self.tables()
+        return say(
+            " ".join(said) or None,
+            MODEL_FIT.show(tables[MODEL_FIT][tables[MODEL_FIT]["source"].isin(list(fits))]),
+            BIFACTOR_PARTS.show(tables[BIFACTOR_PARTS], most=12),
+            DEPENDENT_ITEMS.show(tables[DEPENDENT_ITEMS], most=12),
+        )
+
+
+@step
+def fit_splits(clusters: Clusters) -> Models:
+    """Fit the clusters found, the sections and the item types, each as correlated skills."""
+    return Models(clusters, {s: fit_split(clusters.data, p) for s, p in clusters.splits.items()})
