@@ -268,7 +268,7 @@ def test_dependent_items_are_named_and_allowed_for():
     assert named == [["Q1", "Q2"], ["Q1", "Q3"], ["Q2", "Q3"]]
     assert model.correlations.iloc[0, 1] == pytest.approx(0.7, abs=0.04)
     assert blind.correlations.iloc[0, 1] < model.correlations.iloc[0, 1] - 0.02
-    assert blind.score(scores)['S0_se'].mean() < 0.97 * model.score(scores)['S0_se'].mean()
+    assert blind.score(scores)["S0_se"].mean() < 0.97 * model.score(scores)["S0_se"].mean()
     assert 0.935 < coverage(model, scores, abilities) < 0.965
     assert fit_skills(*make(300, (20, 20))[:2]).dependent_items.empty
 

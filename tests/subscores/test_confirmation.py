@@ -51,8 +51,7 @@ def test_a_look_alike_is_named_and_gives_no_skill(name, artefact):
     contrast = subscores.detect(folds, sections(data))
     assert (contrast.artefact, contrast.confirmed) == (artefact, False)
     table = subscores.distinctness(folds, sections(data))
-    assert not table[["skill", "real", "undecided"]].any(axis=None)
-    assert table["reason"].str.contains("explained by").all()
+    assert (table["distinct"] == "no").all() and artefact in set(table["artefact"])
     assert rates(f"one trait: {name}", 1)["a cluster is a skill"] == 0
 
 
@@ -60,7 +59,7 @@ def test_a_look_alike_is_named_and_gives_no_skill(name, artefact):
 def test_real_sections_are_skills_though_adjacent(name):
     data = VALIDATION["simulated"](0, **CONDITIONS[name])
     table = subscores.distinctness(subscores.fold_sums(data), sections(data))
-    assert table["skill"].all()
+    assert (table["distinct"] == "yes").all()
     assert (table["reason"] == "").all()
 
 
@@ -71,7 +70,7 @@ def test_a_time_limit_takes_only_the_part_that_it_makes(rng):
     scores = run_out_of_time(test.scores.to_numpy(), 0.2, rng)[0]
     data = subscores.data_set(scores, pd.DataFrame({"section": np.arange(48) // 12}))
     table = subscores.distinctness(subscores.fold_sums(data), sections(data))
-    assert list(table["skill"][[0, 1, 3]]) == [True, True, False]
+    assert list((table["distinct"] == "yes")[[0, 1, 3]]) == [True, True, False]
     assert table["artefact"][3] == "time limit"
 
 
@@ -87,8 +86,7 @@ def test_a_part_too_small_to_judge_is_undecided(make):
     test = make([15, 15, 3], 0.5, 300, slope=[1.5, 1.5, 0.5])
     data = subscores.data_set(test.scores, pd.DataFrame({"section": test.items["cluster"]}))
     table = subscores.distinctness(subscores.fold_sums(data), sections(data))
-    assert list(table["undecided"]) == list(~table["skill"]) == [False, False, True]
-    assert list(table["reason"].str.startswith("Too few people")) == [False, False, True]
+    assert list(table["distinct"]) == ["yes", "yes", "cannot tell"]
 
 
 def test_the_parts_of_one_plain_trait_are_blamed_on_nothing(make):
@@ -98,7 +96,7 @@ def test_the_parts_of_one_plain_trait_are_blamed_on_nothing(make):
     )
     table = subscores.distinctness(folds, found)
     assert set(table["artefact"]) == {""}
-    assert set(table["reason"]) == {"These parts measure the same skill."}
+    assert set(table["reason"]) == {"Its items do not stand apart from the rest of the test."}
 
 
 def test_only_the_items_table_says_what_is_adjacent(make, rng):
@@ -123,7 +121,11 @@ def test_a_short_run_that_was_found_may_be_a_passage_unless_the_study_says(make,
     data = subscores.data_set(test.scores, items, no_passages=said == "no passages")
     found = subscores.Partition("cluster", items.index, np.arange(24) // 8, tuple("abc"))
     table = subscores.distinctness(subscores.fold_sums(data), found)
-    assert list(table["possibly_one_passage"]) == list(~table["skill"]) == [said == "nothing"] * 3
+    assert (
+        list(table["possibly_one_passage"])
+        == list(table["distinct"] != "yes")
+        == [said == "nothing"] * 3
+    )
 
 
 @pytest.mark.parametrize("sizes", [(10, 10), (8, 8, 8)])

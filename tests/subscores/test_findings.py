@@ -9,7 +9,7 @@ import pandas as pd
 from scorelab.prose import listed
 from scorelab.subscores import scoring
 from scorelab.subscores.simulation import correlated_traits, simulate
-from scorelab.subscores.value.verdicts import UNDECIDED
+from scorelab.subscores.value.verdicts import Report
 
 
 def test_one_name_is_never_hidden():
@@ -43,6 +43,6 @@ def test_a_failed_check_leads_and_nothing_confident_stands_beside_it(make, run):
     assert result.findings.startswith("These data cannot carry the study")
     confident = r"earn a score|worth reporting|stand apart from each|: confirmed|beat the total"
     assert not re.search(confident, result.text)
-    assert set(result.table("recommendations")["recommendation"]) == {UNDECIDED}
+    assert set(result.table("recommendations")["recommendation"]) == {Report.UNDECIDED}
     assert not result.table("structure")["confirmed"].any()
     assert list(result.table("summary")["structure"]) == ["withheld"]

@@ -49,7 +49,10 @@ def study(tmp_path_factory):
 def test_everybody_is_scored_in_order_on_the_true_scale(study):
     folder, table, abilities, *_ = study
     scores = score_file(folder, folder / "people.csv")
-    assert list(scores) == ["id", "form", "Reading", "Reading_se", "Writing", "Writing_se"]
+    assert list(scores) == [
+        *("id", "form", "Reading", "Reading_se", "Writing", "Writing_se"),
+        *("Reading_raw", "Writing_raw", "total"),
+    ]
     assert list(scores["id"]) == list(table["id"])
     z = (scores[["Reading", "Writing"]].to_numpy() - abilities) / scores.filter(
         like="_se"
@@ -72,7 +75,40 @@ def test_somebody_who_missed_a_section_has_no_score_on_it(study):
     absent = table[:2].copy()
     absent.iloc[0, 16:], absent.iloc[1, 2:] = "", ""
     scores = score_file(folder, absent)
-    assert scores.iloc[:, 2:].isna().to_numpy().tolist() == [[False, False, True, True], [True] * 4]
+    assert list(scores.columns[scores.iloc[0].isna()]) == ["Writing", "Writing_se", "Writing_raw"]
+    assert scores.iloc[1, 2:].isna().all()
+
+
+def test_raw_scores_are_the_points_and_equal_answers_get_equal_scores(study):
+    folder, table, *_ = study
+    alike = table[:200].copy()
+    alike.iloc[:, 16:] = ["1", *"2222222"]  # The first is reversed, and all count from 1.
+    scores = score_file(folder, alike)
+    assert scores["Writing"].nunique() == 1 and set(scores["Writing_raw"]) == {3 + 7}
+    assert list(scores["Reading_raw"]) == list((alike.iloc[:, 2:16] == "A").sum(axis=1))
+    assert list(scores["total"]) == list(scores["Reading_raw"] + 10)
+    assert scores["Reading"].std() > 0.5
+
+
+def rescored(study, tmp_path, change, source=None):
+    saved = json.loads((study[0] / scoring.MODEL_FILE).read_text())
+    change(saved)
+    (tmp_path / scoring.MODEL_FILE).write_text(json.dumps(saved))
+    return run_scores.score_file(tmp_path, study[1][:50], source, study=study[0] / "study.yml")[0]
+
+
+def test_only_an_augmented_subscore_borrows(study, tmp_path):
+    own = score_file(study[0], study[1][:50])
+    mixed = rescored(
+        study, tmp_path, lambda s: s["splits"]["section"].update(augmented=["Reading"])
+    )
+    assert mixed["Writing"].equals(own["Writing"])
+    assert mixed["Reading_se"].mean() < own["Reading_se"].mean()
+
+
+def test_a_study_that_advises_no_subscore_writes_the_total(study, tmp_path):
+    scores = rescored(study, tmp_path, lambda saved: saved.update(source=None, chosen=[]))
+    assert scores.equals(score_file(study[0], study[1][:50])[["id", "form", "total"]])
 
 
 def test_the_saved_model_names_no_person_and_no_path(study):
@@ -89,8 +125,12 @@ def test_keys_come_from_the_study_file_or_from_a_model_of_version_1(study, tmp_p
     for item in saved["layout"]["items"][:14]:
         item["key"] = "A"
     del saved["layout"]["keyed"], saved["layout"]["marks"]
+    for item in saved["splits"]["section"]["items"]:
+        (item["skill"],) = item.pop("loadings")
+    saved["splits"]["section"]["subscores"] = ["Reading", "Writing"]
     (tmp_path / scoring.MODEL_FILE).write_text(json.dumps(saved | {"version": 1}))
-    assert run_scores.score_file(tmp_path, table)[0].equals(score_file(folder, table))
+    raw = ["Reading_raw", "Writing_raw", "total"]
+    assert run_scores.score_file(tmp_path, table)[0][raw].equals(score_file(folder, table)[raw])
 
 
 def test_a_model_of_version_1_still_opens_and_scores(request):
@@ -98,7 +138,8 @@ def test_a_model_of_version_1_still_opens_and_scores(request):
     scores, _ = run_scores.score_file(request.path.with_name("reference") / VERSION_1, person)
     assert list(scores["row"]) == ["1", "2"]
     integrated = np.array([[0.699, 0.768, 0.144, 0.753], [-0.534, 0.757, 0.302, 0.753]])
-    assert scores.iloc[:, 1:].to_numpy() == pytest.approx(integrated, abs=0.003)
+    assert scores.iloc[:, 1:5].to_numpy() == pytest.approx(integrated, abs=0.003)
+    assert scores.iloc[:, 5:].to_numpy().tolist() == [[3, 1, 4], [0, 2, 2]]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +159,6 @@ def test_a_file_unlike_the_studys_is_refused(study, change, message):
     ("change", "source", "message"),
     [
         ({}, "type", "the study has no .type"),
-        ({"source": None, "chosen": []}, None, "recommends no subscores"),
         ({"withheld": "failed check: wrong keys"}, "section", "wrong keys"),
         ({"version": 99}, None, "later scorelab"),
         ({"splits": {"section": {}}}, None, "damaged"),

@@ -96,8 +96,7 @@ def test_too_few_clusters_get_no_verdict(make, schools):
     folds = subscores.fold_sums(data)
     assert subscores.confirm(folds).contrast.verdict == "too few clusters to tell"
     table = subscores.distinctness(folds, subscores.declared_partitions(data.items)[0])
-    assert table["undecided"].all()
-    assert not table["skill"].any()
+    assert (table["distinct"] == "cannot tell").all()
 
 
 def test_the_design_follows_its_people_into_the_pool_and_the_forms(make):

@@ -12,7 +12,6 @@ import pandas as pd
 
 from scorelab import subscores
 from scorelab.examples.simulation import run_out_of_time, school_effects
-from scorelab.psychometrics import checks
 from scorelab.psychometrics.sampling import identify
 from scorelab.responses import Form, Responses
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
@@ -31,6 +30,7 @@ ONE_TRAIT = {
     "a copied item among 20": {"sizes": [10] * 2, "copied": True},
     "a ceiling, and 0.6% scoring zero": {"difficulty": [-3, -2, -1.2, -0.5], "zeros": 0.006},
     "80 schools with item effects": {"schools": 80, "item": 0.35},
+    "item bias: 40% find 20 of 60 items 1.2 logits easier": {"sizes": [20] * 3, "bias": 1.2},
 }
 CONDITIONS = {f"one trait: {name}": keys for name, keys in ONE_TRAIT.items()} | {
     "equal gap: two groups": {"correlation": 0.85, "gap": 0.5},
@@ -56,6 +56,10 @@ def simulated(seed, people=4000, sizes=(12,) * 4, correlation=1.0, **options):
     abilities = (
         correlated_traits(people, len(sizes), correlation, rng) + gap * (school % 2)[:, None]
     )
+    group = school % 2
+    if bias := options.pop("bias", 0):
+        group, biased = 1 * (rng.random(people) < 0.4), rng.permutation(sum(sizes)) < 20
+        options["advantage"] = bias * np.outer(group, biased)
     if schools:
         abilities += school_effects(school, 1, 0.45, rng)
         abilities += school_effects(school, len(sizes), skill, rng)
@@ -73,34 +77,27 @@ def simulated(seed, people=4000, sizes=(12,) * 4, correlation=1.0, **options):
     scores = deal_forms(scores, share, rng, 20) if share else scores
     items = test.items.assign(section=test.items["cluster"].map("S{}".format), type=None)
     items = items.assign(max_score=1, position=np.arange(len(items)) + 1).drop(columns="cluster")
-    background = pd.DataFrame({"group": pd.Categorical(np.array(["a", "b"])[school % 2])})
+    background = pd.DataFrame({"group": pd.Categorical(np.array(["a", "b"])[group])})
     form = Form(scores, background, omitted, clusters=identify(school) if schools else None)
     return Responses({"all": form}, items.assign(passage=None) if hidden else items)
 
 
 def advice_on(responses, search=True):
-    """The pool's advice, as the notebook reaches it; None if no part could be recommended."""
-    responses = checks.screen(responses)
+    """The pool's advice, as the notebook reaches it. Clusters are judged if they are confirmed."""
     data = subscores.choose_data_sets(responses)["pool"]
-    folds, clusters, confirmation, stability = subscores.fold_sums(data), None, None, None
-    if search and (confirmation := subscores.confirm(folds)).contrast.confirmed:
-        count = subscores.choose_dimensions(subscores.parallel_analysis(data), confirmation)
-        solution = subscores.factor_solutions(subscores.correlation_matrix(data), count)[-1]
-        clusters = subscores.find_clusters(subscores.grow_tree(solution), folds, confirmation)
-        stability = subscores.bootstrap_stability(folds, clusters)
-    if search and clusters is None:
-        parts = subscores.distinctness(folds, *subscores.declared_partitions(data.items))
-        if not (parts["skill"] | parts["real"] | parts["contrast"].isna()).any():
-            return None
-    return subscores.advise(folds, clusters, confirmation, stability, checks=responses.checks)
+    folds = subscores.fold_sums(data)
+    if not (search and (confirmation := subscores.confirm(folds)).contrast.confirmed):
+        return subscores.advise(folds)
+    count = subscores.choose_dimensions(subscores.parallel_analysis(data), confirmation)
+    solution = subscores.factor_solutions(subscores.correlation_matrix(data), count)[-1]
+    clusters = subscores.find_clusters(subscores.grow_tree(solution), folds, confirmation)
+    stability = subscores.bootstrap_stability(folds, clusters)
+    return subscores.advise(folds, subscores.fit_splits(clusters), stability)
 
 
 def study(seed, **condition):
     one_trait = condition.get("correlation", 1) == 1 and "skill" not in condition
-    advice = advice_on(simulated(seed, **condition), search=one_trait)
-    if advice is None:
-        return dict.fromkeys(["wrong", "found", "all found", "for people"], False)
-    table = advice.recommendations
+    table = advice_on(simulated(seed, **condition), search=one_trait).recommendations
     verdict, sections = table["recommendation"], table[table["source"] == "section"]
     wrong = (
         verdict.isin(REPORTED) if one_trait else table["for_groups"] & ("skill" not in condition)

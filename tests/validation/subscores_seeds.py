@@ -18,7 +18,7 @@ def conclusions(pool, correlations, trait, seed):
     tree = subscores.grow_tree(subscores.factor(correlations.matrix, k))
     clusters = subscores.find_clusters(tree, folds, confirmation)
     stability = subscores.bootstrap_stability(folds, clusters, seed=seed)
-    advice = subscores.advise(folds, clusters, confirmation, stability)
+    advice = subscores.advise(folds, subscores.fit_splits(clusters), stability)
     for source, verdicts in advice.recommendations.groupby("source"):
         advised = verdicts[verdicts["recommendation"] != "do not report"]
         yield {

@@ -97,7 +97,7 @@ def study(seed, **condition):
     folds = subscores.fold_sums(data)
     confirmation, (sections,) = subscores.confirm(folds), subscores.declared_partitions(data.items)
     found, declared = confirmation.contrast, subscores.detect(folds, sections)
-    parts = subscores.distinctness(folds, sections)["skill"] if declared.confirmed else np.zeros(1)
+    parts = subscores.distinctness(folds, sections)["distinct"] == "yes"
     row = {
         "confirmed": found.confirmed,
         "no structure": found.verdict == "no structure",
@@ -114,7 +114,7 @@ def study(seed, **condition):
         names = tuple(map(str, range(codes.max() + 1)))
         clusters = subscores.Partition("cluster", data.items.index, codes, names)
         table = subscores.distinctness(folds, clusters, confirmation)
-        row["a cluster is a skill"] = table["skill"].any()
+        row["a cluster is a skill"] = (table["distinct"] == "yes").any()
         row["agreement"] = adjusted_rand_score(codes, sections.codes)
     return row
 

@@ -26,6 +26,7 @@ from scorelab.equity.design.structure import EVERYONE, Design, Section, Subgroup
 from scorelab.equity.design.tasks import few_tasks
 from scorelab.equity.methods import Method
 from scorelab.errors import InputError
+from scorelab.names import some
 from scorelab.psychometrics.checks import screen
 from scorelab.psychometrics.observed import EQUATINGS as TABLE_EQUATINGS
 from scorelab.responses import Form, Responses
@@ -46,7 +47,7 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
         screened = screen_single_group(responses, settings.used_forms())
     else:
         screened = screen(responses, keep_raw_scores=True)
-    problems: list[str] = []
+    problems = _shared_items(responses.items)
     banked = banked_forms(settings, screened)
     method = banked_method(settings, banked, problems)
     problems += method.problems()
@@ -125,3 +126,14 @@ def _fingerprint(form: Form, settings: Any) -> int:
     """Equal for one form's data in two studies, so that their errors can be seen to be shared."""
     counts = form.scores[TOTAL_ITEM].value_counts() if settings.score_columns else form.scores.sum()
     return zlib.crc32(np.sort(counts.to_numpy(dtype=np.int64)).tobytes())
+
+
+def _shared_items(items: pd.DataFrame) -> list[str]:
+    """Sections are equated one by one and then added up, which would count such an item twice."""
+    shared = [str(item) for item, also in items.get("also", pd.Series()).items() if also]
+    if not shared:
+        return []
+    return [
+        f"The items table has {some(shared)} in several sections, but each section is equated by "
+        "itself. List each item under one section, or give such tasks a section of their own."
+    ]

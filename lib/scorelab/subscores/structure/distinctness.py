@@ -62,6 +62,8 @@ def distinctness(
         distinct, reason = Answer.NO, "Its items do not stand apart from the rest of the test."
         if artefact:
             reason = REASONS[artefact]
+        elif count == 1 and not deciding.undecided:
+            reason = "The search finds no clusters, so this is the whole test."
         elif deciding.undecided or np.isnan(deciding.value):
             distinct, reason = Answer.OPEN, "These data cannot show whether its items stand apart."
         elif deciding.confirmed and stable[code] < STABLE:
@@ -85,7 +87,7 @@ def distinctness(
                 "possibly_position": artefact in (causes.BOOKLETS, causes.TIME),
             }
         )
-    return pd.DataFrame(rows).astype({"distinct": object})
+    return pd.DataFrame(rows)
 
 
 def _declared(data: DataSet, member: np.ndarray) -> np.ndarray:

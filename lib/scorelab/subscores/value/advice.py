@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
-from scorelab.reporting import Block, Finding, Table, say
+from scorelab.reporting import Block, Finding, Result, Table, say
 from scorelab.subscores import scoring
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.settings import Demands
-from scorelab.subscores.steps import Step, step
+from scorelab.subscores.steps import step
 from scorelab.subscores.structure.clusters import Partition, declared_partitions
 from scorelab.subscores.structure.distinctness import Answer, distinctness
 from scorelab.subscores.structure.folds import Folds
@@ -50,12 +50,15 @@ class Judged:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Advice(Step):
+class Advice(Result):
     """The verdicts on all `splits`, by source, with the test's own before the clusters found."""
 
     data: DataSet
     splits: dict[str, Judged]
     demands: Demands
+    models: Models | None
+    stability: Stability | None
+    haberman: AddedValue | None
 
     @cached_property
     def featured(self) -> str:
@@ -94,6 +97,8 @@ class Advice(Step):
         return {scoring.MODEL_FILE: scoring.model_text(self, sample.responses)} if sample else {}
 
     def view(self) -> Block:
+        if self.data.withheld:
+            return self.data.judged("")
         split, every = self.splits[self.featured], self.recommendations
         columns = ["is_skill", "is_reliable", "beats_total", "recommendation", "reason"]
         return say(
@@ -131,8 +136,8 @@ def advise(
     >>> from scorelab.subscores.simulation import example
     >>> scores = example()
     >>> items = pd.DataFrame({"section": ["A"] * 8 + ["B"] * 8}, scores.columns)
-    >>> advise(fold_sums(data_set(scores, items))).shown.text.splitlines()[0]
-    'Both sections earn a score of their own. Report A and B to individuals.'
+    >>> advise(fold_sums(data_set(scores, items))).recommendations["recommendation"].tolist()
+    ['report to individuals', 'report to individuals']
     """
     data, demands = folds.data, demands or Demands()
     declared = {split.source: split for split in declared_partitions(data.items)}
@@ -148,7 +153,7 @@ def advise(
         test = haberman.by_source[source] if haberman else None
         verdicts = _withheld(verdicts, data).pipe(_beside_haberman, test, fitted)
         judged[source] = Judged(fitted, people, groups, verdicts)
-    return Advice(data, judged, demands)
+    return Advice(data, judged, demands, models, stability, haberman)
 
 
 def _withheld(verdicts: pd.DataFrame, data: DataSet) -> pd.DataFrame:

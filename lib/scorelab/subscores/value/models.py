@@ -8,9 +8,9 @@ import pandas as pd
 
 from scorelab.psychometrics.skills.factors import Factors, fit_factors
 from scorelab.psychometrics.skills.fitting import tied_pairs
-from scorelab.reporting import Block, Column, Table, say, skipped, span
+from scorelab.reporting import Block, Column, Result, Table, say, skipped, span
 from scorelab.subscores.sample.data_sets import DataSet
-from scorelab.subscores.steps import Step, step
+from scorelab.subscores.steps import step
 from scorelab.subscores.structure.clusters import Clusters, Partition
 from scorelab.subscores.tables import (
     DATA_SET,
@@ -101,7 +101,7 @@ def _shares(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Models(Step):
+class Models(Result):
     """Each split fitted as correlated skills, `by_source`."""
 
     clusters: Clusters

@@ -25,16 +25,18 @@ MOST_ITEMS = 500  # the longest extension that is looked at
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ScoreMoments(Result):
-    """Per-item covariances of clusters: the estimate first, then its bootstrap replicates.
+    """Per-item covariances of sets of items: the estimate first, then its bootstrap replicates.
 
-    The last cluster holds any items in none. `lengths[k, l]` is the mean number of cluster l's
-    items taken by the people who take any of cluster k. `overlooked` is the true variance an item
-    has that α counts as error, because a cluster's items are not equally strong.
+    A set's items count toward the same subscores, and `holds` is subscores by sets. `lengths[k, l]`
+    is the mean number of set l's items taken by the people who take any of subscore k. `overlooked`
+    is the true variance an item has that α counts as error, because a set's items are not equally
+    strong.
     """
 
     names: tuple[str, ...]
+    holds: np.ndarray
     sizes: np.ndarray
-    means: np.ndarray  # of the sum of all a cluster's items
+    means: np.ndarray  # of the sum of all a set's items
     true: np.ndarray
     error: np.ndarray
     lengths: np.ndarray
@@ -46,14 +48,15 @@ class ScoreMoments(Result):
     def of(self, k: int, extra: np.ndarray | float = 0.0) -> "Variances":
         """Subscore k with the total: in every replicate, or with `extra` (an array) more items."""
         true, error = (self.true, self.error) if np.ndim(extra) == 0 else self.estimate
-        items = self.lengths[k] + np.outer(extra, np.arange(len(self.lengths)) == k)
+        added = np.outer(extra, self.taken[k] / max(self.taken[k].sum(), 1e-9))
+        items, own = self.lengths[k] + added, self.taken[k] + added
         with_total = (true @ items[:, :, None])[:, :, 0]
-        own = items[:, k]
+        variance = ((true @ own[:, :, None])[:, :, 0] * own).sum(axis=1)
         return Variances(
-            subscore_true=own**2 * np.where(true[:, k, k] > 0, true[:, k, k], np.nan),
-            subscore_error=own * np.maximum(error[:, k, k], 0),
-            shared_true=own * with_total[:, k],
-            shared_error=own * error[:, k].sum(axis=1),
+            subscore_true=np.where(variance > 0, variance, np.nan),
+            subscore_error=np.maximum((own * (error @ self.holds[k])).sum(axis=1), 0),
+            shared_true=(own * with_total).sum(axis=1),
+            shared_error=(own * error.sum(axis=2)).sum(axis=1),
             total_true=(items * with_total).sum(axis=1),
             total_error=np.einsum("...kl,...k->...", error, items),
         )
@@ -75,20 +78,23 @@ class ScoreMoments(Result):
     @property
     def correlations(self) -> pd.DataFrame:
         """The raw correlations between the subscores."""
-        k = len(self.names)
-        true, error = (part[0, :k, :k] for part in self.estimate)
-        length = np.diag(self.lengths)[:k]
-        shared = error * length[:, None]
-        covariance = true * np.outer(length, length) + (shared + shared.T) / 2
+        true, error = (part[0] for part in self.estimate)
+        shared = self.taken @ error @ self.holds.T
+        covariance = self.taken @ true @ self.taken.T + (shared + shared.T) / 2
         raw = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
         return pd.DataFrame(raw, pd.Index(self.names, name="cluster"), list(self.names))
 
     @property
     def congeneric(self) -> "ScoreMoments":
         """The same with the overlooked variance counted as true, which turns α into ω."""
-        spread = self.overlooked / np.maximum(np.diag(self.lengths), 1)
+        spread = self.overlooked / np.maximum(self.taken.max(axis=0), 1)
         true, error = self.true + np.diag(spread), self.error - np.diag(self.overlooked)
         return replace(self, true=true, error=error)
+
+    @property
+    def taken(self) -> np.ndarray:
+        """Subscores by sets: how many of its own items a subscore's takers take."""
+        return self.lengths * self.holds
 
     @property
     def estimate(self) -> tuple[np.ndarray, np.ndarray]:
@@ -131,8 +137,8 @@ class Variances:
 
 def score_moments(data: DataSet, folds: Folds, partition: Partition, seed: int = 0) -> ScoreMoments:
     """Average the item covariances within and between the candidate subscores."""
-    k = len(partition.names)
-    member = membership(np.where(partition.codes < 0, k, partition.codes), k + 1)
+    sets, codes = np.unique(partition.member, axis=0, return_inverse=True)
+    member, holds = membership(codes), sets.T.astype(float)
     weights = np.vstack([np.ones(len(folds)), folds.resamples(RESAMPLES, seed)])
 
     def total(sums: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -141,26 +147,26 @@ def score_moments(data: DataSet, folds: Folds, partition: Partition, seed: int =
     apart, same = folds.usable, ~folds.usable
     counts = total(folds.counts, apart)
     true = total(folds.products, apart) / np.maximum(counts, 1)
-    unseen = (counts == 0) & ~np.eye(k + 1, dtype=bool)
+    unseen = (counts == 0) & ~np.eye(len(sets), dtype=bool)
     typical = (true * counts).sum(axis=(1, 2)) / np.maximum(counts.sum(axis=(1, 2)), 1)
     true = np.where(unseen, typical[:, None, None], true)
     responses = np.maximum(weights @ np.einsum("fii->fi", folds.counts) @ member, 1)
     sharing = total(folds.products, same), total(folds.counts, same)
     error = error_variance(true, *sharing, responses[:, :, None])
-    lengths, people = np.zeros((k + 1, k + 1)), np.zeros(k + 1)
+    lengths, people = np.zeros(holds.shape), np.zeros(len(holds))
     for block in data.blocks:
         taken = block.given @ member[block.columns]
-        takers = data.weighted(block, taken > 0)
+        takers = data.weighted(block, taken @ holds.T > 0)
         lengths += takers.T @ taken
         people += takers.sum(axis=0)
     lengths /= np.maximum(people, 1e-9)[:, None]
-    sizes = member.sum(axis=0).astype(int)
+    sizes = partition.member.sum(axis=0).astype(int)
     means, overlooked = data.moments[0] @ member, _overlooked(folds, member)
-    return ScoreMoments(partition.names, sizes, means, true, error, lengths, overlooked)
+    return ScoreMoments(partition.names, holds, sizes, means, true, error, lengths, overlooked)
 
 
 def _overlooked(folds: Folds, member: np.ndarray) -> np.ndarray:
-    """Fit each cluster's covariances as λᵢλⱼ, and see what α's one mean covariance misses."""
+    """Fit each set's covariances as λᵢλⱼ, and see what α's one mean covariance misses."""
     all_products, all_counts = folds.products.sum(axis=0, dtype=float), folds.data.joint_weight
     missed = np.zeros(member.shape[1])
     for k, inside in enumerate(member.T > 0):
@@ -199,7 +205,7 @@ def added_value(moments: ScoreMoments) -> pd.DataFrame:
             {
                 "cluster": name,
                 "items": moments.sizes[k],
-                "items_taken": moments.lengths[k, k],
+                "items_taken": moments.taken[k].sum(),
                 "reliability": own[0, 0],
                 "omega": own[1, 0],
                 "reliability_total": reliability(1, variances.total_true, variances.total_error)[0],
@@ -211,7 +217,8 @@ def added_value(moments: ScoreMoments) -> pd.DataFrame:
                 "prmse_augmented": augmented,
                 "weight_subscore": on_subscore,
                 "weight_total": on_total,
-                "intercept": (1 - on_subscore) * moments.means[k] - on_total * moments.means.sum(),
+                "intercept": (1 - on_subscore) * moments.holds[k] @ moments.means
+                - on_total * moments.means.sum(),
             }
         )
     return pd.DataFrame(rows).astype({"more_items": "Int64"})

@@ -9,7 +9,7 @@ import pandas as pd
 
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, skipped
 from scorelab.subscores import tables
-from scorelab.subscores.steps import Step, step
+from scorelab.subscores.steps import step
 from scorelab.subscores.tables import DATA_SET, SOURCE, SPLITS, SUBSCORE, stack
 from scorelab.subscores.value.advice import Advice
 from scorelab.subscores.value.grouping import means_table
@@ -47,10 +47,10 @@ class TrueProfiles(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SkillMeans(Step):
+class SkillMeans(Result):
     """The groups' profiles on each split's true skills, `by_source`."""
 
-    featured: str
+    advice: Advice
     by_source: dict[str, TrueProfiles]
 
     def tables(self) -> dict[Table, pd.DataFrame]:
@@ -62,21 +62,21 @@ class SkillMeans(Step):
         if not (found := self.findings()):
             return skipped("There are no groups, or no skills, to compare.")
         said = (say(f"{each.topic}. {each.text}", *each.evidence) for each in found)
-        means = self.by_source[self.featured].means
+        means = self.by_source[self.advice.featured].means
         return say(*said, SKILL_MEANS.show(means, columns=["n", "mean", "se"]))
 
     def findings(self) -> list[Finding]:
-        true = self.by_source[self.featured]
+        true = self.by_source[self.advice.featured]
         if true.means["cluster"].nunique() < 2:
             return []
-        return [_profile(self.featured, true, test) for test in true.tests.itertuples()]
+        return [_profile(self.advice.featured, true, test) for test in true.tests.itertuples()]
 
 
 @step
 def skill_means(advice: Advice) -> SkillMeans:
     """Each group's mean on the true skills of every split, and whether its profile bends."""
     profiles = {source: true_profiles(split.fitted) for source, split in advice.splits.items()}
-    return SkillMeans(advice.featured, profiles)
+    return SkillMeans(advice, profiles)
 
 
 def true_profiles(fitted: SplitFit) -> TrueProfiles:

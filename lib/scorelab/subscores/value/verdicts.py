@@ -140,14 +140,25 @@ def judge(
     )
     correlations = np.where(known, correlations, 0)
     seen = {} if distinctness is None else distinctness.set_index("cluster").to_dict("index")
-    rows = []
-    for k, value in enumerate(for_people.to_dict("records")):
-        nearest = {"nearest": names[correlations[k].argmax()], "correlation": correlations[k].max()}
-        part = (
-            UNSEEN | seen.get(names[k], {}) | value | nearest | {"found": found, "people": people}
+    parts = [
+        pd.Series(
+            UNSEEN
+            | seen.get(name, {})
+            | value
+            | {"nearest": names[own.argmax()], "correlation": own.max()}
+            | {"found": found, "people": people},
+            dtype=object,
         )
-        groups = None if for_groups is None else for_groups[for_groups["cluster"] == names[k]]
-        rows.append(part | _verdict(pd.Series(part, dtype=object), groups, demands))
+        for name, own, value in zip(names, correlations, for_people.to_dict("records"), strict=True)
+    ]
+    skills = [_is_skill(part, demands) for part in parts]
+    if found and len(parts) > 1 == sum(answer is not Answer.NO for answer, *_ in skills):
+        rest = Answer.NO, "It is only what is left of the test: no other cluster is a skill.", ""
+        skills = [skill if skill[0] is Answer.NO else rest for skill in skills]
+    rows = []
+    for part, skill in zip(parts, skills, strict=True):
+        groups = None if for_groups is None else for_groups[for_groups["cluster"] == part.cluster]
+        rows.append(part.to_dict() | _verdict(part, *skill, groups, demands))
     return pd.DataFrame(rows, columns=COLUMNS).astype({"group_size": "Int64", "basis": "str"})
 
 
@@ -173,11 +184,11 @@ def _is_skill(part: pd.Series, demands: Demands) -> tuple[Answer, str, str]:
         return Answer.NO, short, f"At least {demands.items} items on each form."
     if pd.isna(part.reliability):
         return Answer.NO, "It is one item or one passage.", "A second item or passage."
-    if part.distinct is Answer.NO:
+    if part.distinct == Answer.NO:
         return Answer.NO, part.reason, ""
     if part.correlation >= SAME_SKILL:
         return Answer.NO, f"It measures the same skill as {part.nearest}.", ""
-    if part.found and part.distinct is Answer.OPEN:
+    if part.found and part.distinct == Answer.OPEN:
         return Answer.OPEN, part.reason, "More people, or parts named in the items table."
     if part.found and part.correlation >= SAME_IF_FOUND:
         alike = f"It correlates {part.correlation:.2f} with {part.nearest}, as item formats can."
@@ -194,9 +205,15 @@ def _too_short(items: float, part: pd.Series, demands: Demands) -> bool:
     return items + 0.5 < demands.items and (part.found or part.points + 0.5 < 2 * demands.items)
 
 
-def _verdict(part: pd.Series, groups: pd.DataFrame | None, demands: Demands) -> dict[str, Any]:
+def _verdict(
+    part: pd.Series,
+    skill: Answer,
+    reason: str,
+    needed: str,
+    groups: pd.DataFrame | None,
+    demands: Demands,
+) -> dict[str, Any]:
     """The first score that passes decides; else the first that a larger sample could pass."""
-    skill, reason, needed = _is_skill(part, demands)
     own = _Score(
         Report.INDIVIDUALS,
         "Its own items are reliable, and beat the total",
@@ -243,7 +260,7 @@ def _verdict(part: pd.Series, groups: pd.DataFrame | None, demands: Demands) -> 
     elif unsure:
         report, needed = Report.UNDECIDED, score.sample_needed
         reason += f" {score.words} ({score.figures}), but within noise." if score in group else ""
-    elif skill is Answer.YES and part.distinct is Answer.OPEN and _within_reach(part, demands):
+    elif skill is Answer.YES and part.distinct == Answer.OPEN and _within_reach(part, demands):
         report, reason, needed = (
             Report.UNDECIDED,
             "The sample is too small to tell.",
@@ -252,7 +269,7 @@ def _verdict(part: pd.Series, groups: pd.DataFrame | None, demands: Demands) -> 
     name = "reliability" if score is own else "prmse_augmented"
     straddles = score in scores and part[f"{name}_low"] < demands.reliability < part[f"{name}_high"]
     return basis | {
-        "recommendation": report,
+        "recommendation": report.value,
         "reason": reason.strip(),
         "needed": needed,
         "join": part.join if joins else "",
