@@ -126,7 +126,7 @@ def test_rated_tasks_that_come_last_are_no_time_limit(rng, order):
     scores[["S1", "S2", "S3", "S4"]] = rated_tasks(abilities[:, 3], rng, 4, 4)
     items = pd.DataFrame({"section": [*"R" * 25, *"L" * 25, *"P" * 6]}, scores.columns)
     folds = subscores.fold_sums(subscores.data_set(scores, items[order]))
-    assert verdicts(subscores.advise(folds)).loc["P", "recommendation"] == "report to individuals"
+    assert verdicts(subscores.advise(folds)).loc["P", "chosen"]
     assert subscores.declared_contrast(folds, items["section"]).confirmed
 
 
