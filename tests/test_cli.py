@@ -129,8 +129,9 @@ def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "scorelab", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "reproduce" in result.stdout
-    assert "argparse" in result.stderr
-    assert not [name for name in ("numpy", "pandas", "jupyter", "yaml") if name in result.stderr]
+    ours = result.stderr.partition("| site\n")[2]  # what Python had not loaded anyway
+    assert "argparse" in ours
+    assert not [name for name in ("numpy", "pandas", "jupyter", "yaml") if name in ours]
 
 
 def test_a_run_replaces_earlier_output_with_a_whole_folder(scorelab, study, earlier, tmp_path):
@@ -233,26 +234,26 @@ def test_one_failure_in_a_batch_does_not_lose_the_others(scorelab, study, tmp_pa
     names = [
         study("crash.yml", title="crash"),
         study("bad.yml", sead=1),
-        study("<a> #1.yml", title="threads"),
+        study("&a #1.yml", title="threads"),
     ]
     status, errors = scorelab("run", *names, "--out", "out")
 
     assert status == 1
     assert "No report for crash.yml" in errors
     assert "No report for bad.yml" in errors
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["<a> #1", "index.html"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["&a #1", "index.html"]
     index = (tmp_path / "out/index.html").read_text(encoding="utf-8")
-    assert 'href="%3Ca%3E%20%231/report.html"' in index
+    assert 'href="%26a%20%231/report.html"' in index
     assert "<b>crash</b> has no report. The run failed." in index
     assert "<b>bad</b> has no report. Its input was refused." in index
     assert "sead" in errors and "sead" not in index, "a refusal can quote anything in the input"
-    assert "<a>" not in index
+    assert "&a #1" not in index
 
     # Alone, it has one thread as in the batch, and so the same bytes.
     assert scorelab("run", names[-1], "--out", "alone", OPENBLAS_NUM_THREADS="2") == (0, "")
     assert "The seed is {1}." in (tmp_path / "alone/report.html").read_text(encoding="utf-8")
     for name in json.loads((tmp_path / "alone/run.json").read_bytes())["files"]:
-        listed = (tmp_path / "out/<a> #1" / name).read_bytes()
+        listed = (tmp_path / "out/&a #1" / name).read_bytes()
         link = b'<a href="../index.html">All reports</a> '
         assert (link in listed) == name.endswith(".html")
         assert listed.replace(link, b"") == (tmp_path / "alone" / name).read_bytes()

@@ -1,7 +1,6 @@
 """Each fault is found on simulated data, and its innocent look-alike is not."""
 
 from dataclasses import replace
-from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,9 @@ import pytest
 from scorelab import InputError
 from scorelab.examples.simulation import run_out_of_time
 from scorelab.psychometrics.checks import Check, Checks, screen
+from scorelab.psychometrics.checks.result import DataChecks
 from scorelab.psychometrics.sampling import identify
-from scorelab.reporting import Report
-from scorelab.reporting.checks import lead, show
+from scorelab.reporting import Urgency
 
 
 def found(responses, raw=False):
@@ -32,7 +31,10 @@ def test_sound_data_pass_untouched(draw, study, rng, people, raw):
     scores = draw(people, 12, 3, correlation=0.4, passage=np.arange(36) // 4)
     responses = study(scores, sections=3, groups=np.resize(["a", "b"], people))
     screened = screen(responses, keep_raw_scores=raw)
-    assert set(screened.checks.to_frame()["outcome"]) == {"passed"} and not lead(screened.checks)
+    assert set(screened.checks.to_frame()["outcome"]) == {"passed"}
+    assert [f.urgency for f in DataChecks(None, screened.checks, None).findings()] == [
+        Urgency.CLEAR
+    ]
     assert screened.forms["F1"] is responses.forms["F1"]
     assert screen(screened, keep_raw_scores=raw) is screened
 
@@ -141,12 +143,12 @@ def test_every_item_to_be_mended_is_named(draw, study):
     assert "Q11 and Q12 fall as the other 18 items rise" in failure.detail
 
 
-def test_the_saved_statistics_are_not_captioned_as_the_weakest_items(draw, study):
-    files = Mock()
-    assert "40 weakest" in show(Report(files=files), screen(study(draw(length=45)))).text
-    name, table, caption = files.table.call_args.args
-    assert (name, len(table)) == ("item_statistics", 45)
-    assert caption.startswith("Table 2. Statistics of every item")
+def test_the_weakest_items_are_shown_and_all_are_saved(draw, study):
+    screened = screen(study(draw(length=45)))
+    checked = DataChecks(screened, screened.checks, screened.item_statistics)
+    weakest = screened.item_statistics.nsmallest(1, "item_rest")["item"].item()
+    assert checked.weakest_items().text.splitlines()[2].startswith(weakest)
+    assert [len(rows) for table, rows in checked.tables().items() if "item" in table.name] == [45]
 
 
 def test_small_forms_pool_their_evidence_against_a_key(draw, study):
@@ -209,4 +211,4 @@ def test_a_failure_bears_on_its_own_scope():
     assert checks.failed() and checks.failed(["L", "R"], "A", ("g", "x"))
     assert not checks.failed("L") and not checks.failed("R", "AB")
     assert list(checks.to_frame()["outcome"]) == ["failed"]
-    assert lead(checks)["keys"].text == "Look."
+    assert DataChecks(None, checks, None).findings()[0].text.text == "Look."

@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,7 +31,7 @@ KERNELSPEC = {"display_name": "Python 3", "language": "python", "name": "python3
 SOCKET_FOLDER_BYTES = 70  # A socket's whole path may have about 100.
 # The kernel loads its libraries while this process loads papermill, which saves a fifth of a small
 # study's time. matplotlib's notices, as of a read-only home, name local folders and need no action.
-PREPARE = "__import__('logging').getLogger('matplotlib').setLevel('ERROR'); __import__('seaborn') and None"
+PREPARE = "import logging; logging.getLogger('matplotlib').setLevel('ERROR'); import seaborn"
 THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
 
 
@@ -68,6 +69,7 @@ def _started() -> Iterator[Kernel]:
     """
     ensure_event_loop(prefer_selector_loop=True)  # ZeroMQ cannot use Windows' default kind.
     os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")  # ipykernel 6.29.0 would warn.
+    warnings.filterwarnings("ignore", module="jupyter_client.localinterfaces")  # None is used.
     is_long = len(os.fsencode(tempfile.gettempdir())) > SOCKET_FOLDER_BYTES
     short = "/tmp" if is_long and os.name == "posix" else None
     with (
