@@ -105,3 +105,13 @@ def test_a_person_below_the_totals_stays(quiz, read_one):
 def test_a_footnote_is_no_absentee(quiz, read_one):
     note = [["Exported on Monday", *[None] * 11]]
     assert_skipped(read_one(with_rows(quiz, note, 240)), quiz, 1)
+
+
+def test_typed_answers_of_ones_own_make_no_summary(quiz, gradebook, read_one):
+    names = quiz.columns[2:]
+    quiz.loc[1, names], gradebook.loc[1, "surname"] = 0, "Means"
+    guesses = pd.DataFrame({name: [f"{name} guess {i}" for i in range(240)] for name in names})
+    gradebook[names] = guesses.mask(quiz[names] == 1, "Paris")
+    assert_skipped(
+        read_one(gradebook, items=pd.DataFrame({"item": names, "key": "Paris"})), quiz, 0
+    )

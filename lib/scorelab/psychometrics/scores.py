@@ -28,7 +28,7 @@ def as_table(scores: Scores) -> pd.DataFrame:
 def _unmasked(values: ArrayLike) -> ArrayLike:
     """NaN in place of what a masked array hides, which NumPy would otherwise uncover."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        return values.astype(float if values.dtype.kind in "iubf" else object).filled(np.nan)
+        return np.ma.filled(values.astype(float if values.dtype.kind in "iubf" else object), np.nan)
     return values
 
 

@@ -26,7 +26,7 @@ def unreadable(path: Path, error: BaseException) -> InputError:
 def cell_text(value: Any) -> str:
     """A cell as a CSV file would hold it."""
     if isinstance(value, float | np.floating):
-        if value.is_integer() and abs(value) < 1e21:  # an identifier keeps all its digits
+        if value.is_integer() and abs(float(value)) < 1e21:  # an identifier keeps all its digits
             return str(int(value))
         return "" if np.isnan(value) else f"{value:.15g}"
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():

@@ -103,7 +103,8 @@ def _nameless(
             own = values.take(codes[rows]).to_pylist()
             alike = np.array([_shape(text) in shapes for text in own], bool)
             unlike |= ~alike
-            if all(*shapes) and len(set(usual)) > 0.9 * len(usual):
+            measured = any((number(text) or 0) % 1 for text in usual)  # such as weights
+            if all(*shapes) and len(set(usual)) > 0.9 * len(usual) and not measured:
                 identified |= alike
                 unnumbered |= ~alike
     return unlike & ~identified, unnumbered & ~identified
@@ -128,8 +129,9 @@ def _contents(
         read = token if keys else score_token
         held, counts = np.unique(column.codes[others], return_counts=True)
         usual = {read(column.values[code]) for code in held.tolist()}
-        # Where many people have a fraction of their own, one more is nothing strange.
-        continuous = np.sum(counts == 1) > max(2, len(others) / 50) and any(map(_odd, usual))
+        # Where many people have a fraction or a word of their own, one more is nothing strange.
+        individual = np.sum(counts == 1) > max(2, len(others) / 50)
+        continuous = individual and any(map(_odd, usual))
         top = max((v for v in usual if isinstance(v, float) and v not in codes), default=np.inf)
         for i, code in enumerate(column.codes[rows]):
             if (value := read(column.values[code])) in codes and value not in keys:
@@ -138,7 +140,7 @@ def _contents(
             variety[i].add(value)
             zeros[i] += value == 0
             if isinstance(value, str):
-                strange[i] += value not in usual and len(value) > 1
+                strange[i] += value not in usual and len(value) > 1 and not individual
                 best[i] += value in keys
             else:
                 odd = _odd(value) and not continuous

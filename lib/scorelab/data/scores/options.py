@@ -93,7 +93,8 @@ def check_answers(
     keyed = [each for each in keyed if len(scorer.seen[each[0].name]) <= MOST_OPTIONS]
     said: list[dict[int, Token]] = []  # each item's options, by their codes in its column
     for item, column, _ in keyed:
-        read = {c: scorer.response(item, column, c) for c in np.flatnonzero(column.counts())}
+        codes = np.flatnonzero(column.counts()).tolist()
+        read = {code: scorer.response(item, column, code) for code in codes}
         said.append({code: value for code, value in read.items() if not isinstance(value, int)})
         if scorer.settings.match_case is None:
             _check_case(scorer, item, column, said[-1], place)
