@@ -16,6 +16,7 @@ Answers: TypeAlias = csc_array  # people by items: points earned plus 1; no entr
 Block: TypeAlias = tuple[Array, Array, Array]  # rows, columns and scores, with NaN if not given
 LIMIT = 6.0  # of the grid, in standard deviations
 FEWEST_NODES, MOST_NODES = 33, 241
+IN_CACHE = 4096  # people whose posteriors are worked out at a time
 
 
 def gather(blocks: Sequence[Block], shape: tuple[int, int]) -> Answers:
@@ -53,12 +54,11 @@ def _distinct_rows(answers: csr_array) -> tuple[Array, Array]:
     return number, example
 
 
-def nodes_needed(curves: Curves, blocks: Sequence[Block]) -> int:
+def nodes_needed(curves: Curves, answers: Answers) -> int:
     """The size of a grid that is fine enough for anybody's posterior."""
     chance = curves.by_score(grid(FEWEST_NODES))
     variance = curves.points**2 @ chance - (curves.points @ chance) ** 2
-    information = (curves.slope**2 * variance.max(axis=1)).astype(np.float32)
-    most = max((~np.isnan(scores) @ information[at]).max(initial=0) for _, at, scores in blocks)
+    most = sum_over(answers, curves.slope**2 * variance.max(axis=1)).max(initial=0)
     return int(np.clip(2 * np.ceil(LIMIT * np.sqrt(1 + most) / 1.4) + 1, FEWEST_NODES, MOST_NODES))
 
 
@@ -150,9 +150,12 @@ class Scale:
 
     def posterior(self, items: Array | bool = True) -> Array:
         """The takers' posteriors from these items alone, or from those marked."""
-        logs = self.outcomes @ self.log_likelihood(items).astype(np.float32)
-        logs -= (grid(self.nodes) ** 2 / 2).astype(np.float32)
-        return normalise(logs)
+        table, prior = self.log_likelihood(items).astype(np.float32), -(grid(self.nodes) ** 2) / 2
+        posterior = self.outcomes @ table
+        for start in range(0, len(posterior), IN_CACHE):
+            rows = posterior[start : start + IN_CACHE]
+            rows[:] = normalise(rows + prior.astype(np.float32))
+        return posterior
 
     def moments(self, items: Array | bool = True) -> tuple[Array, Array]:
         """The mean and the variance of each `posterior`."""

@@ -1,7 +1,6 @@
 """Fit correlated skills to items that each count toward one of them, or toward several."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +14,7 @@ from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.irt.sample import MAX_POINTS, refuse_codes
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import Scores, as_numbers, as_sampling, as_table
-from scorelab.psychometrics.skills.answers import Answers, Block, Scale, nodes_needed
+from scorelab.psychometrics.skills.answers import Answers, Scale, gather, nodes_needed
 from scorelab.psychometrics.skills.factors import Factors, fit_factors
 from scorelab.psychometrics.skills.model import SkillModel, refuse_impossible, require_items
 from scorelab.psychometrics.skills.pairs import ItemPairs, item_pairs, standard_error
@@ -47,7 +46,9 @@ class SkillFit:
     @cached_property
     def skills(self) -> list[Scale]:
         """The answers to the items that count toward each skill alone."""
-        return self.model.scales(self.answers)[: len(self.measured)]
+        scales = self.model.scales(self.answers)[: len(self.measured)]
+        grids = (nodes_needed(s.curves, self.answers[:, s.columns]) for s in scales)
+        return [replace(scale, nodes=nodes) for scale, nodes in zip(scales, grids, strict=True)]
 
     @cached_property
     def evidence(self) -> Array:
@@ -132,10 +133,13 @@ def fit_skills(
     refuse_impossible(values, top)
     _refuse_unfit(pattern, len(table))
     blocks = [(np.arange(len(table)), np.arange(len(items)), values)]
-    pairs = item_pairs(blocks, len(items), as_sampling(len(table), weights, clusters))
+    sampling = as_sampling(len(table), weights, clusters)
+    pairs = item_pairs(blocks, len(items), sampling)
     if max_score is None:
         refuse_codes(pairs.shares, items)
-    model = fit_model(pairs, blocks, pattern, passage, find_dependent)[0]
+    model = fit(
+        gather(blocks, values.shape), pairs, sampling, pattern, passage, find_dependent
+    ).model
     if unused := [str(item) for item, slope in model.items["a"].items() if slope == 0]:
         message = f"Not counted: {some(unused)}. The scores never vary, or run against the skill."
         warnings.warn(f"{message} Check the key, or reverse the scores.", stacklevel=2)
@@ -159,16 +163,17 @@ def _labels(name: str, labels: pd.Series | ArrayLike, items: pd.Index) -> pd.Ser
     return labels
 
 
-def fit_model(
+def fit(
+    answers: Answers,
     pairs: ItemPairs,
-    blocks: Sequence[Block],
+    sampling: Sampling,
     pattern: pd.DataFrame,
     passages: pd.Series,
     find_dependent: bool = True,
-) -> tuple[SkillModel, Factors, Array, Array]:
-    """The first four fields of a `SkillFit`. `pattern` marks each item's skills."""
+) -> SkillFit:
+    """The model for these answers and their `pairs`. `pattern` marks each item's skills."""
     items, names, member = pattern.index, pattern.columns, pattern.to_numpy()
-    _refuse_unfit(pattern, FEWEST_PEOPLE)
+    _refuse_unfit(pattern, sampling.n)
     if unseen := [str(name) for name in names[pairs.takers @ member == 0]]:
         raise InputError(f"Nobody has a score on {some(unseen)}. Leave it out.")
     declared, measured = tied_pairs(pairs, member, passages)
@@ -181,7 +186,7 @@ def fit_model(
     matrix = np.where(together > 0, factors.correlations[0], between.mean() if len(between) else 0)
     matrix = _positive_definite(matrix, np.nanmin(errors + np.eye(len(names)), axis=1))
 
-    table, shared = scoring_items(factors, passages)
+    table, shared = scoring_items(factors, passages, answers, sampling.w)
     table.insert(0, "skill", [_label(names[row]) for row in member])
     loadings = pd.DataFrame(np.maximum(factors.loadings[0], 0), table.index, names).where(member)
     found = factors.tied & ~declared
@@ -195,8 +200,9 @@ def fit_model(
         shared,
         0,
     )
-    model = replace(model, nodes=nodes_needed(model.curves, blocks))
-    return model, factors, factors.correlations - factors.correlations[0] + matrix, measured
+    model = replace(model, nodes=nodes_needed(model.curves, answers))
+    replicates = factors.correlations - factors.correlations[0] + matrix
+    return SkillFit(model, factors, replicates, measured, answers, sampling)
 
 
 def tied_pairs(pairs: ItemPairs, member: Array, passages: pd.Series) -> tuple[Array, Array]:

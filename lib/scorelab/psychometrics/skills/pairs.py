@@ -2,10 +2,10 @@
 
 An item's score is a step function of a normal variable. Written in Hermite polynomials with
 coefficients c, two scores have the covariance Σ c₁ₘ·c₂ₘ·ρᵐ (Mehler's formula). So the ρ that gives
-the observed covariance is the root of a polynomial, whatever the number of points.
+their observed Pearson correlation is the root of a polynomial, whatever the number of points.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,25 +74,23 @@ def item_pairs(blocks: Sequence[Block], items: int, sampling: Sampling) -> ItemP
     moved = shares + inflation * surplus / np.maximum(takers, 1e-9)[:, None]
     replicated, points = np.vstack([[shares], moved]), np.arange(shares.shape[1])
     hermite, variance = _hermite(replicated), replicated @ points**2 - (replicated @ points) ** 2
-    shown = hermite[0, :, 0] ** 2 / np.maximum(variance[0], 1e-12)
+    standard = hermite / np.sqrt(np.maximum(variance, 1e-12))[:, :, None]
+    shown = standard[0, :, 0] ** 2
 
-    i, j, together, products = _pair_sums(blocks, shares @ points, shown > 1e-6, fold, sampling.w)
-    people = together.sum(axis=1, dtype=float)
-    covariance = products.sum(axis=1, dtype=float) / people
-    terms = (hermite[0, i] * hermite[0, j]).T
-    correlation, near, slope = _solve(terms, covariance, people * shown[i] * shown[j])
+    i, j, people, pearson, moves = _pearson(blocks, shares @ points, fold, sampling.w)
+    terms = (standard[0, i] * standard[0, j]).T
+    correlation, near, slope = _solve(terms, pearson, people * shown[i] * shown[j])
 
-    # A fold moves a correlation through the covariance, and through both items' thresholds.
-    products -= together * covariance[:, None].astype(np.float32)
-    products *= (inflation / people)[:, None].astype(np.float32)
+    # A fold moves a correlation through Pearson's, and through both items' thresholds.
+    moves *= np.float32(inflation)
     powers = np.cumprod(np.broadcast_to(near[:, None], (len(i), DEGREE)), axis=1, dtype=np.float32)
-    change = (hermite[1:] - hermite[0]).reshape(len(moved), -1).T.astype(np.float32, order="C")
+    change = (standard[1:] - standard[0]).reshape(len(moved), -1).T.astype(np.float32, order="C")
     for own, other in (i, j), (j, i):
         columns = own[:, None] * DEGREE + np.arange(DEGREE, dtype=np.int32)
-        values = hermite[0].astype(np.float32)[other] * powers
+        values = standard[0].astype(np.float32)[other] * powers
         entries = values.ravel(), columns.ravel(), np.arange(len(i) + 1, dtype=np.int32) * DEGREE
-        products -= csr_array(entries, (len(i), len(change))) @ change
-    replicates = np.vstack([np.zeros(len(i), np.float32), products.T]) / slope.astype(np.float32)
+        moves -= csr_array(entries, (len(i), len(change))) @ change
+    replicates = np.vstack([np.zeros(len(i), np.float32), moves.T]) / slope.astype(np.float32)
     replicates += correlation.astype(np.float32)
     clarity = np.minimum(shown / ORDINARY, 1)
     weight = people * clarity[i] * clarity[j]
@@ -113,37 +111,62 @@ def _score_counts(blocks: Sequence[Block], items: int, fold: Array, w: Array) ->
     return counts
 
 
-def _pair_sums(
-    blocks: Sequence[Block], mean: Array, varies: Array, fold: Array, w: Array
-) -> tuple[Array, ...]:
-    """The pairs that occur; and pairs by folds, their people and products of centred scores."""
+def _pearson(blocks: Sequence[Block], mean: Array, fold: Array, w: Array) -> tuple[Array, ...]:
+    """The pairs whose scores both vary among their own people; those people; their Pearson
+    correlation; and pairs by folds, how each fold moves it."""
     occurs = np.zeros((len(mean), len(mean)), dtype=bool)
     for _, columns, _ in blocks:
         occurs[np.ix_(columns, columns)] = True
-    first, second = np.nonzero(np.triu(occurs & np.outer(varies, varies), 1))
+    first, second = np.nonzero(np.triu(occurs, 1))
     place = np.full(occurs.shape, -1, np.int32)
     place[first, second] = np.arange(len(first))
-    together, products = np.zeros((2, len(first), fold.max() + 1), np.float32)
-    for rows, columns, scores in blocks:
-        order, inside = np.argsort(fold[rows], kind="stable"), place[np.ix_(columns, columns)]
-        ends = np.bincount(fold[rows], minlength=products.shape[1]).cumsum()[:-1]
-        root, wanted = np.sqrt(w[rows[order], None], dtype=np.float32), np.flatnonzero(inside >= 0)
-        centred = np.subtract(scores[order], mean[columns], dtype=np.float32) * root
-        gaps, at = np.isnan(centred), inside.ravel()[wanted]
-        centred[gaps] = 0
-        products[at] += np.transpose([(x.T @ x).take(wanted) for x in np.split(centred, ends)])
-        if gaps.any():
-            given = np.split(~gaps * root, ends)
-            together[at] += np.transpose([(x.T @ x).take(wanted) for x in given])
-        else:
-            together[at] += np.bincount(fold[rows], w[rows], products.shape[1]).astype(np.float32)
-    seen = together.any(axis=1)
-    return (
-        first[seen].astype(np.int32),
-        second[seen].astype(np.int32),
-        together[seen],
-        products[seen],
-    )
+
+    def sums(fold: Array) -> Iterator[tuple[Array, list[Array]]]:
+        """Each block's pairs, and by fold their sums of 1, x, y, x², y² and xy."""
+        for rows, columns, scores in blocks:
+            order, inside = np.argsort(fold[rows], kind="stable"), place[np.ix_(columns, columns)]
+            ends = np.bincount(fold[rows], minlength=fold.max() + 1).cumsum()[:-1]
+            x = np.subtract(scores[order], mean[columns], dtype=np.float32)
+            gaps, weight = np.isnan(x), w[rows[order], None].astype(np.float32)
+            x[gaps], (i, j) = 0, np.nonzero(inside >= 0)
+            # Without gaps, one column says who took every item.
+            given, a, b = (~gaps, i, j) if gaps.any() else (~gaps[:, :1], 0 * i, 0 * j)
+            given, weighted = given.astype(np.float32), x * weight
+            factors = (
+                (given * weight, given),
+                (weighted, given),
+                (weighted * x, given),
+                (weighted, x),
+            )
+            n, one, two, both = (_products(*pair, ends) for pair in factors)
+            yield inside[i, j], [n[a, b], one[i, b], one[j, a], two[i, b], two[j, a], both[i, j]]
+
+    totals = np.zeros((6, len(first)))
+    for at, parts in sums(0 * fold):
+        totals[:, at] += np.array(parts)[..., 0]
+    people = np.maximum(totals[0], 1e-9)
+    x, y, xx, yy, xy = totals[1:] / people
+    kept = (xx - x**2 > 1e-4 * xx + 1e-9) & (yy - y**2 > 1e-4 * yy + 1e-9)
+    of_x, of_y = (1 / np.where(kept, variance, 1) for variance in (xx - x**2, yy - y**2))
+    both = np.sqrt(of_x * of_y)
+    r = (xy - x * y) * both
+    # A person's influence is uv − r·(u² + v²)/2, with u and v their standardised scores.
+    constant = x * y * both - r / 2 * (x**2 * of_x + y**2 * of_y)
+    linear = r * x * of_x - y * both, r * y * of_y - x * both
+    gradient = np.array([constant, *linear, -r / 2 * of_x, -r / 2 * of_y, both]) / people
+    gradient, moves = gradient.astype(np.float32), np.zeros((len(r), fold.max() + 1), np.float32)
+    for at, parts in sums(fold):
+        moves[at] += sum(
+            part * by[:, None] for part, by in zip(parts, gradient[:, at], strict=True)
+        )
+    pairs = first.astype(np.int32), second.astype(np.int32), people, r, moves
+    return tuple(values[kept] for values in pairs)
+
+
+def _products(left: Array, right: Array, ends: Array) -> Array:
+    """left′·right for each run of rows, along the last axis."""
+    runs = zip([0, *ends.tolist()], [*ends.tolist(), len(left)], strict=True)
+    return np.array([left[a:b].T @ right[a:b] for a, b in runs]).transpose(1, 2, 0).copy()
 
 
 def _hermite(shares: Array) -> Array:
@@ -165,13 +188,13 @@ def _series(terms: Array, rho: Array) -> tuple[Array, Array]:
     return value * rho, slope * rho + value
 
 
-def _solve(terms: Array, covariance: Array, information: Array) -> tuple[Array, Array, Array]:
+def _solve(terms: Array, pearson: Array, information: Array) -> tuple[Array, Array, Array]:
     """Each correlation; where its series was expanded; and the slope there.
 
     A pair of few people has a root far off, or none. Newton's last step therefore starts from a
     root that is shrunk toward the median, and so is nearly unbiased at any number of people.
     """
-    terms, rough = np.ascontiguousarray(terms), covariance / terms[0]
+    terms, rough = np.ascontiguousarray(terms), pearson / terms[0]
     usual = np.clip(np.median(rough), -0.5, 0.5) if len(rough) else 0
     trust = information / (information + PRIOR_SD**-2)
     root = np.clip(rough, -0.7, 0.7)
@@ -179,5 +202,7 @@ def _solve(terms: Array, covariance: Array, information: Array) -> tuple[Array, 
         near = np.clip(usual + trust * (root - usual), -LARGEST, LARGEST)
         value, slope = _series(terms, near)
         slope = np.maximum(slope, terms[0] / 4)
-        root = near + (covariance - value) / slope
-    return root, near, slope
+        root = near + (pearson - value) / slope
+    # Only noise may take a root past 1: to cut that off would bias the pairs of very few people.
+    limit = np.maximum(1, 3 / np.sqrt(information + 1e-9))
+    return np.clip(root, -limit, limit), near, slope

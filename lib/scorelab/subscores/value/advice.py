@@ -146,7 +146,9 @@ def advise(
         fitted = models.by_source[source] if models else fit_split(data, split)
         sums, found = Sums.of_split(fitted), source == CLUSTER
         people, groups = value_for_people(sums, demands), value_for_groups(fitted, demands)
-        distinct = distinctness(folds, split, models and models.clusters.confirmation, stability)
+        distinct = distinctness(
+            folds, split, models.clusters.confirmation if models else None, stability
+        )
         within = fitted.within_groups() if found else None
         verdicts = judge(sums, people, fitted.data.n, demands, distinct, groups, within)
         verdicts = _as_declared(verdicts, split, declared, judged)
@@ -173,7 +175,7 @@ def _withheld(verdicts: pd.DataFrame, data: DataSet) -> pd.DataFrame:
 def _as_declared(
     verdicts: pd.DataFrame,
     clusters: Partition,
-    declared: Mapping[str, Partition],
+    declared: dict[str, Partition],
     judged: Mapping[str, Judged],
 ) -> pd.DataFrame:
     """A cluster with the items of a declared part is that part, and has its verdict."""

@@ -102,9 +102,16 @@ class Sums:
         unknown = pd.DataFrame(
             np.nan, scores.columns.rename("cluster"), ["items", "items_taken", "points"]
         )
-        by_part = (part[:, None].repeat(count, axis=1) for part in (member * sd[:, None], errors))
+        slopes, errors = (
+            part[:, None].repeat(count, axis=1) for part in (member * sd[:, None], errors)
+        )
         return cls(
-            unknown, np.ones(count, bool), correlations, *by_part, min(sampling.df, len(sd) - 2)
+            unknown,
+            np.ones(count, bool),
+            correlations,
+            slopes,
+            errors,
+            min(sampling.df, len(sd) - 2),
         )
 
     def prmse(self) -> np.ndarray:

@@ -134,8 +134,8 @@ def beside_haberman(
 
     Some parts hold `dependent` items, and some are `shorter` in that test than on whole forms.
     """
-    verdict, passes = verdicts["recommendation"], pd.array(passes, "boolean")
-    loses, wins = (~passes).to_numpy(bool, na_value=False), passes.to_numpy(bool, na_value=False)
+    verdict, known = verdicts["recommendation"], pd.array(passes, "boolean")
+    loses, wins = (~known).to_numpy(bool, na_value=False), known.to_numpy(bool, na_value=False)
     alone = verdict == Report.INDIVIDUALS
     why = {
         "the test sees only the items in the pool, and the advice whole forms": loses
@@ -151,7 +151,7 @@ def beside_haberman(
         "the test does not ask whether it is a skill": wins & (verdicts["is_skill"] != Answer.YES),
         "the test sets no bar for reliability, and allows nothing for noise": wins & ~alone,
     }
-    return verdicts.assign(adds_value=passes, disagreement=np.select([*why.values()], [*why], ""))
+    return verdicts.assign(adds_value=known, disagreement=np.select([*why.values()], [*why], ""))
 
 
 def headline(source: str, verdicts: pd.DataFrame) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from scorelab.memo import remembered
 from scorelab.psychometrics.disclosure import shown_people
 from scorelab.psychometrics.inference import ALPHA
-from scorelab.psychometrics.skills import SkillFit, SkillModel, fit_model
+from scorelab.psychometrics.skills import SkillFit, SkillModel, fit
 from scorelab.psychometrics.skills.groups import GroupMeans, true_means
 from scorelab.reporting import Block, Result
 from scorelab.subscores.sample.data_sets import DataSet
@@ -107,10 +107,10 @@ def fit_split(data: DataSet, partition: Partition) -> SplitFit:
     else:
         member = declared_parts(whole.items, partition.source)
         member = member[list(dict.fromkeys([*partition.names, *member]))]
-    model = fit_model(whole.pairs, whole.score_blocks, with_rest(member), whole.items["passage"])
-    return SplitFit(
-        whole, partition.source, member, SkillFit(*model, whole.answers, whole.sampling)
+    skills = fit(
+        whole.answers, whole.pairs, whole.sampling, with_rest(member), whole.items["passage"]
     )
+    return SplitFit(whole, partition.source, member, skills)
 
 
 def with_rest(member: pd.DataFrame) -> pd.DataFrame:
