@@ -98,8 +98,9 @@ def _who_marked(intake: Intake, forms: dict[str, Table]) -> pd.DataFrame:
         column = table.find(settings.id_column or "")
         assert column is not None
         person = merged(column, match_case=True)
+        known = np.array([fold(value) not in BLANKS for value in person.values])
         own = {"person": pd.factorize(person.codes)[0], "id": identities(person)}
-        parts.append(pd.DataFrame(own | {"form": form, "known": person.filled()}))
+        parts.append(pd.DataFrame(own | {"form": form, "known": known[person.codes]}))
     rows = pd.concat(parts).reset_index(names="row")
     _refuse_rows(forms, rows[~rows.pop("known")], f"has no {quote(settings.id_column or '')}")
     task = _labels(forms, settings.task_column or "")

@@ -37,6 +37,8 @@ from .analysis.judgement import judge_groups as judge_groups
 from .analysis.judgement import judge_pass_marks as judge_pass_marks
 from .analysis.linking import Links as Links
 from .analysis.linking import link_groups as link_groups
+from .analysis.marking import Marking as Marking
+from .analysis.marking import marking as marking
 from .analysis.method_comparison import OtherMethods as OtherMethods
 from .analysis.method_comparison import try_methods as try_methods
 from .analysis.operational import Audit as Audit

@@ -166,6 +166,8 @@ class Account:
     def _advice(self) -> str:
         if self.reading != MATTERS:
             return "let them stand, and look at this group again on the next form."
+        if all(cause.kind == Kind.RATERS for cause in self.causes.values()):
+            return "have the scripts marked again, and run the study again."
         if not self.fair:
             return "do not rescore by the group's own table. Find out why the anchors differ."
         if self.suspects:

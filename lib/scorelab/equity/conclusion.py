@@ -25,6 +25,7 @@ from scorelab.equity.settings import EquitySettings
 from scorelab.equity.wording import dtm, listed, naming, on, subgroups_of
 from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import DataChecks
+from scorelab.psychometrics.ratings.raters import Raters
 from scorelab.reporting import Block, Finding, Parts, Result, Study, Urgency, figure, run_on
 from scorelab.reporting.blocks import wrap
 
@@ -33,6 +34,8 @@ PARTS = [
     equity.Design,
     equity.Description,
     DataChecks,
+    Raters,
+    equity.Marking,
     equity.Fits,
     equity.Links,
     equity.Conversions,

@@ -25,6 +25,7 @@ ABILITY_TAKES = _threshold(0.25, "Least share of a difference that ability remov
 CLEAR_EFFECT = _threshold(4, "Standard errors beyond which an item's effect is clear")
 SUSPECT_ANCHOR = _threshold(2, "The same, to leave an anchor out when anchors are the cause")
 ACCOUNTS_FOR = _threshold(0.5, "Share of a mean difference from which items are called its cause")
+RATER_POINTS = _threshold(0.5, "Raw points that its raters must cost a subgroup, to be named")
 ANCHOR_GAP = _threshold(0.25, "Gap on the anchor, in SD, that strains methods for similar groups")
 WEAK_ANCHOR = _threshold(0.7, "Correlation with the total under which an anchor is weak")
 ALIKE_FORMS = _threshold(0.866, "Correlation at which one form halves the doubt about the other")

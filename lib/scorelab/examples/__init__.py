@@ -3,5 +3,5 @@
 Each example is a module here with `write(folder, seed)`.
 """
 
-SIMULATED = frozenset({"equity_stand_in", "subscore_stand_in"})
+SIMULATED = frozenset({"equity_stand_in", "four_skills", "subscore_stand_in"})
 NAMES = SIMULATED | {"pisa_2006", "pisa_2009"}

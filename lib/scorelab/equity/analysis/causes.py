@@ -20,6 +20,7 @@ MOST_NAMED = 4  # items
 
 class Kind(Enum):
     ECHO = auto()  # another group moves the total
+    RATERS = auto()
     ANCHORS = auto()
     ITEMS = auto()
     SPREAD = auto()  # no few items account for it
@@ -46,6 +47,7 @@ class Cause:
             other = naming(design, [self.source])
             return f"The likely cause is another group, {other}, which pulls the table its way."
         text = {
+            Kind.RATERS: "The likely cause is the raters to whom its scripts went",
             Kind.ITEMS: "The likely cause is that",
             Kind.ANCHORS: "The likely cause lies in the anchors, the items that link the forms",
             Kind.SPREAD: "No few items account for it",

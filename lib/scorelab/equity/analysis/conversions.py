@@ -213,7 +213,7 @@ def tally(
     sample = section.samples[form]
     shape = sample.top + 1, int(design.max_scores[anchors].sum()) + 1
     members = sample.members(cell.subgroup)
-    place = (sample.raw * shape[1] + sample.total(anchors))[members]
+    place = (sample.raw * shape[1] + sample.anchor_total(anchors))[members]
     entries = sample.sampling.w[members], (place, design.sampling_units[form][sample.rows[members]])
     return csr_array(entries, shape=(shape[0] * shape[1], design.sampling.units)), shape
 

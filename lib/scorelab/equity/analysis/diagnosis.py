@@ -21,6 +21,7 @@ from scorelab.equity.analysis.guessing import (
 from scorelab.equity.analysis.indices import score_frequencies, shares
 from scorelab.equity.analysis.item_effects import ITEM_EFFECTS, item_effects
 from scorelab.equity.analysis.linking import through
+from scorelab.equity.analysis.marking import subgroup_marking
 from scorelab.equity.analysis.standard_errors import Errors, factor_of
 from scorelab.equity.analysis.verdicts import INCONCLUSIVE, NEGLIGIBLE, unresolved
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Flag, Subgroup
@@ -73,11 +74,16 @@ class Diagnosis(Result):
         """What the tables point to."""
         if (section, subgroup) not in self.flags:
             return Cause(Kind.UNTRACED)
-        its = (
+        raters, *its = (
             table[(table[KEYS] == [section, *subgroup]).all(axis=1)]
-            for table in (self.siblings, self.links, self.items)
+            for table in (
+                subgroup_marking(self.errors.design),
+                self.siblings,
+                self.links,
+                self.items,
+            )
         )
-        return likely_cause(subgroup, *its)
+        return Cause(Kind.RATERS) if raters["named"].any() else likely_cause(subgroup, *its)
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         tables = {

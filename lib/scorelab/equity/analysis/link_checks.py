@@ -11,6 +11,7 @@ from scorelab.equity.analysis.anchor_screening import screen_link
 from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.analysis.clusters import degrees_of_freedom, unit_totals
 from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.marking import allow_for_marking
 from scorelab.equity.analysis.standard_errors import sampling_errors
 from scorelab.equity.analysis.ways import Ways
 from scorelab.equity.design.anchors import FEWEST_ANCHORS
@@ -45,7 +46,7 @@ def check_links(design: Design, screening: bool = True) -> Design:
 
     A section gets no score table if the ways to derive its conversion contradict each other.
     """
-    sections, checks = {}, []
+    design, sections, checks = allow_for_marking(design), {}, []
     for name, given in design.sections.items():
         section, found = _screen(design, name, screening)
         if design.method.design == "random_groups" and design.has_items:

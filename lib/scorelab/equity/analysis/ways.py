@@ -124,8 +124,20 @@ class Ways:
         method = np.mean([self.method(form).error() for form in links], axis=0)
         inherited = np.mean([self._inherited(form) for form in links], axis=0)
         unexplained = (self.forms().error() ** 2 - anchors - method**2).clip(0)
-        values = people, np.sqrt(anchors), method, np.sqrt(inherited**2 + unexplained)
+        marking = np.mean([self._marking(form) for form in links])
+        values = people, np.sqrt(anchors + marking**2), method, np.sqrt(inherited**2 + unexplained)
         return dict(zip(PARTS, values, strict=True))
+
+    def _marking(self, form: str) -> float:
+        """The error of any change in marking that one link allows for."""
+        section = self.design.sections[self.name]
+        sample, anchors = section.samples[form], section.anchors[form]
+        if sample.remarked is None:
+            return 0.0
+        points = sample.anchor_total(anchors)
+        moved = (points != sample.total(anchors)).any()  # unless screening dropped those anchors
+        sd = np.sqrt(np.cov(points, aweights=sample.sampling.w)) * self.design.point
+        return float(section.marking[form].se * self.sd / sd) if moved else 0.0
 
     def _pooled(self, squares: Array) -> Array:
         """Averaged over the people who score nearby, as one score's gap is mostly chance."""

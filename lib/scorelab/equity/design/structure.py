@@ -1,7 +1,7 @@
 """The design of a score equity study: who took which items, and how forms are tied together."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from scorelab.psychometrics.checks import Checks, Screened
 from scorelab.psychometrics.irt import Calibration
 from scorelab.psychometrics.irt.sample import MAX_POINTS, arrange, earned_categories
 from scorelab.psychometrics.observed.presmoothing import DEGREE
+from scorelab.psychometrics.ratings.severity import Gap
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.reporting import Block, Column, Result, Table, say
 from scorelab.responses import TOTAL
@@ -62,7 +63,8 @@ class FormSample:
     `rows` are their places in the form's table. `scored` marks the items that count toward the
     raw score, which runs from 0 to `top`; an external anchor does not count. `fits` keeps the
     total group's calibrations by model, since several steps use them. A form from the bank has no
-    people, and its `banked` items stand for every calibration.
+    people, and its `banked` items stand for every calibration. Where the marking has changed,
+    `remarked` has the scores as the new form's raters would give them, for the link alone.
     """
 
     items: pd.Index
@@ -73,6 +75,7 @@ class FormSample:
     background: pd.DataFrame
     sampling: Sampling
     banked: Calibration | None = None
+    remarked: NDArray | None = None
     fits: dict[str, Calibration] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -98,6 +101,11 @@ class FormSample:
     def total(self, items: pd.Index) -> NDArray[np.intp]:
         """Each person's points on these items."""
         return np.nansum(self.scores[:, self.items.get_indexer(items)], axis=1).astype(np.intp)
+
+    def anchor_total(self, anchors: pd.Index) -> NDArray[np.intp]:
+        """The same, as a link compares them."""
+        marked = self if self.remarked is None else replace(self, scores=self.remarked)
+        return marked.total(anchors)
 
     def members(self, subgroup: Subgroup) -> NDArray[np.bool_]:
         if subgroup == EVERYONE:
@@ -125,7 +133,8 @@ class Section:
     `limits` are the lowest and highest score. `operational` is the table that the programme
     reported, as given and unrounded. It is not `equated` if no conversion could be trusted.
     Its score table is `withheld` if the `ways` to derive it contradict each other.
-    With `few_tasks`, it gets no item model.
+    With `few_tasks`, it gets no item model. `marking` is how much harsher that of its rated
+    anchors has become.
     """
 
     samples: dict[str, FormSample]
@@ -143,6 +152,7 @@ class Section:
     equated: bool = True
     withheld: bool = False
     few_tasks: bool = False
+    marking: dict[str, Gap] = field(default_factory=dict)
 
     @property
     def degree(self) -> int:

@@ -128,23 +128,26 @@ class Raters(Plotted):
         found = []
         for shares in self.variance.itertuples():
             rows = self.table[self.table["section"] == shares.section]
-            sentences = [f"{shares.section}:", _severity(rows, shares.points)]
+            sentences = [_severity(rows, shares.points)]
+            of = f" of {shares.section}" if len(self.variance) > 1 else ""
             odd = rows[rows["stands_out"]].sort_values("severity", key=np.abs, ascending=False)
             steps = []
             if len(odd):
-                steps.append(f"Review the marking of {listed(odd['rater'].head(3))} first.")
+                steps.append(f"Review the marking{of}, first by {listed(odd['rater'].head(3))}.")
             if apart := rows["panel"].nunique(dropna=False) > 1 or rows["panel"].isna().all():
                 sentences.append(_unconnected(rows))
             if apart or np.isnan(shares.rater):
-                steps.append("Have some scripts of every rater marked again by several others.")
+                steps.append(
+                    f"In the marking{of}, give some of each rater's scripts to others too."
+                )
             sentences.append(_shares(shares.person, shares.task, shares.rater, shares.person_twice))
             found.append(
                 Finding(
                     Urgency.CAUTION if steps else Urgency.CLEAR,
-                    "Raters",
+                    f"Raters{of}",
                     " ".join(filter(None, sentences)),
                     (self._figure() if rows["severity"].notna().any() else None,),
-                    " ".join([f"{shares.section}:", *steps]) if steps else None,
+                    " ".join(steps) or None,
                 )
             )
         return found

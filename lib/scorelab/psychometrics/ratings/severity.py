@@ -6,17 +6,20 @@ do. Two ratings of one script weigh more than ratings of two, by the variances f
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, hstack
 
+from scorelab.psychometrics.inference import two_sided
 from scorelab.psychometrics.sampling import Array, Sampling
 from scorelab.responses import MIN_GROUP, Responses
 
 SCRIPT = ["person", "task"]
 ZERO = 1e-7
+UNCONNECTED = 0.1  # of their ratings from other panels, at which two groups are not compared
 
 
 def criterion_marks(responses: Responses, *, others: bool = False) -> pd.DataFrame:
@@ -72,6 +75,19 @@ def totals(marks: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+class Gap(NamedTuple):
+    """How many `points` harsher some people's marking was than others'; NaN if that is unknown.
+
+    Between two forms, it may rest on `rescored` scripts, and be `used` to mend their link.
+    """
+
+    points: float = np.nan
+    se: float = np.nan
+    p: float = np.nan
+    rescored: int = 0
+    used: bool = False
+
+
 @dataclass(frozen=True, repr=False)
 class Severities:
     """The raters of one section. `of` is each rating's rater, as a position among them.
@@ -93,6 +109,25 @@ class Severities:
         """
         variances = [((weights @ each) * weights).sum(axis=-1) for each in self.covariances]
         return weights @ self.severity, np.sqrt(np.max(variances, axis=0).clip(0))
+
+    def gap(self, rated: pd.DataFrame, people: Sampling, some: NDArray, others: NDArray) -> Gap:
+        """The severity that `some` people met, summed over their scripts, less that of `others`.
+
+        It is unknown if the two met different panels. Its test allows for the luck of the draw.
+        """
+        parts = (rated["share"] * rated["worth"]).to_numpy()
+        loads = csr_array((parts, (rated["person"], self.of)), (people.n, len(self.panel)))
+        marked = people.w * (loads.sum(axis=1) > 0)
+        first, second = (marked * side / max(marked @ side, ZERO) for side in (some, others))
+        contrast, used = (first - second) @ loads, loads.sum(axis=0)
+        by_panel = np.bincount(self.panel, contrast)
+        if np.abs(by_panel).sum() / 2 >= UNCONNECTED * (first @ loads).sum():
+            return Gap()
+        within = used / np.bincount(self.panel, used)[self.panel].clip(ZERO)
+        points, se = map(float, self.contrast(contrast - within * by_panel[self.panel]))
+        met = loads @ (self.severity - np.bincount(self.panel, within * self.severity)[self.panel])
+        luck = people.covariance(first * (met - first @ met) - second * (met - second @ met))
+        return Gap(points, se, two_sided(points, float(np.sqrt(se**2 + luck)), people.df))
 
 
 def fit_severities(rated: pd.DataFrame, rater: NDArray, task: NDArray) -> Severities:

@@ -1,0 +1,84 @@
+"""Raters in the score equity study."""
+
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from scorelab import equity
+from scorelab.equity.analysis.conversions import convert
+
+simulation = runpy.run_path(str(Path(__file__).parents[1] / "validation" / "raters.py"))
+Case, severities, true_link = (simulation[name] for name in ("Test", "severities", "true_link"))
+
+
+def design_of(case, seed=0, **keys):
+    rng = np.random.default_rng(seed)
+    return simulation["study"](case, severities(case, rng), rng, **keys)
+
+
+def table_of(design):
+    return equity.score_table(equity.sampling_errors(convert(design))).set_index("raw")
+
+
+def said(design):
+    return " ".join(str(finding.text) for finding in equity.marking(design).findings())
+
+
+def test_rescored_scripts_keep_harsher_marking_out_of_the_table():
+    case, rng = Case(harsher=0.5, rescored=1000), np.random.default_rng(0)
+    truth = true_link(case, severities(case, rng), rng, people=10_000)
+
+    def bias(design):
+        return np.average(
+            table_of(design)["scale"][truth.index] - truth["mean"], None, truth["size"]
+        )
+
+    rescored, trusting = design_of(case), design_of(replace(case, rescored=0))
+    assert abs(bias(rescored)) < 0.5 and bias(trusting) < -2.5
+    assert "kept out of the link" in said(rescored) and "unchanged marking" not in said(rescored)
+    assert "rests on unchanged marking" in said(trusting)
+
+
+def test_a_rescoring_is_no_part_of_last_years_marks():
+    plain, rescored = (design_of(Case(people=300, rescored=n)) for n in (0, 200))
+    totals = [np.sort(d.sections["Test"].samples["old"].raw) for d in (plain, rescored)]
+    assert (totals[0] == totals[1]).all()
+
+
+def test_few_rescored_scripts_widen_the_tables_error():
+    few, many = (table_of(design_of(Case(rescored=n)))["se"][20] for n in (40, 2000))
+    assert few > 2 * many
+
+
+def test_raters_who_stay_are_no_rescoring():
+    design = design_of(Case(stay=10, harsher=0.5))
+    gap = design.sections["Test"].marking["old"]
+    assert gap.rescored == 0 and gap.points > 0.4
+    assert "rests on unchanged marking" in said(design)
+
+
+def test_an_item_model_does_without_anchors_that_were_marked_differently():
+    case = Case(people=600, objective=8, rescored=200, harsher=0.5)
+    design = design_of(case, equating="true_score", anchor_screening=False)
+    assert design.sections["Test"].anchors["old"].tolist() == [f"Q{j}" for j in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("case", "named"),
+    [(Case(harsh_for_group=0.4), True), (Case(unfair=0.8, own_raters=True), False)],
+)
+def test_harsh_raters_are_told_from_an_unfair_task(case, named):
+    # Two tasks, 3.2 points a logit, nine tenths of the marks, against the other four fifths.
+    design = design_of(case, groups=["group"])
+    row = equity.marking(design).subgroups.query("group == 'few' and form == 'new'").iloc[0]
+    assert row["named"] == named == ("harsher raters" in said(design))
+    assert row["points"] == pytest.approx(1.85 * named, abs=3 * row["se"])
+
+
+def test_a_subgroup_with_raters_of_its_own_alone_cannot_be_judged():
+    design = design_of(Case(people=500, harsh_for_group=0.4, twice=0), groups=["group"])
+    assert equity.marking(design).subgroups.query("form == 'new'")["points"].isna().all()
+    assert "cannot be told" in said(design)
