@@ -59,6 +59,7 @@ def run():
 
     def run(responses, items, slip=("", ""), **parameters):
         given = {"responses": responses, "items": items, "replications": 20, **parameters}
+        given = {key: value for key, value in given.items() if value is not None}
         names, shown = {}, []
         with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
             warnings.simplefilter("error")

@@ -77,11 +77,11 @@ listed but has no reliability | replace(found, codes=np.minimum(np.arange(16), 1
 Under the bar of 0.7: no cluster. | stability | replace(stability, clusters=stability.clusters / 2)
 nothing to resample | replace(stability, clusters=stability.clusters[:1]) | stability
 the only reference composite | replace(composites, cosines=composites.cosines[:1]) | composites
-found in the data and sections stand apart | contrasts | judged(contrasts, NONE)
-too little to matter for one person | judged(contrasts, WEAK) | contrasts
-do not stand apart, in a sample large enough | judged(contrasts, NONE) | judged(contrasts, FEW)
-too few people to tell whether | judged(contrasts, FEW) | judged(contrasts, NONE)
-is explained by a time limit, not by skills | judged(contrasts, TIMED) | contrasts
+That holds for the clusters of items that a search of the answers finds and the sections. | contrasts | judged(contrasts, NONE)
+too slight to matter for one person | judged(contrasts, WEAK) | contrasts
+does not hold for the clusters | judged(contrasts, NONE) | judged(contrasts, FEW)
+too few people to tell | judged(contrasts, FEW) | judged(contrasts, NONE)
+it is explained by a time limit | judged(contrasts, TIMED) | contrasts
 That is borderline | judged(contrasts, CLOSE) | contrasts
 beat the total as plain sums: all. | value | with_columns(value, "by_source", adds_value=[True, False])
 beat the total as plain sums: R. | with_columns(value, "by_source", adds_value=[True, False]) | value
@@ -89,7 +89,7 @@ beat the total as plain sums: none. | with_columns(value, "by_source", adds_valu
 cannot be compared with these scores | replace(scores, agreement=scores.agreement * NAN) | scores
 A group of under 10 is withheld | with_columns(profiles, "means", mean=NAN) | profiles
 a difference in 2 of 2 comparisons | with_columns(profiles, "tukey", differ=True) | with_columns(profiles, "tukey", differ=False)
-better than chance in 0 of 1 pair | with_columns(replicated, "pairs", overlap_p=[0.01, 0.01, 0.5]) | replicated
+do not come back | with_columns(replicated, "pairs", overlap_p=[0.01, 0.01, 0.5]) | replicated
 share too few items to match clusters | with_columns(replicated, "pairs", overlap=NAN) | replicated
 Replication cannot be judged | replace(replicated, pairs=replicated.pairs[:2]) | replicated
 """  # noqa: E501

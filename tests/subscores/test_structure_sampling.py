@@ -103,7 +103,7 @@ def test_the_design_follows_its_people_into_the_pool_and_the_forms(make):
     scores = make([6, 6], people=900).scores
     scores.iloc[::7, :10] = np.nan
     scores.iloc[1::3, 10:] = np.nan
-    weights, people = np.arange(1.0, 901), pd.DataFrame({"row": pd.Categorical(range(1, 901))})
+    weights, people = np.arange(1.0, 901), pd.DataFrame(index=range(900))
     forms = {
         name: Form(scores[rows], people[rows], None, weights[rows], identify(weights[rows]))
         for name, rows in [("a", slice(400)), ("b", slice(400, None))]
@@ -116,7 +116,7 @@ def test_the_design_follows_its_people_into_the_pool_and_the_forms(make):
     assert (len(pool.items), len(pool.whole.items)) == (10, 12)
     assert pool.n < pool.whole.n < 900
     for data in (pool.whole, *sets.every.values()):
-        own = data.background["row"].to_numpy(float)
+        own = data.background.index.to_numpy() + (401.0 if data.name == "b" else 1.0)
         assert (data.sampling.weights == own).all()
         assert (data.sampling.clusters == identify(own)).all()
     assert (pool.form_taken == (pool.sampling.weights > 400)).all()

@@ -3,6 +3,9 @@
 The item types, the sizes and overlaps of the four large forms, and their language groups follow
 the paper's Tables 1 to 4. The five skills, the scoring and the group differences are invented.
 Only the order of the groups' levels follows a finding, its Table 10.
+
+It has 36,938 people, 954 items and 164 forms. The skills correlate .68 to .79 within groups. Groups
+differ equally on every skill, except that Urdu speakers gain 0.3 SD in reading.
 """
 
 from itertools import combinations

@@ -90,8 +90,8 @@ def _load(results: Path) -> dict[str, Any]:
     path = results if results.is_file() and results.suffix == ".json" else results / MODEL_FILE
     if not path.is_file():
         raise InputError(
-            f"{quote(str(results))} has no {MODEL_FILE}. Give the output folder of a study; if an "
-            "earlier scorelab wrote it, run that study again."
+            f"{quote(str(results))} has no {MODEL_FILE}. Give the output folder of a study that "
+            "read item scores; if an earlier scorelab wrote it, run that study again."
         )
     try:
         model = {"study": "subscore_structure", **json.loads(path.read_bytes())}

@@ -4,8 +4,8 @@ from .sample.data_sets import DataSet as DataSet
 from .sample.data_sets import data_set as data_set
 from .sample.pool import choose_data_sets as choose_data_sets
 from .sample.pool import usable_items as usable_items
+from .sample.reading import read as read
 from .sample.study_data import check as check
-from .sample.study_data import read as read
 from .settings import Demands as Demands
 from .structure.clusters import Partition as Partition
 from .structure.clusters import declared_partitions as declared_partitions
@@ -56,6 +56,7 @@ from .value.profiles import score_people as score_people
 from .value.splits import SplitFit as SplitFit
 from .value.splits import fit_split as fit_split
 from .value.splits import skill_correlations as skill_correlations
+from .value.totals import advise_from_totals as advise_from_totals
 from .value.true_profiles import skill_means as skill_means
 from .value.true_profiles import true_profiles as true_profiles
 from .value.verdicts import judge as judge

@@ -15,8 +15,9 @@ from scorelab.reporting import Parts, Result, Study, Table, Urgency
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.sample.description import DataSets
 from scorelab.subscores.sample.study_data import StudyData
+from scorelab.subscores.sample.totals import SectionTotals
 from scorelab.subscores.settings import SubscoreSettings
-from scorelab.subscores.steps import Step
+from scorelab.subscores.steps import Skipped, Step
 from scorelab.subscores.structure.clusters import Clusters
 from scorelab.subscores.structure.composites import Composites
 from scorelab.subscores.structure.confirmation import Confirmation
@@ -33,6 +34,7 @@ from scorelab.subscores.value.added_value import AddedValue, Reliabilities
 from scorelab.subscores.value.advice import Advice
 from scorelab.subscores.value.models import Models
 from scorelab.subscores.value.observed_profiles import Profiles, SplitScores
+from scorelab.subscores.value.totals import TotalsAdvice
 from scorelab.subscores.value.true_profiles import SkillMeans
 
 QUESTION = "Which subscores are worth reporting?"
@@ -41,6 +43,7 @@ NEEDS = (
     *(Factors, Tree, Clusters, Composites, Replication, Reliabilities, SplitScores, Profiles),
     *(Contrasts, Stability, AddedValue, Models, Advice, SkillMeans),
 )
+NEEDS_OF_TOTALS = SectionTotals, TotalsAdvice
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,10 +74,11 @@ def conclude(settings: SubscoreSettings, *results: Result) -> SubscoreStudy:
     Raises InputError if a result is missing, or was made with other settings or from an earlier
     version of another.
     """
+    ran = [result for result in results if not isinstance(result, Skipped)]
     pools = [sets.pool for sets in results if isinstance(sets, DataSets)]
-    parts = Parts(settings, [*results, *pools], NEEDS)
-    found, files = parts.findings(), parts[Advice].files()
-    if failed := parts[DataChecks].checks.failed():
+    parts = Parts(settings, [*ran, *pools], NEEDS_OF_TOTALS if settings.section_scores else NEEDS)
+    found, files = parts.findings(), parts[Advice].files() if Advice in parts else None
+    if DataChecks in parts and (failed := parts[DataChecks].checks.failed()):
         headline = (
             "These data cannot carry the study as they stand "
             f"({listed(dict.fromkeys(check.name for check in failed))}). No subscore is "

@@ -26,25 +26,31 @@ class Step(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class NoItems(Result):
-    """What stands for the pool, and for every step after it, if a file holds only totals."""
+class Skipped(Result):
+    """What a step gives if the study's data are not `of` the kind that it needs. It is false."""
 
-    responses: Result
+    of: Result
+    why: str
+    has_items = False
 
     def __bool__(self) -> bool:
         return False
 
+    @property
+    def pool(self) -> "Skipped":
+        return self
+
     def view(self) -> Block:
-        return skipped("This step needs item scores, and the study has section totals.")
+        return skipped(self.why)
 
 
 def step(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
-    """Record the call in its result. A step whose first argument is `NoItems` passes that on."""
+    """Record the call in its result, or skip it if its first argument has no item scores."""
 
     @wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
-        if args and isinstance(args[0], NoItems):
-            return args[0]
+        if args and isinstance(args[0], Result) and not getattr(args[0], "has_items", True):
+            return Skipped(args[0], "This step needs item scores, and the study has only totals.")
         result = function(*args, **kwargs)
         vars(result)["call"] = partial(run, *args, **kwargs)
         return result

@@ -47,7 +47,7 @@ def choose_data_sets(
     By default these are up to four forms of at least 200 people; `forms` is a number or a list.
     """
     if isinstance(sample, Responses):
-        sample = StudyData(checks.screen(sample), None)
+        sample = StudyData(checks.screen(sample))
     responses = sample.responses
     tops, unit = responses.items["max_score"], responses.unit
     problems = [

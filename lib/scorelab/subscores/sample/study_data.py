@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from scorelab import data
 from scorelab.prose import counted, listed
-from scorelab.psychometrics.checks import Screened, screen
+from scorelab.psychometrics.checks import Screened
 from scorelab.psychometrics.checks.result import DataChecks
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, coded, say
@@ -25,10 +24,9 @@ READING_LOG = Table(
 
 @dataclass(frozen=True, repr=False, eq=False)
 class StudyData(Result):
-    """The `responses` after the checks, and the `settings` that they were read with."""
+    """The `responses`, after the checks have mended what they can."""
 
     responses: Screened
-    settings: SubscoreSettings | None
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         return {READING_LOG: self.responses.log}
@@ -68,11 +66,6 @@ def sampling_design(people: Sampling, settings: SubscoreSettings | None) -> str:
         return f"They are taken as drawn {drawn}, and count equally."
     worth = f"{people.effective_n:,.0f}"
     return f"They are taken as drawn {drawn}. With their weights, they count as about {worth}."
-
-
-def read(settings: SubscoreSettings) -> StudyData:
-    """Read the study's files, and mend what the checks can mend."""
-    return StudyData(screen(data.read_responses(settings)), settings)
 
 
 @step

@@ -1,4 +1,8 @@
-"""The arithmetic of the DETECT contrast: a mean within parts, less a mean between them."""
+"""The arithmetic of the contrast: a mean within parts, less a mean between them.
+
+With items that correlate r and traits that correlate ρ, it is about (1 − ρ)·r / (1 − r). So the
+practical size of 0.015 stands for ρ = .9 at slopes near 1, and for a higher ρ with better items.
+"""
 
 import numpy as np
 from scipy.special import stdtr, stdtrit

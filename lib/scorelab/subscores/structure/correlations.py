@@ -119,6 +119,9 @@ def correlate(scores: Scores | DataSet, method: str = "polychoric") -> pd.DataFr
 def correlation_matrix(scores: Scores | DataSet, method: str = "polychoric") -> Correlations:
     """A complete matrix with no negative eigenvalue, and a record of what that took.
 
+    Gaps are filled by `impute`. Negative eigenvalues are then raised to just above 0, and the
+    diagonal is rescaled to 1.
+
     >>> from scorelab.subscores.simulation import example
     >>> correlation_matrix(example(), "pearson").imputed
     0
@@ -175,8 +178,8 @@ def impute(observed: np.ndarray, joint: np.ndarray) -> np.ndarray:
     """Predict each column's missing correlations from the other columns by regression.
 
     There are as many predictors as rows, so the regression is a ridge, with the penalty set to
-    the size that sampling noise alone gives the matrix. The two predictions for a pair are
-    averaged, and kept within the range of the observed correlations.
+    the size that sampling noise alone gives the matrix: 4·Σⱼ 1/nᵢⱼ, averaged over the items. In
+    each of two passes, a pair's two predictions are averaged and kept within the observed range.
     """
     diagonal = np.eye(len(observed), dtype=bool)
     unknown = np.isnan(observed) | diagonal

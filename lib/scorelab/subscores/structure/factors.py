@@ -178,7 +178,9 @@ def factor(
 ) -> Solution:
     """One rotated solution for a complete correlation matrix.
 
-    `rotation` is geomin, oblimin, promax (Kaiser-normalised, with power 4) or varimax.
+    Extraction is by unweighted least squares, which bears an indefinite matrix. The `rotation`
+    geomin (δ = 0.01) or oblimin is the best of so many `starts`; varimax and promax (Kaiser-
+    normalised, with power 4) are factor_analyzer's. Factors are signed to sum positive.
 
     >>> alike = np.full((4, 4), 0.49) + 0.51 * np.eye(4)
     >>> factor(alike, 1).loadings[1].round(2).tolist()

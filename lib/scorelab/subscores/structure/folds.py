@@ -2,6 +2,14 @@
 
 A training sample or a bootstrap sample is then a weighted sum of a few small matrices, and no
 resampling step touches the responses again.
+
+A one-trait model gives each person a posterior for θ. With Pᵢ(θ) an item's expected score, the
+conditional correlation is
+
+    cᵢⱼ = mean over people of E[(xᵢ − Pᵢ(θ))(xⱼ − Pⱼ(θ)) | answers] / (σᵢ σⱼ)
+
+Under one trait it is 0 on any form. Conditioning on a total score would bias it, by an amount that
+differs between forms.
 """
 
 from dataclasses import dataclass

@@ -99,7 +99,8 @@ def parallel_analysis(
     """Compare the eigenvalues of pairwise Pearson correlations with those of independent items.
 
     Missing correlations are imputed alike in the real and the random data. Constant items are
-    left out. The random correlations vary as much as the weights and the clusters make them.
+    left out. The random correlations vary as much as the weights and the clusters make them. Once
+    every pair has twice 5,000 people and twice 100 an item, they are drawn smaller and rescaled.
 
     >>> from scorelab.subscores.simulation import example
     >>> parallel_analysis(example(), replications=20).dimensions

@@ -97,11 +97,14 @@ class Replication(Result):
         matched = forms.dropna(subset="overlap")
         if matched.empty:
             return "The forms declare no item types and share too few items to match clusters."
+        better = matched["overlap_p"] < ALPHA
+        answer = "partly come" if better.mean() >= 0.5 else "hardly come"
+        answer = "come" if better.all() else answer if better.any() else "do not come"
         return (
-            f"Searched one by one, the forms give clusters that match better than chance in "
-            f"{(matched['overlap_p'] < ALPHA).sum()} of {counted(len(matched), 'pair')} of forms. "
-            f"A cluster shares {matched['overlap'].mean():.0%} of its make-up with its best match, "
-            f"where chance gives {matched['overlap_chance'].mean():.0%}."
+            f"The clusters {answer} back when forms are searched one by one: they match better "
+            f"than chance in {better.sum()} of {counted(len(matched), 'pair')} of forms. "
+            f"A cluster shares {matched['overlap'].mean():.0%} of its mix of items with its best "
+            f"match, where chance gives {matched['overlap_chance'].mean():.0%}."
         )
 
 
@@ -111,7 +114,11 @@ def replicate(sets: DataSets, clusters: Clusters, seed: int = 0) -> Replication:
 
     Clusters are matched by their make-up in item types and sections, or failing those in shared
     items, and factors by their loadings on shared items. Chance is what the same measure gives
-    once the items of one data set are shuffled.
+    in 199 shuffles of one data set's items.
+
+    Two clusters overlap by Σ min(p, q), over their shares p and q of each kind of item. Congruence
+    uses as many factors as the smaller number of clusters, and takes 10 shared items or 3 a
+    factor, whichever is more.
     """
     known: dict[str, dict[Result, Result]] = {n: {sets.pool: f} for n, f in sets.forms.items()}
     found = [clusters, *(repeated(clusters, each) for each in known.values())]
@@ -141,7 +148,7 @@ def cluster_grid(replication: Replication, draw: Callable[[pd.DataFrame], Any]) 
     keys = pd.MultiIndex.from_tuples((name, c) for name, own in every.items() for c in own.names)
     overlap = replication.matches.set_index(MATCHES.names[:4])["overlap"].unstack([2, 3])
     overlap = overlap.reindex(index=keys, columns=keys)
-    caption = "The share of their make-up that the clusters of different data sets have in common."
+    caption = "How alike in make-up the clusters are. Those of one data set are not compared."
     alt = "A grid of every cluster against every other, dark where they match."
     drawing = draw(overlap.fillna(overlap.T))
     shown = figure("cluster_grid", drawing, caption, alt, paper=paper("Figure 3"))

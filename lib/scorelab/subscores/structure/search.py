@@ -4,6 +4,9 @@ The model is cᵢⱼ = uᵢ·uⱼ·B[cluster of i, cluster of j], with u the ite
 weighted by its number of people. Pairs that nobody took together, and pairs from one passage, have
 no weight: no imputed number reaches these clusters. Many samples are searched side by side, so
 arrays here have a first axis for the sample.
+
+Starts come from the leading eigenvectors, and EM improves them. The number of clusters is that with
+the best log evidence, in which K clusters of J items cost J·ln K − ln K!.
 """
 
 from dataclasses import dataclass

@@ -11,14 +11,14 @@ from scorelab.subscores.structure.clusters import Clusters, detect
 from scorelab.subscores.structure.confirmation import Contrast, Structure
 from scorelab.subscores.structure.factors import Factors
 from scorelab.subscores.structure.folds import Folds
-from scorelab.subscores.tables import DATA_SET, ITEMS, PEOPLE, SOURCE, SPLITS
+from scorelab.subscores.tables import CLUSTER, DATA_SET, ITEMS, PEOPLE, SOURCE, SPLITS
 
 BORDERLINE = Column("borderline", "Whether another sample could well reverse the verdict")
 STRUCTURE = Table(
     "structure",
     "Whether the parts of each split stand apart. Among people of equal overall ability, the "
     "contrast is the mean correlation of items within a part, less that between parts. It is 0 "
-    "if the test measures one skill.",
+    "if the test measures one skill, and counts from the size that is needed.",
     *(DATA_SET, SOURCE),
     Column("parts", "How many parts the split has"),
     Column("contrast", "On the scale of correlations, which is not that of DETECT", digits=3),
@@ -39,13 +39,18 @@ SUMMARY = Table(
     Column("confirmed_for", "The sources that are confirmed"),
     BORDERLINE,
 )
+ASKED = (
+    "If a test's parts measure different things, items of one part go together even among people "
+    "of equal overall ability."
+)
+SEARCHED = "the clusters of items that a search of the answers finds"
 MEANING = {
-    Structure.CONFIRMED: "The {} stand apart from each other.",
-    Structure.WEAK: "The {} differ, but too little to matter for one person.",
-    Structure.NONE: "The {} do not stand apart, in a sample large enough to show it.",
-    Structure.FEW_PEOPLE: "There are too few people to tell whether the {} stand apart.",
-    Structure.FEW_CLUSTERS: "Too few schools or centres were sampled to test the {}.",
-    Structure.FEW_ITEMS: "There are too few separate items or passages to test the {}.",
+    Structure.CONFIRMED: "That holds for {}.",
+    Structure.WEAK: "For {} it is too slight to matter for one person.",
+    Structure.NONE: "It does not hold for {}, in a sample large enough to show it.",
+    Structure.FEW_PEOPLE: "For {} there are too few people to tell.",
+    Structure.FEW_CLUSTERS: "For {} too few schools or centres were sampled to tell.",
+    Structure.FEW_ITEMS: "For {} there are too few separate items or passages to tell.",
 }
 
 
@@ -86,8 +91,7 @@ class Contrasts(Step):
         return say(self.clusters.data.judged(self._reading()), self._table())
 
     def findings(self) -> list[Finding]:
-        topic = "Do the parts measure different things"
-        return [Finding(Urgency.CLEAR, topic, self._reading(), (self._table(),))]
+        return [Finding(Urgency.CLEAR, "Distinct parts", self._reading(), (self._table(),))]
 
     def _table(self) -> Block:
         columns = ["parts", "contrast", "se", "needed", "verdict"]
@@ -96,14 +100,12 @@ class Contrasts(Step):
     def _reading(self) -> str:
         alike: dict[str, list[str]] = {}
         for source, contrast in sorted(self.by_source.items(), key=lambda c: not c[1].confirmed):
-            explained = f"What sets the {{}} apart is {contrast.verdict}, not by skills."
-            sentence = MEANING.get(contrast.outcome, explained)
-            if len(self.clusters.splits[source].names) == 1 and contrast.outcome is Structure.NONE:
-                sentence = "There are no {}, in a sample large enough to show them."
+            sentence = MEANING.get(contrast.outcome, f"For {{}} it is {contrast.verdict}.")
             if contrast.borderline:
                 sentence += " That is borderline."
-            alike.setdefault(sentence, []).append(SPLITS[source])
-        return " ".join(sentence.format(listed(which)) for sentence, which in alike.items())
+            parts = SEARCHED if source == CLUSTER else f"the {SPLITS[source]}"
+            alike.setdefault(sentence, []).append(parts)
+        return " ".join([ASKED, *(text.format(listed(which)) for text, which in alike.items())])
 
 
 @step

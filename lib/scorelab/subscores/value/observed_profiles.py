@@ -146,8 +146,12 @@ def score_splits(folds: Folds, correlations: Correlations, composites: Composite
 @step
 def compare_groups(scores: SplitScores) -> Profiles:
     """The groups' mean subscores, with MANOVA and Tukey's tests, for each split."""
+    return profiles_of(scores.data, scores.by_source)
+
+
+def profiles_of(data: DataSet, by_source: dict[str, Subscores]) -> Profiles:
     means, manova, tukey = (
-        {source: tabulate(scores.data, own) for source, own in scores.by_source.items()}
+        {source: tabulate(data, scores) for source, scores in by_source.items()}
         for tabulate in (group_profiles, manova_tests, tukey_tests)
     )
     return Profiles(means, manova, tukey)

@@ -252,7 +252,8 @@ def _verdict(
         needed = f"{counted(part.more_items, 'more item')} on each form, to stand alone."
     joins = part.join and not (part.found or part.artefact or (passed and score is own))
     if joins:
-        needed = f"One section for {part.join} in the items table."
+        where = " in the items table" if pd.notna(part["items"]) else ""
+        needed = f"One section for {part.join}{where}."
 
     report = Report.UNDECIDED if skill is Answer.OPEN else Report.NOT
     if passed:
