@@ -30,3 +30,7 @@ class InputError(ValueError):
     def _render_traceback_(self) -> list[str]:
         """What IPython shows in place of a traceback."""
         return list(self.problems)
+
+
+class StaleResult(InputError):
+    """A result that belongs to an earlier run of a notebook's cells."""

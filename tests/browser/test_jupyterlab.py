@@ -66,9 +66,7 @@ def set_parameters(tab, source):
 def run(tab, command="run-all-cells"):
     """The outputs of each code cell, once the kernel has answered them all."""
     notebook(tab, f"await jupyterapp.commands.execute('notebook:{command}').catch(() => {{}})")
-    tab.wait_for_function(
-        "[...jupyterapp.shell.currentWidget.model.cells].every(c => c.executionState != 'running')"
-    )
+    notebook(tab, "await panel.sessionContext.session.kernel.requestKernelInfo()")  # waits its turn
     cells = notebook(tab, "return cells.filter(c => c.outputs).map(c => c.outputs.toJSON())")
     return [[nbformat.from_dict(output) for output in outputs] for outputs in cells]
 
@@ -128,4 +126,5 @@ def test_a_users_file_runs_and_partial_reruns_and_refusals_stop_clearly(tab, lab
         errors = [o for outputs in cells for o in outputs if o.output_type == "error"]
         assert {error.ename for error in errors} == {"InputError"}
         assert cause in cells[-1][0].traceback[0]
-        tab.get_by_text(cause).last.wait_for()
+        tab.wait_for_timeout(1000)  # for the scrolling to end
+        assert 0 < tab.get_by_text(cause).last.bounding_box()["y"] < 800

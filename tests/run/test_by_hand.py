@@ -92,6 +92,16 @@ def test_a_misspelt_parameter_is_refused_in_a_line_wherever_the_user_looks(shell
     assert "a_slip_of_the_users" in capsys.readouterr().out
 
 
+def test_a_refusal_further_down_stands_in_for_the_stale_results_that_follow(shell, capsys):
+    made = "from scorelab import InputError, reporting\nold = reporting.Result()"
+    shell.run(CELL, START, made, "old.settings = settings", CELL, START)
+    shell.run("Parts(settings, [old], [])")
+    assert "earlier settings" in capsys.readouterr().out
+    shell.run("raise InputError('No such column.')")
+    shell.run("Parts(settings, [old], [])")
+    assert capsys.readouterr().out == "No such column.\n" * 2
+
+
 def test_neither_an_earlier_runs_variables_nor_helpers_are_parameters(shell):
     shell.run(CELL + 'model = "3pl"', START, "anchors = pd.DataFrame()\nresult = 1")
     assert shell.run(START) is None

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from scorelab.errors import InputError
+from scorelab.errors import InputError, StaleResult
 from scorelab.prose import listed
 from scorelab.reporting import captions
 from scorelab.reporting.blocks import Block, Content, cite, coded, for_jupyter, run_on, say, wrap
@@ -55,7 +55,7 @@ class Parts:
             now, then = dict(self.settings), dict(result.settings or {})
             changed = [f"`{key}`" for key in now if repr(now[key]) != repr(then.get(key))]
             which = f" (they differ in {listed(changed, most=3)})" if changed else ""
-            raise InputError(f"The {name} result was made with earlier settings{which}. {AGAIN}")
+            raise StaleResult(f"The {name} result was made with earlier settings{which}. {AGAIN}")
         waiting = list(result.sources())
         while waiting:
             source = waiting.pop()
@@ -63,7 +63,7 @@ class Parts:
                 waiting += source.sources()
             elif not any(source is part for part in self):
                 earlier = type(source).__name__
-                raise InputError(f"The {name} result was made from an earlier {earlier}. {AGAIN}")
+                raise StaleResult(f"The {name} result was made from an earlier {earlier}. {AGAIN}")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,23 +1,23 @@
 """A refusal shows where the user is looking after Run All, which is at the last cell.
 
 Jupyter skips the cells that wait behind an error. Any that reach the kernel a moment later do
-run, and miss the variables that the refused cell would have made.
+run, and find what the refused cell would have made missing or stale.
 """
 
 import sys
 from types import TracebackType
 from typing import Any
 
-from scorelab.errors import InputError
+from scorelab.errors import InputError, StaleResult
 
 LAST_CELL = "conclude("
 
 
 def forward(shell: Any) -> None:
-    """From now on, a refusal stands in for those NameErrors, and shows in a skipped last cell."""
+    """From now on, a refusal stands in for those errors, and shows in a skipped last cell."""
     if _refusal():  # of an earlier run
         sys.last_value = None
-    shell.set_custom_exc((NameError,), _show_cause)
+    shell.set_custom_exc((NameError, StaleResult), _show_cause)
     kernel = getattr(shell, "kernel", None)
     if skip := getattr(type(kernel), "_send_abort_reply", None):  # ipykernel has no public hook.
 
@@ -33,7 +33,7 @@ def forward(shell: Any) -> None:
 def _refusal() -> InputError | None:
     """The kernel's last error, if that was a refusal."""
     last = getattr(sys, "last_value", None)
-    return last if isinstance(last, InputError) else None
+    return last if type(last) is InputError else None
 
 
 def _show_cause(
