@@ -53,7 +53,8 @@ def people_only(
             out.add(row)
         elif (
             (fits and fold(word) not in _NAMES)
-            or (nameless and (word or top))
+            or (nameless and word)
+            or (top and (unnumbered or (nameless and len(others) >= 10)))
             or (foreign and not any(items.values()))  # with keys, they may be typed answers
             or (fits and row in edge and fold(word) == "key")
         ):

@@ -14,6 +14,7 @@ from scorelab.names import quote, some, tidy
 
 MOST_OPTIONS = 12  # an item with more different answers is typed, not chosen
 ENOUGH = 50  # answers to an item, of which one at least is right
+_ALPHABETS: tuple[set[Token], ...] = set("abcde"), {1.0, 2.0, 3.0, 4.0, 5.0}
 _RECODE = "Write everybody's answers as the keys are written"
 _UNLIKE = f"is not written like the keys. {_RECODE}. {DECLARE}"
 _CASE = (
@@ -33,7 +34,7 @@ def check_keys(
     options = {option for item in keys for option in scorer.seen[item.name]}
     every_key = {key for own in keys.values() for key in own}
     choices = all(isinstance(key, str) or 0 <= key <= 6 for key in every_key)
-    doubted = not trusted or (all(map(_is_mark, every_key)) and not options <= every_key)
+    doubted = not trusted or (all(map(_is_mark, every_key)) and not options <= _offered(every_key))
     odd = []
     for item, own in keys.items():
         seen = scorer.seen[item.name]
@@ -65,6 +66,11 @@ def _is_mark(option: Token) -> bool:
     return len(shown(option)) == 1
 
 
+def _offered(keys: set[Token]) -> set[Token]:
+    """The keys, and the usual options that go with them but happen to be no item's key."""
+    return keys.union(*(options for options in _ALPHABETS if keys & options))
+
+
 def _kind(option: Token) -> str | None:
     if isinstance(option, float):
         return "number"
@@ -90,6 +96,7 @@ def check_answers(
     `keyed` has each item with its column and the points that it earned. The usual vocabulary is
     the keys, and whatever the abler people answer.
     """
+    everything = len(keyed)
     keyed = [each for each in keyed if len(scorer.seen[each[0].name]) <= MOST_OPTIONS]
     said: list[dict[int, Token]] = []  # each item's options, by their codes in its column
     for item, column, _ in keyed:
@@ -107,8 +114,9 @@ def check_answers(
     share = right / np.maximum(answered, 3)
     able = (share >= share.max() / 2) & (right > 0)
     usual = {key for item, *_ in keyed for key in keys_of(item, scorer.settings.match_case)}
-    if able.sum() < 30 and not all(map(_is_mark, usual)):
-        return
+    if not all(map(_is_mark, usual)) and (able.sum() < 30 or len(keyed) < everything / 2):
+        return  # the answers may be typed
+    usual = _offered(usual)
     for (_, column, _), options in zip(keyed, said, strict=True):
         usual.update(options[code] for code in pd.unique(column.codes[able]) if code in options)
     for (_, column, _), options in zip(keyed, said, strict=True):
