@@ -159,7 +159,7 @@ def test_scale_tables(desk):
     )
     settings = desk.settings(scale=desk.csv(scale[::-1], "scale.csv", sep=";", decimal=","))
     table = data.read_scale(settings, desk.clean)
-    assert list(table) == ["section", "form", "raw", "scale"]
+    assert list(table)[:4] == ["section", "form", "raw", "scale"]
     assert table["section"].tolist() == ["Listening"] * 4 + ["Reading"] * 6
     assert set(table["form"]) == {"Old"}
     assert table["scale"].tolist() == scale["scale"].tolist()

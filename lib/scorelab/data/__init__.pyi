@@ -6,7 +6,6 @@ from .items import key_files as key_files
 from .locations import input_files as input_files
 from .locations import published as published
 from .people.background import NOT_REPORTED as NOT_REPORTED
-from .people.background import option_table as option_table
 from .people.overlap import refuse_same_people as refuse_same_people
 from .reading import read_responses as read_responses
 from .scale import read_scale as read_scale

@@ -14,6 +14,7 @@ from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
 _NUMBERED = "(id|code|no|nr|name|number)?"
 PERSON = re.compile(
     rf"id|idstud|cntstuid|(person|student|candidate|examinee|subject|participant|user){_NUMBERED}"
+    "|login|email(address)?"
 )
 _WEIGHT = re.compile(
     r"(final|sampling|sample|student|survey|case|tot|p)*(weights?|wgt|wght|wt)|w|wfstuwt"

@@ -197,9 +197,7 @@ def _assign(
     return assigned
 
 
-def option_table(
-    settings: ResponseSettings, forms: dict[str, RawForm] | None = None
-) -> pd.DataFrame:
+def option_table(settings: ResponseSettings, forms: dict[str, RawForm]) -> pd.DataFrame:
     """Each response option, or band of numbers, and the group that `collapse` puts it in.
 
     An option that only a few people gave is left out, since it may name them.
@@ -207,7 +205,7 @@ def option_table(
     rows = []
     for variable in settings.group_columns:
         rules, people = rules_for(variable, settings), Counter[str]()
-        for column in (raw.columns[variable] for raw in (forms or {}).values() if rules):
+        for column in (raw.columns[variable] for raw in forms.values() if rules):
             for value, label, n in zip(column.values, column.shown(), column.counts(), strict=True):
                 people.update(dict.fromkeys({fold(value), fold(label)}, n))
         for group, rule in rules.items():

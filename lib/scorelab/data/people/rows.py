@@ -16,6 +16,7 @@ from scorelab.data.scores.values import Token, score_token, token
 from scorelab.names import fold, number
 
 EDGE = 3  # rows at the top and bottom, where exports put what is not a person
+FEWEST = 10  # other rows, from which it says something that they are all alike
 MOST = 200  # a label on more rows than this is an ordinary one
 TOTALS = r"(sub)?totals?|sum|means?|average|std\.? ?dev"
 _LABEL = r"(?i)^\W*((answer|scoring|overall|grand|group|item|class|column) ?)?({})\W*$"
@@ -43,7 +44,7 @@ def people_only(
     edge = {*range(min(EDGE, table.size)), *range(max(0, table.size - EDGE), table.size)}
     rows = sorted((words.keys() | edge) - out)
     others = np.setdiff1d(np.arange(0, table.size, 1 + table.size // 5000), [*rows, *out])
-    if len(others) < 10:  # too few to be choosy
+    if len(others) < FEWEST:  # too few to be choosy
         others = np.setdiff1d(np.arange(table.size), [*words, *out])
     signs = *_nameless(labels, rows, others), *_contents(table, items, codes, rows, others)
     for row, nameless, unnumbered, foreign, void, top, bottom in zip(rows, *signs, strict=True):
@@ -53,8 +54,7 @@ def people_only(
             out.add(row)
         elif (
             (fits and fold(word) not in _NAMES)
-            or (nameless and word)
-            or (top and (unnumbered or (nameless and len(others) >= 10)))
+            or (nameless and (word or top))
             or (foreign and not any(items.values()))  # with keys, they may be typed answers
             or (fits and row in edge and fold(word) == "key")
         ):
@@ -103,12 +103,12 @@ def _nameless(
         if len(shapes := set(map(_shape, usual))) == 1 and any(*shapes):
             own = values.take(codes[rows]).to_pylist()
             alike = np.array([_shape(text) in shapes for text in own], bool)
-            unlike |= ~alike
+            unlike |= ~alike & (len(usual) >= FEWEST)
             measured = any((number(text) or 0) % 1 for text in usual)  # such as weights
             if all(*shapes) and len(set(usual)) > 0.9 * len(usual) and not measured:
                 identified |= alike
                 unnumbered |= ~alike
-    return unlike & ~identified, unnumbered & ~identified
+    return (unlike | unnumbered) & ~identified, unnumbered & ~identified
 
 
 def _shape(text: str) -> tuple[bool, bool]:
@@ -148,7 +148,7 @@ def _contents(
                 strange[i] += value not in usual and (odd or value > 2 * top + 5)
                 best[i] += value in keys if keys else value >= top
     enough, varied = filled >= min(3, max(2, len(items))), np.array(list(map(len, variety))) > 1
-    foreign = enough & varied & (strange > filled / 2) & (len(others) >= 10)
+    foreign = enough & varied & (strange > filled / 2) & (len(others) >= FEWEST)
     void = (strange == filled) & (filled < 3)
     return foreign, void, enough & (best == filled), enough & (zeros == filled)
 
