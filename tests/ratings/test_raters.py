@@ -118,7 +118,7 @@ def test_a_halo_is_measured_only_where_a_second_rater_shows_it(marking):
     def measured(**how):
         rows = marking.ratings(np.zeros(20), people=3000, tasks=4, by_person=True, **how)
         responses = marking.read(rows)
-        return halo(responses, responses.items["section"].astype("category"))
+        return halo(responses, pd.get_dummies(responses.items["section"]))
 
     lasting = 0.9 * 0.6**2  # a fifth of the people have two raters, who halve it
     assert measured(halo=0.6).share[0, 0, 0] == pytest.approx(lasting / (1 + lasting), abs=0.05)

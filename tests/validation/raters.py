@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from scorelab import data, equity
+from scorelab import data, equity, subscores
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.marking import subgroup_marking
 from scorelab.examples.marking import CRITERIA, allocate, rate
@@ -236,7 +236,62 @@ def diagnosis(studies, rng):
         }
 
 
-PARTS = {part.__name__: part for part in (coverage, harsher, diagnosis)}
+def three_sections(rng, people=2000, correlation=1.0, halo=0.45, criteria=1, raters=20, **plan):
+    """Sections of four tasks. Unless `plan` says otherwise, one rater marks a person's section."""
+    names, parts = list(CRITERIA[:criteria]), []
+    skills = correlation**0.5 * rng.normal(size=(people, 1))
+    skills = skills + (1 - correlation) ** 0.5 * rng.normal(size=(people, 3))
+    by_script = plan.pop("by_script", 0)
+    for section, skill in zip("ABC", skills.T, strict=True):
+        own = allocate(people, 4, raters, rng, **{"by_person": True} | plan)
+        second = own.sample(frac=by_script, random_state=rng)
+        second["rater"] = (second["rater"] + rng.integers(1, raters, len(second))) % raters
+        quality = skill[:, None] + rng.normal(0, 0.3, (people, 4))
+        severity = rng.normal(0, 0.3, raters)
+        rows = rate(pd.concat([own, second]), quality, severity, rng, criteria=names, halo=halo)
+        parts.append(rows.assign(task=section + rows["task"].astype(str)))
+    rows = pd.concat(parts).assign(group=lambda rows: rows["person"] % 12)
+    items = pd.DataFrame({"item": [*names, *rows["task"].unique()], "max_score": TOP})
+    keys = {"responses": rows, "items": items.assign(section=items["item"].str[0])}
+    return data.settings_from("subscore_structure", KEYS | keys | {"groups": ["group"]})
+
+
+def advice_on(settings):
+    """The advice on the declared parts and on any clusters found, as the notebook gives it."""
+    pool = subscores.choose_data_sets(subscores.read(settings)).pool
+    folds, correlations = subscores.fold_sums(pool), subscores.correlation_matrix(pool)
+    confirmation = subscores.confirm(folds)
+    factors = subscores.factor_analysis(
+        correlations, subscores.parallel_analysis(pool), confirmation
+    )
+    found = subscores.find_clusters(subscores.grow_tree(factors), folds, confirmation)
+    stability = subscores.bootstrap_stability(folds, found)
+    return subscores.advise(folds, subscores.fit_splits(found), stability)
+
+
+def halo(studies, rng):
+    """How often any subscore is recommended."""
+    for name, how in {
+        "One trait; a fifth of the people marked twice": {},
+        "One trait; a fifth of the scripts, at random": {"twice": 0, "by_script": 0.2},
+        "One trait; four criteria a task": {"criteria": 4},
+        "One trait; 500 people": {"people": 500},
+        "One trait; halo of .8": {"halo": 0.8},
+        "One trait; 3% marked twice": {"twice": 0.03},
+        "One trait; nobody marked twice": {"twice": 0},
+        "Skills that correlate .7": {"correlation": 0.7},
+        "Skills that correlate .7; four criteria": {"correlation": 0.7, "criteria": 4},
+    }.items():
+        advice = [advice_on(three_sections(rng, **how)) for _ in range(studies)]
+        warned = [each.splits[each.featured].halo.hidden.any() for each in advice]
+        yield {
+            "Condition": name,
+            "Recommended": f"{np.mean([each.source is not None for each in advice]):.0%}",
+            "Said not to be known": f"{np.mean(warned):.0%}",
+        }
+
+
+PARTS = {part.__name__: part for part in (coverage, harsher, diagnosis, halo)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -11,6 +11,7 @@ import pandas as pd
 
 from scorelab.prose import listed
 from scorelab.psychometrics.checks.result import DataChecks
+from scorelab.psychometrics.ratings.raters import Raters
 from scorelab.reporting import Parts, Result, Study, Table, Urgency
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.sample.description import DataSets
@@ -41,7 +42,7 @@ QUESTION = "Which subscores are worth reporting?"
 NEEDS = (
     *(StudyData, DataChecks, DataSets, ItemFit, Correlations, ParallelAnalysis, Confirmation),
     *(Factors, Tree, Clusters, Composites, Replication, Reliabilities, SplitScores, Profiles),
-    *(Contrasts, Stability, AddedValue, Models, Advice, SkillMeans),
+    *(Contrasts, Stability, AddedValue, Models, Advice, SkillMeans, Raters),
 )
 NEEDS_OF_TOTALS = SectionTotals, TotalsAdvice
 

@@ -197,8 +197,8 @@ def compare_raters(of: Any) -> Raters:
     >>> compare_raters(small_study(severity=[1, 0, 0, -1])).table["stands_out"].tolist()
     [True, False, False, True]
     """
-    responses = of if isinstance(of, Responses) else of.responses
-    if responses.ratings is None:
+    responses = of if isinstance(of, Responses) else getattr(of, "responses", None)
+    if not isinstance(responses, Responses) or responses.ratings is None:
         return Raters(of, RATERS.empty(), VARIANCE.empty())
     tables, shares, people = [], [], everybody(responses)
     for section, marks in criterion_marks(responses, others=True).groupby("section", observed=True):

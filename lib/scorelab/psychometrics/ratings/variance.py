@@ -18,9 +18,9 @@ from scorelab.psychometrics.ratings.severity import (
     numbered,
 )
 from scorelab.psychometrics.sampling import Array, Sampling
+from scorelab.psychometrics.skills.pairs import deal
 from scorelab.responses import MIN_GROUP, Responses
 
-FOLDS = 40
 # Sums over pairs that share a person, a script, a rater or all three give each kind of pair.
 _SHARING = (["person"], SCRIPT, ["person", "rater"], [*SCRIPT, "rater"])
 _KINDS = np.array([[0, 1, 0, -1], [0, 0, 1, -1], [1, -1, -1, 1]])
@@ -34,7 +34,7 @@ def _pairs(rated: pd.DataFrame, values: Array, people: Sampling) -> tuple[Array,
     scores by scores; the first sample is everybody, and each other leaves out a fold. A mean is
     NaN if its pairs weigh less than those of 10 people's scripts.
     """
-    fold = people.folds(FOLDS, np.random.default_rng(0))
+    fold = deal(people)[0]
     given, values = ~np.isnan(values), np.nan_to_num(values)
     sums = np.zeros((len(_SHARING), 3, fold.max() + 1, values.shape[1], values.shape[1]))
     for total, keys in zip(sums, _SHARING, strict=True):
@@ -119,14 +119,13 @@ class Halo:
     hidden: pd.Series
 
 
-def halo(responses: Responses, parts: pd.Series) -> Halo:
-    """The raters' share of the parts' true variances. `parts` is categorical, by item."""
-    marks = criterion_marks(responses)
-    marks = marks[~marks["rescored"]].assign(part=lambda m: parts.reindex(m["item"]).array)
-    keys = ["form", *SCRIPT, "rater"]
+def halo(responses: Responses, member: pd.DataFrame) -> Halo:
+    """The raters' share of the parts' true variances. `member` marks items by parts."""
+    marks = criterion_marks(responses).query("not rescored").reset_index(drop=True)
     usual = marks.groupby("item", observed=True)["points"].transform("mean")
-    values = (marks["points"] - usual).groupby([marks[key] for key in (*keys, "part")]).mean()
-    values = values.unstack().reindex(columns=parts.cat.categories)
+    inside = member.reindex(marks["item"], fill_value=False).to_numpy()
+    values = pd.DataFrame(np.where(inside, (marks["points"] - usual).to_numpy()[:, None], np.nan))
+    values = values.groupby([marks[key] for key in ("form", *SCRIPT, "rater")]).mean()
     rated = values.index.to_frame(index=False)
     rated["share"] = 1 / rated.groupby(SCRIPT, observed=True)["rater"].transform("size")
     values = _centred(rated, values.reset_index(drop=True))
@@ -137,6 +136,6 @@ def halo(responses: Responses, parts: pd.Series) -> Halo:
     spread = np.sqrt(np.einsum("bkk->bk", true).clip(0.01))
     added = (gaps[OTHER_BOTH] - gaps[OTHER_TASK]) * weight[OTHER_TASK] / across
     share = np.nan_to_num(added) / (spread[:, :, None] * spread[:, None])
-    share[1:] = share[0] + (share[1:] - share[0]) * np.sqrt(1 - 1 / max(len(share) - 1, 1))
+    share[1:] = share[0] - (share[1:] - share[0]) * np.sqrt(1 - 1 / max(len(share) - 1, 1))
     hidden = np.isnan(gaps[OTHER_BOTH, 0]) & ~np.isnan(gaps[OTHER_TASK, 0])
-    return Halo(share, pd.Series(np.diag(hidden), parts.cat.categories))
+    return Halo(share, pd.Series(np.diag(hidden), member.columns))

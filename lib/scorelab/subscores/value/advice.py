@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from scorelab.psychometrics.ratings.variance import Halo
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
 from scorelab.reporting import Block, Finding, Result, Table, say
 from scorelab.subscores import scoring
@@ -21,6 +22,7 @@ from scorelab.subscores.tables import CLUSTER, stack
 from scorelab.subscores.value import presentation as shown
 from scorelab.subscores.value.added_value import AddedValue
 from scorelab.subscores.value.group_value import value_for_groups
+from scorelab.subscores.value.halo import allow_for_halo, halo_findings
 from scorelab.subscores.value.models import Models
 from scorelab.subscores.value.person_value import Sums, value_for_people
 from scorelab.subscores.value.splits import SplitFit, fit_split
@@ -37,6 +39,7 @@ class Judged:
     for_people: pd.DataFrame
     for_groups: pd.DataFrame
     verdicts: pd.DataFrame
+    halo: Halo | None = None
 
     @property
     def worth(self) -> np.ndarray:
@@ -114,6 +117,7 @@ class Advice(Result):
         others = {s: other.verdicts for s, other in self.splits.items() if other is not split}
         return [
             *shown.findings(self.featured, split.verdicts, self.demands, split.for_groups),
+            *halo_findings(split.halo),
             *shown.dependent_items(split.fitted.model.dependent_items),
             *shown.other_splits(self.featured, others),
         ]
@@ -144,17 +148,17 @@ def advise(
     judged: dict[str, Judged] = {}
     for source, split in (declared | ({CLUSTER: models.clusters} if models else {})).items():
         fitted = models.by_source[source] if models else fit_split(data, split)
-        sums, found = Sums.of_split(fitted), source == CLUSTER
-        people, groups = value_for_people(sums, demands), value_for_groups(fitted, demands)
         distinct = distinctness(
             folds, split, models.clusters.confirmation if models else None, stability
         )
-        within = fitted.within_groups() if found else None
+        sums, distinct, halo = allow_for_halo(fitted, Sums.of_split(fitted), distinct)
+        people, groups = value_for_people(sums, demands), value_for_groups(fitted, demands)
+        within = fitted.within_groups() if source == CLUSTER else None
         verdicts = judge(sums, people, fitted.data.n, demands, distinct, groups, within)
         verdicts = _as_declared(verdicts, split, declared, judged)
         test = haberman.by_source[source] if haberman else None
         verdicts = _withheld(verdicts, data).pipe(_beside_haberman, test, fitted)
-        judged[source] = Judged(fitted, people, groups, verdicts)
+        judged[source] = Judged(fitted, people, groups, verdicts, halo)
     return Advice(data, judged, demands, models, stability, haberman)
 
 
