@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from scorelab import InputError, data
+from scorelab.psychometrics.checks import screen
 
 FILE = """person,task,rater,range,accuracy
 1,essay,Ann,4,3
@@ -143,3 +144,10 @@ def test_candidates_are_read_as_the_study_was(read, tmp_path):
         candidates(*rows, "4,esay,Ann,1,1")
     with pytest.raises(InputError, match="'5' is above"):
         candidates(*rows, "1,essay,Cy,5,1")
+
+
+def test_zeros_that_raters_gave_are_earned(marking):
+    rows = marking.ratings(np.zeros(3))
+    rows.loc[rows["person"] < 60, marking.criteria] = 0
+    scores = screen(marking.read(rows)).forms["all"].scores
+    assert (scores.sum(axis=1, min_count=1) == 0).sum() >= 60
