@@ -13,7 +13,7 @@ from scorelab.data.files.text import WESTERN
 from scorelab.data.intake import ONLY_FORM, Intake, item_names, read_files
 from scorelab.data.items import Declared, Item, declare, with_key
 from scorelab.data.pipeline import note_blanks, score_tables
-from scorelab.data.ratings import widen_ratings
+from scorelab.data.ratings import widen_ratings, zeros_known
 from scorelab.data.raw_form import RawForm
 from scorelab.data.reading import read_responses
 from scorelab.data.saved import MEANINGS, SHAPE, Layout
@@ -159,7 +159,7 @@ def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
     if formless:
         tables = {_only_form(intake, names): tables.pop(ONLY_FORM)}
     forms = score_tables(intake, tables)
-    for form, raw in forms.items() if intake.settings.zeros is None else ():
+    for form, raw in () if zeros_known(intake) else forms.items():
         for section, rows in raw.sections.items():
             tops = [high - low for low, high in (saved.ranges[raw.items[j].name] for j in rows)]
             points = raw.points[rows][:, raw.present[section]].clip(0)

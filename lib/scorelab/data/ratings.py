@@ -69,6 +69,12 @@ def widen_ratings(intake: Intake, tables: dict[str | None, Table]) -> dict[str |
     return _widen(intake, {form: forms[form] for form in used}, cells, items)
 
 
+def zeros_known(intake: Intake) -> bool:
+    """Whether scores of 0 need no question: the study says, or named raters gave every mark."""
+    rated = all(item.task and item.passage == item.task for item in intake.items)
+    return intake.settings.zeros is not None or rated
+
+
 def _labels(forms: dict[str, Table], name: str) -> pd.Series:
     """A column of all forms, with each name in its usual spelling."""
     columns = filter(None, (table.find(name) for table in forms.values()))

@@ -13,7 +13,7 @@ from scorelab.data.people.background import NOT_REPORTED, check_rules, option_ta
 from scorelab.data.people.matching import match_people
 from scorelab.data.people.sample_design import read_clusters, read_persons, read_weights
 from scorelab.data.pipeline import note_blanks, score_tables
-from scorelab.data.ratings import widen_ratings
+from scorelab.data.ratings import widen_ratings, zeros_known
 from scorelab.data.raw_form import RawForm
 from scorelab.data.saved import layout_of
 from scorelab.data.scores.values import OMITTED
@@ -77,7 +77,7 @@ def read_responses(settings: ResponseSettings) -> Responses:
         options=options,
         no_passages=settings.passages == "none",
         blanks_declared=settings.omitted is not None,
-        zeros_declared=settings.zeros is not None,
+        zeros_declared=zeros_known(intake),
         ratings=intake.ratings,
         settings=settings,
     )
