@@ -118,3 +118,11 @@ def test_the_augmented_weights_predict_the_true_score_as_well_as_is_stated(rng):
     scores = weights.pop("intercept").to_numpy() + (true + error) @ weights.to_numpy().T
     prmse = 1 - ((scores - true) ** 2).mean(axis=0) / true.var(axis=0)
     assert prmse == pytest.approx(advice.for_people["prmse_augmented"].to_numpy(), abs=0.005)
+
+
+@pytest.mark.parametrize("mean", [900, 1100])
+def test_a_thousands_separator_is_not_read_as_a_decimal_comma(rng, mean):
+    scores = totals(rng)
+    typed = (scores["W"] * 40 + mean).map("{:,.0f}".format)
+    with pytest.raises(InputError, match="thousands separators|far apart"):
+        advise(scores.assign(W=typed))

@@ -98,6 +98,11 @@ def _fault(scores: pd.Series, ask_zeros: bool) -> str | None:
             f"{usual.min():g} to {usual.max():g}. If it means absent, list it in `missing_codes`; "
             "otherwise correct it."
         )
+    if stray and 0 < values[gap] < 10 and values[gap + 1] >= 100:
+        return (
+            f"{name} has scores such as {values[gap]:g} and {values[gap + 1]:g}, and none between. "
+            "Save it without thousands separators, or list any code in `missing_codes`."
+        )
     earned, zeros = scores[scores > 0], (scores == 0).sum()
     near_zero = (earned <= max(earned.std() / 2, 1)).sum()
     apart = stray == 0 and width > APART * usual.std()

@@ -174,7 +174,13 @@ def find_clusters(
     Average linkage never undoes an early mistake, and its angles rest partly on imputed
     correlations and on passages. The search starts from the tree's cut, among others, and keeps
     the partition that fits the observed pairs best. An item that runs against its own cluster is
-    set aside.
+    set aside. `clusters` fixes their number.
+
+    >>> from scorelab import subscores
+    >>> folds = subscores.fold_sums(subscores.simulation.example())
+    >>> tree = subscores.grow_tree(subscores.factor(subscores.correlate(folds.data), 2))
+    >>> find_clusters(tree, folds, confirm(folds)).labels.value_counts().tolist()
+    [8, 8]
     """
     codes, kept = tree.codes.copy(), tree.kept
     if confirmation.contrast.confirmed and codes.max() > 0:

@@ -107,6 +107,16 @@ def project(
     """Each person's position in the factor space, projected on each composite and standardised.
 
     Positions are regression estimates from whichever items the person took.
+
+    >>> from scorelab import subscores
+    >>> scores = subscores.simulation.example()
+    >>> items = pd.DataFrame({"section": np.repeat(["R", "L"], 8)}, scores.columns)
+    >>> data = subscores.data_set(scores, items)
+    >>> (sections,) = subscores.declared_partitions(data.items)
+    >>> correlations = subscores.correlation_matrix(data)
+    >>> solution = subscores.factor(correlations, 2)
+    >>> project(data, correlations, solution, reference_composites(solution, sections)).shape
+    (1000, 2)
     """
     data = data_set(data)
     if not data.items.index.equals(solution.loadings.index):

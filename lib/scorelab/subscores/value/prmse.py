@@ -236,6 +236,15 @@ def augment(scores: Scores, clusters: Partition, value: pd.DataFrame) -> pd.Data
     """Each person's augmented subscores in points, from the study's regression in `value`.
 
     It is for one complete form: a person who lacks an item gets none.
+
+    >>> from scorelab import subscores
+    >>> scores = subscores.simulation.example()
+    >>> items = pd.DataFrame({"section": np.repeat(["R", "L"], 8)}, scores.columns)
+    >>> data = subscores.data_set(scores, items)
+    >>> (sections,) = subscores.declared_partitions(data.items)
+    >>> value = added_value(score_moments(data, subscores.fold_sums(data), sections))
+    >>> augment(scores, sections, value).columns.tolist()
+    ['R', 'L']
     """
     if "intercept" not in value:
         raise InputError("value: this table has no `intercept`. Make it again with `added_value`.")

@@ -49,6 +49,14 @@ def score_people(
 
     A model-based score comes from the subscore's own items. It is not shrunk by their number, so
     the forms that a group happened to take do not bend its profile. `fitted` saves fitting again.
+
+    >>> from scorelab import subscores
+    >>> scores = subscores.simulation.example()
+    >>> items = pd.DataFrame({"section": np.repeat(["R", "L"], 8)}, scores.columns)
+    >>> data = subscores.data_set(scores, items)
+    >>> (sections,) = subscores.declared_partitions(data.items)
+    >>> score_people(data, subscores.one_trait(data), sections)
+    1,000 people's scores on 2 subscores (sums).
     """
     member, w = partition.member, data.sampling.w
     taken, values = (np.zeros((data.n, member.shape[1]), kind) for kind in (np.float32, float))
