@@ -64,6 +64,9 @@ PARTS = {
     },
     "designs": {
         "150 people": Condition(people=150),
+        "150 people, Rasch": Condition(people=150, keys={"model": "rasch"}),
+        "150 people, circle-arc": Condition(people=150, keys={"equating": "circle_arc"}),
+        "1,000 people, Rasch": Condition(people=1000, keys={"model": "rasch"}),
         "20,000 people, scattered": Condition(people=20_000, drift=SCATTER),
         "40 weighted schools": Condition(schools=40),
         "external anchor": Condition(keys={"design": "external_anchor"}),

@@ -1,5 +1,6 @@
 from . import figures as figures
 from . import power as power
+from . import table_figures as table_figures
 from .analysis.bands import Differences as Differences
 from .analysis.bands import band_ranges as band_ranges
 from .analysis.bands import bands as bands
@@ -22,7 +23,9 @@ from .analysis.diagnosis import Diagnosis as Diagnosis
 from .analysis.diagnosis import diagnose as diagnose
 from .analysis.diagnosis import flagged as flagged
 from .analysis.drift import Drift as Drift
+from .analysis.drift import anchor_drift as anchor_drift
 from .analysis.drift import screen_anchors as screen_anchors
+from .analysis.drift import screening_effect as screening_effect
 from .analysis.guessing import ability_alone as ability_alone
 from .analysis.guessing import explained_differences as explained_differences
 from .analysis.indices import indices as indices
@@ -40,6 +43,7 @@ from .analysis.linking import link_groups as link_groups
 from .analysis.marking import Marking as Marking
 from .analysis.marking import marking as marking
 from .analysis.method_comparison import OtherMethods as OtherMethods
+from .analysis.method_comparison import other_methods as other_methods
 from .analysis.method_comparison import try_methods as try_methods
 from .analysis.operational import Audit as Audit
 from .analysis.operational import audit as audit
@@ -47,12 +51,10 @@ from .analysis.operational import operational_curves as operational_curves
 from .analysis.operational import operational_verdicts as operational_verdicts
 from .analysis.replication import SecondSample as SecondSample
 from .analysis.replication import replicate as replicate
-from .analysis.robustness import other_methods as other_methods
+from .analysis.score_table import score_table as score_table
+from .analysis.score_table import sign_off as sign_off
 from .analysis.standard_errors import Errors as Errors
 from .analysis.standard_errors import sampling_errors as sampling_errors
-from .analysis.total_conversion import anchor_drift as anchor_drift
-from .analysis.total_conversion import score_table as score_table
-from .analysis.total_conversion import screening_effect as screening_effect
 from .analysis.verdicts import cut_verdicts as cut_verdicts
 from .analysis.verdicts import verdicts as verdicts
 from .conclusion import conclude as conclude

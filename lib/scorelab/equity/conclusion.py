@@ -93,7 +93,8 @@ def conclude(settings: EquitySettings, *results: Result) -> Study:
         rest = [finding for finding in rest if finding.urgency != Urgency.CLEAR]
         urgent += [Finding(Urgency.FAILED, "The rest", "Read on only once every check passes.")]
     found = [*urgent, *rest]
-    steps = [MEND] if design.checks.failed() else _steps(found, table, accounts)
+    remedies = [f.step for f in urgent if f.step and f.urgency == Urgency.FAILED]
+    steps = [*remedies, MEND] if design.checks.failed() else _steps(found, table, accounts)
     question = QUESTION if design.subgroups else f"Equating of form {design.new_form}"
     files = {MODEL_FILE: json.dumps(scoring_model(design, parts[equity.ScoreTable].table))}
     return Study(parts, question, headline(design, table, cuts, found), found, steps, files=files)
@@ -108,7 +109,8 @@ def headline(
         names = list(dict.fromkeys(check.name for check in failed))
         why = f"{counted(len(names), 'check')} failed ({listed(names)})"
         answer = [f"These data cannot carry the study as they stand: {why}."]
-        leads = ["Every verdict that rests on a failed check is withheld."]
+        leads = [f.lead for f in found if f.lead and f.urgency == Urgency.FAILED]
+        leads = leads or ["Every verdict that rests on a failed check is withheld."]
     elif table.empty:
         why = "Each variable has only one group" if design.subgroups else "No subgroups were named"
         answer = [f"Form {design.new_form} has been equated.", *leads]

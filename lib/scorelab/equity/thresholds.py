@@ -36,6 +36,8 @@ MATERIAL_DRIFT = _threshold(0.25, "Least pull of a drifted anchor, as a typical 
 STANDS_APART = _threshold(0.005, "Chance of a drifted anchor's pull, from the sound ones' scatter")
 ODDS_SOUND = _threshold(9, "Odds that an anchor is sound, where two sets of them disagree")
 CONTRADICTION = _threshold(0.15, "Doubt beyond sampling, in SD of scores, that withholds the table")
+LARGE_ERROR = _threshold(0.05, "Error of the table, in SD of scores, that is large if past the DTM")
+CLEARLY_BETTER = _threshold(0.85, "Share of that error under which another method is advised")
 EQUIVALENT_WITHIN = _threshold(0.1, "Gap on common items, in SD, that puts random groups in doubt")
 
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorelab.equity import Conversions, Links
+from scorelab.equity import Conversions, Design, Links
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import EVERYONE
 from scorelab.prose import counted
 from scorelab.psychometrics.irt import Curves
+from scorelab.psychometrics.irt.curves import Array
 from scorelab.reporting import Block, say, skipped
 
 
@@ -63,6 +64,22 @@ def true_score_links(conversions: Conversions) -> dict[str, list[Forms]]:
         if its and all(map(_rises, its)):
             found[name] = its
     return found
+
+
+class Pulls(NamedTuple):
+    """One link's anchors, in raw points: each one's pull (anchors by raw scores), the variance
+    that sampling alone would give those, and the error that the library found."""
+
+    pulls: Array
+    sampling: Array
+    error: Array
+
+
+def anchor_pulls(design: Design) -> list[Pulls]:
+    """Every link in which no anchor drifted."""
+    found = (its for section in design.sections.values() for its in section.screenings.values())
+    sound = (its for its in found if not its.table["drifted"].any())
+    return [Pulls(its.pulls.to_numpy(), its.spread.sampling, its.spread.error()) for its in sound]
 
 
 def confirmed(checked: Sized, what: str) -> Block:

@@ -1,29 +1,35 @@
 """The screening of the anchors as a step of the study."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
-from scorelab.equity.analysis.conversions import Conversions
+from scorelab import equity
+from scorelab.equity.analysis.conversions import Conversions, by_raw_score, convert
+from scorelab.equity.analysis.indices import score_frequencies
 from scorelab.equity.analysis.link_checks import EQUIVALENCE
-from scorelab.equity.analysis.total_conversion import anchor_drift, screening_effect
+from scorelab.equity.analysis.ways import Ways
 from scorelab.equity.columns import ITEM, RAW, REFERENCE_FORM, SCALE, SECTION
-from scorelab.equity.wording import listed, on
+from scorelab.equity.design.structure import EVERYONE, Design
+from scorelab.equity.wording import forms, listed, on
 from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import details
-from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, skipped
+from scorelab.psychometrics.irt.curves import Array
+from scorelab.reporting import Block, Column, Finding, Plotted, Table, Urgency, figure, say, skipped
 
 ANCHORS = Table(
     "anchors",
-    "Each anchor's drift, and whether it links.",
+    "Each anchor's drift, what it does to the conversion, and whether it links.",
     *(SECTION, REFERENCE_FORM, ITEM),
-    Column("b_*", "Its difficulty on each form, on one scale"),
-    Column("drift", "How many logits easier it is on the new form"),
+    Column("b_new", "Its difficulty on the new form, on the reference form's scale"),
+    Column("b_reference", "Its difficulty on the reference form"),
+    Column("drift", "How many logits easier it is on the new form than the other anchors suggest"),
     Column("se", "The standard error of that"),
-    Column("drifted", "Whether the drift is clear and material"),
-    Column("anchor", "Its passage or task, which is judged as a whole"),
-    Column("effect", "What it adds to the mean converted score, if it links"),
+    Column("drifted", "Whether its pull on the conversion stands apart from the other anchors'"),
+    Column("anchor", "Its passage or task, whose items share these figures; or the item itself"),
+    Column("effect", "The mean converted score with it in the link, less that without it"),
     Column("used", "Whether it links"),
 )
 SCREENING = Table(
@@ -33,11 +39,68 @@ SCREENING = Table(
     Column("scale_all", "The score through all anchors"),
     Column("scale_sound", "The score through those that did not drift"),
 )
+UNSEEN = {
+    "random_groups": "The table takes the forms' groups as equally able. If the forms did not go "
+    "to people at random, it is off by the groups' difference, which is not in its error.",
+    "single_group": "The table takes people to have done as well on one form as on the other. Any "
+    "practice or tiredness that favours one form is not in its error.",
+}
+UNSEEN_BY_ANCHORS = (
+    "The items that the forms share (anchors) can only be checked against each other. A change "
+    "that they all share, as when repeat candidates know them or they all move to the end of the "
+    "test, looks like a change in the people. So does a change in a skill that they lack. Neither "
+    "is in the score table's error."
+)
+
+
+def anchor_drift(design: Design) -> pd.DataFrame:
+    """Every common item's drift, its `effect` on the mean converted score, and whether it links.
+
+    The items of a passage or task are one `anchor`, and share its figures. Those that cannot link
+    at all have none.
+
+    >>> from scorelab import equity
+    >>> equity.anchor_drift(equity.example_errors().design)["used"].tolist()
+    [True, True, True, True, True, True]
+    """
+    tables = {}
+    for name, section in design.sections.items():
+        for form, table in section.drift.items():
+            common = [*section.anchors[form], *(item for _, item, _ in section.set_aside[form])]
+            rows = table.reindex(table.index.union(common, sort=False).unique())
+            used = rows.index.isin(section.anchors[form]) & section.equated
+            tables[name, form] = rows.assign(drifted=rows["drifted"].eq(True), used=used)
+    if not tables:
+        return ANCHORS.empty().astype({"drifted": bool, "used": bool})
+    return pd.concat(tables, names=ANCHORS.names[:3]).reset_index()
+
+
+def screening_effect(conversions: Conversions) -> pd.DataFrame:
+    """Where an anchor drifted: the conversion as used, through all anchors, and through the sound.
+
+    `share` is the share of the new form's people at each raw score.
+    """
+    design, values = conversions.design, {}
+    for name in design.equated:
+        drift = design.sections[name].drift
+        if not any(table["drifted"].any() for table in drift.values()):
+            continue
+        every = {form: table.index for form, table in drift.items()}
+        sound = {form: table.index[~table["drifted"]] for form, table in drift.items()}
+        scales = (_through(design, name, anchors) for anchors in (every, sound))
+        share = score_frequencies(design, name, EVERYONE).share
+        values[name,] = conversions.scale(name, EVERYONE), *scales, share
+    return by_raw_score(design, ["section"], ["scale", "scale_all", "scale_sound", "share"], values)
+
+
+def _through(design: Design, name: str, anchors: dict[str, pd.Index]) -> Array:
+    section = replace(design.sections[name], anchors=design.sections[name].anchors | anchors)
+    return convert(replace(design, sections={name: section}, subgroups=())).scale(name, EVERYONE)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Drift(Result):
-    """The tables of `anchor_drift` and `screening_effect`."""
+class Drift(Plotted):
+    """The `anchors` of `anchor_drift`, and the `effect` of those that drifted, by raw score."""
 
     conversions: Conversions
     anchors: pd.DataFrame
@@ -47,53 +110,99 @@ class Drift(Result):
         effect = {SCREENING: self.effect[SCREENING.names]} if len(self.effect) else {}
         return {ANCHORS: self.anchors} | effect
 
+    def draw(self) -> "equity.figures.Figure":
+        return equity.table_figures.anchors(self.anchors.dropna(subset="drift"))
+
     def view(self) -> Block:
         if self.anchors.empty:
             return skipped("No anchors were screened.")
-        ranked = self.anchors.sort_values("drift", key=abs, ascending=False)
-        return ANCHORS.show(ranked, "Anchors, by their drift.", mark=ranked["drifted"], most=10)
+        caption = "Each anchor's difficulty on the two forms. Below the line, it has become easier."
+        alt = "A dot for each anchor beside the line of equality. Drifted anchors are named."
+        return say(self._ranked(self.anchors), figure("anchor_drift", self.draw, caption, alt))
+
+    def _ranked(self, anchors: pd.DataFrame) -> Block:
+        design = self.conversions.design
+        rows = anchors.dropna(subset="effect").drop_duplicates([*ANCHORS.names[:2], "anchor"])
+        rows = rows.sort_values(["drifted", "effect"], key=abs, ascending=False)
+        rows = rows.drop(columns=["item"] if len(design.sections) > 1 else ["item", "section"])
+        caption = (
+            "The shared items or passages that pull hardest. The effect is what each one adds to "
+            f"the mean score if it links, in {design.score_unit}."
+        )
+        columns = ["anchor", "effect", "drifted", "used"]
+        return ANCHORS.show(rows, caption, columns=columns, mark=rows["drifted"], most=8)
 
     def findings(self) -> list[Finding]:
-        checks, found = self.conversions.design.checks, list(self._screened())
-        if unlike := [c for c in checks if (c.name, c.outcome) == (EQUIVALENCE, "handled")]:
+        design = self.conversions.design
+        sections = [
+            name for name in design.equated if not design.checks.failed(name, None, EVERYONE)
+        ]
+        if not sections or not design.reference_forms:
+            return []
+        found = [
+            self._drifted(name) for name in self.effect["section"].unique() if name in sections
+        ]
+        if unlike := [c for c in design.checks if (c.name, c.outcome) == (EQUIVALENCE, "handled")]:
             step = "Make sure that the forms went to people at random, or link through the anchors."
             lead = "The forms' groups may not be equally able, as the study assumes."
             found += [Finding(Urgency.CAUTION, "Unlike groups", details(unlike, 2), (), step, lead)]
-        return found
+        unseen = [UNSEEN.get(design.method.design, UNSEEN_BY_ANCHORS), *self._unchecked(sections)]
+        screened = self.anchors[self.anchors["section"].isin(sections)].dropna(subset="drift")
+        if len(screened) and not screened["drifted"].any():
+            shared = counted(screened["item"].nunique(), "item")
+            text = f"None of the {shared} that the forms share changed much more than the others."
+            found += [Finding(Urgency.BACKGROUND, "Shared items", text)]
+        return [*found, Finding(Urgency.ASSUMED, "What the data cannot show", " ".join(unseen))]
 
-    def _screened(self) -> Iterator[Finding]:
-        design, anchors, effect = self.conversions.design, self.anchors, self.effect
-        if design.method.anchored and anchors.empty:
-            text = "The items that the forms share could not be screened, and are taken on trust."
-            yield Finding(Urgency.ASSUMED, "Anchors", text)
-        failed = [name for name in design.sections if design.checks.failed(section=name)]
-        anchors = anchors[~anchors["section"].isin(failed)].dropna(subset="drift")
-        if len(anchors) and not anchors["drifted"].any():
-            shared = counted(anchors["item"].nunique(), "item")
-            text = f"None of the {shared} that the forms share clearly changed in difficulty."
-            yield Finding(Urgency.BACKGROUND, "Anchors", text)
-        for section, rows in effect[~effect["section"].isin(failed)].groupby("section", sort=False):
-            drifted = anchors[(anchors["section"] == section) & anchors["drifted"]]
-            ways = drifted.groupby(["reference_form", drifted["drift"] > 0], sort=False)["item"]
-            changes = "; ".join(
-                f"{listed(items)} became {'easier' if easier else 'harder'} than on form {form}"
-                for (form, easier), items in ways
-            )
-            moved = rows["share"] @ (rows["scale_all"] - rows["scale_sound"])
-            text = (
-                f"Against the other items that the forms share{on(design, section)}, {changes}. In "
-                f"the link, that moves scores by {moved:+.2f} {design.score_unit} on average."
-            )
-            if drifted["used"].any():
-                step = "Take the drifted anchors out of the link: remove `anchor_screening: false`."
-                lead = "The conversion rests on anchor items that have drifted."
-                yield Finding(Urgency.ACT, "Drifted anchors", text, (), step, lead)
-            else:
-                step = "Before reusing a drifted anchor, find out why it moved, such as a leak."
-                lead = "Drifted anchor items were left out of the link."
-                yield Finding(Urgency.CAUTION, "Drifted anchors", text, (), step, lead)
+    def _unchecked(self, sections: list[str]) -> Iterator[str]:
+        """The ways that could not be tried."""
+        design = self.conversions.design
+        for name in sections:
+            section, where = design.sections[name], on(design, name)
+            blind = [form for form in design.reference_forms if form not in section.screenings]
+            if blind and design.method.anchored:
+                yield (
+                    f"The link to {forms(blind)}{where} rests on one anchor score with no parts to "
+                    "compare, so its error allows for no change in that anchor at all."
+                )
+            if Ways(self.conversions, name).without_model(design.reference_forms[0]) is None:
+                yield (
+                    f"Some people were not given every item{where}, so the item model could not be "
+                    "checked against their total scores, and its misfit is not in the error."
+                )
+
+    def _drifted(self, name: str) -> Finding:
+        design = self.conversions.design
+        anchors, rows = (t[t["section"] == name] for t in (self.anchors, self.effect))
+        drifted = anchors[anchors["drifted"]]
+        change = np.where(drifted["drift"] > 0, "became easier", "became harder")
+        level = drifted["drift"].abs() > 2 * drifted["se"]
+        change = np.where(level, change, "told abler from weaker people differently")
+        kinds = drifted.groupby(["reference_form", change], sort=False)["anchor"]
+        changes = (f"{listed(names)} {how} than on form {form}" for (form, how), names in kinds)
+        moved = rows["share"] @ (rows["scale_all"] - rows["scale_sound"])
+        by = f"scores by {abs(moved):.2f} {design.score_unit} on average."
+        text = f"Against the other shared items{on(design, name)}, {'; '.join(changes)}. "
+        evidence = (self._ranked(anchors),)
+        if drifted["used"].any():
+            text += f"They still link the forms, which {'raises' if moved > 0 else 'lowers'} {by}"
+            step = "Take the drifted items out of the link: remove `anchor_screening: false`."
+            lead = "The score table rests on shared items that have drifted."
+            return Finding(Urgency.ACT, "Drifted items", text, evidence, step, lead)
+        text += (
+            "What drifted still counts in the score, but does not link the forms. Linking through "
+            f"it would have {'raised' if moved > 0 else 'lowered'} {by}"
+        )
+        step = "Before reusing a drifted item, find out why it moved: a leak, or other marking."
+        lead = "Shared items that had drifted were left out of the link."
+        return Finding(Urgency.CAUTION, "Drifted items", text, evidence, step, lead)
 
 
 def screen_anchors(conversions: Conversions) -> Drift:
-    """Which anchors drifted, and what they would do to the conversion."""
+    """Which anchors drifted, and what they would do to the conversion.
+
+    >>> from scorelab import equity
+    >>> equity.screen_anchors(equity.example_errors().conversions).effect.empty
+    True
+    """
     return Drift(conversions, anchor_drift(conversions.design), screening_effect(conversions))

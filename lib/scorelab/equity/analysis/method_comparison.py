@@ -1,15 +1,20 @@
-"""Do the verdicts survive a change of method?"""
+"""Do the score table and the verdicts survive a change of method?"""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from scorelab.equity import columns
-from scorelab.equity.analysis.robustness import other_methods
-from scorelab.equity.analysis.standard_errors import Errors
+from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.score_table import PASS_RATE, RAW_CUT, derived, typical
+from scorelab.equity.analysis.standard_errors import Errors, sampling_errors
 from scorelab.equity.analysis.verdicts import MATTERS, cut_verdicts, verdicts
-from scorelab.equity.design.structure import KEYS
-from scorelab.equity.wording import naming, subgroups_of
+from scorelab.equity.design.structure import EVERYONE, KEYS, Design
+from scorelab.equity.methods import CHOICES, Method
+from scorelab.equity.thresholds import CLEARLY_BETTER
+from scorelab.equity.wording import naming, on, subgroups_of
 from scorelab.prose import counted
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped, table
 
@@ -27,29 +32,177 @@ METHODS_CUTS = Table(
 )
 
 
+METHODS_TABLE = Table(
+    "methods_score_table",
+    "The score table under each other method, overall and at each section's pass marks.",
+    *(METHOD, columns.SECTION, columns.CUT_SCORE),
+    Column("difference", "Its scores less the study's own, on average or at the study's raw cut"),
+    Column("se", "Its whole standard error, typically or there", "Error"),
+    *(RAW_CUT, PASS_RATE),
+)
+CHOSEN = "as chosen"
+
+
+def _alternatives(design: Design) -> Iterator[tuple[str, Method]]:
+    """Each method that differs from the study's in one key, and that these data allow."""
+    for key in "model", "linking", "equating":
+        for value in CHOICES[key]:
+            method = replace(design.method, **{key: value})
+            if key == "equating" and not method.uses_items:
+                method = Method(equating=value, design=method.design)
+            if _possible(design, method):
+                yield f"{key}: {value}", method
+
+
+def _possible(design: Design, method: Method) -> bool:
+    if method == design.method or method.problems():
+        return False
+    if design.banked:
+        return method.uses_items and method.model == design.method.model
+    if method.uses_items:
+        suited = [name for name, section in design.sections.items() if not section.few_tasks]
+        return bool(suited) and all(map(design.fits_items, suited))
+    samples = (s for section in design.sections.values() for s in section.samples.values())
+    return all(sample.scores.dtype.kind != "f" for sample in samples)  # whole totals
+
+
+def _under(design: Design, method: Method) -> Errors:
+    return sampling_errors(convert(replace(design, method=method)))
+
+
+def better_method(errors: Errors, section: str) -> tuple[str, float] | None:
+    """The keys of a method whose whole error is clearly the smaller on these data, and that error.
+
+    Tried are the two that estimate least, for few people, and the two that assume least.
+    """
+    design, found = replace(errors.design, subgroups=()), {}
+    usual = Method(design=design.method.design)
+    for method in (
+        replace(usual, model="rasch"),
+        replace(usual, equating="circle_arc"),
+        usual,
+        usual.without_model,
+    ):
+        if _possible(design, method):
+            other = _under(design, method)
+            keys = f"`equating: {method.equating}`"
+            keys += (
+                f" and `model: {method.model}`"
+                if method.uses_items
+                else ", and no `model` or `linking`"
+            )
+            if (np.diff(other.conversions.scale(section, EVERYONE)) > -1e-6).all():
+                found[keys] = float(typical(other).at[section, "se"])
+    best = min(found.items(), key=lambda pair: pair[1], default=None)
+    return best if best and best[1] < CLEARLY_BETTER * typical(errors).at[section, "se"] else None
+
+
+def other_methods(
+    design: Design, own: pd.DataFrame, cuts: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """The verdicts `own`, then those of each method that differs from the study's in one key.
+
+    With the study's own `cuts`, each method also has a row for each `cut_score`.
+    """
+    tables = {CHOSEN: pd.concat([own, cuts])}
+    for name, method in _alternatives(design):
+        tables[name] = _verdicts(_under(design, method), cuts is not None)
+    return _stacked(tables, cuts is not None)
+
+
+def _verdicts(errors: Errors, at_cuts: bool = True) -> pd.DataFrame:
+    return pd.concat([verdicts(errors), cut_verdicts(errors) if at_cuts else None])
+
+
+def _stacked(tables: dict[str, pd.DataFrame], at_cuts: bool = True) -> pd.DataFrame:
+    names = [*METHODS.names, *(["cut_score", "difference"] if at_cuts else [])]
+    return pd.concat(tables, names=["method"]).reset_index()[names]
+
+
+def _against(errors: Errors, own: Errors) -> Iterator[tuple]:
+    """Another method's score table beside the study's own, as rows of METHODS_TABLE."""
+    tables = (derived(each).groupby("section", sort=False) for each in (errors, own))
+    for (name, rows), (_, chosen) in zip(*tables, strict=True):
+        share = own.conversions.frequencies(name, EVERYONE)
+        share, difference = share / share.sum(), rows["scale"] - chosen["scale"]
+        yield name, np.nan, share @ difference, typical(errors).at[name, "se"], np.nan, np.nan
+        for cut in own.design.cut_scores.get(name, ()):
+            passes, there = rows["passes"] >= cut, (chosen["passes"] >= cut).idxmax()
+            figures = difference[there], rows.at[there, "se"], rows["raw"][passes].min()
+            yield name, cut, *figures, share @ passes
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class OtherMethods(Result):
-    """The `table` of `other_methods`, with its rows at pass marks. It is empty unless asked for."""
+    """By method: the `table` of `other_methods` with its rows at pass marks, and the `scores`
+    that each method's score table gives. Both are empty unless asked for."""
 
     errors: Errors
     table: pd.DataFrame
+    scores: pd.DataFrame
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         at_cut = self.table["cut_score"].notna()
-        both = {METHODS: self.table[~at_cut], METHODS_CUTS: self.table[at_cut]}
-        return {declared: rows[declared.names] for declared, rows in both.items() if len(rows)}
+        found = {
+            METHODS: self.table[~at_cut],
+            METHODS_CUTS: self.table[at_cut],
+            METHODS_TABLE: self.scores,
+        }
+        return {declared: rows[declared.names] for declared, rows in found.items() if len(rows)}
+
+    def _scores_shown(self) -> Block:
+        """The table overall, and the raw cut at each pass mark."""
+        rows, design = self.scores.set_index(["section", "method"]), self.errors.design
+        shown = rows.loc[rows["cut_score"].isna(), ["difference", "se"]]
+        for cut, its in rows.groupby("cut_score"):
+            shown[f"Raw cut for {cut:g}"] = its["raw_cut"].map("{:g}".format, na_action="ignore")
+        caption = (
+            "The score table by each method: its mean difference from the study's own, and its "
+            f"typical standard error, in {design.score_unit}."
+        )
+        shown = shown.sort_index(level="section", sort_remaining=False, kind="stable")
+        shown = shown if len(design.sections) > 1 else shown.droplevel("section")
+        return table(shown, caption, headings={"se": "Error"}, csv=METHODS_TABLE.name)
 
     def view(self) -> Block:
+        if self.scores.empty:
+            return skipped("This step takes `compare_methods: true`.")
         if (rows := self.table).empty:
-            return skipped("This step takes `groups` and `compare_methods: true`.")
+            return self._scores_shown()
         own = rows.groupby([*KEYS, "cut_score"], dropna=False)["verdict"].transform("first")
         counts = pd.crosstab(rows["method"], rows["verdict"].array).rename_axis(columns=None)
         counts["changed"] = (rows["verdict"] != own).groupby(rows["method"]).sum()
         counts = counts.loc[rows["method"].unique()]
         caption = "The number of each verdict by method, and how many differ from the study's own."
-        return say(table(counts, caption, mark=counts["changed"] > 0))
+        return say(self._scores_shown(), table(counts, caption, mark=counts["changed"] > 0))
 
     def findings(self) -> list[Finding]:
+        return [*self._on_the_table(), *self._on_the_verdicts()]
+
+    def _on_the_table(self) -> Iterator[Finding]:
+        if self.scores.empty:
+            return
+        design, said = self.errors.design, []
+        for name, rows in self.scores.groupby("section", sort=False):
+            low, high = rows.loc[rows["cut_score"].isna(), "difference"].agg(["min", "max"]).abs()
+            said.append(
+                f"The mean score{on(design, name)} would be up to {low:.2f} {design.score_unit} "
+                f"lower or {high:.2f} higher."
+            )
+            for cut, raw in rows.dropna(subset="raw_cut").groupby("cut_score")["raw_cut"]:
+                takes = (
+                    f"{raw.min():g} to {raw.max():g}"
+                    if raw.nunique() > 1
+                    else f"{raw.min():g} under all"
+                )
+                said.append(f"The pass mark of {cut:g} takes a raw score of {takes}.")
+        tried = counted(self.scores["method"].nunique(), "method")
+        text = f"The score table was made by {tried}. {' '.join(said)}"
+        yield Finding(
+            Urgency.BACKGROUND, "The table by other methods", text, (self._scores_shown(),)
+        )
+
+    def _on_the_verdicts(self) -> list[Finding]:
         if self.table["obstacle"].notna().all():
             return []
         design, tried = self.errors.design, counted(self.table["method"].nunique(), "method")
@@ -73,8 +226,13 @@ class OtherMethods(Result):
 
 
 def try_methods(errors: Errors) -> OtherMethods:
-    """With `compare_methods`, judge every subgroup again, changing one choice at a time."""
-    if not errors.settings.compare_methods:
-        return OtherMethods(errors, METHODS_CUTS.empty())
-    table = other_methods(errors.design, verdicts(errors), cut_verdicts(errors))
-    return OtherMethods(errors, table.reset_index(drop=True))
+    """With `compare_methods`, equate and judge again, changing one choice at a time."""
+    design, judged, scores = errors.design, {}, []
+    if errors.settings.compare_methods and errors.conversions.equivalents:
+        for name, method in {CHOSEN: design.method, **dict(_alternatives(design))}.items():
+            other = errors if name == CHOSEN else _under(design, method)
+            scores += [(name, *row) for row in _against(other, errors)]
+            if design.subgroups:
+                judged[name] = _verdicts(other)
+    table = _stacked(judged) if judged else METHODS_CUTS.empty()
+    return OtherMethods(errors, table, pd.DataFrame(scores, columns=METHODS_TABLE.names))

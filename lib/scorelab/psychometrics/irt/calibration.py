@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -74,11 +74,10 @@ class Calibration(Plotted):
     @cached_property
     def items(self) -> pd.DataFrame:
         """Slope a, difficulty b, guessing c, and intercepts d1, d2, ... (D = 1)."""
-        curves = self.curves.rescale(self.sd, 0.0)
-        steps = np.where(np.isfinite(curves.intercept), curves.intercept, np.nan)[:, 1:]
-        values = np.column_stack([curves.slope, curves.difficulty, curves.guess, steps])
-        values[~self.counts.any(axis=1)] = np.nan
-        return pd.DataFrame(values, self.names.rename("item"), _columns(steps.shape[1]), copy=False)
+        items = self.curves.rescale(self.sd, 0.0).to_frame().set_axis(self.names.rename("item"))
+        if len(untaken := np.flatnonzero(~self.counts.any(axis=1))):
+            items.iloc[untaken] = np.nan
+        return items
 
     def view(self) -> Block:
         state = "converged" if self.converged else "NOT converged"
@@ -96,11 +95,6 @@ class Calibration(Plotted):
         ax.plot(theta, self.curves.expected(theta) / self.curves.highest.clip(1), linewidth=1)
         ax.set(xlabel="Ability (SD)", ylabel="Expected share of an item's points", ylim=(0, 1))
         return figure
-
-
-@cache
-def _columns(steps: int) -> pd.Index:
-    return pd.Index(["a", "b", "c", *(f"d{k + 1}" for k in range(steps))])
 
 
 def calibrate(

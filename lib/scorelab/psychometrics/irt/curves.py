@@ -6,11 +6,15 @@ that earns nothing or all of its points, makes it the 3PL. Equal slopes make it 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+
+from scorelab.prose import counted
+from scorelab.reporting import Block, Result, table
 
 Array = NDArray[Any]
 
@@ -22,12 +26,18 @@ def normal_grid(n: int = 41, limit: float = 4.0) -> tuple[Array, Array]:
     return theta, density / density.sum()
 
 
-@dataclass(frozen=True)
-class Curves:
+@dataclass(frozen=True, repr=False, eq=False)
+class Curves(Result):
     """The parameters of J items whose scores run from 0 to at most K - 1.
 
     `slope` and `guess` have length J. `intercept` is J by K: minus infinity for a score that
     cannot be earned, and 0 for the lowest that can. `with_parameters` may add a leading axis.
+
+    >>> items = Curves.dichotomous(a=[1.0, 2.0], b=[0.0, 0.0])
+    >>> items
+    Curves of 2 items, worth 2 points
+    >>> items.true_score([0.0]).tolist()
+    [1.0]
     """
 
     slope: Array
@@ -39,6 +49,18 @@ class Curves:
         """Right/wrong items from slopes, difficulties and guessing floors (D = 1)."""
         a, b, c = (np.array(v, dtype=float) for v in np.broadcast_arrays(a, b, c))
         return cls(a, np.stack([np.zeros_like(a), -a * b], axis=-1), c)
+
+    def to_frame(self) -> pd.DataFrame:
+        """By item: slope a, difficulty b, guessing c, and intercepts d1, d2, ... (D = 1)."""
+        steps = np.where(self.earnable, self.intercept, np.nan)[:, 1:]
+        values = np.column_stack([self.slope, self.difficulty, self.guess, steps])
+        return pd.DataFrame(values, columns=_columns(steps.shape[1]), copy=False)
+
+    def view(self) -> Block:
+        return table(self.to_frame().rename_axis("item"), f"{self!r}.", digits=3, most=10)
+
+    def __repr__(self) -> str:
+        return f"Curves of {counted(len(self.highest), 'item')}, worth {self.highest.sum()} points"
 
     def take(self, positions: ArrayLike) -> "Curves":
         """The items at these positions."""
@@ -175,6 +197,11 @@ class Curves:
         """How parameters change as ability is stretched (row 0) or shifted (row 1) under them."""
         row, item, steps = self.owners
         return np.array([parameters * (row == 0), parameters[item] * steps])
+
+
+@cache
+def _columns(steps: int) -> pd.Index:
+    return pd.Index(["a", "b", "c", *(f"d{k + 1}" for k in range(steps))])
 
 
 def score_distribution(curves: Curves, theta: ArrayLike) -> Array:

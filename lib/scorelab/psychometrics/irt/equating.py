@@ -7,23 +7,31 @@ scores. It returns the equivalents with their derivatives, from which standard e
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from scorelab.psychometrics.irt.curves import Array, Curves
 from scorelab.psychometrics.irt.likelihood import integration_grid
+from scorelab.reporting import Block, Result, table
 
 CELLS = 4_000_000  # items by abilities by frequencies at a time
 
 
-@dataclass(frozen=True)
-class Equivalents:
+@dataclass(frozen=True, repr=False, eq=False)
+class Equivalents(Result):
     """The reference score for each raw score 0, 1, ..., and its derivatives, a row a score."""
 
     scores: Array
     by_new: Array
     by_reference: Array
 
+    def view(self) -> Block:
+        scores = pd.DataFrame({"equivalent": self.scores}).rename_axis("raw")
+        spaced = np.unique(np.linspace(0, len(scores) - 1, 11).round().astype(int))
+        caption = f"Reference scores for {len(spaced)} of the new form's {len(scores)} raw scores."
+        return table(scores.iloc[spaced], caption)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False, eq=False)
 class LinkedEquivalents(Equivalents):
     """Equivalents with their derivatives by the link's slope and intercept as well."""
 
@@ -87,7 +95,12 @@ def equate(
 ) -> LinkedEquivalents:
     """Equate two forms whose scales are linked by θ_reference = slope · θ_new + intercept.
 
-    `tops` are the two forms' highest raw scores, by default those that the curves allow.
+    `tops` are the two forms' highest raw scores, by default those that the curves allow. The
+    result's `scores` has the reference score for each raw score from 0 up.
+
+    >>> hard, easy = (Curves.dichotomous(a=1.0, b=[b] * 4) for b in (0.0, -1.0))
+    >>> equate(hard, easy).scores.round(2).tolist()
+    [0.0, 1.9, 2.92, 3.56, 4.0]
     """
     tops = tops or (int(new.highest.sum()), int(reference.highest.sum()))
     result = EQUATINGS[method](new, reference.rescale(1 / slope, -intercept / slope), tops)
@@ -129,8 +142,8 @@ def _true_score_terms(curves: Curves, theta: Array) -> tuple[Array, Array, Array
     probability *= (curves.points[:, None] - mean[:, None]) * (1 - floor[:, None])  # by intercept
     by_slope = (curves.points @ probability) * theta
     by_floor = floor * (1 - floor) * (curves.highest[:, None] - mean)
-    table = [by_slope[None], probability.transpose(1, 0, 2)[1:], by_floor[None]]
-    return *values, np.concatenate(table)[: len(curves.free)][curves.free].T
+    rows = [by_slope[None], probability.transpose(1, 0, 2)[1:], by_floor[None]]
+    return *values, np.concatenate(rows)[: len(curves.free)][curves.free].T
 
 
 def _total_distribution(curves: Curves, top: int) -> tuple[Array, Array]:

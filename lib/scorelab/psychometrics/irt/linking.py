@@ -5,11 +5,13 @@ weighted grid. It returns residuals, and the link is the rescaling that makes th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
+from scorelab.prose import counted
 from scorelab.psychometrics.irt.curves import Array, Curves, normal_grid
+from scorelab.reporting import Block, Result, say
 
 Grid = tuple[Array, Array]
 NUDGE = 1e-6
@@ -44,16 +46,21 @@ def mean_sigma(new: Curves, reference: Curves, grid: Grid) -> Array:
 LINKINGS = {method.__name__: method for method in (stocking_lord, haebara, mean_mean, mean_sigma)}
 
 
-@dataclass(frozen=True)
-class Link:
+@dataclass(frozen=True, repr=False, eq=False)
+class Link(Result):
     """θ on the reference scale = slope · θ on the new scale + intercept."""
 
     slope: float
     intercept: float
     converged: bool
-    new: Curves = field(repr=False)
-    reference: Curves = field(repr=False)
-    residuals: Callable[[float, float, Curves, Curves], Array] = field(repr=False)
+    new: Curves
+    reference: Curves
+    residuals: Callable[[float, float, Curves, Curves], Array]
+
+    def view(self) -> Block:
+        sign, items = "−" if self.intercept < 0 else "+", counted(len(self.new.slope), "item")
+        line = f"θ_reference = {self.slope:.3f} θ_new {sign} {abs(self.intercept):.3f}"
+        return say(f"{line}, through {items}{'' if self.converged else '; NOT converged'}.")
 
     def jacobians(self) -> tuple[Array, Array]:
         """Derivatives of (slope, intercept) by the new and by the reference items' parameters."""
@@ -81,6 +88,10 @@ def link(
     `grid` holds abilities and weights on the reference scale: by default 41 points on [-4, 4]
     with normal weights. A `new_grid` makes the criterion symmetric, adding the same comparison
     on the new scale. `shift_only` keeps the mean slope equal, as the Rasch model requires.
+
+    >>> new = Curves.dichotomous(a=[1.0, 1.5, 0.8], b=[-1.0, 0.0, 1.0])
+    >>> link(new, new.rescale(1.2, 0.5))
+    θ_reference = 1.200 θ_new + 0.500, through 3 items.
     """
     from scipy.optimize import least_squares
 
