@@ -16,7 +16,6 @@ from scorelab import subscores
 from scorelab.psychometrics import disclosure
 from scorelab.psychometrics.checks import screen
 from scorelab.psychometrics.irt import normal_grid
-from scorelab.reporting import files
 from scorelab.shipped import shipped
 
 FEW = range(1, 10)
@@ -32,6 +31,7 @@ def protected(request, monkeypatch):
 
     monkeypatch.setattr(disclosure, "_pooled", cache(disclosure._pooled.__wrapped__))
     if request.param == "unprotected":
+        monkeypatch.setattr(disclosure, "without_rare_labels", lambda forms: (forms, {}))
         monkeypatch.setattr(disclosure, "protect", hide_small_groups)
         monkeypatch.setattr(disclosure, "without_rare_takers", lambda forms, _: (forms, 0))
     return request.param == "protected"
@@ -49,22 +49,20 @@ def people(draw, rng):
 
 
 @pytest.fixture
-def tables_of(people, tmp_path, monkeypatch):
-    """Every table that a study's notebook writes."""
-    monkeypatch.setattr(files, "write_workbook", lambda *_: None)
-    monkeypatch.setattr(files.Files, "figure", lambda *_: "")
+def tables_of(people):
+    """Every table that a study's notebook would write."""
 
     def tables_of(study, **keys):
         items = pd.DataFrame({"item": ITEMS, "section": np.repeat(["L", "R"], 12)})
         keys |= {"responses": people, "items": items, "groups": list(people.columns[25:])}
-        keys |= {"form_column": "form", "study_file": None, "output_dir": str(tmp_path)}
+        keys |= {"form_column": "form", "study_file": None, "output_dir": None}
         names = {}
         for cell in json.loads(shipped("notebooks", f"{study}.ipynb").read_bytes())["cells"]:
             if cell["cell_type"] == "code":
                 exec("".join(cell["source"]), names)
             if "parameters" in cell["metadata"].get("tags", []):
                 names |= keys
-        return {path.stem: pd.read_csv(path) for path in (tmp_path / "tables").glob("*.csv")}
+        return {table.name: rows for table, rows in names["concluded"].tables().items()}
 
     return tables_of
 
@@ -86,9 +84,13 @@ def remainders(tables):
 def test_equity_tables(people, tables_of, protected):
     keys = {"new_form": "N", "reference_forms": ["R"], "composite": True, "cut_scores": [12]}
     tables = tables_of("score_equity", **keys)
+    # Item bias has one row for two groups, so it is held to the sizes in the other tables.
+    sizes = ["section", "form", "variable", "group", "n"]
+    dif = tables.pop("dif")
+    assert len(dif.merge(tables["calibrations"][sizes], on=sizes)) == len(dif) > 0
     found = remainders(tables)
     assert found == dict.fromkeys(found, set() if protected else set(FEW))
-    assert set(found) >= {"indices", "calibrations", "cut_verdicts", "dif"}
+    assert set(found) >= {"indices", "calibrations", "cut_verdicts"}
 
     # A group's item curves give back its number right, item by item.
     theta, prior = normal_grid()

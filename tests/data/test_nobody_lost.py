@@ -86,3 +86,11 @@ def test_responses_show_counts_and_no_row_or_label(quiz, read_one):
         assert len(repr(shown)) < 80 and len(text) < 5000
         assert "Elm" not in text and "501" not in text
     assert repr(read.forms["all"]) == "Form(240 people, 10 items)"
+
+
+def test_an_item_counts_toward_each_section_that_lists_it(quiz, read_one, refusal):
+    items = pd.DataFrame({"item": [*quiz.columns[2:], "Q1"], "section": ["R"] * 5 + ["S"] * 6})
+    read = read_one(quiz, items=items).items
+    assert read.loc["Q1", ["section", "also", "position"]].tolist() == ["R", ("S",), 1]
+    joined = items[:10].assign(section=["R + S", *items["section"][1:10]])
+    assert "one row for each of its sections" in refusal(quiz, items=joined)

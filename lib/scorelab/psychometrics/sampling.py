@@ -16,7 +16,7 @@ POISSON = np.repeat(np.arange(6, dtype=np.uint8), [94, 94, 47, 16, 4, 1])  # its
 
 def identify(labels: ArrayLike) -> NDArray[np.uint64]:
     """A number for each label, the same on every form and in every study."""
-    return pd.util.hash_array(np.asarray(labels).astype(str).astype(object))
+    return pd.util.hash_array(np.asarray(labels).astype(str).astype(object), categorize=False)
 
 
 @dataclass(frozen=True)

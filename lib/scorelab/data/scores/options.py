@@ -39,11 +39,7 @@ def check_keys(
     for item, own in keys.items():
         seen = scorer.seen[item.name]
         # In a small group, nobody may have chosen a key that other items show to exist.
-        if seen.total() >= ENOUGH:
-            unchosen = not seen.keys() & own
-        else:
-            unchosen = doubted and bool(seen) and not options.intersection(own)
-        if unchosen:
+        if doubted and seen and options.isdisjoint(own):
             return [
                 f"Item {quote(item.name)} has the key {quote(item.key)}, which is not among its "
                 f"responses ({some(sorted(map(shown, seen)))}). {_RECODE}; or correct the key, or "
@@ -82,8 +78,8 @@ def _never_right(forms: Mapping[str, RawForm]) -> list[str]:
         keyed = [(item, row) for item, row in zip(raw.items, raw.points, strict=True) if item.key]
         if never := [i.name for i, row in keyed if row.max() == 0 and (row == 0).sum() >= ENOUGH]:
             return [
-                f"On form {quote(name)} nobody chose the key of {some(never)}. {_RECODE}; an item "
-                "whose options were reordered needs a name and key of its own."
+                f"On form {quote(name)} nobody chose the key of {some(never)}. {_RECODE}, or "
+                "correct the key. An item whose options were reordered needs a name of its own."
             ]
     return []
 
