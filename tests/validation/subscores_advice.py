@@ -30,7 +30,8 @@ ONE_TRAIT = {
     "a copied item among 20": {"sizes": [10] * 2, "copied": True},
     "a ceiling, and 0.6% scoring zero": {"difficulty": [-3, -2, -1.2, -0.5], "zeros": 0.006},
     "80 schools with item effects": {"schools": 80, "item": 0.35},
-    "item bias: 40% find 20 of 60 items 1.2 logits easier": {"sizes": [20] * 3, "bias": 1.2},
+    "item bias: 40% find 20 of 60 items 1.2 logits easier": {"sizes": [60], "bias": 1.2},
+    "item bias: the same, in three sections": {"sizes": [20] * 3, "bias": 1.2},
 }
 CONDITIONS = {f"one trait: {name}": keys for name, keys in ONE_TRAIT.items()} | {
     "equal gap: two groups": {"correlation": 0.85, "gap": 0.5},
@@ -59,7 +60,7 @@ def simulated(seed, people=4000, sizes=(12,) * 4, correlation=1.0, **options):
     group = school % 2
     if bias := options.pop("bias", 0):
         group, biased = 1 * (rng.random(people) < 0.4), rng.permutation(sum(sizes)) < 20
-        options["advantage"] = bias * np.outer(group, biased)
+        options["advantage"] = bias / 1.3 * np.outer(group, biased)  # at the median slope
     if schools:
         abilities += school_effects(school, 1, 0.45, rng)
         abilities += school_effects(school, len(sizes), skill, rng)
@@ -97,7 +98,10 @@ def advice_on(responses, search=True):
 
 def study(seed, **condition):
     one_trait = condition.get("correlation", 1) == 1 and "skill" not in condition
-    table = advice_on(simulated(seed, **condition), search=one_trait).recommendations
+    advice = advice_on(simulated(seed, **condition), search=one_trait)
+    if not advice.splits:
+        return {"wrong": False}
+    table = advice.recommendations
     verdict, sections = table["recommendation"], table[table["source"] == "section"]
     wrong = (
         verdict.isin(REPORTED) if one_trait else table["for_groups"] & ("skill" not in condition)
@@ -106,7 +110,7 @@ def study(seed, **condition):
     return {
         "wrong": wrong.any(),
         "found": found.mean(),
-        "all found": found.all(),
+        "all found": found.all() and len(found) > 0,
         "for people": sections["recommendation"].isin(FOR_PEOPLE).mean(),
     }
 

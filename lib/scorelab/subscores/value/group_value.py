@@ -12,6 +12,7 @@ from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.settings import Demands
+from scorelab.subscores.value.person_value import SAME_SKILL
 from scorelab.subscores.value.splits import SplitFit
 
 CLUSTERS = "sampled clusters"
@@ -43,7 +44,9 @@ def _table(fitted: SplitFit, least: float) -> pd.DataFrame:
         bases = dict(_bases(fitted.data))
         rows += _many_groups(fitted, bases, least) if bases else []
         for variable in fitted.bent:
-            if (basis := f"groups of {variable}") not in bases:
+            # If the parts are one skill within a few groups, a bend may as well be item bias.
+            several = fitted.within_groups().min() < SAME_SKILL
+            if (basis := f"groups of {variable}") not in bases and several:
                 rows += [row | {"basis": basis} for row in _few_groups(fitted, variable, least)]
     whole = dict.fromkeys(["groups", "group_size", "reliable_size", "typical_size"], "Int64")
     kinds = dict.fromkeys(COLUMNS[:2], "str") | dict.fromkeys(COLUMNS[2:], "float") | whole
