@@ -85,7 +85,7 @@ def test_sums_and_summaries_are_left_out(quiz, tmp_path):
     draft, settings = drafted(path)
     assert "sums of other columns: 'Q11', 'part'" in str(draft)
     assert settings.groups == ["track"]
-    assert data.read_responses(settings).forms["all"].scores.sum().tolist() == items.sum().tolist()
+    assert data.read_responses(settings).forms["A"].scores.sum().tolist() == items.sum().tolist()
 
 
 @pytest.mark.parametrize("export", ["marked", "headed by points"])

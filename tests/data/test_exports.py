@@ -19,7 +19,8 @@ def drafted(frame, folder):
 
 
 def points(read):
-    return read.forms["all"].scores.sum().to_numpy() * read.unit
+    (form,) = read.forms.values()
+    return form.scores.sum().to_numpy() * read.unit
 
 
 @pytest.mark.parametrize("worth", [0.83, 0.33, 1.25, 2.5, 8, 10])

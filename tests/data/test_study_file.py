@@ -58,7 +58,7 @@ def test_names_that_yaml_would_retype_match_by_every_route(load, tmp_path, monke
     ("text", "expected"),
     [
         (BASE + FORMS + "group: [a]", "unknown key 'group'. Did you mean 'groups'?"),
-        (BASE + "new_form: A", "`reference_forms` is missing"),
+        (BASE + "new_form: A\nanchors: Q1", "`reference_forms` is missing"),
         (BASE + "new_form: A\nreference_forms: [a]", "'a' is listed twice"),
         ("responses: r.csv", "`study` is missing"),
         ("study: score_equality", "Did you mean 'score_equity'?"),
@@ -92,7 +92,7 @@ def test_refusals(load, text, expected):
 
 def test_all_faulty_keys_are_named_together(load):
     with pytest.raises(InputError) as caught:
-        load(BASE + "new_form: A\nsead: 1\ndtm: half\nmissing_background: lose")
+        load(BASE + "new_form: A\nanchors: Q1\nsead: 1\ndtm: half\nmissing_background: lose")
     assert len(caught.value.problems) == 4
 
 

@@ -14,6 +14,7 @@ from scorelab.equity import power
 from scorelab.equity.methods import Method
 from scorelab.reporting import read_table
 from scorelab.reporting.figures import Plot
+from scorelab.run.scores import score_file
 from scorelab.shipped import shipped
 
 NOTEBOOK = nbformat.read(shipped("notebooks", "score_equity.ipynb"), as_version=4)
@@ -82,6 +83,21 @@ def test_a_plain_equating_says_nothing_of_steps_that_did_not_run(run):
     found, page = run(people(), groups=[])
     assert found.startswith("Form new has been equated.") and "by the score table" in found
     assert not re.search("RESD|second sample|[Ii]tem bias|subgroup's", page)
+
+
+def test_one_form_gets_its_checks_items_and_bias_and_scores_its_candidates(run, tmp_path):
+    one = people(replace(FAIR, drift=1.2)).query("form == 'new'").dropna(axis=1)
+    scale = pd.DataFrame({"raw": range(21), "scale": range(100, 142, 2)})
+    keys = {"form_column": None, "new_form": "A", "reference_forms": [], "cut_scores": [120]}
+    found, page = run(one, draw=True, scale=scale, output_dir=str(tmp_path / "out"), **keys)
+    assert found.startswith("Something needs a look: item bias. 2 items may be biased")
+    assert "I001: it is easier for focal" in found and "20 items, taken by 1,500 people" in found
+    assert not re.search(r"[Aa]nchor|link|score table|\bgap|conversion|been equated", found)
+    assert not re.search("[Cc]alibrat|[Vv]erdict|[Cc]onver", page.split("The thresholds")[0])
+    assert len(read_table(tmp_path / "out", "item_statistics")) == 20
+    scores = score_file(tmp_path / "out", one)[0]
+    assert scores["Test"].tolist() == (100 + 2 * one.filter(like="I0").sum(axis=1)).tolist()
+    assert scores["Test_passes"].notna().tolist() == (scores["Test"] >= 120).tolist()
 
 
 def test_a_wrong_reported_table_is_found_against_a_bank(run):

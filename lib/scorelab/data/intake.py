@@ -173,9 +173,7 @@ def split_forms(intake: Intake, table: Table, form: str | None) -> dict[str, np.
     if form or not intake.settings.form_column:
         optional = intake.settings.optional_forms()
         needed = [name for name in intake.settings.used_forms() or [] if name not in optional]
-        return {
-            form or (needed[0] if optional else ONLY_FORM): np.arange(table.size, dtype=np.int32)
-        }
+        return {form or (needed[0] if needed else ONLY_FORM): np.arange(table.size, dtype=np.int32)}
     column = table.find(intake.settings.form_column)
     if column is None:
         return {}

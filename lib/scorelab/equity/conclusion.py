@@ -96,6 +96,8 @@ def conclude(settings: EquitySettings, *results: Result) -> Study:
     remedies = [f.step for f in urgent if f.step and f.urgency == Urgency.FAILED]
     steps = [*remedies, MEND] if design.checks.failed() else _steps(found, table, accounts)
     question = QUESTION if design.subgroups else f"Equating of form {design.new_form}"
+    if not design.reference_forms:
+        question = f"Are the data and items of form {design.new_form} sound?"
     files = {MODEL_FILE: json.dumps(scoring_model(design, parts[equity.ScoreTable].table))}
     return Study(parts, question, headline(design, table, cuts, found), found, steps, files=files)
 
@@ -111,6 +113,13 @@ def headline(
         answer = [f"These data cannot carry the study as they stand: {why}."]
         leads = [f.lead for f in found if f.lead and f.urgency == Urgency.FAILED]
         leads = leads or ["Every verdict that rests on a failed check is withheld."]
+    elif not design.reference_forms:
+        topics = [finding.topic.lower() for finding in found if finding.urgency <= Urgency.CAUTION]
+        answer = [f"Something needs a look: {listed(topics)}." if topics else "No fault was found."]
+        answer += leads
+        leads = ["With no reference form, nothing was equated."]
+        if not design.subgroups:
+            leads.append("No subgroups were named, so item bias was not examined.")
     elif table.empty:
         why = "Each variable has only one group" if design.subgroups else "No subgroups were named"
         answer = [f"Form {design.new_form} has been equated.", *leads]

@@ -29,6 +29,7 @@ from scorelab.equity.design.scale_file import read_scale, read_scale_file
 from scorelab.equity.methods import Method
 from scorelab.errors import InputError
 from scorelab.names import match, some
+from scorelab.prose import listed
 from scorelab.responses import Responses
 
 
@@ -105,15 +106,38 @@ class EquitySettings(ResponseSettings):
     score_columns: ScoreColumns | None = None
     replication: dict[Name, Any] | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_only_form(cls, keys: Any) -> Any:
+        """A study of a file that can hold only one form need not name it."""
+        if any(keys.get(key) for key in ("new_form", "reference_forms", "form_column")):
+            return keys
+        forms = list(keys["responses"]) if isinstance(keys.get("responses"), dict) else ["A"]
+        return keys | {"new_form": forms[0]} if len(forms) == 1 else keys
+
+    def _equating_keys(self) -> list[str]:
+        """The keys in use that mean nothing without a form to equate to."""
+        keys = ["bank", "anchors", "operational", "score_columns", "replication"]
+        asked = [key for key in keys if getattr(self, key) is not None]
+        if self.compare_methods:
+            asked.append("compare_methods")
+        if self.same_people():
+            asked.append("design")
+        return [f"`{key}`" for key in asked]
+
     def conflicts(self) -> list[str]:
         found = super().conflicts() + Method.of(self).problems()
         if not self.new_form:
-            found.append("`new_form` is missing. Name the form to be equated.")
-        if not self.reference_forms:
-            found.append("`reference_forms` is missing. List the forms to equate to.")
+            found.append("`new_form` is missing. Name the form to be studied.")
+        if not self.reference_forms and (keys := self._equating_keys()):
+            found.append(
+                "`reference_forms` is missing. List the forms to equate to or, to study one form "
+                f"alone, remove {listed(keys)}."
+            )
         found += repeats("new_form` and `reference_forms", [self.new_form, *self.reference_forms])
         one_file = not isinstance(self.responses, dict | None)
-        if one_file and not self.form_column and not self.same_people() and self.bank is None:
+        several_forms = self.reference_forms and not self.same_people() and self.bank is None
+        if one_file and several_forms and not self.form_column:
             found.append(
                 "`form_column` is missing. Name the column that says which form each person "
                 "took, or give `responses` as one file a form."
@@ -144,6 +168,10 @@ class EquitySettings(ResponseSettings):
 
     def used_forms(self) -> list[str]:
         return [self.new_form, *self.reference_forms]
+
+    def scaled_forms(self) -> list[str]:
+        """The forms whose own scale is reported: the reference forms, or else the only form."""
+        return self.reference_forms or [self.new_form]
 
     def optional_forms(self) -> list[str]:
         return self.reference_forms if self.bank is not None else []

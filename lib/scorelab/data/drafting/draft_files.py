@@ -130,7 +130,8 @@ def _comment(text: str) -> list[str]:
 def _study_lines(found: Survey, source: Path, items: str) -> list[str]:
     new, references = _links(found)
     study, other = "score_equity", "subscore_structure"
-    if not references:
+    chosen = bool(references or (len(found.forms) < 2 and found.groups))
+    if not chosen:
         study, other = other, study
     lines = [
         "# Drafted by `scorelab init`. Every line is a guess, so check it.",
@@ -152,12 +153,13 @@ def _study_lines(found: Survey, source: Path, items: str) -> list[str]:
             shared = f", {references[form]} shared with {quote(new)}" if form in references else ""
             lines += _comment(f"Form {quote(form)}: {rows:,} rows, {sizes[form]} items{shared}.")
     else:
-        lines.append("# No column of forms was found. Score equity needs two forms or more.")
+        lines.append("# No column of forms was found. For one form, score_equity checks the items.")
         lines.append(_line("form_column", "form", on=False))
-    chosen = bool(references)
     lines += [
-        _line("new_form", new, "score equity only: the form to be equated", chosen),
-        _line("reference_forms", list(references) or ["B"], "score equity only", chosen),
+        _line(
+            "new_form", new, "score equity only: the form to study", chosen and bool(found.forms)
+        ),
+        _line("reference_forms", list(references) or ["B"], "to equate to", bool(references)),
         _line("scale", "scale.csv", "score equity only: columns raw and scale", False),
         "",
         *_background_lines(found),

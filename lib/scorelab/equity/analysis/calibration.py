@@ -117,7 +117,7 @@ def calibrate_groups(design: Design) -> Fits:
     """
     calibrations, notes = {}, []
     for name, section in design.sections.items():
-        for form in design.forms:
+        for form in design.forms if design.reference_forms else ():
             for subgroup in design.populations:
                 cell = Cell(name, form, subgroup)
                 left_out = (

@@ -111,7 +111,7 @@ def _reported_both_ways(
 ) -> list[tuple[tuple, Array, Array, Array]]:
     """People's reported scores by the total group's conversion and their own, and their weights."""
     design, results = own.design, []
-    for score, subgroup in product(design.reported, design.subgroups):
+    for score, subgroup in product(design.compared, design.subgroups):
         if own.covers(score, subgroup):
             people = design.raw_scores(score, subgroup)[1]
             tables = partial(total.scale, subgroup=EVERYONE), partial(own.scale, subgroup=subgroup)

@@ -128,7 +128,26 @@ class Description(Result):
         )
 
     def findings(self) -> list[Finding]:
+        if not self.design.reference_forms:
+            return [self._items()]
         return [*self._strains(), *self._assumptions()]
+
+    def _items(self) -> Finding:
+        """What a study of one form says of each section, with its weakest items."""
+        design, points = self.design, []
+        for name, section in design.sections.items():
+            sample = section.samples[design.new_form]
+            text = f"{name}: " if len(design.sections) > 1 else ""
+            text += f"{counted(len(sample.items), 'item')}, taken by {len(sample.rows):,} people"
+            if len(sample.rows) >= design.min_group_size:
+                mean, top = np.average(sample.raw, weights=sample.sampling.w), sample.top
+                text += f", with a mean of {mean * design.point:.1f} out of {top * design.point:g}"
+                if not np.isnan(reliability := _alpha(design, sample, EVERYONE)):
+                    text += f" and a reliability of {reliability:.2f}"
+            points.append(f"{text}.")
+        terms = "Reliability (coefficient alpha) is the share of score variance that is not noise."
+        weakest = check_data(design).weakest_items()
+        return Finding(Urgency.BACKGROUND, "The items", say(terms, points), (weakest,))
 
     def _total(self) -> pd.DataFrame:
         return self.prerequisites[self.prerequisites["variable"] == TOTAL]

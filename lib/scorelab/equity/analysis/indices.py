@@ -102,7 +102,7 @@ def indices(conversions: Conversions) -> pd.DataFrame:
     [True, True]
     """
     design, rows = conversions.design, []
-    for score, (variable, subgroups) in product(design.reported, design.variables.items()):
+    for score, (variable, subgroups) in product(design.compared, design.variables.items()):
         total, dtm = score_frequencies(design, score, EVERYONE), design.dtm(score)
         share = shares(conversions, score, variable)
         curves = {subgroup: curve(conversions, score, subgroup) for subgroup in share}

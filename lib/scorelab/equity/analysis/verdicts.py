@@ -153,9 +153,10 @@ def _measure_indices(errors: Errors) -> tuple[pd.DataFrame, dict[int, Noise]]:
 def _measure_cuts(errors: Errors) -> pd.DataFrame:
     conversions, rows = errors.conversions, []
     design = conversions.design
-    for (score, cuts), subgroup in product(design.cut_scores.items(), design.subgroups):
+    scores = [score for score in design.cut_scores if score in design.compared]
+    for score, subgroup in product(scores, design.subgroups):
         n = design.size(score, subgroup)
-        for cut in cuts:
+        for cut in design.cut_scores[score]:
             why, figures = obstacle(errors, score, subgroup), [np.nan] * 6
             if conversions.covers(score, subgroup):
                 weights, beyond = at_cut(conversions, score, subgroup, cut)

@@ -1,6 +1,7 @@
 """From responses and a study's settings to a checked design. All faults are found in one pass."""
 
 import zlib
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -38,7 +39,8 @@ def plan(responses: Responses, settings: Any, scale: pd.DataFrame | None = None)
     `settings` has the keys of a score equity study file; `scale` has the columns section, form,
     raw and scale.
     """
-    return check_links(lay_out(responses, settings, scale), settings.anchor_screening)
+    design = lay_out(responses, settings, scale)
+    return check_links(design, settings.anchor_screening) if design.reference_forms else design
 
 
 def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = None) -> Design:
@@ -75,6 +77,7 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
         )
         reporting = section_scale(name, samples, scale, point, settings, problems)
         section = Section(samples, anchors, set_aside, *reporting, few_tasks=rated)
+        section = replace(section, equated=bool(settings.reference_forms))
         sections[name] = with_operational(name, section, operational, point, problems)
     if method.uses_items and all(section.few_tasks for section in sections.values()):
         method = method.without_model

@@ -22,7 +22,7 @@ def section_scale(
 ) -> tuple[dict[str, Scale], float, float, float, tuple[float, float]]:
     """Each reference form's unrounded scale, and a `Section`'s step, origin, DTM and limits."""
     scales = {}
-    for form in settings.reference_forms if table is not None else []:
+    for form in settings.scaled_forms() if table is not None else []:
         assert table is not None
         rows = table[(table["section"] == name) & (table["form"] == form)].sort_values("raw")
         raw = rows["raw"].to_numpy(float) / point
@@ -35,7 +35,7 @@ def section_scale(
             )
     values = np.concatenate([[], *(scale.scale for scale in scales.values())])
     possible = (
-        values if len(values) else np.array([0, samples[settings.reference_forms[0]].top * point])
+        values if len(values) else np.array([0, samples[settings.scaled_forms()[0]].top * point])
     )
     limits = float(possible.min()), float(possible.max())
     shown = visible_step(values) if scales else point

@@ -37,7 +37,8 @@ def form_samples(
         maxima = items.loc[its_items, "max_score"]
         top = top_score(maxima, form, unscored, settings, responses.unit)
         samples[form] = _sample(forms[form], maxima, unscored, top)
-        if fault := _fault(samples[form], method, settings, responses.unit):
+        fault = _fault(samples[form], method, settings, responses.unit)
+        if fault and settings.reference_forms:
             problems.append(f"Section {section}, form {form}: {fault}")
     for form, rows in banked.items():
         if (scored := (~rows.index.isin(unscored)).sum()) < FEWEST_ANCHORS:
@@ -46,7 +47,7 @@ def form_samples(
                 "equate to. List all of that form's items, with their `section`."
             )
         samples[form] = banked_sample(rows, samples[settings.new_form], unscored)
-    if method.uses_items and not settings.score_columns:
+    if method.uses_items and settings.reference_forms and not settings.score_columns:
         problems += [
             f"Item {item} is worth {points * responses.unit:g} points, above the "
             f"{MAX_POINTS * responses.unit:g} that an item model takes. Split or exclude it, or "

@@ -100,7 +100,7 @@ def read_scale(
         return None
     name, frame = read_scale_file(settings, key)
     role, forms = (
-        ("reference", settings.reference_forms) if key == "scale" else ("new", [settings.new_form])
+        ("reference", settings.scaled_forms()) if key == "scale" else ("new", [settings.new_form])
     )
     items = {
         name: responses.items.loc[form.scores.columns] for name, form in responses.forms.items()

@@ -228,6 +228,11 @@ class Design(Result):
         return {name: (name,) for name in self.sections} | summed
 
     @property
+    def compared(self) -> list[str]:
+        """The reported scores whose conversions are compared: none, if there is only one form."""
+        return list(self.reported) if self.reference_forms else []
+
+    @property
     def equated(self) -> list[str]:
         """The sections that get a conversion."""
         return [name for name, section in self.sections.items() if section.equated]
@@ -290,7 +295,11 @@ class Design(Result):
     def score_unit(self) -> str:
         """What results are in, in words."""
         scaled = next(iter(self.sections.values())).scales
-        return "scale points" if scaled else f"raw points of form {self.reference_forms[0]}"
+        return (
+            "scale points"
+            if scaled
+            else f"raw points of form {(self.reference_forms or self.forms)[0]}"
+        )
 
     def dtm(self, score: str) -> float:
         """The difference that matters for a reported score."""
@@ -359,9 +368,14 @@ class Design(Result):
 
     def view(self) -> Block:
         layout = self.tables()[DESIGN].dropna(axis=1, how="all")
+        what = f"Form {self.new_form} is studied alone, and is equated to nothing."
+        if self.reference_forms:
+            what = (
+                f"Form {self.new_form} is equated to {', '.join(self.reference_forms)} by "
+                f"{self.method}. Results are in {self.score_unit}."
+            )
         return say(
-            f"Form {self.new_form} is equated to {', '.join(self.reference_forms)} by "
-            f"{self.method}. Results are in {self.score_unit}.",
+            what,
             DESIGN.show(layout if self.weighted else layout.drop(columns="n_effective")),
         )
 
