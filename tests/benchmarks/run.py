@@ -11,6 +11,7 @@ import secrets
 import calibration
 import growth
 import interfaces
+import raters
 import since_release
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -21,6 +22,7 @@ studies = since_release.main("f27164e", seed)
 growth.main(growth.CASES, seed)
 interfaces.main(interfaces.SIZES, seed)
 fits = calibration.compare("2pl", seed, ["R TAM", "Python mirt, SQUAREM"])
+raters.main(seed, tam="R TAM" in fits)
 if "R TAM" in fits:
     whole = studies["score_equity", "the paper's size"]
     print(f"\nAn equity study of the paper's size takes {whole / fits['R TAM']:.2f} TAM fits.")

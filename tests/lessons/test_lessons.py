@@ -29,6 +29,7 @@ CHANGES = {
     "3_how_many_dimensions": {0.9: "keeps 1.*“confirmed”", 1: "keeps 1.*“no structure”"},
     "4_angles_to_subscores": {0.5: "grammar.*adds value", 0.8: "adds value.\n.*total wins"},
     "5_data_that_mislead": {0: "none of the 10", 5: "no conversion", 10: "still worth [5-8]"},
+    "6_raters": {0: "rests on unchanged marking", 30: "30 old scripts", 1000: "or minus 0.2"},
 }
 
 # A slip in the NumPy version, which the lesson's own comparison with the library must catch.
@@ -42,6 +43,8 @@ SLIPS = [
     ("4_angles_to_subscores", "eigh(a.T @ a)[1][:, -1]", "eigh(a.T @ a)[1][:, 0]"),
     ("4_angles_to_subscores", "within[~np.eye(m, dtype=bool)]", "within"),
     ("5_data_that_mislead", "change - change.median()", "change - change.mean()"),
+    ("6_raters", "effects.mean() - effects", "effects - effects.mean()"),
+    ("6_raters", "squares[~same_task].mean() - by_rater", "squares[~same_task].mean()"),
 ]
 
 
