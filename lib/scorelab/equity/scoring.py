@@ -80,7 +80,7 @@ def score(model: Mapping[str, Any], candidates: Candidates, subscores: str | Non
     }
     if scoring.composite:
         scores[COMPOSITE] = np.sum([scores[name] for name in scoring.composite], axis=0).round(9)
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, (reported, raw) in scores.items():
         columns |= {name: reported, f"{name}_raw": raw}
         if cuts := scoring.cut_scores.get(name):

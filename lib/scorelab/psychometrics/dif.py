@@ -70,7 +70,7 @@ class Matching:
         df = min(self.sampling.take(side).df for side in (focal, ~focal))
         found = self._statistics(items, self.total, focal, df)
         worst = np.argsort(-np.abs(found[:, 0]))
-        impure = worst[self._severity(found, df).any(axis=0)[worst]][: len(items) // 2]
+        impure = worst[self._severity(found, df).max(axis=0)[worst] > 0][: len(items) // 2]
         if purify and len(impure):
             pure, total = np.setdiff1d(items, impure), self.total - self.points[:, impure].sum(1)
             found[pure] = self._statistics(pure, total, focal, df)

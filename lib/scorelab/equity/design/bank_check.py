@@ -123,7 +123,7 @@ def _other_units(
     ours, theirs = (items.slope * items.difficulty for items in (fitted, banked))
     estimate = np.linalg.lstsq(np.column_stack([theirs, banked.slope]), ours)[0][0]
     factors = [NORMAL_OGIVE, 1 / NORMAL_OGIVE]
-    if estimate > 0 and abs(np.log(estimate)) > 2 * np.log(NORMAL_OGIVE):
+    if estimate > 0 and abs(np.log(estimate)) > 1.5 * np.log(NORMAL_OGIVE):
         factors.append(estimate)
     for factor in factors:
         advice = (
