@@ -1,22 +1,21 @@
 """The report's paragraph on a flagged group: what happened to it, why, and what to do.
 
 Its one figure of size is the *gap*: the root mean square, over the group's scores, of what the
-score table gives less what a table made for the group would. That is RESD, unless anchors mislead
-the group's own link. It has no sign; words say which form is favoured.
+score table gives less what a table that is fair to the group would. That is RESD, unless anchors
+mislead the group's own link. It has no sign; words say which form is favoured.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from scorelab.equity.analysis.causes import Cause, Kind, relinked
-from scorelab.equity.analysis.consequences import pass_rates, score_changes
-from scorelab.equity.analysis.conversions import Conversions
-from scorelab.equity.analysis.diagnosis import Diagnosis
+from scorelab.equity.analysis.causes import Cause, Kind, fair_table
+from scorelab.equity.analysis.consequences import reported_scores
+from scorelab.equity.analysis.diagnosis import Diagnosis, in_question
 from scorelab.equity.analysis.guessing import explained_differences
 from scorelab.equity.analysis.indices import at_cut, score_frequencies
 from scorelab.equity.analysis.replication import DISAGREE
@@ -39,6 +38,18 @@ WITH_GUESSING = {
 }
 
 
+class Favour(NamedTuple):
+    """What the new form gives a group beyond its fair table: the gap, the mean and the curve."""
+
+    size: float
+    mean: float
+    curve: Array
+
+    @property
+    def one_way(self) -> bool:
+        return abs(self.mean) >= ONE_WAY * self.size
+
+
 @dataclass(frozen=True)
 class Account:
     """A `subgroup`, and its `rows` of those that `in_question` picks."""
@@ -58,7 +69,7 @@ class Account:
         sections = dict.fromkeys(name for score in scores for name in self.design.reported[score])
         causes = {name: self.diagnosis.cause(name, self.subgroup) for name in sections}
         traced = {name: cause for name, cause in causes.items() if cause.kind != Kind.UNTRACED}
-        return traced or dict(list(causes.items())[:1])
+        return traced or dict.fromkeys(scores[:1], Cause(Kind.UNTRACED))
 
     @cached_property
     def suspects(self) -> dict[str, tuple[str, ...]]:
@@ -66,10 +77,17 @@ class Account:
         return {name: c.suspects for name, c in self.causes.items() if c.kind == Kind.ANCHORS}
 
     @cached_property
-    def fair(self) -> Conversions | None:
-        """The conversions that hold the group's fair table, if one can be made."""
-        own = self.diagnosis.errors.conversions
-        return relinked(own, self.subgroup, self.suspects) if self.suspects else own
+    def fair(self) -> dict[str, Array] | None:
+        """By section, the conversion that is fair to the group; None if one is not known."""
+        conversions, tables = self.diagnosis.errors.conversions, {}
+        for name in self.design.sections:
+            if name in self.suspects:
+                if (table := fair_table(conversions, name, self.causes[name])) is None:
+                    return None
+                tables[name] = table
+            elif conversions.cells(name, self.subgroup):
+                tables[name] = conversions.scale(name, self.subgroup)
+        return tables
 
     @property
     def reading(self) -> str:
@@ -77,72 +95,83 @@ class Account:
         return next(reading for reading in OPENINGS if reading in set(self.rows["reading"]))
 
     def finding(self) -> Finding:
-        topic = naming(self.design, [self.subgroup])
-        if self.rows["explained"].all():
+        topic, rows = naming(self.design, [self.subgroup]), self.rows[~self.rows["explained"]]
+        if rows.empty:
             return self._of_the_method(topic)
         sizes = []
-        if self.fair:
-            for score, rows in self.rows[~self.rows["explained"]].groupby("section", sort=False):
-                sizes += [*map(self._gap, rows.itertuples()), self._changes(self.fair, score)]
-        told = [*self._why(), *sizes] if self.suspects else [*sizes, *self._why()]
-        text = " ".join([OPENINGS[self.reading], *told, f"Scores already issued: {self._advice()}"])
+        for score, its in rows.groupby("section", sort=False) if self.fair else ():
+            overall_first = its.sort_values("cut_score", na_position="first")
+            sizes += [*map(self._gap, overall_first.itertuples()), self._changes(score)]
+        told = [self._opening(), *sizes, *self._why()]
+        if self.suspects:
+            told = ["This group's own table differs from everybody's.", *self._why(), *sizes]
+        text = " ".join([*told, f"Scores already issued: {self._advice()}"])
         return Finding(Urgency.ACT if self.reading == MATTERS else Urgency.OPEN, topic, text)
 
-    def _favour(self, row: Any) -> tuple[float, float, Array]:
-        """What the new form gives beyond the fair table: its size, its mean and its curve."""
+    def favour(self, row: Any) -> Favour:
+        """Over the whole scale of one of the `rows`, or at its pass mark."""
         assert self.fair
         used, score = self.diagnosis.errors.conversions, row.section
-        curve = np.concatenate(
-            [
-                used.scale(name, EVERYONE) - self.fair.scale(name, self.subgroup)
-                for name in self.design.reported[score]
-            ]
-        )
+        sections = self.design.reported[score]
+        curve = np.concatenate([used.scale(name, EVERYONE) - self.fair[name] for name in sections])
         if np.isnan(row.cut_score):
             own = score_frequencies(self.design, score, self.subgroup)
-            return own.rms(curve), float(own.share @ curve), curve
+            return Favour(own.rms(curve), float(own.share @ curve), curve)
         there = float(at_cut(used, score, self.subgroup, row.cut_score)[0] @ curve)
-        return abs(there), there, curve
+        return Favour(abs(there), there, curve)
+
+    def _opening(self) -> str:
+        if self.reading == MATTERS and MATTERS not in set(self.rows["verdict"]):
+            return "The gap matters: the second sample shows it, and this one does not rule it out."
+        return OPENINGS[self.reading]
 
     def _gap(self, row: Any) -> str:
-        design, (size, mean, curve) = self.design, self._favour(row)
+        design, favour = self.design, self.favour(row)
         new, old = forms([design.new_form]), forms(design.reference_forms)
-        limits = [design.sections[name].limits for name in design.reported[row.section]]
-        low, high = np.sum(limits, axis=0)
-        points = f"{size:.2f} points" if low else f"{size:.2f} points of {high:g}"
-        if not self.suspects and pd.notna(second := getattr(row, "resd_second", None)):
-            points += f" ({second:.2f} in the second sample)"
+        low, high = np.sum([design.sections[s].limits for s in design.reported[row.section]], 0)
+        points = f"{favour.size:.2f} points" if low else f"{favour.size:.2f} points of {high:g}"
+        second = np.nan if self.suspects else getattr(row, "resd_second", np.nan)
+        again = f" (in the second sample, {second:.2f})" if pd.notna(second) else ""
         where = on(design, row.section)
         if not np.isnan(row.cut_score):
-            more = "more" if mean > 0 else "less"
-            return f"At the pass mark of {row.cut_score:g}{where}, {new} gives it {points} {more}."
-        if abs(mean) >= ONE_WAY * size:
-            favoured, other = (new, old) if mean > 0 else (old, new)
+            more = "more" if favour.mean > 0 else "less"
+            return f"At the pass mark of {row.cut_score:g}{where}, {new} gives {points} {more}."
+        if favour.one_way:
+            favoured, other = (new, old) if favour.mean > 0 else (old, new)
             return (
-                f"This group is favoured by {favoured}{where}: at equal ability it typically gets "
-                f"{points} more there than on {other}."
+                f"This group {'is' if row.reading == MATTERS else 'seems'} favoured by {favoured}"
+                f"{where}: at equal ability, it typically gets {points} more there than on "
+                f"{other}{again}."
             )
-        text = f"Neither form favours this group throughout{where}: the gap is typically {points}"
+        text = f"Neither form is favoured throughout{where}: the gap is typically {points}{again}."
         if row.section not in design.sections:
-            return f"{text}."
-        weighted = curve * score_frequencies(design, row.section, self.subgroup).share
+            return text
+        weighted = favour.curve * score_frequencies(design, row.section, self.subgroup).share
         up, down = design.point * weighted.argmax(), design.point * weighted.argmin()
-        return f"{text}. {capital(new)} gives more around a raw score of {up:g}, less at {down:g}."
+        return f"{text} {capital(new)} gives more around a raw score of {up:g}, less at {down:g}."
 
-    def _changes(self, fair: Conversions, score: str) -> str:
-        used, key = self.diagnosis.errors.conversions, (score, *self.subgroup)
-        changes = score_changes(used, fair).set_index(KEYS).loc[key]
-        ways = [f"{_share(changes[w])} would score {w}" for w in ("higher", "lower") if changes[w]]
-        text = (
-            f"Of its {changes['n']:,.0f} takers of form {self.design.new_form}, "
-            f"{listed(ways) or 'none would score differently'} by a table made for this group"
+    def _changes(self, score: str) -> str:
+        """Whose reported scores and results the fair table would change."""
+        assert self.fair
+        design, people = self.design, self.design.raw_scores(score, self.subgroup)[1]
+        used = partial(self.diagnosis.errors.conversions.scale, subgroup=EVERYONE)
+        got, due = (
+            reported_scores(design, score, self.subgroup, table)
+            for table in (used, self.fair.__getitem__)
         )
-        rates = pass_rates(used, fair)
-        for row in rates[(rates[KEYS] == list(key)).all(axis=1)].itertuples():
-            results = {"pass instead of failing": row.fail_to_pass}
-            results["fail instead of passing"] = row.pass_to_fail
-            moves = [f"{_share(share)} would {how}" for how, share in results.items() if share]
-            text += f"; at {row.cut_score:g}, {listed(moves) or 'no result would change'}"
+
+        def would(events: dict[str, Array], otherwise: str) -> str:
+            shares = {what: who @ people.w / people.n for what, who in events.items() if who.any()}
+            return listed(f"{_share(s)} would {what}" for what, s in shares.items()) or otherwise
+
+        moves = would({"score higher": due > got, "score lower": due < got}, "none would move")
+        text = (
+            f"By a table that is fair to its {people.n:,} takers of form {design.new_form}, {moves}"
+        )
+        for cut in design.cut_scores.get(score, ()):
+            passed, passes = got >= cut, due >= cut
+            results = {"now pass": passes & ~passed, "now fail": passed & ~passes}
+            text += f"; at the pass mark of {cut:g}, {would(results, 'no result would change')}"
         return f"{text}."
 
     def _why(self) -> Iterator[str]:
@@ -156,7 +185,7 @@ class Account:
                 "Its gap in the figure may be too large, and the wrong way round."
             )
             yield (
-                "What follows uses only the other anchors."
+                "What follows corrects for those anchors."
                 if self.fair
                 else "Too few anchors are clearly sound to tell which form favours the group."
             )
@@ -176,13 +205,14 @@ class Account:
         if all(cause.kind == Kind.ECHO for cause in self.causes.values()):
             return "deal with that group first, and run the study again."
         row = next(self.rows[self.rows["reading"] == MATTERS].itertuples())
-        size, mean, _ = self._favour(row)
-        loser = forms(self.design.reference_forms if mean > 0 else [self.design.new_form])
-        step = min(self.design.sections[name].step for name in self.design.reported[row.section])
+        design, favour = self.design, self.favour(row)
+        harder = forms(design.reference_forms if favour.mean > 0 else [design.new_form])
+        step = min(design.sections[name].step for name in design.reported[row.section])
+        margin = step * np.ceil(favour.size / step)
         return (
-            f"look again at those of this group who took "
-            f"{loser if abs(mean) >= ONE_WAY * size else 'either form'} and missed a mark that "
-            f"they needed by {step * np.ceil(size / step):g} or less."
+            f"look again at its members who took {harder if favour.one_way else 'either form'} and "
+            f"missed a score that they needed{on(design, row.section)} by up to {margin:g} "
+            f"{'point' if margin == 1 else 'points'}."
         )
 
     def _of_the_method(self, topic: str) -> Finding:
@@ -204,6 +234,14 @@ class Account:
         if verdict == MATTERS:
             lead = "Under a model that allows for guessing, a gap does matter."
         return Finding(Urgency.CAUTION, topic, text, step=step, lead=lead)
+
+
+def accounts(diagnosis: Diagnosis, table: pd.DataFrame, cuts: pd.DataFrame | None) -> list[Account]:
+    """One for each flagged group: first those whose gap matters, each kind by size."""
+    rows = in_question(table, cuts)
+    rows = rows.sort_values("reading", key=lambda reading: reading != MATTERS, kind="stable")
+    groups = rows.groupby(KEYS[1:], sort=False)
+    return [Account(diagnosis, Subgroup(*group), its) for group, its in groups]
 
 
 def _share(share: float) -> str:

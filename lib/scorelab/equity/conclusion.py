@@ -2,31 +2,29 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import pandas as pd
 
 from scorelab import equity
 from scorelab.data.candidates import MODEL_FILE
-from scorelab.equity import figures
-from scorelab.equity.accounts import Account
+from scorelab.equity import overview
+from scorelab.equity.accounts import Account, accounts
 from scorelab.equity.analysis.diagnosis import MOST_DIAGNOSED, in_question
 from scorelab.equity.analysis.judgement import moves_pass_rate
 from scorelab.equity.analysis.verdicts import (
     INCONCLUSIVE,
     MATTERS,
     NEGLIGIBLE,
-    Obstacle,
     compared,
 )
 from scorelab.equity.design.structure import KEYS, Design, Subgroup
 from scorelab.equity.scoring import scoring_model
 from scorelab.equity.settings import EquitySettings
-from scorelab.equity.wording import dtm, listed, naming, on, subgroups_of
+from scorelab.equity.wording import listed, naming, on, subgroups_of
 from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import DataChecks
 from scorelab.psychometrics.ratings.raters import Raters
-from scorelab.reporting import Block, Finding, Parts, Result, Study, Urgency, figure, run_on
+from scorelab.reporting import Block, Finding, Parts, Result, Study, Urgency, run_on
 from scorelab.reporting.blocks import wrap
 
 # A further step of the study adds the class of its result here, and its variable to the notebook.
@@ -55,7 +53,6 @@ PARTS = [
 ]
 QUESTION = "Does a score mean the same for every group?"
 MOST_NAMED = 10  # groups, in the headline
-MOST_TO_READ = 5  # items
 MEND = "Use no withheld result. Mend what the failed check names, and run again."
 CARRY_ON = "Nothing here calls for a change: keep one score table, and study the next form too."
 LOOK_FURTHER = "Draw no conclusion on fairness from this run."
@@ -75,18 +72,8 @@ def conclude(settings: EquitySettings, *results: Result) -> Study:
     parts = Parts(settings, results, PARTS)
     design, others = parts[Design], parts.findings()
     table, cuts = parts[equity.SecondSample].readings(), compared(parts[equity.PassMarks].table)
-    flagged = in_question(table, cuts)
-    flagged = flagged.sort_values("reading", key=lambda r: r != MATTERS, kind="stable")
-    accounts = [
-        Account(parts[equity.Diagnosis], Subgroup(*group), rows)
-        for group, rows in flagged.groupby(KEYS[1:], sort=False)
-    ]
-    fairness = [
-        *_how_to_read(design, table),
-        *(account.finding() for account in accounts[:MOST_DIAGNOSED]),
-        *_other_groups(design, table, accounts),
-        *_at_some_scores(design, parts[equity.Differences].past, accounts),
-    ]
+    told = accounts(parts[equity.Diagnosis], table, cuts)
+    fairness = _on_the_groups(design, table, parts[equity.Differences].past, told)
     urgent = [finding for finding in others if finding.urgency <= Urgency.ACT]
     rest = [*fairness, *others[len(urgent) :]]
     if design.checks.failed():  # A reassurance would mislead, and a caution may be its symptom.
@@ -94,7 +81,7 @@ def conclude(settings: EquitySettings, *results: Result) -> Study:
         urgent += [Finding(Urgency.FAILED, "The rest", "Read on only once every check passes.")]
     found = [*urgent, *rest]
     remedies = [f.step for f in urgent if f.step and f.urgency == Urgency.FAILED]
-    steps = [*remedies, MEND] if design.checks.failed() else _steps(found, table, accounts)
+    steps = [*remedies, MEND] if design.checks.failed() else _steps(found, table, told)
     question = QUESTION if design.subgroups else f"Equating of form {design.new_form}"
     if not design.reference_forms:
         question = f"Are the data and items of form {design.new_form} sound?"
@@ -184,85 +171,30 @@ def _named(design: Design, subgroups: list[Subgroup]) -> str:
     return f": {naming(design, subgroups)}" if len(subgroups) <= MOST_NAMED else ", named below"
 
 
-def _how_to_read(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
-    if table["resd"].isna().all():
-        return
-    text = (
-        f"One score table converts everybody's raw scores on form {design.new_form}. It was made "
-        "again from each group alone. A group's gap is the typical distance between the two "
-        "tables: how much its members' scores depend on the form that they took. A gap is real if "
-        f"it is beyond chance, and matters if it also reaches {dtm(design)}, the difference that "
-        "matters. It is negligible if it is surely smaller."
-    )
-    overview = figure(
-        "overview",
-        partial(figures.overview, design, table),
-        "Each group's gap. The true gap is unlikely to lie beyond either end of its line.",
-        "Each group's gap and its bounds against the difference that matters, marked by verdict.",
-    )
-    yield Finding(Urgency.BACKGROUND, "What was compared", text, (overview,))
-
-
-def _other_groups(design: Design, table: pd.DataFrame, told: list[Account]) -> Iterator[Finding]:
-    """Every group that has no paragraph of its own."""
-    if later := [account.subgroup for account in told[MOST_DIAGNOSED:]]:
-        text = f"There is also a gap, as the figure shows, for {naming(design, later)}."
+def _on_the_groups(
+    design: Design, table: pd.DataFrame, past: pd.DataFrame, told: list[Account]
+) -> Iterator[Finding]:
+    """The terms, a paragraph for each flagged group, and then all the others."""
+    yield from overview.introduction(design, table)
+    yield from (account.finding() for account in told[:MOST_DIAGNOSED])
+    flagged = [account.subgroup for account in told]
+    if later := flagged[MOST_DIAGNOSED:]:
+        text = f"There is also a real gap, as the figure shows, for {naming(design, later)}."
         yield Finding(Urgency.OPEN, "Further gaps", text)
-    rest = table[~table.set_index(KEYS[1:]).index.isin([account.subgroup for account in told])]
-    sampled = "schools or centres" if design.clustered else "people"
-    unsure = rest[(rest["reading"] == INCONCLUSIVE) & rest["obstacle"].isna()]
-    if len(unsure):
-        text = (
-            "The gap is neither shown to be real nor to be negligible for "
-            f"{naming(design, subgroups_of(unsure))}."
-        )
-        ways = "merge small groups (`collapse`), or pool several administrations"
-        if pd.notna(growth := (unsure["n_needed"] / unsure["n"]).median()):
-            ways += f": it takes about {float(f'{growth:.2g}'):,g} times as many {sampled}"
-        yield Finding(Urgency.OPEN, "Cannot tell", text, step=f"To settle the open groups, {ways}.")
-    for obstacle, rows in rest.groupby("obstacle", sort=False):
-        small = obstacle in set(Obstacle) - {Obstacle.NOT_CONVERGED}
-        step = "Merge the groups that are too small for a verdict (`collapse`)."
-        text = f"{naming(design, subgroups_of(rows))}: {obstacle}."
-        yield Finding(Urgency.OPEN, "No verdict", text, step=step if small else None)
-    doubtful = subgroups_of(rest[rest["reading"] != NEGLIGIBLE])
-    if cleared := [group for group in subgroups_of(rest) if group not in doubtful]:
-        text = f"Over the whole scale, the gap is negligible for {naming(design, cleared)}."
-        yield Finding(Urgency.CLEAR, "Cleared", text)
-
-
-def _at_some_scores(design: Design, past: pd.DataFrame, told: list[Account]) -> Iterator[Finding]:
-    """Groups without a paragraph whose whole band lies past the DTM somewhere."""
-    past = past[~past.set_index(KEYS[1:]).index.isin([account.subgroup for account in told])]
-    if len(past):
-        places = (
-            f"{naming(design, [Subgroup(row.variable, row.group)])}{on(design, row.section)} at "
-            f"raw scores of {row.raw_from:g} to {row.raw_to:g}"
-            for row in past.itertuples()
-        )
-        text = f"The gap is surely large enough to matter for {listed(places)}."
-        step = None if design.cut_scores else "Give any pass marks as `cut_scores`, and run again."
-        lead = "At some scores, another group's gap is large enough to matter."
-        yield Finding(Urgency.CAUTION, "At some scores", text, step=step, lead=lead)
+    table, past = (rows[~rows.set_index(KEYS[1:]).index.isin(flagged)] for rows in (table, past))
+    yield from overview.other_groups(design, table)
+    yield from overview.at_some_scores(design, past)
 
 
 def _steps(found: list[Finding], table: pd.DataFrame, told: list[Account]) -> list[str | Block]:
     """What the flagged groups call for, then the other findings' steps, the most urgent first."""
     asking = sorted((finding for finding in found if finding.step), key=lambda f: f.urgency)
     steps: list[str | Block] = []
-    if grave := [account for account in told if account.reading == MATTERS]:
+    if any(account.reading == MATTERS for account in told):
         steps.append(
-            "Review the scores already issued to the groups for which the form matters, as each "
-            "one's paragraph says. Keep one score table for everybody."
+            "Review the scores already issued to the groups for which the form matters, and the "
+            "likely causes, as each group's paragraph says. Keep one score table for everybody."
         )
-        causes = (cause for account in grave for cause in account.causes.values())
-        if items := [c.items for c in causes if c.items is not None and len(c.items)]:
-            rows = pd.concat(items)
-            ranked = rows["effect"].abs().groupby(rows["item"]).sum().nlargest(MOST_TO_READ)
-            steps.append(
-                "Have the items that add most to those gaps read by people who know the groups, "
-                f"in this order: {listed(ranked.index)}."
-            )
     elif all(finding.urgency >= Urgency.OPEN for finding in asking) and len(table):
         steps.append(CARRY_ON if NEGLIGIBLE in set(table["reading"]) else LOOK_FURTHER)
     if any(account.reading != MATTERS and account.causes for account in told):

@@ -2,31 +2,20 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Figure
 from matplotlib.lines import Line2D
 
-from scorelab.equity.analysis.replication import DISAGREE
-from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
 from scorelab.equity.design.structure import Design
 from scorelab.errors import InputError
-from scorelab.reporting.style import INK, MUTED, PALETTE, WIDTH, legend, panels, wrap
+from scorelab.reporting.style import INK, PALETTE, WIDTH, legend, panels, wrap
 from scorelab.responses import TOTAL
 
 Style = dict[str, Any]
 BLUE, RED, OCHRE, FAINT = "#0072b2", "#b2182b", "#8c6d1f", "#9db8cc"
-READINGS: dict[str, Style] = {
-    MATTERS: {"color": RED, "marker": "D"},
-    DISAGREE: {"color": OCHRE, "marker": "s"},
-    INCONCLUSIVE: {"color": OCHRE, "marker": "o", "markerfacecolor": "white"},
-    NEGLIGIBLE: {"color": BLUE, "marker": "o"},
-}
 DTM_LINE: Style = {"color": INK, "linewidth": 1.0}
 CURVES_A_PANEL = 4
-MOST_UNSORTED = 6  # a variable with more groups is drawn in order of size
-ROW_LABEL = 24  # characters a line
 
 
 def grid(n: int, height: float, x: str, y: str, **subplots: Any) -> tuple[Figure, list[Axes]]:
@@ -129,46 +118,3 @@ def differences(design: Design, section: str, curves: pd.DataFrame) -> Figure:
         place = {"loc": "upper left", "bbox_to_anchor": (0, -0.17), "borderaxespad": 0}
         legend(ax, handles, names, ncols=across, columnspacing=1, handlelength=1.2, **place)
     return figure
-
-
-def overview(design: Design, table: pd.DataFrame) -> Figure:
-    """Every subgroup's RESD with its bounds against the DTM, a panel for each score."""
-    many = table.groupby("variable")["group"].transform("nunique") > MOST_UNSORTED
-    order = -table["resd"].where(many, 0), table["variable"].factorize()[0]
-    table = table.iloc[np.lexsort(order)]
-    scores, (places, ticks) = table["section"].unique(), _rows(table)
-    across = min(len(scores), 5)
-    figure, axes = panels(len(scores), 5, 6.0 / across, 1.2 + 0.17 * max(ticks), sharey=True)
-    axes[0].set(yticks=list(ticks), yticklabels=ticks.values(), ylim=(max(ticks) + 0.8, 0))
-    for label, y in zip(axes[0].get_yticklabels(), ticks, strict=True):
-        label.set_fontweight("normal" if y in places.values() else "bold")
-    widest = np.nanmax([*1.5 * table["dtm"], *table["resd_high"], *table["resd_second"]])
-    drawn = {}
-    for ax, (score, rows) in zip(axes, table.groupby("section", sort=False), strict=True):
-        y = np.array([places[row.variable, row.group] for row in rows.itertuples()])
-        for reading, mark in READINGS.items():
-            if len(its := rows[(these := rows["reading"] == reading)]):
-                ax.hlines(y[these], its["resd_low"], its["resd_high"], mark["color"])
-                (drawn[reading],) = ax.plot(its["resd"], y[these], linestyle="", **mark)
-        if rows["resd_second"].notna().any():
-            (drawn["second sample"],) = ax.plot(rows["resd_second"], y, "x", color=MUTED)
-        drawn["difference that matters"] = ax.axvline(design.dtm(score), **DTM_LINE)
-        ax.set(title=wrap(score, 11) if len(scores) > 1 else "", xlim=(0, 1.05 * widest))
-        ax.grid(axis="y", visible=False)
-    figure.supxlabel(f"Gap ({wrap(design.score_unit, 40)})")
-    legend(figure, list(drawn.values()), drawn, loc="outside upper right", ncols=3)
-    return figure
-
-
-def _rows(table: pd.DataFrame) -> tuple[dict[tuple[str, str], float], dict[float, str]]:
-    """Each subgroup's height on the y axis, and the labels by height, with each variable's."""
-    places, ticks, y = {}, {}, 0.0
-    for variable, rows in table.groupby("variable", sort=False):
-        for group in [None, *rows["group"].unique()]:
-            text = wrap(variable if group is None else group, ROW_LABEL)
-            room = 1 + 0.7 * text.count("\n")
-            ticks[y + room / 2] = text
-            if group is not None:
-                places[variable, group] = y + room / 2
-            y += room
-    return places, ticks

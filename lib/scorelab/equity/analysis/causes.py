@@ -9,11 +9,12 @@ import pandas as pd
 from scorelab.equity.analysis.conversions import Conversions, equate_groups
 from scorelab.equity.analysis.linking import link_groups
 from scorelab.equity.design.anchors import FEWEST_ANCHORS
-from scorelab.equity.design.structure import Design, Subgroup
+from scorelab.equity.design.structure import EVERYONE, Design, Subgroup
 from scorelab.equity.thresholds import ACCOUNTS_FOR, CLEAR_EFFECT, SUSPECT_ANCHOR
 from scorelab.equity.wording import forms, naming
 from scorelab.prose import listed
 from scorelab.psychometrics.inference import ALPHA
+from scorelab.psychometrics.irt.curves import Array
 
 MOST_NAMED = 4  # items
 
@@ -31,13 +32,15 @@ class Kind(Enum):
 class Cause:
     """Its `kind`, the rows of the `items` that add most to it, and the group that it echoes.
 
-    `suspects` are the anchors that a sound link leaves out, if they can be told from the others.
+    `suspects` are the anchors that a sound link leaves out, if they can be told from the others,
+    and `advantage` is the score points that they give the group on the new form.
     `worst_link` is the reference form with the largest difference, if the links disagree.
     """
 
     kind: Kind
     items: pd.DataFrame | None = None
     suspects: tuple[str, ...] = ()
+    advantage: float = 0.0
     source: Subgroup | None = None
     worst_link: str | None = None
 
@@ -76,24 +79,26 @@ def likely_cause(
     ranked = items[z > CLEAR_EFFECT].sort_values("share", ascending=False)
     if items.loc[anchor, "share"].sum() >= ACCOUNTS_FOR:
         told_apart = items.loc[anchor & clear, "share"].sum() >= ACCOUNTS_FOR
-        suspects = tuple(items.loc[anchor & (z > SUSPECT_ANCHOR), "item"]) if told_apart else ()
-        return Cause(Kind.ANCHORS, ranked[ranked["anchor"]], suspects, worst_link=worst)
+        suspects = items[anchor & (z > SUSPECT_ANCHOR) & told_apart]
+        at_fault = tuple(suspects["item"]), suspects["advantage"].sum()
+        return Cause(Kind.ANCHORS, ranked[ranked["anchor"]], *at_fault, worst_link=worst)
     kind = Kind.ITEMS if items.loc[clear, "share"].sum() >= ACCOUNTS_FOR else Kind.SPREAD
     return Cause(kind, ranked, worst_link=worst)
 
 
-def relinked(
-    conversions: Conversions, subgroup: Subgroup, suspects: dict[str, tuple[str, ...]]
-) -> Conversions | None:
-    """A subgroup's conversions without these anchors, by section. None if too few are left."""
-    sections = dict(conversions.design.sections)
-    for name, items in suspects.items():
-        sound = {f: a.drop(list(items), errors="ignore") for f, a in sections[name].anchors.items()}
-        if not items or min(map(len, sound.values())) < FEWEST_ANCHORS:
-            return None
-        sections[name] = replace(sections[name], anchors=sound)
-    design = replace(conversions.design, sections=sections, subgroups=(subgroup,))
-    return equate_groups(design, link_groups(design, conversions.links.fits))
+def fair_table(conversions: Conversions, section: str, cause: Cause) -> Array | None:
+    """The conversion that is fair to a group whose own link the anchors mislead, if one is known.
+
+    It is everybody's through the other anchors, less the advantage that the suspects give the
+    group. The group's own link through so few anchors would be too noisy to show even its sign.
+    """
+    design, part = conversions.design, conversions.design.sections[section]
+    sound = {form: items.difference(cause.suspects) for form, items in part.anchors.items()}
+    if not cause.suspects or min(map(len, sound.values())) < FEWEST_ANCHORS:
+        return None
+    design = replace(design, sections={section: replace(part, anchors=sound)}, subgroups=())
+    relinked = equate_groups(design, link_groups(design, conversions.links.fits))
+    return (relinked.scale(section, EVERYONE) - cause.advantage).clip(*part.limits)
 
 
 def _how(design: Design, items: pd.DataFrame) -> str:

@@ -55,10 +55,8 @@ class Consequences(Result):
         return say(*shown) if shown else skipped(NO_SUBGROUPS)
 
 
-def score_changes(conversions: Conversions, own: Conversions | None = None) -> pd.DataFrame:
+def score_changes(conversions: Conversions) -> pd.DataFrame:
     """The share of each subgroup whose rounded reported score would go up, down, or either.
-
-    The subgroups' conversions may come from others than the total group's, as `own`.
 
     >>> from scorelab import equity
     >>> changes = equity.score_changes(equity.example_errors().conversions)
@@ -66,8 +64,8 @@ def score_changes(conversions: Conversions, own: Conversions | None = None) -> p
     {'focal': 'higher', 'other': 'lower'}
     """
     rows = [
-        (*keys, *np.array([ours > total, ours < total, ours != total]) @ share)
-        for keys, total, ours, share in _reported_both_ways(own or conversions, conversions)
+        (*keys, *np.array([own > total, own < total, own != total]) @ share)
+        for keys, total, own, share in _reported_both_ways(conversions)
     ]
     return pd.DataFrame(rows, columns=SCORE_CHANGES.names)
 
@@ -82,12 +80,12 @@ def decision_changes(conversions: Conversions) -> pd.DataFrame:
     return pass_rates(conversions)[DECISION_CHANGES.names]
 
 
-def pass_rates(conversions: Conversions, own: Conversions | None = None) -> pd.DataFrame:
+def pass_rates(conversions: Conversions) -> pd.DataFrame:
     """Those shares, and the pass rates under the total group's conversion and the group's own."""
     rows = []
-    for keys, total, ours, share in _reported_both_ways(own or conversions, conversions):
+    for keys, total, own, share in _reported_both_ways(conversions):
         for cut in conversions.design.cut_scores.get(keys[0], ()):
-            passed, passes = total >= cut - 1e-9, ours >= cut - 1e-9
+            passed, passes = total >= cut - 1e-9, own >= cut - 1e-9
             events = passes & ~passed, passed & ~passes, passed != passes, passed, passes
             rows.append((*keys, cut, *np.array(events) @ share))
     shares = ["cut_score", "fail_to_pass", "pass_to_fail", "changed", "pass_rate", "pass_rate_own"]
@@ -106,15 +104,15 @@ def reported_scores(
 
 
 @remembered
-def _reported_both_ways(
-    own: Conversions, total: Conversions
-) -> list[tuple[tuple, Array, Array, Array]]:
+def _reported_both_ways(conversions: Conversions) -> list[tuple[tuple, Array, Array, Array]]:
     """People's reported scores by the total group's conversion and their own, and their weights."""
-    design, results = own.design, []
-    for score, subgroup in product(design.compared, design.subgroups):
-        if own.covers(score, subgroup):
+    design, results = conversions.design, []
+    for score, subgroup in product(design.reported, design.subgroups):
+        if conversions.covers(score, subgroup):
             people = design.raw_scores(score, subgroup)[1]
-            tables = partial(total.scale, subgroup=EVERYONE), partial(own.scale, subgroup=subgroup)
-            common, ours = (reported_scores(design, score, subgroup, table) for table in tables)
-            results.append(((score, *subgroup, people.n), common, ours, people.w / people.n))
+            total, own = (
+                reported_scores(design, score, subgroup, partial(conversions.scale, subgroup=by))
+                for by in (EVERYONE, subgroup)
+            )
+            results.append(((score, *subgroup, people.n), total, own, people.w / people.n))
     return results

@@ -175,18 +175,16 @@ def diagnose(errors: Errors, flags: list[Flag]) -> Diagnosis:
 def _link_agreement(errors: Errors, section: str, subgroup: Subgroup) -> list[tuple]:
     """Each link's own difference, and a test that it equals the mean of the other links'."""
     conversions = errors.conversions
-    own, cells = (
-        score_frequencies(conversions.design, section, subgroup),
-        conversions.cells(section, subgroup),
-    )
-    gaps = np.array([conversions.gap(cell) for cell in cells])
+    found, cells = conversions.difference(section, subgroup), conversions.cells(section, subgroup)
+    own = score_frequencies(conversions.design, section, subgroup)
     covariance, mean = errors.between(subgroup, subgroup), errors.loading(section, subgroup)
     rows = []
-    for cell, gap in zip(cells, gaps, strict=True):
+    for cell in cells:
+        gap = conversions.gap(cell)
         loading = errors.basis.mean(section, [cell.form])
         factor, apart = factor_of(loading, covariance), factor_of(loading - mean, covariance)
         noise = own.noise(apart, conversions.design.seed, errors.df(section, subgroup))
-        p = noise.exceeds(own.rms(gap - gaps.mean(axis=0))) if len(cells) > 1 else np.nan
+        p = noise.exceeds(own.rms(gap - found)) if len(cells) > 1 else np.nan
         rows.append(
             (cell.form, own.rms(gap), own.share @ gap, np.linalg.norm(own.share @ factor), p)
         )

@@ -37,9 +37,9 @@ class ScoreFrequencies:
 @remembered
 def score_frequencies(design: Design, score: str, subgroup: Subgroup) -> ScoreFrequencies:
     """The weighted distribution of a reported score in one population."""
+    raw, people = design.raw_scores(score, subgroup)
     tops = [design.sections[name].samples[design.new_form].top for name in design.reported[score]]
     starts = np.cumsum([0, *np.add(tops, 1)])
-    raw, people = design.raw_scores(score, subgroup)
     places, size = raw + starts[:-1, None], starts[-1]
     pairs = (places[:, None] * size + places).ravel()
     weights = np.tile(people.w / max(people.n, 1), len(raw) ** 2)

@@ -23,6 +23,7 @@ ITEM_EFFECTS = Table(
     Column("effect", "Its part of the mean difference, in score points", "Part of the mean"),
     Column("effect_se", "The standard error of that", "SE"),
     Column("share", "That part as a share of the mean difference", percent=True),
+    Column("advantage", "The score points that it gives them on the new form, the link aside"),
 )
 
 
@@ -44,7 +45,7 @@ def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> 
     dif = pd.concat({form: parts[0] for form, parts in found.items()}, axis=1)
     slope = pd.concat({form: parts[1] for form, parts in found.items()}, axis=1)
     own = score_frequencies(design, section, subgroup).share
-    leverage = pd.DataFrame(0.0, dif.index, dif.columns)
+    in_score, in_link = (pd.DataFrame(0.0, dif.index, dif.columns) for _ in range(2))
     for cell in cells:
         linking = anchors[cell.form]
         scale_points = {
@@ -55,10 +56,11 @@ def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> 
             if form in design.banked:
                 continue
             scored = samples[form].items[samples[form].scored]
-            leverage.loc[scored, form] -= worth / len(cells)
+            in_score.loc[scored, form] += worth / len(cells)
             if len(linking):
                 stretch = slope.loc[scored, form].sum() / slope.loc[linking, form].sum()
-                leverage.loc[linking, form] += worth * stretch / len(cells)
+                in_link.loc[linking, form] += worth * stretch / len(cells)
+    leverage = in_link - in_score
     mean_diff = own @ conversions.difference(section, subgroup)
     if not design.method.anchored:
         # Matching cannot see a gap that all of a form's items share, but equivalent groups can.
@@ -86,6 +88,7 @@ def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> 
         }
     )
     table["share"] = table["effect"] / mean_diff
+    table["advantage"] = (in_score * dif).sum(axis=1)
     surely = table["effect"].abs() - 2 * table["effect_se"]
     ranked = table.loc[surely.sort_values(ascending=False, kind="stable").index]
     return [(rank, *row) for rank, row in enumerate(ranked.itertuples(), start=1)]

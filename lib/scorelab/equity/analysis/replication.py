@@ -94,8 +94,8 @@ def read_together(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     """The `second` table of verdicts, for the subgroups of the `first`, with one `reading`.
 
     A difference matters if it does in either sample, unless the other finds it negligible or
-    clearly opposite. It is negligible if it is in either, and unresolved in neither. Where a
-    sample has an obstacle, the first sample's verdict stands.
+    clearly opposite. A negligible one stays so unless the second sample flags it. Where a sample
+    has an obstacle, the first sample's verdict stands.
     """
     one, two = first.merge(second[KEYS]), first[KEYS].merge(second)
     noise = np.hypot(one["mean_diff_se"], two["mean_diff_se"])
@@ -103,9 +103,9 @@ def read_together(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     opposite = apart & (one["mean_diff"] * two["mean_diff"] < 0)
     matters = (one["verdict"] == MATTERS) | (two["verdict"] == MATTERS)
     cleared = (one["verdict"] == NEGLIGIBLE) | (two["verdict"] == NEGLIGIBLE)
-    doubted = unresolved(one) | unresolved(two)
+    stays_clear = (one["verdict"] == NEGLIGIBLE) & ~unresolved(two)
     reading = np.select(
-        [matters & (cleared | opposite), matters, cleared & ~doubted],
+        [matters & (cleared | opposite), matters, stays_clear],
         [DISAGREE, MATTERS, NEGLIGIBLE],
         INCONCLUSIVE,
     )

@@ -1,4 +1,9 @@
-"""The covariance of IRT conversions, from each sampling unit's influence on the item parameters."""
+"""The covariance of IRT conversions, from each sampling unit's influence on the item parameters.
+
+A person's influence is J H⁻¹ s, where s is their weighted score vector, H the observed information,
+and J the derivative of link, equating and scale table by the item parameters. Influences are summed
+within each unit. Their sums of products are covariances whether or not the model is right.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable

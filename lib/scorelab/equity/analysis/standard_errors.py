@@ -77,6 +77,7 @@ class Errors(Plotted):
 
     def loading(self, score: str, subgroup: Subgroup) -> Array:
         """From coefficients to a reported score's curve, averaged over this population's links."""
+        self.design.refuse_unknown(score, subgroup)
         links = {
             section: [cell.form for cell in self.conversions.cells(section, subgroup)]
             for section in self.design.reported[score]
