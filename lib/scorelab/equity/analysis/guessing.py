@@ -50,9 +50,11 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
     """
     conversions = errors.conversions
     design, rows = conversions.design, []
-    for section, subgroup in (flag for flag in flags if design.fits_items(flag[0])):
-        expected = by_ability_alone(conversions, section, subgroup)
+    for section, subgroup in flags:
         found = conversions.difference(section, subgroup)
+        if not design.fits_items(section):
+            continue
+        expected = by_ability_alone(conversions, section, subgroup)
         own = score_frequencies(design, section, subgroup)
         sizes = own.rms(found), own.rms(expected), own.share @ expected, own.rms(found - expected)
         ability = mean_ability(conversions, section, subgroup)
