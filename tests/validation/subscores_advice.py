@@ -44,6 +44,27 @@ CONDITIONS = {f"one trait: {name}": keys for name, keys in ONE_TRAIT.items()} | 
     "real: 80 schools differ by skill, SD 0.3": SCHOOLS | {"skill": 0.3},
     "real: 80 schools differ by skill, SD 0.2": SCHOOLS | {"skill": 0.2},
     "real: the same, one trait within schools": SCHOOLS | {"skill": 0.2, "correlation": 1.0},
+    # These were chosen once the method was fixed.
+    "hostile, one trait: two linked triples in a section": {
+        "people": 1500,
+        "passages": [3, 3],
+        "passage_sd": 1.5,
+        "hidden": True,
+    },
+    "hostile, one trait: skewed, 20,000 people, guessing, sections 4 logits apart": {
+        "people": 20_000,
+        "sizes": [15] * 3,
+        "skewed": True,
+        "guessing": 0.25,
+        "difficulty": [-1.5, 0, 1.5],
+        "difficulty_sd": 0.3,
+    },
+    "hostile, one trait: two adaptive stages": {"sizes": [24] * 3, "routed": True},
+    "hostile, real: two adaptive stages at .7": {
+        "sizes": [24] * 3,
+        "routed": True,
+        "correlation": 0.7,
+    },
 }
 
 
@@ -57,7 +78,9 @@ def simulated(seed, people=4000, sizes=(12,) * 4, correlation=1.0, **options):
     abilities = (
         correlated_traits(people, len(sizes), correlation, rng) + gap * (school % 2)[:, None]
     )
-    group = school % 2
+    if options.pop("skewed", False):
+        abilities[:] = (rng.gamma(2, size=(people, 1)) - 2) / np.sqrt(2)
+    group, routed = school % 2, options.pop("routed", False)
     if bias := options.pop("bias", 0):
         group, biased = 1 * (rng.random(people) < 0.4), rng.permutation(sum(sizes)) < 20
         options["advantage"] = bias / 1.3 * np.outer(group, biased)  # at the median slope
@@ -76,11 +99,20 @@ def simulated(seed, people=4000, sizes=(12,) * 4, correlation=1.0, **options):
         scores[second] = scores[first]
     scores.iloc[: round(zeros * people)] = 0
     scores = deal_forms(scores, share, rng, 20) if share else scores
+    scores = in_two_stages(scores) if routed else scores
     items = test.items.assign(section=test.items["cluster"].map("S{}".format), type=None)
     items = items.assign(max_score=1, position=np.arange(len(items)) + 1).drop(columns="cluster")
     background = pd.DataFrame({"group": pd.Categorical(np.array(["a", "b"])[group])})
     form = Form(scores, background, omitted, clusters=identify(school) if schools else None)
     return Responses({"all": form}, items.assign(passage=None) if hidden else items)
+
+
+def in_two_stages(scores):
+    """Everybody takes every third item, and by that score the easier or the harder of the rest."""
+    first = np.arange(scores.shape[1]) % 3 == 0
+    routing, means = scores.loc[:, first].sum(axis=1), scores.mean()
+    able, hard = routing > routing.median(), means < means[~first].median()
+    return scores.where(first | np.equal.outer(able.to_numpy(), hard.to_numpy()))
 
 
 def advice_on(responses, search=True):

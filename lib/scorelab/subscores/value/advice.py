@@ -171,7 +171,7 @@ def _withheld(verdicts: pd.DataFrame, data: DataSet) -> pd.DataFrame:
         needed = f"A sample from {FEWEST_CLUSTERS} or more, of similar weight."
     else:
         return verdicts
-    answers = dict.fromkeys(["is_skill", "is_reliable", "beats_total"], Answer.OPEN)
+    answers = dict.fromkeys(["distinct", "is_skill", "is_reliable", "beats_total"], Answer.OPEN)
     verdicts = verdicts.assign(**answers, borderline=False, for_groups=False, join="")
     return verdicts.assign(recommendation=Report.UNDECIDED, reason=reason, needed=needed)
 

@@ -53,6 +53,7 @@ RECOMMENDATIONS = Table(
     Column("needed", "What would change it", "What it would take"),
     Column("adds_value", "Whether its plain sum passes Haberman's test", "Haberman"),
     Column("disagreement", "Why the verdict differs from that test, if it does"),
+    Column("distinct", "Whether its items stand apart from the rest of the test"),
     Column("contrast", "Its own contrast with the rest of the test"),
     Column("contrast_se", "The standard error of that"),
     Column("stability", "Its bootstrap stability, if it was found in the data"),
@@ -170,14 +171,15 @@ def headline(source: str, verdicts: pd.DataFrame) -> str:
         )
     if not count:
         why = "No part of the test is shown to measure a skill of its own."
-        if (verdicts["is_skill"] == Answer.YES).any():
-            why = f"Some {parts} measure skills of their own, but not well enough."
+        if ((verdicts["is_skill"] == Answer.YES) | (verdicts["distinct"] == Answer.YES)).any():
+            why = f"Some {parts} stand apart, but too briefly or not well enough."
         return f"No subscore is worth reporting: report the total score alone. {why}"
+    count = verdict.isin(FOR_PEOPLE).sum()
     share = f"{count} of the {len(verdicts)}" if count < len(verdicts) else f"All {count}"
     share = "Both" if count == len(verdicts) == 2 else share
     earn = "earns a score of its own" if count == 1 else "earn a score of their own"
     said = [f"{share} {parts} {earn}."]
-    if not verdict.isin(FOR_PEOPLE).any():
+    if not count:
         said = ["Give individuals the total score alone."]
     if source == CLUSTER:
         said = [

@@ -47,7 +47,7 @@ COLUMNS = [
     *("cluster", "items", "items_taken", "reliability", "recommendation", "reason", "borderline"),
     *("needed", "is_skill", "is_reliable", "beats_total", "prmse_total", "prmse_augmented", "join"),
     *("contrast", "contrast_se", "stability", "for_groups", "group_size", "basis", "artefact"),
-    *("possibly_one_passage", "possibly_position"),
+    *("distinct", "possibly_one_passage", "possibly_position"),
 ]
 
 
