@@ -6,6 +6,7 @@ Three skills correlate .7. The model is fitted to 2,000 people, and scores 500 o
 """
 
 import numpy as np
+from subscores_advice import in_two_stages
 
 from scorelab import fit_skills
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
@@ -21,10 +22,11 @@ CONDITIONS = {
     "20 items, 30% taken on 20 forms": {"size": 20, "share": 0.3},
     "passages, half the items taken on 20 forms": PASSAGES | {"share": 0.5},
     "40 schools, weighted": {"schools": 40},
+    "24 items in two adaptive stages": {"size": 24, "routed": True},
 }
 
 
-def study(seed, size=12, share=1, schools=0, **options):
+def study(seed, size=12, share=1, schools=0, routed=False, **options):
     rng, design, people = np.random.default_rng(seed), {}, FITTED + SCORED
     abilities = correlated_traits(people, 3, CORRELATION, rng)
     if schools:
@@ -36,6 +38,7 @@ def study(seed, size=12, share=1, schools=0, **options):
         design = {"clusters": school[:FITTED], "weights": rng.lognormal(0, 0.5, FITTED)}
     test = simulate(abilities, [size] * 3, rng, **options)
     scores = test.scores if share == 1 else deal_forms(test.scores, share, rng, 20)
+    scores = in_two_stages(scores) if routed else scores
     scores = scores.dropna(axis=1, how="all")
     items = test.items.loc[scores.columns]
     design["max_score"] = scores.max().clip(lower=1)

@@ -52,6 +52,7 @@ def distinctness(
     rows = []
     for code, (contrast, artefact) in enumerate(zip(contrasts[:-1], named, strict=False)):
         members, deciding = partition.codes == code, contrast
+        artefact = artefact if contrast.real or contrast.undecided else ""
         if doubted[code] and not artefact and _whole_blocks(blocks, members):
             artefact = causes.BOOKLETS
         if doubted[code] and not artefact and _short_run(data, members):

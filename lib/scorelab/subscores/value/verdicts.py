@@ -19,9 +19,14 @@ from scorelab.subscores.structure.confirmation import BEYOND_NOISE
 from scorelab.subscores.structure.distinctness import Answer
 from scorelab.subscores.structure.search import PRACTICAL
 from scorelab.subscores.structure.stability import STABLE
-from scorelab.subscores.value.person_value import RELATED, SAME_SKILL, Sums, value_for_people
+from scorelab.subscores.value.person_value import (
+    LEAST_GAIN,
+    RELATED,
+    SAME_SKILL,
+    Sums,
+    value_for_people,
+)
 
-LEAST_GAIN = 0.01  # in PRMSE, for a score that is harder to use than the total
 SAME_IF_FOUND = 0.85  # one skill, asked in two ways, can correlate so highly with itself
 
 
