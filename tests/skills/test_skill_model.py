@@ -277,3 +277,14 @@ def test_the_model_shows_and_draws_itself(fitted):
     model = fitted[2]
     assert "14 items measure 2 skills" in repr(model) and "<table" in model._repr_html_()
     assert len(model.plot().axes[0].collections) == 2
+
+
+def test_routing_by_ability_does_not_lower_the_correlation():
+    scores, skills, _, abilities = make(3000, (18, 18))
+    first = np.arange(36) % 3 == 0
+    routing, means = scores.loc[:, first].sum(axis=1), scores.mean()
+    able, hard = routing > routing.median(), means < means[~first].median()
+    scores = scores.where(first | np.equal.outer(able.to_numpy(), hard.to_numpy()))
+    model = fit_skills(scores, skills)
+    assert model.correlations.iloc[0, 1] == pytest.approx(0.7, abs=0.06)
+    assert 0.93 < coverage(model, scores, abilities) < 0.97

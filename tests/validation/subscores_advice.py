@@ -30,6 +30,7 @@ ONE_TRAIT = {
     "a copied item among 20": {"sizes": [10] * 2, "copied": True},
     "a ceiling, and 0.6% scoring zero": {"difficulty": [-3, -2, -1.2, -0.5], "zeros": 0.006},
     "80 schools with item effects": {"schools": 80, "item": 0.35},
+    "two adaptive stages": {"sizes": [24] * 3, "routed": True},
     "item bias: 40% find 20 of 60 items 1.2 logits easier": {"sizes": [60], "bias": 1.2},
     "item bias: the same, in three sections": {"sizes": [20] * 3, "bias": 1.2},
 }
@@ -44,6 +45,7 @@ CONDITIONS = {f"one trait: {name}": keys for name, keys in ONE_TRAIT.items()} | 
     "real: 80 schools differ by skill, SD 0.3": SCHOOLS | {"skill": 0.3},
     "real: 80 schools differ by skill, SD 0.2": SCHOOLS | {"skill": 0.2},
     "real: the same, one trait within schools": SCHOOLS | {"skill": 0.2, "correlation": 1.0},
+    "real: two adaptive stages at .7": {"sizes": [24] * 3, "routed": True, "correlation": 0.7},
     # These were chosen once the method was fixed.
     "hostile, one trait: two linked triples in a section": {
         "people": 1500,
@@ -59,11 +61,10 @@ CONDITIONS = {f"one trait: {name}": keys for name, keys in ONE_TRAIT.items()} | 
         "difficulty": [-1.5, 0, 1.5],
         "difficulty_sd": 0.3,
     },
-    "hostile, one trait: two adaptive stages": {"sizes": [24] * 3, "routed": True},
-    "hostile, real: two adaptive stages at .7": {
-        "sizes": [24] * 3,
-        "routed": True,
-        "correlation": 0.7,
+    "hostile, one trait: a third tire steadily from the middle on": {"tired": 2.0},
+    "hostile, one trait: rapid guessing over the last two sections of 6": {
+        "sizes": [6] * 8,
+        "slow": "guesses",
     },
 }
 
@@ -84,6 +85,9 @@ def simulated(seed, people=4000, sizes=(12,) * 4, correlation=1.0, **options):
     if bias := options.pop("bias", 0):
         group, biased = 1 * (rng.random(people) < 0.4), rng.permutation(sum(sizes)) < 20
         options["advantage"] = bias / 1.3 * np.outer(group, biased)  # at the median slope
+    if tired := options.pop("tired", 0):
+        late = np.maximum(np.linspace(-1, 1, sum(sizes)), 0)
+        options["advantage"] = -tired * np.outer(rng.random(people) < 1 / 3, late)
     if schools:
         abilities += school_effects(school, 1, 0.45, rng)
         abilities += school_effects(school, len(sizes), skill, rng)

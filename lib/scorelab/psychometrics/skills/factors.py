@@ -80,7 +80,9 @@ def _dependent(pairs: ItemPairs, residuals: Array, tied: Array) -> Array:
     """The pairs whose residual is large, and beyond noise for so many pairs."""
     large = np.flatnonzero((residuals >= DEPENDENT) & ~tied)
     bar = -stdtrit(max(len(pairs.correlation) - 2, 1), ALPHA / max(len(tied), 1))
-    noise = np.maximum(standard_error(pairs.correlation[:, large]), pairs.weight[large] ** -0.5)
+    # A pair of few people lies in few folds, so its error is at least that of a median split.
+    least = np.pi / 2 / np.sqrt(pairs.weight[large])
+    noise = np.maximum(standard_error(pairs.correlation[:, large]), least)
     return np.isin(np.arange(len(tied)), large[residuals[large] > bar * noise])
 
 

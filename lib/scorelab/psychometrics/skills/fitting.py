@@ -19,6 +19,7 @@ from scorelab.psychometrics.skills.factors import Factors, fit_factors
 from scorelab.psychometrics.skills.model import SkillModel, refuse_impossible, require_items
 from scorelab.psychometrics.skills.pairs import ItemPairs, item_pairs, standard_error
 from scorelab.psychometrics.skills.scoring_curves import scoring_items
+from scorelab.psychometrics.skills.selection import for_everybody, rounds_needed
 
 MOST_SKILLS = 60
 FEWEST_PEOPLE = 20  # who took an item of each of two skills, for their correlation to be estimated
@@ -172,12 +173,22 @@ def fit(
     find_dependent: bool = True,
 ) -> SkillFit:
     """The model for these answers and their `pairs`. `pattern` marks each item's skills."""
-    items, names, member = pattern.index, pattern.columns, pattern.to_numpy()
     _refuse_unfit(pattern, sampling.n)
-    if unseen := [str(name) for name in names[pairs.takers @ member == 0]]:
+    if unseen := [str(name) for name in pattern.columns[pairs.takers @ pattern.to_numpy() == 0]]:
         raise InputError(f"Nobody has a score on {some(unseen)}. Leave it out.")
+    corrected = pairs
+    for _ in range(rounds_needed(answers, pairs, sampling)):
+        model = _fit(answers, corrected, pattern, passages, False)[0]
+        corrected = for_everybody(pairs, model, answers, sampling)
+    return SkillFit(*_fit(answers, corrected, pattern, passages, find_dependent), answers, sampling)
+
+
+def _fit(
+    answers: Answers, pairs: ItemPairs, pattern: pd.DataFrame, passages: pd.Series, dependent: bool
+) -> tuple[SkillModel, Factors, Array, Array]:
+    items, names, member = pattern.index, pattern.columns, pattern.to_numpy()
     declared, measured = tied_pairs(pairs, member, passages)
-    factors = fit_factors(pairs, member, declared, dependent=find_dependent)
+    factors = fit_factors(pairs, member, declared, dependent=dependent)
     together = member.T @ (pairs.matrix(pairs.people) @ member)
     seen = (together >= FEWEST_PEOPLE) & np.outer(measured, measured)
     errors = np.where(seen, standard_error(factors.correlations), np.nan)
@@ -186,23 +197,16 @@ def fit(
     matrix = np.where(together > 0, factors.correlations[0], between.mean() if len(between) else 0)
     matrix = _positive_definite(matrix, np.nanmin(errors + np.eye(len(names)), axis=1))
 
-    table, shared = scoring_items(factors, passages, answers, sampling.w)
+    table, shared = scoring_items(factors, passages)
     table.insert(0, "skill", [_label(names[row]) for row in member])
     loadings = pd.DataFrame(np.maximum(factors.loadings[0], 0), table.index, names).where(member)
     found = factors.tied & ~declared
-    dependent = {"item": items[pairs.first[found]], "other_item": items[pairs.second[found]]}
-    model = SkillModel(
-        table,
-        loadings,
-        pd.DataFrame(matrix, names, names),
-        pd.DataFrame(errors, names, names),
-        pd.DataFrame(dependent | {"residual": factors.residuals[found]}),
-        shared,
-        0,
-    )
+    named = {"item": items[pairs.first[found]], "other_item": items[pairs.second[found]]}
+    correlations, se = (pd.DataFrame(values, names, names) for values in (matrix, errors))
+    residuals = pd.DataFrame(named).assign(residual=factors.residuals[found])
+    model = SkillModel(table, loadings, correlations, se, residuals, shared, 0)
     model = replace(model, nodes=nodes_needed(model.curves, answers))
-    replicates = factors.correlations - factors.correlations[0] + matrix
-    return SkillFit(model, factors, replicates, measured, answers, sampling)
+    return model, factors, factors.correlations - factors.correlations[0] + matrix, measured
 
 
 def tied_pairs(pairs: ItemPairs, member: Array, passages: pd.Series) -> tuple[Array, Array]:

@@ -102,7 +102,7 @@ class SkillModel(Plotted):
             result[start : start + PEOPLE] = self.score_answers(answers, borrow)
         return pd.DataFrame(result, people.index, names, copy=False)
 
-    def score_answers(self, answers: Answers, borrow: ArrayLike) -> Array:
+    def score_answers(self, answers: Answers, borrow: ArrayLike, blank: bool = True) -> Array:
         """People by the mean and the standard error of each skill in turn; `borrow` is by skill."""
         scales, people, count = self.scales(answers), answers.shape[0], len(self.correlations)
         logs, took = np.zeros((len(scales), people, self.nodes)), np.zeros((people, len(scales)))
@@ -121,7 +121,9 @@ class SkillModel(Plotted):
             for rows in (slice(at, at + step) for at in range(0, people, step)):
                 scores = _combine(logs[used, rows], prior[square], self.shared_error[square])
                 result[rows, skills] = scores[:, used.cumsum()[skills] - 1]
-        return np.where((took @ counts > 0)[:, :, None], result, np.nan).reshape(people, -1)
+        return np.where(((took @ counts > 0) | (not blank))[:, :, None], result, np.nan).reshape(
+            people, -1
+        )
 
     def _columns(self, table: pd.DataFrame, named: bool) -> Array:
         """Where each column of the table stands among the items."""

@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from scorelab.psychometrics.irt import derivatives
 from scorelab.psychometrics.irt.curves import Array, Curves, normal_grid
 from scorelab.psychometrics.irt.sample import earned_categories
-from scorelab.psychometrics.skills.answers import Answers, given, points_per_sd, separate_passages
+from scorelab.psychometrics.skills.answers import points_per_sd, separate_passages
 from scorelab.psychometrics.skills.factors import Factors
 from scorelab.psychometrics.skills.model import scale_numbers
 
@@ -19,9 +19,7 @@ STRONGEST = 0.96  # correlation of an item's normal variable with its skill and 
 PRIOR_PEOPLE = 10  # the weight, in each item's loading, of the other items' mean
 
 
-def scoring_items(
-    factors: Factors, passages: pd.Series, answers: Answers, weights: Array
-) -> tuple[pd.DataFrame, Array]:
+def scoring_items(factors: Factors, passages: pd.Series) -> tuple[pd.DataFrame, Array]:
     """The columns of `SkillModel.items` that scoring needs, and its `shared_error`.
 
     `passages` is indexed by item. Tied items of one scale get a normal effect between them.
@@ -43,23 +41,18 @@ def scoring_items(
 
     # An effect's variance, in units of the skill's, is residual over fitted correlation.
     together = (unit[pairs.first] == unit[pairs.second]) & (unit[pairs.first] >= 0)
-    fitted, weight = (
-        (loading[pairs.first] * loading[pairs.second])[together],
-        pairs.weight[together],
-    )
+    fitted = loading[pairs.first] * loading[pairs.second]
     sums = [
-        np.bincount(unit[pairs.first[together]], weight * fitted * values, len(scale) + 1)
-        for values in (factors.residuals[together], fitted)
+        np.bincount(
+            unit[pairs.first[together]], (pairs.weight * fitted * r)[together], len(unit) + 1
+        )
+        for r in (factors.residuals, fitted)
     ]
     variance = np.clip(sums[0] / (sums[1] + 1e-9), 0, 6)[unit]
     joint = _partial_credit(pairs.shares, np.minimum(loading * np.sqrt(1 + variance), STRONGEST))
     curves = replace(joint, slope=joint.slope / np.sqrt(1 + variance) * counted)
 
     strength = curves.slope * points_per_sd(joint) / np.sqrt(1 + variance)
-    if answers.nnz < np.prod(answers.shape):
-        level = _takers_levels(factors, curves.slope, strength, answers, weights)
-        steps = (curves.points - curves.lowest[:, None]) * (curves.slope * level)[:, None]
-        curves = replace(curves, intercept=curves.intercept - steps)
     apart = (unit[i] != unit[j]) | (unit[i] < 0)
     shared = _shared_error(factors, scale, curves.slope, strength, apart)
     names = passages.astype(object).where(passages.notna(), passages.index.map("with {}".format))
@@ -108,26 +101,6 @@ def _partial_credit(shares: Array, loading: Array) -> Curves:
         step /= np.maximum(np.abs(step[0]), 1)
         curves = curves.with_parameters(curves.parameters + step[free])
     return replace(curves, slope=np.maximum(curves.slope, 0))
-
-
-def _takers_levels(
-    factors: Factors, slope: Array, strength: Array, answers: Answers, weights: Array
-) -> Array:
-    """The mean skill of each item's takers, without which an able group's form would seem easy.
-
-    In turn, people's skills are regressed on their answers, and averaged over each item's takers.
-    """
-    pairs, level = factors.pairs, np.zeros(len(slope))
-    mean = pairs.shares @ np.arange(pairs.shares.shape[1])
-    for inside in map(np.flatnonzero, factors.pattern.T):
-        own, took = answers[:, inside], given(answers[:, inside]).astype(float)
-        surplus = own @ slope[inside] - took @ (slope * (mean + 1))[inside]
-        share, mine = weights / (1 + took @ strength[inside]), np.zeros(len(inside))
-        for _ in range(20):
-            skill = (surplus + took @ (strength[inside] * mine)) * share
-            mine = took.T @ skill / np.maximum(pairs.takers[inside], 1e-9)
-        level[inside] += mine
-    return level / factors.pattern.sum(axis=1)
 
 
 def _shared_error(
