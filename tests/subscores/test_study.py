@@ -187,3 +187,9 @@ def test_refusals(make, run, people, keys, message):
     scores = make(people=people).scores.assign(form=["A", "B"] * (people // 2))
     with pytest.raises(InputError, match=message):
         run(scores, "Q*", form_column="form", **keys)
+
+
+def test_the_report_lists_the_items_of_clusters_that_have_no_name(make, run):
+    result = run(make([6, 6], 0.2, 800, slope=2).scores, "Q*")
+    cited = [exhibit.markup(None) for exhibit in result.names["concluded"].shown.exhibits]
+    assert any("Q1; Q2; Q3; Q4; Q5; Q6" in table for table in cited)

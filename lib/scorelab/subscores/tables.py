@@ -1,7 +1,9 @@
 """What the study's tables share: their key columns, and the paper's tables beside them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from scorelab import data
@@ -50,12 +52,20 @@ def in_twins(
     return {pair[0]: every[found].drop(columns="source"), pair[1]: every[~found]}
 
 
-def stack(frames: Mapping[str, pd.DataFrame], key: str = "source") -> pd.DataFrame:
+def stack(frames: Mapping[Any, pd.DataFrame], key: str = "source") -> pd.DataFrame:
     """The frames as one, with their names in a first column."""
     filled = {name: f for name, f in frames.items() if len(f)} or dict([*frames.items()][:1])
     whole = pd.concat(filled.values(), ignore_index=True)
     whole.insert(0, key, [name for name, frame in filled.items() for _ in range(len(frame))])
     return whole
+
+
+def by_pair(keys: Sequence[str], **matrices: pd.DataFrame) -> pd.DataFrame:
+    """A row for each cell above the diagonal of these square matrices, named under the `keys`."""
+    names = next(iter(matrices.values())).index
+    i, j = np.triu_indices(len(names), 1)
+    cells = {name: matrix.to_numpy()[i, j] for name, matrix in matrices.items()}
+    return pd.DataFrame({keys[0]: names[i], keys[1]: names[j], **cells})
 
 
 def square(matrix: pd.DataFrame) -> pd.DataFrame:

@@ -26,7 +26,7 @@ from scorelab.equity.thresholds import ALIKE_FORMS, ANCHOR_GAP, WEAK_ANCHOR
 from scorelab.equity.wording import capital, listed, on
 from scorelab.prose import counted
 from scorelab.psychometrics.checks import Check, Checks
-from scorelab.psychometrics.checks.result import DataChecks
+from scorelab.psychometrics.checks.result import READING_LOG, DataChecks
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.reliability import alpha
 from scorelab.psychometrics.sampling import Sampling
@@ -50,14 +50,6 @@ FORMS = Table(
     *(FORM, ROLE, N),
     Column("fingerprint", "A checksum of its scores, by which studies find the forms they share"),
     *SIZES,
-)
-READING_LOG = Table(
-    "reading_log",
-    "What was read, merged and left out.",
-    FORM,
-    Column("step", "What was done"),
-    Column("unit", "What is counted"),
-    Column("count", "How many"),
 )
 OPTIONS = Table(
     "options",

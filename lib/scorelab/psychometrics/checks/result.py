@@ -21,6 +21,14 @@ PASSED = {
     extremes.EXTREMES: "No large share of people has the lowest or the highest possible score.",
 }
 
+READING_LOG = Table(
+    "reading_log",
+    "What was read, merged and left out.",
+    Column("form", "The form", key=True),
+    Column("step", "What was done", key=True),
+    Column("unit", "What is counted"),
+    Column("count", "How many"),
+)
 CHECKS = Table(
     "checks",
     "Checks of the data. Each passes, is handled and counted, or fails.",

@@ -6,20 +6,11 @@ import pandas as pd
 
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.checks import Screened
-from scorelab.psychometrics.checks.result import DataChecks
+from scorelab.psychometrics.checks.result import READING_LOG, DataChecks
 from scorelab.psychometrics.sampling import Sampling
-from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, coded, say
+from scorelab.reporting import Block, Finding, Result, Table, Urgency, coded, say
 from scorelab.subscores.settings import SubscoreSettings
 from scorelab.subscores.steps import step
-
-READING_LOG = Table(
-    "reading_log",
-    "What was read, merged and left out.",
-    Column("form", "The form", key=True),
-    Column("step", "What was done", key=True),
-    Column("unit", "What is counted"),
-    Column("count", "How many"),
-)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

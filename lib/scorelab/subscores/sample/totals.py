@@ -9,12 +9,13 @@ import pandas as pd
 from scorelab.errors import InputError
 from scorelab.names import quote, some
 from scorelab.prose import counted, listed
+from scorelab.psychometrics.checks.result import READING_LOG
 from scorelab.psychometrics.disclosure import without_rare_labels
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.reporting import Block, Finding, Result, Table, Urgency, say
 from scorelab.responses import Responses
 from scorelab.subscores.sample.data_sets import MIN_JOINT, DataSet, data_set
-from scorelab.subscores.sample.study_data import READING_LOG, sampling_design
+from scorelab.subscores.sample.study_data import sampling_design
 
 CODE = re.compile(r"-?99+|-9|-1")
 APART = 1.5  # SDs from the nearest other score, at which such a number is taken for a code

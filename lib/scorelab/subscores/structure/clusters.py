@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.cluster.hierarchy import leaves_list
 
 from scorelab.prose import listed
-from scorelab.reporting import Block, Column, Result, Table, figure, say, table
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, table
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.steps import Step, step
 from scorelab.subscores.structure.cluster_names import cluster_content, cluster_name
@@ -133,6 +133,18 @@ class Clusters(Partition, Step):
         items = self.to_frame().join(self.data.items[[SECTION, TYPE, "passage"]])
         made = {MEMBERS: items.assign(tree_cluster=cut).reset_index(), CONTENT: self.content()}
         return made | {RECOVERY: self.recovery()} if on_stand_in(self) else made
+
+    def findings(self) -> list[Finding]:
+        """With nothing declared, a cluster has only a number, so the report lists its items."""
+        if len(self.splits) > 1 or not self.confirmation.contrast.confirmed:
+            return []
+        text = (
+            f"The items table names no sections, and a search of the answers finds "
+            f"{len(self.names)} clusters of items that go together."
+        )
+        return [
+            Finding(Urgency.CLEAR, "The clusters' items", text, (CONTENT.show(self.content()),))
+        ]
 
     def view(self) -> Block:
         from scorelab.subscores.figures import dendrogram

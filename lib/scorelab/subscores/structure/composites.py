@@ -1,7 +1,6 @@
 """Reference composites: the direction that a cluster's items measure together."""
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -60,11 +59,10 @@ class Composites(Step):
         return angles(self.cosines, self.solution.phi)
 
     def tables(self) -> dict[Table, pd.DataFrame]:
-        plain, oblique = self.between, self.between_oblique
-        rows = [(a, b, plain.loc[a, b], oblique.loc[a, b]) for a, b in combinations(plain.index, 2)]
+        both = {"angle": self.between, "oblique_angle": self.between_oblique}
         return {
             AXES: self.to_axes.stack().reset_index(name="angle"),
-            BETWEEN: pd.DataFrame(rows, columns=BETWEEN.names[1:]),
+            BETWEEN: tables.by_pair(["cluster", "other_cluster"], **both),
         }
 
     def view(self) -> Block:

@@ -12,7 +12,7 @@ from scorelab.reporting import Block, Column, Table, number, say
 from scorelab.subscores.sample.data_sets import MIN_JOINT, DataSet, data_set
 from scorelab.subscores.steps import Step, step
 from scorelab.subscores.structure.polychoric import polychoric
-from scorelab.subscores.tables import DATA_SET, ITEM, PEOPLE, corner
+from scorelab.subscores.tables import DATA_SET, ITEM, PEOPLE, by_pair, corner
 
 METHODS = ("polychoric", "pearson")
 PAIRED_ITEMS = 100  # 600 items would make 180,000 rows
@@ -58,15 +58,12 @@ class Correlations(Step):
     def to_frame(self) -> pd.DataFrame:
         return self.matrix
 
-    def by_pair(self, **more: pd.DataFrame) -> pd.DataFrame:
+    def of_pairs(self, **more: pd.DataFrame) -> pd.DataFrame:
         """A row for each two of the most used items, with their cell of any `more` matrices."""
-        joint, names = self.data.joint, self.matrix.index
-        used = np.sort(np.argsort(-np.diag(joint), kind="stable")[:PAIRED_ITEMS])
-        i, j = used[np.array(np.triu_indices(len(used), 1))]
-        pairs = pd.DataFrame({"item": names[i], "other_item": names[j], "n": joint[i, j]})
-        matrices = {"observed": self.observed, "factored": self.matrix, **more}
-        cells = {name: matrix.to_numpy()[i, j] for name, matrix in matrices.items()}
-        return pairs.astype({"n": int}).assign(**cells)
+        people = pd.DataFrame(self.data.joint.astype(int), *self.matrix.axes)
+        used = np.sort(np.argsort(-np.diag(people), kind="stable")[:PAIRED_ITEMS])
+        matrices = {"n": people, "observed": self.observed, "factored": self.matrix, **more}
+        return by_pair(ITEM_PAIRS.names, **{k: m.iloc[used, used] for k, m in matrices.items()})
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         upper = np.triu_indices(len(self.matrix), 1)

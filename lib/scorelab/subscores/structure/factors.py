@@ -1,7 +1,6 @@
 """Exploratory factor analysis: least-squares extraction and rotation from several starts."""
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,7 @@ from scorelab.subscores.structure.confirmation import Confirmation
 from scorelab.subscores.structure.correlations import Correlations
 from scorelab.subscores.structure.parallel import ParallelAnalysis
 from scorelab.subscores.structure.rotation import ROTATIONS, rotate
-from scorelab.subscores.tables import DATA_SET, ITEM
+from scorelab.subscores.tables import DATA_SET, ITEM, by_pair, stack
 
 MAX_DIMENSIONS = 20
 MIN_RESIDUAL = 0.005
@@ -109,15 +108,12 @@ class Factors(Solution, Step):
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         loadings = {s.dimensions: s.to_frame() for s in reversed(self.every)}
-        between = [
-            (s.dimensions, a, b, s.phi.loc[a, b])
-            for s in self.every
-            for a, b in combinations(s.phi.index, 2)
-        ]
+        keys = "factor", "other_factor"
+        between = {s.dimensions: by_pair(keys, correlation=s.phi) for s in self.every}
         return {
             SOLUTIONS: pd.DataFrame([solution.diagnostics() for solution in self.every]),
             LOADINGS: pd.concat(loadings, names=["factors"]).reset_index(),
-            FACTOR_CORRELATIONS: pd.DataFrame(between, columns=FACTOR_CORRELATIONS.names[1:]),
+            FACTOR_CORRELATIONS: stack(between, "factors"),
         }
 
     def view(self) -> Block:

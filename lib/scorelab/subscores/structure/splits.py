@@ -95,7 +95,10 @@ class Contrasts(Step):
 
     def _table(self) -> Block:
         columns = ["parts", "contrast", "se", "needed", "verdict"]
-        return STRUCTURE.show(self.to_frame(), columns=columns)
+        data, caption = self.clusters.data, STRUCTURE.about
+        if len(data.items) < len(data.whole.items):
+            caption += f" It rests on {len(data.items)} of the {len(data.whole.items)} items."
+        return STRUCTURE.show(self.to_frame(), caption, columns=columns)
 
     def _reading(self) -> str:
         alike: dict[str, list[str]] = {}

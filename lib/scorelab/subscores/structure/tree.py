@@ -36,7 +36,9 @@ class Tree(Step):
         if not isinstance(solution := self.solution, Factors):
             return {}
         oblique = angles(solution.loadings, solution.phi)
-        return {ITEM_PAIRS: solution.correlations.by_pair(angle=self.angles, oblique_angle=oblique)}
+        return {
+            ITEM_PAIRS: solution.correlations.of_pairs(angle=self.angles, oblique_angle=oblique)
+        }
 
     def view(self) -> Block:
         text = f"The best cut of the tree gives {counted(self.codes.max() + 1, 'cluster')}."

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 
 import pandas as pd
 
@@ -121,8 +120,7 @@ def haberman_table(source: str, value: pd.DataFrame) -> Block:
 def pairs(moments: prmse.ScoreMoments) -> pd.DataFrame:
     """The raw and the corrected correlation of every two subscores."""
     matrix = prmse.subscore_correlations(moments)
-    rows = [(a, b, matrix.loc[a, b], matrix.loc[b, a]) for a, b in combinations(matrix.index, 2)]
-    return pd.DataFrame(rows, columns=CORRELATIONS.names[2:])
+    return tables.by_pair(["cluster", "other_cluster"], raw=matrix, corrected=matrix.T)
 
 
 @step
