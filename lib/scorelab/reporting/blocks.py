@@ -86,10 +86,6 @@ def coded(text: str) -> Block:
     return Block(re.sub(r"`([a-z-][\w .:-]*)`", r"<code>\1</code>", escape(text)), text, True)
 
 
-def link(text: str, target: str) -> Block:
-    return Block(f'<a href="{escape(target)}">{escape(text)}</a>', text, inline=True)
-
-
 def run_on(parts: Iterable[str | Block | None], between: str = " ") -> Block:
     """Words and links, one after another."""
     kept = [words(part) for part in parts if part]

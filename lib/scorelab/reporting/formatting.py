@@ -49,20 +49,18 @@ def grid(
     frame: pd.DataFrame,
     digits: Digits = 2,
     *,
-    headings: Mapping[str, str] | None = None,
+    headings: Mapping[str, str],
     percent: Collection[Any] = (),
     mark: Any = None,
 ) -> Block:
     """A table. Named levels of the index head its rows, and `mark` picks out rows.
 
-    Given `headings`, names are put in words, except on a named axis of users' labels.
+    Names are put in words, or given their `headings`, except on a named axis of users' labels.
     """
 
     def title(name: Any, is_label: bool = False) -> str:
-        return str(name) if headings is None or is_label else heading(name, headings)
+        return str(name) if is_label else heading(name, headings)
 
-    if frame.empty:
-        return Block("<p>None.</p>", "None.")
     index, depth = frame.index, frame.columns.nlevels
     are_labels = [name is not None for name in frame.columns.names]
     levels = [i for i, name in enumerate(index.names) if name is not None]

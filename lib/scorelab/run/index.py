@@ -1,36 +1,70 @@
-"""index.html: the page that links the reports and lessons of one command."""
+"""index.html: the page that links the reports and lessons of one command, and pools the studies."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
 from scorelab.errors import InputError
 from scorelab.reporting import captions, frame
+from scorelab.reporting.frame import Record
+from scorelab.run import folder
+
+TITLE, POOLED = "scorelab reports", "Across administrations"
+ACROSS = "across-administrations"  # the folder of the pooled results
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One line of the index: a link relative to it, or else the reason why there is none."""
-
-    name: str
-    title: str = ""
-    link: str | None = None
-    simulated: bool = False
-    headline: str = ""
-    problem: str = ""
+def entry(name: str, link: str, record: Record) -> str:
+    """The line of a finished page. A lesson's record has only its `question`."""
+    keys = record.get("parameters", {})
+    title = keys.get("title") or record["question"]
+    name += f". Data: {keys['source']}" if keys.get("source") else ""
+    mark = captions.tag("Simulated" if record.get("simulated") else None)
+    about = f"<small>{mark}{escape(name)}</small>{escape(record.get('headline', ''))}"
+    return f'<li><a href="{quote(link)}">{escape(title)}</a>{about}</li>'
 
 
-def listing(heading: str, entries: Sequence[Entry]) -> str:
-    """A section of the index, as markup; nothing if there are no entries."""
-    items = "\n".join(f"<li>{_entry(entry)}</li>" for entry in entries)
-    return f'<h2>{escape(heading)}</h2>\n<ul class="index">\n{items}\n</ul>' if entries else ""
+def failure(name: str, cause: str) -> str:
+    """A message can quote anything in the input, so this page, which people share, quotes none."""
+    return f"<li><b>{escape(name)}</b> has no report. {cause} The command printed why.</li>"
 
 
-def render(title: str, sections: Iterable[str]) -> str:
-    """The index page, from sections of markup."""
-    return frame.document(title, f"<h1>{escape(title)}</h1>", "\n".join(sections))
+def render(pooled: str, listings: Mapping[str, list[str]]) -> str:
+    """The page, from the pooled section and the lines under each heading."""
+    sections = [
+        "\n".join([f'<h2>{heading}</h2>\n<ul class="index">', *lines, "</ul>"])
+        for heading, lines in listings.items()
+        if lines
+    ]
+    return frame.document(TITLE, f"<h1>{TITLE}</h1>", "\n".join([pooled, *sections]))
+
+
+def pooled_section(records: Mapping[str, Record], out: Path) -> str:
+    """Pool the equity studies in these subfolders of `out`, if they share any subgroup."""
+    names = [name for name, record in records.items() if record.get("study") == "score_equity"]
+    if len(names) < 2:
+        return ""
+    from scorelab.equity import administrations
+    from scorelab.equity.analysis.pooling import Administration, pool
+    from scorelab.reporting import read_table
+    from scorelab.run.publishing import write_exhibits
+
+    read = {
+        name: Administration(*(read_table(out / name, table) for table in Administration._fields))
+        for name in names
+    }
+    judged = {name: each for name, each in read.items() if len(each.replicates)}
+    if len(judged) < 2 or (result := pool(judged)).verdicts.empty:
+        return ""
+    simulated = any(records[name]["simulated"] for name in names)
+    view, source = administrations.view(result), "Simulated" if simulated else None
+    with folder.staging(out / ACROSS) as staged:
+        write_exhibits(staged, POOLED, administrations.tables(result), [view], source)
+        record = {"study": "administrations", "simulated": simulated, "inputs": list(judged)}
+        folder.write_record(staged, record)
+        folder.publish(staged, out / ACROSS)
+    html = captions.link_files(captions.numbered(view.rendered(source)), out / ACROSS, f"{ACROSS}/")
+    return f"<h2>{POOLED}</h2>\n{html}"
 
 
 def refuse_foreign_page(path: Path) -> None:
@@ -40,11 +74,3 @@ def refuse_foreign_page(path: Path) -> None:
             f"{path} was not written by scorelab, and this run would replace it. Move it, or "
             "give another --out."
         )
-
-
-def _entry(entry: Entry) -> str:
-    if entry.link is None:
-        return f"<b>{escape(entry.name)}</b> has no report. {escape(entry.problem)}"
-    name = captions.tag("Simulated" if entry.simulated else None) + escape(entry.name)
-    link = f'<a href="{quote(entry.link)}">{escape(entry.title)}</a>'
-    return f"{link}<small>{name}</small>{escape(entry.headline)}"

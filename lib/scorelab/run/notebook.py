@@ -47,7 +47,7 @@ def _in_force(settings: data.Settings) -> Block:
 
     def table(keys: list[str]) -> Block:
         frame = pd.DataFrame({"value": [typed(values[key]) for key in keys]}, index=keys)
-        return formatting.grid(frame.rename_axis("key"))
+        return formatting.grid(frame.rename_axis("key"), headings={})
 
     def typed(value: Any) -> str:
         if value is None or isinstance(value, str):
