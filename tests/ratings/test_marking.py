@@ -9,6 +9,7 @@ import pytest
 
 from scorelab import equity
 from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.marking import subgroup_marking
 
 simulation = runpy.run_path(str(Path(__file__).parents[1] / "validation" / "raters.py"))
 Case, severities, true_link = (simulation[name] for name in ("Test", "severities", "true_link"))
@@ -24,7 +25,7 @@ def table_of(design):
 
 
 def said(design):
-    return " ".join(str(finding.text) for finding in equity.marking(design).findings())
+    return " ".join(str(finding.text) for finding in equity.Marking(design).findings())
 
 
 def test_rescored_scripts_keep_harsher_marking_out_of_the_table():
@@ -73,12 +74,12 @@ def test_an_item_model_does_without_anchors_that_were_marked_differently():
 def test_harsh_raters_are_told_from_an_unfair_task(case, named):
     # Two tasks, 3.2 points a logit, nine tenths of the marks, against the other four fifths.
     design = design_of(case, groups=["group"])
-    row = equity.marking(design).subgroups.query("group == 'few' and form == 'new'").iloc[0]
+    row = subgroup_marking(design).query("group == 'few' and form == 'new'").iloc[0]
     assert row["named"] == named == ("harsher raters" in said(design))
     assert row["points"] == pytest.approx(1.85 * named, abs=3 * row["se"])
 
 
 def test_a_subgroup_with_raters_of_its_own_alone_cannot_be_judged():
     design = design_of(Case(people=500, harsh_for_group=0.4, twice=0), groups=["group"])
-    assert equity.marking(design).subgroups.query("form == 'new'")["points"].isna().all()
+    assert subgroup_marking(design).query("form == 'new'")["points"].isna().all()
     assert "cannot be told" in said(design)

@@ -12,9 +12,9 @@ from scorelab.psychometrics.ratings.variance import halo
 SEVERITY = np.linspace(-0.5, 0.5, 8)
 
 
-def test_with_one_task_severities_are_those_of_ordinary_least_squares(marking):
-    rows = marking.ratings(SEVERITY, people=200, tasks=1, twice=0.7)
-    design = pd.get_dummies(rows[["rater", "person"]].astype(str)).to_numpy(float)
+def test_severities_are_those_of_ordinary_least_squares(marking):
+    rows = marking.ratings(SEVERITY, people=200)
+    design = pd.get_dummies(rows[["rater", "task", "person"]].astype(str)).to_numpy(float)
     effects = np.linalg.lstsq(design, rows[marking.criteria].sum(axis=1))[0][:8]
     table = compare_raters(marking.read(rows)).table
     assert_allclose(table["severity"], effects.mean() - effects, atol=1e-6)

@@ -64,6 +64,7 @@ def test_a_missing_code_is_left_out_of_the_mean(read):
         ("Bo,3,3", ",3,3", "row 3 has marks, but no rater"),
         ("1,essay,Bo", "1,,Bo", "row 3 has marks, but no task"),
         ("1,essay,Bo", ",essay,Bo", "row 3 has no 'person'"),
+        ("1,essay,Bo", "01,essay,Bo", "row 3 has an identifier that another row writes"),
         (",accuracy", ",acuracy", "accuracy"),
         (",rater,", ",marker,", "no column 'rater'"),
     ],
@@ -119,7 +120,8 @@ def test_init_drafts_a_study_that_reads_the_ratings(marking, tmp_path, criteria)
     settings = data.load_study(draft.study_file)
     assert (settings.rater_column, settings.groups) == ("Marker ID", ["gender"])
     assert "'1' (40), '2' (40)" in draft.study_file.read_text("utf-8")
-    assert data.read_responses(settings).forms["all"].scores.shape == (80, 3 + 2 * criteria)
+    (form,) = data.read_responses(settings).forms.values()
+    assert form.scores.shape == (80, 3 + 2 * criteria)
 
 
 def test_three_raters_a_script_give_exact_thirds(read):

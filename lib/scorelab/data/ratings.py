@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.data import limits
-from scorelab.data.files.columns import Table
+from scorelab.data.files.columns import Column, Table
 from scorelab.data.intake import Intake, item_names, split_forms
 from scorelab.data.items import Declared, Item, without
 from scorelab.data.layouts import by_person, merged
@@ -43,7 +43,7 @@ def widen_ratings(intake: Intake, tables: dict[str | None, Table]) -> dict[str |
         used += parts
         named = filter(None, map(table.find, [settings.task_column or "", *settings.rater_columns]))
         intake.problems += table.broken_cells(named)
-        if not key and settings.used_forms():
+        if not key and settings.used_forms() and table.find(settings.form_column or ""):
             labels = _labels({"": table}, settings.form_column or "")
             rest = labels.drop(np.concatenate([[], *parts.values()]))
             parts |= {form: np.array(at) for form, at in rest.groupby(rest).groups.items() if form}
@@ -56,15 +56,20 @@ def widen_ratings(intake: Intake, tables: dict[str | None, Table]) -> dict[str |
         tasks = {None, *rows.loc[rows["form"].isin(used), "task"].unique()}
         intake.declared = Declared([item for item in everything if item.task in tasks])
         items = without(everything, settings.exclude_items, [])
-    _check_tasks(intake, forms, rows, everything)
+    known = {fold(item.task) for item in everything if item.task}
+    strays = ~rows["task"].isin(
+        [task for task in rows["task"].cat.categories if fold(task) in known]
+    )
+    for item in {item.criterion: item for item in everything if item.task}.values():
+        given = _given(intake, forms, rows, item)
+        _refuse_rows(forms, given[strays[given.index]], "has marks, but no task of the study")
     cells = _cells(intake, forms, rows, items)
     marks = cells[cells["rated"] & cells["points"].notna()]
     _refuse_rows(forms, marks[marks["rater"].isna()], "has marks, but no rater")
     if len(marks):
         intake.ratings = marks.drop(columns=["row", "person", "rated", "code"])
-    scripts = marks[marks["form"].isin(used)].drop_duplicates([*_SCRIPT, "rescored"])
-    for (form, again), count in scripts.groupby(["form", "rescored"], observed=True).size().items():
-        intake.note("Rescored, which changes no mark" if again else "Rated", "scripts", count, form)
+    again = rows[rows["rescored"] & rows["form"].isin(used)].drop_duplicates(_SCRIPT)
+    intake.note("Rescored, which changes no mark", "scripts", len(again))
     cells = cells[cells["form"].isin(used) & ~cells["rescored"]]
     return _widen(intake, {form: forms[form] for form in used}, cells, items)
 
@@ -78,9 +83,7 @@ def zeros_known(intake: Intake) -> bool:
 def _labels(forms: dict[str, Table], name: str) -> pd.Series:
     """A column of all forms, with each name in its usual spelling."""
     columns = filter(None, (table.find(name) for table in forms.values()))
-    cells = pd.Series(
-        np.concatenate([[], *(np.array(c.shown(), object)[c.codes] for c in columns)])
-    )
+    cells = pd.concat(pd.Series(c.shown())[c.codes] for c in columns).reset_index(drop=True)
     counts = cells.value_counts().to_dict()
     usual = usual_spellings(counts)
     return cells.map({label: usual[fold(label)] for label in counts})
@@ -109,19 +112,20 @@ def _who_marked(intake: Intake, forms: dict[str, Table]) -> pd.DataFrame:
         parts.append(pd.DataFrame(own | {"form": form, "known": known[person.codes]}))
     rows = pd.concat(parts).reset_index(names="row")
     _refuse_rows(forms, rows[~rows.pop("known")], f"has no {quote(settings.id_column or '')}")
+    twins = rows["person"] != rows.groupby(["form", "id"])["person"].transform("first")
+    _refuse_rows(forms, rows[twins], "has an identifier that another row writes with other zeros")
     task = _labels(forms, settings.task_column or "")
     rater, *sessions = (_labels(forms, name) for name in settings.rater_columns)
     task = task.where(_named(task))
     rows["rated"] = task.isin(task[_named(rater)].dropna().unique())  # where NA may be initials
     rater = rater.where(rows["rated"] & (rater != ""))
     rater = rater.str.cat(sessions, " ").str.strip() if sessions else rater
+    if rater.nunique() > limits.RATERS or task.nunique() > limits.ITEMS:
+        raise InputError(
+            f"The file is over the limit of {limits.RATERS:,} raters or {limits.ITEMS:,} tasks."
+        )
     for name, labels in (("form", rows["form"]), ("task", task), ("rater", rater)):
-        names = labels.dropna().unique()
-        if len(names) > (limit := limits.RATERS if name == "rater" else limits.ITEMS):
-            raise InputError(
-                f"`{name}_column` names {len(names):,} {name}s, over the limit of {limit:,}."
-            )
-        rows[name] = pd.Categorical(labels, sorted(names, key=natural))
+        rows[name] = pd.Categorical(labels, sorted(labels.dropna().unique(), key=natural))
     return rows.assign(rescored=_rescored(rows, (settings.used_forms() or [""])[0]))
 
 
@@ -132,8 +136,8 @@ def _rescored(rows: pd.DataFrame, new_form: str) -> pd.Series:
     """
     new = rows["form"] == new_form
     visiting = rows["rater"].isin(rows.loc[new, "rater"].dropna().unique()) & ~new
-    alone = visiting.groupby([rows[key] for key in _SCRIPT], observed=True).transform("all")
-    led = alone.eq(True).groupby([rows["form"], rows["rater"]], observed=True).transform("any")
+    alone = visiting.groupby([rows[key] for key in _SCRIPT]).transform("all")
+    led = alone.eq(True).groupby([rows["form"], rows["rater"]]).transform("any")
     return visiting & led.eq(False)
 
 
@@ -175,12 +179,10 @@ def _given(intake: Intake, forms: dict[str, Table], rows: pd.DataFrame, item: It
     """The rows that have a `response` in an item's column."""
     scorer, responses = Scorer(intake.settings), []
     for table in forms.values():
-        responses.append(np.full(table.size, None))
-        if column := table.find(item.criterion or item.column):
-            read = (scorer.response(item, column, code) for code in range(len(column.values)))
-            responses[-1] = np.array([None if isinstance(v, int) else v for v in read])[
-                column.codes
-            ]
+        blank = Column("", np.zeros(table.size, int), [""])
+        column = table.find(item.criterion or item.column) or blank
+        read = (scorer.response(item, column, code) for code in range(len(column.values)))
+        responses.append(np.array([None if isinstance(v, int) else v for v in read])[column.codes])
     return rows.assign(response=np.concatenate(responses)).dropna(subset="response")
 
 
@@ -188,20 +190,8 @@ def _objective(given: pd.DataFrame) -> bool:
     """Whether a column belongs to no task: it has rows of its own, or is copied onto them all."""
     if given["task"].isna().mean() > 0.5:
         return True
-    people = given.groupby(["form", "person"], observed=True)[["task", "response"]].nunique()
+    people = given.groupby(["form", "person"])[["task", "response"]].nunique()
     return bool((people["task"] > 1).sum() >= MIN_GROUP and people["response"].max() == 1)
-
-
-def _check_tasks(
-    intake: Intake, forms: dict[str, Table], rows: pd.DataFrame, items: list[Item]
-) -> None:
-    known = {fold(item.task) for item in items if item.task}
-    tasks = [task for task in rows["task"].cat.categories if fold(task) in known]
-    for item in {item.criterion: item for item in items if item.task}.values():
-        given = _given(intake, forms, rows, item)
-        _refuse_rows(
-            forms, given[~given["task"].isin(tasks)], "has marks, but no task of the study"
-        )
 
 
 def _cells(
@@ -212,8 +202,8 @@ def _cells(
     Marks are checked one by one here, since their mean could hide a fault.
     """
     scorer, parts = Scorer(intake.settings), [rows[:0].assign(item=0, code=0, points=0.0)]
-    for form, own in rows.groupby("form", observed=True):
-        table, groups = forms[form], own.groupby("task", observed=True).indices
+    for form, own in rows.groupby("form"):
+        table, groups = forms[form], own.groupby("task").indices
         by_task = {fold(task): at for task, at in groups.items()}
         for j, item in enumerate(items):
             at = by_task.get(fold(item.task)) if item.task else np.arange(table.size)
@@ -241,20 +231,18 @@ def _widen(
     keys, scored = ["form", "item", "person"], cells[cells["points"].notna()]
     answers = scored[~scored["rated"]].drop_duplicates([*keys, "points"])
     _refuse_rows(forms, answers[answers.duplicated(keys)], "gives a second answer, with no rater")
-    marks = scored[scored["rated"]].groupby([*keys, "rater"], observed=True)["points"].mean()
-    scripts = marks.groupby(keys, observed=True).agg(["mean", "size"])
+    marks = scored[scored["rated"]].groupby([*keys, "rater"])["points"].mean()
+    scripts = marks.groupby(keys).agg(["mean", "size"])
     step = intake.unit
     if not intake.saved:
         usual = scripts["size"].where(scripts["size"].between(2, MOST_EXACT)).mode()
-        step = codings.unit_of(scored.loc[scored["rated"], "points"].unique()) / min(
-            usual, default=1
-        )
+        step = codings.unit_of(scored["points"][scored["rated"]].unique()) / min(usual, default=1)
     steps = (scripts["mean"] / step).round(6)
     rounded = np.count_nonzero(steps % 1)
     intake.note(f"Means of ratings rounded to steps of {step:.3g}", "responses", rounded)
     cells = cells.sort_values("points").drop_duplicates(keys).join(steps.round(), on=keys)
     wide: dict[str | None, Table] = {form: by_person(intake, t) for form, t in forms.items()}
-    for (form, j), own in cells.groupby(["form", cells["item"].cat.codes], observed=True):
+    for (form, j), own in cells.groupby(["form", cells["item"].cat.codes]):
         name, column = items[j].column, forms[form].find(items[j].criterion or items[j].column)
         assert column is not None
         which, means = pd.factorize(own["mean"])

@@ -41,7 +41,6 @@ from .analysis.judgement import judge_pass_marks as judge_pass_marks
 from .analysis.linking import Links as Links
 from .analysis.linking import link_groups as link_groups
 from .analysis.marking import Marking as Marking
-from .analysis.marking import marking as marking
 from .analysis.method_comparison import OtherMethods as OtherMethods
 from .analysis.method_comparison import other_methods as other_methods
 from .analysis.method_comparison import try_methods as try_methods

@@ -4,6 +4,7 @@ This year's Writing raters are harsher, and 200 of last year's scripts were resc
 one examiner hears all of a person's tasks, and this year's remote candidates met harsher ones.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from scorelab.examples.simulation import partial_credit, respond
 OLD, NEW = "2025", "2026"
 PEOPLE, RATERS, RESCORED = 1500, 12, 200
 ITEMS, ANCHORS = 24, 10  # of Listening and of Reading, on a form
-SPOKEN, SPOKEN_TASKS, WRITTEN_TASKS, TOP = ("fluency", "pronunciation", "interaction"), 3, 2, 5
+SPOKEN, TOP = ("fluency", "pronunciation", "interaction"), 5
 HARSHER = 0.4  # logits
 
 
@@ -26,9 +27,12 @@ def write(folder: Path, seed: int) -> None:
     skills = rng.multivariate_normal(np.zeros(4), 0.75 + 0.25 * np.eye(4), (2, PEOPLE))
     remote = rng.random((2, PEOPLE)) < 0.25
     listening, reading = (_answers(name, skills[..., k], rng) for k, name in enumerate("LR"))
-    speaking, writing = _speaking(skills[..., 2], remote, rng), _writing(skills[..., 3], rng)
+    rated = (
+        *_ratings("S", skills[..., 2], remote, rng),
+        *_ratings("W", skills[..., 3], remote, rng),
+    )
     answers = listening.join(reading)
-    rows = pd.concat([speaking, writing, answers.reset_index()]).sort_values(["year", "person"])
+    rows = pd.concat([*rated, answers.reset_index()]).sort_values(["year", "person"])
     year, person = rows.pop("year"), rows.pop("person")
     who = {"candidate": 10001 + year * PEOPLE + person, "form": np.where(year, NEW, OLD)}
     who["delivery"] = np.where(remote[year, person], "Remote", "Test centre")
@@ -51,34 +55,22 @@ def _answers(letter: str, ability: NDArray, rng: np.random.Generator) -> pd.Data
     return pd.DataFrame(scores, people, [f"{letter}{j + 1:02}" for j in range(count)])
 
 
-def _speaking(ability: NDArray, remote: NDArray, rng: np.random.Generator) -> pd.DataFrame:
-    severity, years = np.sort(rng.normal(0, 0.25, RATERS)), []
+def _ratings(letter: str, ability: NDArray, remote: NDArray, rng: np.random.Generator) -> Iterator:
+    """Speaking's or Writing's, year by year. The first task is on both forms."""
+    spoken = letter == "S"
+    tasks, criteria = (3, SPOKEN) if spoken else (2, CRITERIA)
+    panel = np.linspace(-0.4, 0.4, RATERS)
+    severity = np.r_[panel, panel + HARSHER]  # the second panel marks this year's Writing
     for year in 0, 1:
-        quality = ability[year, :, None] + rng.normal(0, 0.4, (PEOPLE, SPOKEN_TASKS))
-        plan = allocate(PEOPLE, SPOKEN_TASKS, RATERS, rng, by_person=True)
-        harsh = remote[year, plan["person"]] & (year == 1) & ~plan.duplicated(["person", "task"])
-        plan["rater"] = plan["rater"].mask(harsh, RATERS - 1 - plan["rater"] % 3)
-        rows = rate(plan.drop_duplicates(), quality, severity, rng, criteria=SPOKEN, halo=0.3)
-        years.append(_named(rows, year, "S", SPOKEN_TASKS))
-    return pd.concat(years)
-
-
-def _writing(ability: NDArray, rng: np.random.Generator) -> pd.DataFrame:
-    severity, years = rng.normal(0, 0.25, (2, RATERS)), []
-    severity += np.array([[0], [HARSHER]]) - severity.mean(axis=1, keepdims=True)
-    for year in 0, 1:
-        quality = ability[year, :, None] + rng.normal(0, 0.4, (PEOPLE, WRITTEN_TASKS))
-        plan = allocate(PEOPLE, WRITTEN_TASKS, RATERS, rng)
-        plan["rater"] += year * RATERS
-        if year == 0:
-            again = allocate(RESCORED, 1, RATERS, rng, twice=0)
-            plan = pd.concat([plan, again.assign(rater=again["rater"] + RATERS)])
-        years.append(_named(rate(plan, quality, severity.ravel(), rng), year, "W", WRITTEN_TASKS))
-    return pd.concat(years)
-
-
-def _named(rows: pd.DataFrame, year: int, letter: str, tasks: int) -> pd.DataFrame:
-    """The first task is on both forms."""
-    task = 1 + rows["task"] + (rows["task"] > 0) * year * (tasks - 1)
-    rater = (rows["rater"] + 1).map(f"Rater {letter}{{:02}}".format)
-    return rows.assign(year=year, task=letter + task.astype(str), rater=rater)
+        quality = ability[year, :, None] + rng.normal(0, 0.4, (PEOPLE, tasks))
+        plan = allocate(PEOPLE, tasks, RATERS, rng, by_person=spoken)
+        if spoken and year:
+            first = remote[year, plan["person"]] & ~plan.duplicated(["person", "task"])
+            plan["rater"] = plan["rater"].mask(first, RATERS - 1 - plan["rater"] % 3)
+        elif not spoken:
+            later = plan if year else allocate(RESCORED, 1, RATERS, rng, twice=0)
+            plan = pd.concat([None if year else plan, later.assign(rater=later["rater"] + RATERS)])
+        rows = rate(plan.drop_duplicates(), quality, severity, rng, criteria=criteria, halo=0.3)
+        task = 1 + rows["task"] + (rows["task"] > 0) * year * (tasks - 1)
+        rater = (rows["rater"] + 1).map(f"Rater {letter}{{:02}}".format)
+        yield rows.assign(year=year, task=letter + task.astype(str), rater=rater)

@@ -5,7 +5,7 @@ Both are the severity that some people's scripts met, less that which other peop
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -21,35 +21,17 @@ from scorelab.equity.thresholds import RATER_POINTS
 from scorelab.equity.wording import naming, on, subgroups_of
 from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA, holm
-from scorelab.psychometrics.ratings.severity import (
-    SCRIPT,
-    Gap,
-    criterion_marks,
-    everybody,
-    fit_severities,
-    numbered,
-    totals,
-)
+from scorelab.psychometrics.ratings import severity
+from scorelab.psychometrics.ratings.severity import SCRIPT, Gap, fit_severities, totals
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
 from scorelab.responses import MIN_GROUP
 
-SE = Column("se", "Its standard error")
-BY_LINK = Table(
-    "marking_links",
-    "How much more harshly the new form's rated anchors were marked.",
-    *(columns.SECTION, columns.REFERENCE_FORM),
-    Column("objective", "Objective anchors that link beside them", "Objective anchors"),
-    Column("rescored", "Scripts of the reference form that the new form's raters marked again"),
-    Column("points", "Points fewer on the rated anchors; empty if the raters are unconnected"),
-    SE,
-    Column("allowed_for", "Whether that was kept out of the link"),
-)
 BY_SUBGROUP = Table(
     "marking_subgroups",
     "The points that each subgroup lost, against everybody, by which raters it met.",
     *(*columns.KEY, columns.FORM, columns.N),
     Column("points", "Raw points lost; empty if its raters cannot be compared with the others"),
-    *(SE, columns.P_ADJUSTED),
+    *(Column("se", "Its standard error"), columns.P_ADJUSTED),
     Column("named", "Whether that is beyond the luck of the allocation, and enough to matter"),
 )
 
@@ -63,10 +45,10 @@ def allow_for_marking(design: Design) -> Design:
     """
     if design.responses.ratings is None:
         return design
-    sections, people = dict(design.sections), everybody(design.responses)
+    sections, people = dict(design.sections), severity.everybody(design.responses)
     forms = design.responses.forms
     form_of = np.repeat(list(forms), [len(form.scores) for form in forms.values()])
-    for name, marks in criterion_marks(design.responses).groupby("section", observed=True):
+    for name, marks in severity.criterion_marks(design.responses).groupby("section"):
         for form in [form for form in design.reference_forms if name in sections and form in forms]:
             section, own = sections[name], marks[marks["form"].isin([design.new_form, form])]
             anchors = section.anchors[form].intersection(own["item"].unique(), sort=False)
@@ -76,14 +58,14 @@ def allow_for_marking(design: Design) -> Design:
             rated = totals(own)
             rescored = len(rated[rated["rescored"]].drop_duplicates(SCRIPT))
             rated["new"] = (rated["rescored"] | (rated["form"] == design.new_form)) & (rescored > 0)
-            fit = fit_severities(
-                rated, numbered(rated, ["rater", "new"]), numbered(rated, ["form", "task"])
-            )
+            fit = fit_severities(rated, ["rater", "new"], ["form", "task"])
             rated["share"] *= rated["task"].isin(tasks)
             gap = fit.gap(rated, people, form_of == design.new_form, form_of == form)
-            gap = Gap() if 0 < rescored < MIN_GROUP else gap._replace(rescored=rescored)
+            if rescored:
+                known = rescored >= MIN_GROUP and not np.isnan(gap.points)
+                gap = gap._replace(rescored=rescored) if known else Gap()
             by_items = design.method_of(name).uses_items
-            allowed = gap.p < ALPHA or bool(gap.rescored and not by_items and gap.p >= 0)
+            allowed = gap.p < ALPHA or bool(gap.rescored and not by_items)
             section = replace(section, marking=section.marking | {form: gap._replace(used=allowed)})
             if allowed and not by_items:
                 shifted = _remark(design, section.samples[form], anchors, gap.points)
@@ -132,16 +114,17 @@ def subgroup_marking(design: Design) -> pd.DataFrame:
     """
     rows = []
     if design.responses.ratings is not None and design.subgroups:
-        people, marks = everybody(design.responses), criterion_marks(design.responses)
+        people, marks = (
+            severity.everybody(design.responses),
+            severity.criterion_marks(design.responses),
+        )
         background = pd.concat(form.background for form in design.responses.forms.values())
         marks = marks[~marks["rescored"]]
-        for (section, form), own in marks.groupby(["section", "form"], observed=True):
+        for (section, form), own in marks.groupby(["section", "form"]):
             rated = totals(own)
             for variable, labels in background.items():
                 rated["group"] = labels.array.codes[rated["person"]]
-                fit = fit_severities(
-                    rated, numbered(rated, ["rater"]), numbered(rated, ["group", "task"])
-                )
+                fit = fit_severities(rated, ["rater"], ["group", "task"])
                 for code, n in rated.groupby("group")["person"].nunique().items():
                     if code >= 0 and n >= design.min_group_size:
                         members = labels.array.codes == code
@@ -156,95 +139,75 @@ def subgroup_marking(design: Design) -> pd.DataFrame:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Marking(Result):
-    """The tables `links`, for each link through rated anchors, and `subgroups`."""
-
-    design: Design
-    links: pd.DataFrame
-    subgroups: pd.DataFrame
-
-    def tables(self) -> dict[Table, pd.DataFrame]:
-        tables = {BY_LINK: self.links, BY_SUBGROUP: self.subgroups}
-        return {table: rows for table, rows in tables.items() if len(rows)}
-
-    def view(self) -> Block:
-        if not self.tables():
-            return skipped("No link or subgroup depends on raters.")
-        rows = self.subgroups.sort_values("points", key=np.abs, ascending=False)
-        return say(BY_LINK.show(self.links), BY_SUBGROUP.show(rows, mark=rows["named"], most=10))
-
-    def findings(self) -> list[Finding]:
-        return [*self._of_subgroups(), *filter(None, map(self._of_link, self.links.itertuples()))]
-
-    def _of_link(self, row: Any) -> Finding | None:
-        link = f"link to form {row.reference_form}{on(self.design, row.section)}"
-        more = "fewer" if row.points > 0 else "more"
-        change = f"give {abs(row.points):.1f} points {more} on the common tasks"
-        if row.rescored and not np.isnan(row.points):
-            done = "That was kept out of the link." if row.allowed_for else "That may be chance."
-            text = (
-                f"For the {link}, {row.rescored:,} old scripts were marked again. The raters of "
-                f"form {self.design.new_form} {change}, plus or minus {2 * row.se:.1f}. {done}"
-            )
-            return Finding(Urgency.CLEAR, "Change in marking", text)
-        if row.objective >= FEWEST_ANCHORS:  # they are screened against the objective anchors
-            return None
-        text = (
-            f"The {link} rests on unchanged marking. The forms are tied by rated tasks, so if all "
-            "raters have become harsher, that looks like a weaker cohort, and lowers its scores."
-        )
-        if row.allowed_for:
-            text += f" It does allow for a change in who marked: they {change}."
-        step = (
-            f"Have the raters of form {self.design.new_form} mark again some 200 of form "
-            f"{row.reference_form}'s scripts of the common tasks{on(self.design, row.section)}."
-        )
-        return Finding(Urgency.CAUTION, "Change in marking", text, step=step)
-
-    def _of_subgroups(self) -> Iterator[Finding]:
-        design, table = self.design, self.subgroups
-        for (section, form), rows in table.groupby(["section", "form"], sort=False):
-            where = f"{on(design, section)}, on form {form}"
-            # A group that met harsh raters leaves the mild ones to the rest, who are not named too.
-            named = rows[rows["named"]].assign(size=rows["points"].abs())
-            named = named[named["size"] >= named.groupby("variable")["size"].transform("max") / 2]
-            for row in named.itertuples():
-                group = naming(design, [Subgroup(row.variable, row.group)])
-                kind, did = ("harsher", "cost") if row.points > 0 else ("milder", "gave")
-                text = (
-                    f"This group's scripts went to {kind} raters than other people's{where}. That "
-                    f"{did} its {row.n:,} takers {row.size:.1f} raw points on average, whether or "
-                    "not the tasks are fair, and no score table puts it right."
-                )
-                step = (
-                    f"Have the scripts of {group} marked again{where}, and from now on deal "
-                    "scripts to raters at random."
-                )
-                lead = f"{group} met {kind} raters{where}."
-                yield Finding(Urgency.ACT, group, text, step=step, lead=lead)
-            if unknown := subgroups_of(rows[rows["points"].isna()]):
-                text = (
-                    f"Whether {naming(design, unknown)} met harsher raters than others{where} "
-                    "cannot be told, because their raters shared too few people with the rest."
-                )
-                yield Finding(Urgency.OPEN, "Is it the raters?", text)
-        if len(table) and table["points"].notna().all() and not table["named"].any():
-            text = "No group's raters were clearly harsher than other people's."
-            yield Finding(Urgency.CLEAR, "Is it the raters?", text)
-
-
-def marking(design: Design) -> Marking:
     """Whether the marking changed between the forms, and whether a subgroup met harsher raters.
 
     >>> from scorelab import equity
-    >>> marking(equity.example_errors().design).links.empty  # a test without rated tasks
-    True
+    >>> Marking(equity.example_errors().design).findings()  # a test without rated tasks
+    []
     """
-    rows = []
-    for name in design.equated:
-        section = design.sections[name]
-        for form, anchors in section.anchors.items():
-            objective = int((design.max_scores[anchors] * design.point < LEAST_RATING).sum())
-            if form in section.marking or (section.few_tasks and objective < len(anchors)):
-                gap = section.marking.get(form, Gap())
-                rows.append((name, form, objective, gap.rescored, gap.points, gap.se, gap.used))
-    return Marking(design, pd.DataFrame(rows, columns=BY_LINK.names), subgroup_marking(design))
+
+    design: Design
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {BY_SUBGROUP: rows} if len(rows := subgroup_marking(self.design)) else {}
+
+    def view(self) -> Block:
+        rows = subgroup_marking(self.design).sort_values("points", key=np.abs, ascending=False)
+        links = (finding.text for finding in self._of_links())
+        shown = say(*links, BY_SUBGROUP.show(rows, mark=rows["named"], most=10))
+        return shown if shown.text else skipped("No link or subgroup depends on raters.")
+
+    def findings(self) -> list[Finding]:
+        return [*self._of_subgroups(), *self._of_links()]
+
+    def _of_links(self) -> Iterator[Finding]:
+        design = self.design
+        for name, form in product(design.equated, design.reference_forms):
+            section, topic = design.sections[name], f"Change in marking{on(design, name)}"
+            gap, rated = section.marking.get(form, Gap()), design.max_scores >= LEAST_RATING
+            change = (
+                f"On the common tasks, form {design.new_form}'s raters give {abs(gap.points):.1f} "
+                f"points {'fewer' if gap.points > 0 else 'more'} than form {form}'s"
+            )
+            done = "That was kept out of the link." if gap.used else "That may be chance."
+            if gap.rescored:
+                text = f"{gap.rescored:,} old scripts were marked again. {change}, plus or minus "
+                yield Finding(Urgency.CLEAR, topic, f"{text}{2 * gap.se:.1f}. {done}")
+            elif form in section.marking or section.few_tasks:
+                linking = rated[section.anchors[form]]
+                if linking.any() and (~linking).sum() < FEWEST_ANCHORS:  # else they are screened
+                    text = (
+                        f"The link to form {form} rests on unchanged marking. If all raters have "
+                        "become harsher, that looks like a weaker cohort, and lowers its scores."
+                    )
+                    text += f" {change}, through who marked. {done}" if gap.used else ""
+                    step = (
+                        f"Have form {design.new_form}'s raters mark again some 200 of form "
+                        f"{form}'s scripts of the common tasks{on(design, name)}."
+                    )
+                    yield Finding(Urgency.CAUTION, topic, text, step=step)
+
+    def _of_subgroups(self) -> Iterator[Finding]:
+        design, table = self.design, subgroup_marking(self.design)
+        for (section, form), rows in table.groupby(["section", "form"], sort=False):
+            where = f"{on(design, section)} in form {form}"
+            # A group that met harsh raters leaves the mild ones to the rest, who are not named too.
+            size = rows["points"].abs().where(rows["named"])
+            for row in rows[
+                2 * size >= size.groupby(rows["variable"]).transform("max")
+            ].itertuples():
+                group = naming(design, [Subgroup(row.variable, row.group)])
+                kind, did = ("harsher", "cost") if row.points > 0 else ("milder", "gave")
+                lead = f"{group} met {kind} raters than other people{where}."
+                text = (
+                    f"{lead} That {did} its {row.n:,} takers {abs(row.points):.1f} raw points on "
+                    "average, whether or not the tasks are fair, and no score table puts it right."
+                )
+                step = f"Mark the scripts of {group} again{where}, and deal them out at random."
+                yield Finding(Urgency.ACT, "Is it the raters?", text, step=step, lead=lead)
+            if unknown := naming(design, subgroups_of(rows[rows["points"].isna()])):
+                text = (
+                    f"For {unknown}{where}, that cannot be told: their raters shared too few "
+                    "people with the others."
+                )
+                yield Finding(Urgency.OPEN, "Is it the raters?", text)

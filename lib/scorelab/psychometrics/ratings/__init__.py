@@ -1,1 +1,1 @@
-"""Rated tasks. A *script* is one person's work on one task, and a *rating* one rater's marks."""
+"""Rated tasks: each rater's severity, and the raters' part in a score."""

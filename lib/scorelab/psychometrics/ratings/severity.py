@@ -2,7 +2,7 @@
 
 People's effects are fixed, so nothing is assumed about whose scripts went to whom. Raters are then
 compared only where they marked the same people, and no result moves if all of one person's marks
-do. Two ratings of one script weigh more than ratings of two, by the variances found.
+do. A *script* is one person's work on one task, and a *rating* one rater's marks for it.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, diags_array, hstack
+from scipy.sparse import csr_array, hstack
 
 from scorelab.psychometrics.inference import two_sided
 from scorelab.psychometrics.sampling import Array, Sampling
@@ -46,7 +46,7 @@ def everybody(responses: Responses) -> Sampling:
 
 def numbered(table: pd.DataFrame, keys: list[str]) -> NDArray[np.intp]:
     """Each row's combination of these columns, numbered from 0 in sorted order."""
-    return table.groupby(keys, observed=True).ngroup().to_numpy()
+    return table.groupby(keys).ngroup().to_numpy()
 
 
 def indicators(codes: NDArray, values: NDArray | None = None) -> csr_array:
@@ -61,12 +61,11 @@ def totals(marks: pd.DataFrame) -> pd.DataFrame:
     `worth` turns that back into the task's own points. A criterion that a rater left blank is
     filled in from their others. `share` is the rating's part in its script's mark.
     """
-    tasks = marks.drop_duplicates("item").groupby("task", observed=True)["top"].sum()
-    usual = marks.groupby("item", observed=True)["points"].transform("mean")
-    grouped = marks.assign(points=marks["points"] - usual).groupby(
-        ["form", *SCRIPT, "rater", "rescored"], observed=True
-    )
-    rated = grouped[["points", "top"]].sum().reset_index()
+    tasks = marks.drop_duplicates("item").groupby("task")["top"].sum()
+    usual = marks.groupby("item")["points"].transform("mean")
+    keys = ["form", *SCRIPT, "rater", "rescored"]
+    marks = marks.assign(points=marks["points"] - usual)
+    rated = marks.groupby(keys)[["points", "top"]].sum().reset_index()
     script, counted = numbered(rated, SCRIPT), ~rated["rescored"].to_numpy()
     return rated.assign(
         total=rated["points"] / rated["top"] * tasks.mean(),
@@ -99,7 +98,7 @@ class Severities:
     of: NDArray[np.intp]
     severity: Array
     panel: NDArray[np.intp]
-    covariances: tuple[Array, Array]  # by the model, and by the sandwich
+    covariances: Array  # by the model, and by the sandwich
 
     def contrast(self, weights: Array) -> tuple[Array, Array]:
         """Weighted sums of severities, one a row, and their standard errors.
@@ -107,8 +106,8 @@ class Severities:
         The sandwich allows for halo and for erratic raters, but is blind where a comparison rests
         on a few scripts, so the larger of the two errors is taken.
         """
-        variances = [((weights @ each) * weights).sum(axis=-1) for each in self.covariances]
-        return weights @ self.severity, np.sqrt(np.max(variances, axis=0).clip(0))
+        variances = (weights @ self.covariances * weights).sum(axis=-1)
+        return weights @ self.severity, np.sqrt(variances.max(axis=0).clip(0))
 
     def gap(self, rated: pd.DataFrame, people: Sampling, some: NDArray, others: NDArray) -> Gap:
         """The severity that `some` people met, summed over their scripts, less that of `others`.
@@ -130,58 +129,28 @@ class Severities:
         return Gap(points, se, two_sided(points, float(np.sqrt(se**2 + luck)), people.df))
 
 
-def fit_severities(rated: pd.DataFrame, rater: NDArray, task: NDArray) -> Severities:
-    """Fit the `totals` of one section. `rater` and `task` number each rating's two effects."""
-    script, count = numbered(rated, SCRIPT), int(rater.max()) + 1
-    size, total = np.bincount(script), rated["total"].to_numpy()
-    person = np.empty(len(size), np.intp)
-    person[script] = numbered(rated, ["person"])
-    design = hstack([-indicators(rater), indicators(task)], format="csr")
-    by_script = indicators(script, 1 / size[script]).T @ design
+def fit_severities(rated: pd.DataFrame, raters: list[str], tasks: list[str]) -> Severities:
+    """Fit the `totals` of one section. These columns say which rater and task each is of."""
+    rater, person = numbered(rated, raters), numbered(rated, ["person"])
+    design = hstack([-indicators(rater), indicators(numbered(rated, tasks))], format="csr")
+    size, count = np.bincount(person), rater.max() + 1
 
-    def deviations(values: Array, weight: Array) -> tuple[Array, Array]:
-        """Of ratings from their script's mean, and of scripts from their person's."""
-        mean = np.bincount(script, values) / size
-        level = np.bincount(person, weight * mean) / np.bincount(person, weight)
-        return values - mean[script], mean - level[person]
+    def within_person(values: Array) -> Array:
+        return values - (np.bincount(person, values) / size)[person]
 
-    def weighed(values: Array, weight: Array) -> Array:
-        within, between = deviations(values, weight)
-        return within + (weight * between / size)[script]
-
-    weight = 1 / (1 + 1 / size)
-    for _ in range(2):  # the first pass finds the weights
-        used, by_person = weight, indicators(person, weight).T @ by_script
-        information = (
-            design.T @ design
-            + by_script.T @ diags_array(used - size) @ by_script
-            - by_person.T @ diags_array(1 / np.bincount(person, used)) @ by_person
-        )
-        values, vectors = np.linalg.eigh(information.toarray())
-        seen = values > ZERO
-        inverse = vectors[:, seen] / values[seen] @ vectors[:, seen].T
-        effects = inverse @ (design.T @ weighed(total, used))
-        residual = total - design @ effects
-        weight = _script_weights(*deviations(residual, used), size, person)
-    comparisons = len(total) - person.max() - 1
-    freedom = max(comparisons - seen.sum(), 1)
-    pull = weighed(residual, used)
-    influence = indicators(person[script], pull).T @ design
-    sandwich = inverse @ (influence.T @ influence) @ inverse * comparisons / freedom
-    covariances = (inverse * (pull @ residual) / freedom)[:count, :count], sandwich[:count, :count]
+    explained = indicators(person, size[person] ** -0.5).T @ design
+    values, vectors = np.linalg.eigh((design.T @ design - explained.T @ explained).toarray())
+    seen, total = values > ZERO, rated["total"].to_numpy()
+    inverse = vectors[:, seen] / values[seen] @ vectors[:, seen].T
+    effects = inverse @ (design.T @ within_person(total))
+    residual, comparisons = within_person(total - design @ effects), len(total) - len(size)
+    influence = indicators(person, residual).T @ design
+    sandwich = inverse @ (influence.T @ influence) @ inverse * comparisons
+    covariances = np.array([inverse * (residual @ residual), sandwich])[:, :count, :count]
     # Raters are connected if they are alike in every direction that the ratings cannot see.
     blind = vectors[:count, ~seen] @ np.random.default_rng(0).normal(size=(~seen).sum())
     panel = (np.abs(blind[:, None] - blind) < ZERO).argmax(axis=1)
-    return Severities(rater, effects[:count], pd.factorize(panel)[0], covariances)
-
-
-def _script_weights(within: Array, between: Array, size: NDArray, person: NDArray) -> Array:
-    """The precision of each script's mean, where that of a rating given its script is 1."""
-    repeats, others = len(within) - len(size), len(size) - person.max() - 1
-    if min(repeats, others) < MIN_GROUP or within @ within < ZERO:
-        return size.astype(float)
-    ratio = (between @ between / others) / (within @ within / repeats) - np.mean(1 / size)
-    return 1 / (max(ratio, 0) + 1 / size)
+    return Severities(rater, effects[:count], panel, covariances / max(comparisons - seen.sum(), 1))
 
 
 def rater_table(marks: pd.DataFrame, rated: pd.DataFrame) -> pd.DataFrame:
@@ -189,27 +158,20 @@ def rater_table(marks: pd.DataFrame, rated: pd.DataFrame) -> pd.DataFrame:
 
     A severity or an agreement that would rest on fewer than 10 people is missing.
     """
-    fit = fit_severities(rated, numbered(rated, ["rater"]), numbered(rated, ["form", "task"]))
+    fit = fit_severities(rated, ["rater"], ["form", "task"])
     met = rated.drop_duplicates(["person", "rater"])
-    people = met.assign(compared=met.duplicated("person", keep=False)).groupby(
-        "rater", observed=True
-    )
-    table = people.agg(people=("person", "size"), compared=("compared", "sum"))
-    placed = table["compared"].to_numpy() >= MIN_GROUP
+    table = met.duplicated("person", keep=False).groupby(met["rater"]).agg(["size", "sum"])
+    placed = table["sum"].to_numpy() >= MIN_GROUP
     peers = (fit.panel[:, None] == fit.panel) & placed
-    placed &= peers.sum(axis=1) > 1
     severity, se = fit.contrast(np.eye(len(peers)) - peers / peers.sum(axis=1).clip(1)[:, None])
-    table = table.assign(
-        n=np.bincount(fit.of),
-        severity=np.where(placed, severity, np.nan),
-        se=np.where(placed, se, np.nan),
-        panel=pd.array(pd.factorize(np.where(placed, fit.panel, np.nan))[0] + 1, "Int64"),
-    ).join(_agreement(marks))
-    table["panel"] = table["panel"].where(placed)
-    return table[table["people"] >= MIN_GROUP].reset_index().astype({"rater": "str"})
+    found = pd.DataFrame({"severity": severity, "se": se, "panel": fit.panel}, table.index)
+    found = found[placed & (peers.sum(axis=1) > 1)]
+    found["panel"] = found["panel"].rank(method="dense").astype("Int64")
+    table = table.assign(n=np.bincount(fit.of), agreement=_agreement(marks)).join(found)
+    return table[table["size"] >= MIN_GROUP].reset_index().astype({"rater": "str"})
 
 
-def _agreement(marks: pd.DataFrame) -> pd.DataFrame:
+def _agreement(marks: pd.DataFrame) -> pd.Series:
     """The share of each rater's marks that another rater of the same script matched exactly."""
 
     def others(keys: list[str]) -> NDArray:
@@ -218,6 +180,5 @@ def _agreement(marks: pd.DataFrame) -> pd.DataFrame:
 
     seconds = others(["person", "item"])
     matched = others(["person", "item", "points"]) / seconds.clip(1)
-    shared = marks.assign(matched=matched)[seconds > 0].groupby("rater", observed=True)
-    table = shared.agg(agreement=("matched", "mean"), people=("person", "nunique"))
-    return table.loc[table["people"] >= MIN_GROUP, ["agreement"]]
+    shared = marks.assign(matched=matched)[seconds > 0].groupby("rater")
+    return shared["matched"].mean().where(shared["person"].nunique() >= MIN_GROUP)

@@ -10,13 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from scorelab.psychometrics.ratings.severity import (
-    SCRIPT,
-    criterion_marks,
-    everybody,
-    indicators,
-    numbered,
-)
+from scorelab.psychometrics.ratings import severity
+from scorelab.psychometrics.ratings.severity import SCRIPT, indicators, numbered
 from scorelab.psychometrics.sampling import Array, Sampling
 from scorelab.psychometrics.skills.pairs import deal
 from scorelab.responses import MIN_GROUP, Responses
@@ -63,8 +58,8 @@ def variance_shares(rated: pd.DataFrame, people: Sampling) -> dict[str, float]:
     """Of a section's score, as it was marked: the shares that are `person`, `task` and `rater`.
 
     The task's is that people do better on some tasks than on others. The rater's holds severity,
-    halo and inconsistency. `person_twice` is the person's share had every script two raters. A
-    share that the marking plan cannot show is NaN, and lies within the others.
+    halo and inconsistency. `person_twice` is the person's share had every script two raters. All
+    are NaN without second marking. With one task, its share is NaN, and lies within the person's.
     """
     rated = rated[~rated["rescored"]]
     values = _centred(rated, rated[["total"]]).to_numpy()
@@ -74,11 +69,7 @@ def variance_shares(rated: pd.DataFrame, people: Sampling) -> dict[str, float]:
     task = np.clip(gaps[OTHER_BOTH] - gaps[OTHER_RATER], 0, None)
     lasting = np.nan_to_num(np.clip(gaps[OTHER_BOTH] - gaps[OTHER_TASK], 0, gaps[OTHER_RATER]))
     passing = gaps[OTHER_RATER] - lasting
-    person = whole - np.nan_to_num(task) - gaps[OTHER_RATER]
-    if np.isnan(passing):  # no second marking, so the task and the rater are one error
-        error = gaps[OTHER_TASK] if np.isnan(gaps[OTHER_BOTH]) else gaps[OTHER_BOTH]
-        lasting = np.nan_to_num(np.clip(error - gaps[OTHER_TASK], 0, None))
-        person, passing = whole - error, error - lasting
+    person = np.clip(whole - np.nan_to_num(task) - gaps[OTHER_RATER], 0, None)
     part = rated["share"] / rated.groupby("person")["share"].transform("sum")
     once = (rated["share"] == 1).to_numpy()
 
@@ -94,15 +85,12 @@ def variance_shares(rated: pd.DataFrame, people: Sampling) -> dict[str, float]:
             for parts in markings
         )
 
-    person, task = max(person, 0), task * concentration(SCRIPT, part)
+    task *= concentration(SCRIPT, part)
     now, twice = by_raters(part), by_raters(part * (1 - once / 2), part * once / 2)
     rest = person + np.nan_to_num(task)
-    second = np.nan if np.isnan(gaps[OTHER_RATER]) else 1.0
-    return {
-        "person": person / (rest + now),
-        "task": task / (rest + now),
-        "rater": second * now / (rest + now),
-        "person_twice": second * person / (rest + twice),
+    shares = {"person": person, "task": task, "rater": now}
+    return {n: v / (rest + now) for n, v in shares.items()} | {
+        "person_twice": person / (rest + twice)
     }
 
 
@@ -121,16 +109,16 @@ class Halo:
 
 def halo(responses: Responses, member: pd.DataFrame) -> Halo:
     """The raters' share of the parts' true variances. `member` marks items by parts."""
-    marks = criterion_marks(responses).query("not rescored").reset_index(drop=True)
-    usual = marks.groupby("item", observed=True)["points"].transform("mean")
+    marks = severity.criterion_marks(responses).query("not rescored").reset_index(drop=True)
+    usual = marks.groupby("item")["points"].transform("mean")
     inside = member.reindex(marks["item"], fill_value=False).to_numpy()
     values = pd.DataFrame(np.where(inside, (marks["points"] - usual).to_numpy()[:, None], np.nan))
     values = values.groupby([marks[key] for key in ("form", *SCRIPT, "rater")]).mean()
     rated = values.index.to_frame(index=False)
-    rated["share"] = 1 / rated.groupby(SCRIPT, observed=True)["rater"].transform("size")
+    rated["share"] = 1 / rated.groupby(SCRIPT)["rater"].transform("size")
     values = _centred(rated, values.reset_index(drop=True))
     values /= values.groupby(numbered(rated, ["form", "task"])).transform("std")
-    weight, products, gaps = _pairs(rated, values.to_numpy(), everybody(responses))
+    weight, products, gaps = _pairs(rated, values.to_numpy(), severity.everybody(responses))
     across = (weight[OTHER_TASK] + weight[OTHER_BOTH]).clip(1e-9)
     true = np.nansum((weight * products)[[OTHER_TASK, OTHER_BOTH]], axis=0) / across
     spread = np.sqrt(np.einsum("bkk->bk", true).clip(0.01))
