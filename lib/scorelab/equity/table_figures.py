@@ -40,7 +40,7 @@ def ways(design: Design, conversions: pd.DataFrame) -> Figure:
             colour = PALETTE[kinds.get_loc(way) % len(PALETTE)]
             (lines[wrap(way, 36)],) = ax.plot(scores, color=colour, linewidth=1.2)
         ax.set_title(f"Through form {wrap(form)}")
-    legend(figure, list(lines.values()), lines, loc="outside lower center", ncols=2)
+    legend(figure, list(lines.values()), lines, loc="outside upper right", ncols=2)
     return figure
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -125,6 +126,7 @@ class ScoreTable(Plotted):
             "pass twice or fail twice on two such forms."
         )
         rows = self.marks.drop(columns="raw_cut_se").dropna(axis=1, how="all")
+        rows = rows.assign(**rows.filter(["raw_cut"]).map("{:g}".format, na_action="ignore"))
         return SIGN_OFF.show(self._unnamed(rows), caption)
 
     def _unnamed(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -135,7 +137,7 @@ class ScoreTable(Plotted):
 
     def _at_the_marks(self, marks: pd.DataFrame) -> Finding:
         design, lead = self.design, None
-        said = [self._one_mark(row) for row in marks.itertuples()]
+        said = [self._one_mark(row, len(marks) == 1) for row in marks.itertuples()]
         if len(marks) > MOST_SPELLED_OUT:
             low, high = marks["pass_rate"].agg(["min", "max"])
             said = [f"From {low:.0%} to {high:.0%} reach the {len(marks)} pass marks."]
@@ -146,10 +148,10 @@ class ScoreTable(Plotted):
                 f"score table's standard error is {worst['se']:.2f} {design.score_unit}"
                 f"{', and at the other marks no more' if len(marks) > 1 else ''}."
             )
-        text = said[0] if len(said) == 1 else say(said)
+        text = " ".join(said)
         return Finding(self._urgency, "Pass marks", text, (self._marks_shown(),), lead=lead)
 
-    def _one_mark(self, row: pd.Series) -> str:
+    def _one_mark(self, row: Any, in_full: bool) -> str:
         design = self.design
         text = f"The pass mark of {row.cut_score:g}{on(design, row.section)}"
         if np.isnan(row.se):
@@ -163,30 +165,37 @@ class ScoreTable(Plotted):
         text += f" {row.pass_rate:.1%} pass"
         if not np.isnan(row.pass_rate_reference):
             text += f", against {row.pass_rate_reference:.1%} on {forms(design.forms[1:])}"
+        if not in_full:
+            return f"{text}."
         point = "a raw point on each section" if np.isnan(row.raw_cut) else "one raw point"
         text += (
-            f". With {point} more, {row.pass_rate_lower:.1%} would, and with one less, "
-            f"{row.pass_rate_higher:.1%}."
+            f". Were {point} less enough, {row.pass_rate_lower:.1%} would pass; were one more "
+            f"needed, {row.pass_rate_higher:.1%}."
         )
         if not np.isnan(row.consistency):
             text += f" {row.consistency:.0%} would get the same result on another such form."
         return text
 
+    def _error_in_words(self, name: str) -> str:
+        design, row = self.design, self._typical.loc[name]
+        parts = [f"{row[part]:.2f} from {SOURCES[part]}" for part in PARTS if row[part] >= 0.005]
+        text = f"At a typical score{on(design, name)} it is {row['se']:.2f} {design.score_unit}"
+        text += f" ({listed(parts)})." if parts else "."
+        people = self.errors.conversions.frequencies(name, EVERYONE)
+        common = self.table[self.table["section"] == name][people >= people.max() / 10]
+        if (worst := common.loc[common["se"].idxmax()])["se"] > max(
+            design.dtm(name), 2 * row["se"]
+        ):
+            text += f" At a raw score of {worst['raw']:g} it reaches {worst['se']:.2f}."
+        return text
+
     def _whole_table(self, sections: list[str]) -> Finding:
-        design, said = self.design, []
-        for name in sections:
-            row = self._typical.loc[name]
-            parts = [
-                f"{row[part]:.2f} from {SOURCES[part]}" for part in PARTS if row[part] >= 0.005
-            ]
-            whence = f": {listed(parts)}" if parts else ""
-            said.append(f"{row['se']:.2f} {design.score_unit}{on(design, name)}{whence}")
+        design = self.design
         text = (
-            "The true conversion lies within two standard errors of the table 19 times in 20. At a "
-            f"typical test taker's score, that error is {'. It is '.join(said)}. The parts add as "
-            "squares. It is the same for everybody with that raw score, and does not include a "
-            "person's own luck on the day."
-        )
+            "The true conversion should lie within two standard errors of the table 19 times in "
+            "20. That error is shared by all who earn a raw score, and leaves out a person's own "
+            "luck on the day. Its parts add as squares. "
+        ) + " ".join(map(self._error_in_words, sections))
         if design.subgroups:
             return Finding(self._urgency, "The score table", text)
         worst = self._typical.loc[sections, "se"].max()
@@ -234,12 +243,10 @@ class ScoreTable(Plotted):
 
     def _remedy(self, name: str, part: str) -> str:
         design = self.design
-        if part in ("se_people", "se_method") and (better := better_method(self.errors, name)):
-            keys, se = better
-            return (
-                f"Run the study again with {keys}. On these data that brings the standard error"
-                f"{on(design, name)} down to {se:.2f}."
-            )
+        few = part == "se_people"
+        if (few or part == "se_method") and (keys := better_method(self.errors, name, few)):
+            why = "is usually more accurate with so few people" if few else "suits these data"
+            return f"Run the study again with {keys}, which {why}."
         if part == "se_anchors":
             pulls = pd.concat(design.sections[name].drift.values()).query("~drifted")
             most = pulls["effect"].abs().groupby(pulls["anchor"]).max().nlargest(3).index
@@ -265,8 +272,8 @@ class ScoreTable(Plotted):
         by_method = (
             name in design.equated and typical(self.errors).loc[name, PARTS].idxmax() == "se_method"
         )
-        if by_method and (better := better_method(self.errors, name)):
-            step = f"Run the study again with {better[0]}, which suits these data."
+        if by_method and (keys := better_method(self.errors, name, few=False)):
+            step = f"Run the study again with {keys}, which suits these data."
         lead = f"There is no score table{on(design, name)}."
         return Finding(Urgency.FAILED, "No score table", text, self._side_by_side(name), step, lead)
 

@@ -26,12 +26,12 @@ from scorelab.psychometrics.inference import critical_t
 DRIFT, EQUIVALENCE = "anchor drift", "equivalent groups"
 METHODS, FORMS, RISING = "equating method", "reference forms", "falling conversion"
 FAILURES = {
-    DRIFT: "the anchors to form {form} disagree, and no large majority tells which are sound. "
-    "That leaves scores in doubt by about {doubt}, so there is no score table. Check that a name "
-    "is the same item, in much the same place, on both forms, and list under `anchors` those that "
-    "you can vouch for.",
-    METHODS: "the conversion to form {form} lies about {doubt} from the one that assumes no item "
-    "model and no shape, so there is no score table. Check the answer keys, and then change the "
+    DRIFT: "the items shared with form {form} disagree, and no large majority tells which are "
+    "sound. That leaves scores in doubt by about {doubt}, so there is no score table. Check that "
+    "a name is the same item, in much the same place, on both forms, and list under `anchors` "
+    "those that you can vouch for.",
+    METHODS: "the conversion to form {form} lies about {doubt} from what the total scores "
+    "themselves give, so there is no score table. Check the answer keys, and then change the "
     "method: `compare_methods: true` shows which ones suit these data.",
     RISING: "no arc fits forms that differ as much as this one and form {form}. The conversion "
     "would fall as the raw score rises, so there is no score table. Set `equating: {equating}`.",

@@ -70,31 +70,27 @@ def _under(design: Design, method: Method) -> Errors:
     return sampling_errors(convert(replace(design, method=method)))
 
 
-def better_method(errors: Errors, section: str) -> tuple[str, float] | None:
-    """The keys of a method whose whole error is clearly the smaller on these data, and that error.
+def better_method(errors: Errors, section: str, few: bool) -> str | None:
+    """The keys of a method that suits these data better, if there is one.
 
-    Tried are the two that estimate least, for few people, and the two that assume least.
+    With `few` people, it is one that estimates less, unless its whole error is clearly the larger:
+    errors from so few cannot rank the methods. Otherwise it is one that assumes less, and whose
+    whole error is clearly the smaller.
     """
-    design, found = replace(errors.design, subgroups=()), {}
-    usual = Method(design=design.method.design)
-    for method in (
-        replace(usual, model="rasch"),
-        replace(usual, equating="circle_arc"),
-        usual,
-        usual.without_model,
-    ):
-        if _possible(design, method):
+    design = replace(errors.design, subgroups=())
+    usual, own = Method(design=design.method.design), design.method_of(section)
+    lean = replace(usual, model="rasch"), replace(usual, equating="circle_arc")
+    if few and own in lean:
+        return None
+    bar = typical(errors).at[section, "se"] * CLEARLY_BETTER ** (-1 if few else 1)
+    for method in lean if few else (usual, usual.without_model):
+        if _possible(design, method) and replace(design, method=method).method_of(section) != own:
             other = _under(design, method)
-            keys = f"`equating: {method.equating}`"
-            keys += (
-                f" and `model: {method.model}`"
-                if method.uses_items
-                else ", and no `model` or `linking`"
-            )
-            if (np.diff(other.conversions.scale(section, EVERYONE)) > -1e-6).all():
-                found[keys] = float(typical(other).at[section, "se"])
-    best = min(found.items(), key=lambda pair: pair[1], default=None)
-    return best if best and best[1] < CLEARLY_BETTER * typical(errors).at[section, "se"] else None
+            rises = (np.diff(other.conversions.scale(section, EVERYONE)) > -1e-6).all()
+            if rises and typical(other).at[section, "se"] < bar:
+                model = f"`model: {method.model}`" if method.uses_items else "no `model`"
+                return f"`equating: {method.equating}` and {model}"
+    return None
 
 
 def other_methods(

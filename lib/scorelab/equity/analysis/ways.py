@@ -206,7 +206,7 @@ class Ways:
         """Each link's conversion in each way. Of the anchors, the two that pull most are shown."""
         tables = {}
         for form, own in self.through.items():
-            ways = {"as chosen": own, "without an item model": self.without_model(form)}
+            ways = {"as chosen": own, "from total scores alone": self.without_model(form)}
             if screening := self.design.sections[self.name].screenings.get(form):
                 linked = screening.table.loc[~screening.table["drifted"], "anchor"].unique()
                 pull = screening.pulls.loc[linked] @ self.share
