@@ -247,7 +247,7 @@ class ScoreTable(Plotted):
         if (few or part == "se_method") and (keys := better_method(self.errors, name, few)):
             why = "is usually more accurate with so few people" if few else "suits these data"
             return f"Run the study again with {keys}, which {why}."
-        if part == "se_anchors":
+        if part == "se_anchors" and design.sections[name].drift:
             pulls = pd.concat(design.sections[name].drift.values()).query("~drifted")
             most = pulls["effect"].abs().groupby(pulls["anchor"]).max().nlargest(3).index
             return (
