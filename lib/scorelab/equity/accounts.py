@@ -147,7 +147,7 @@ class Account:
         if row.section not in design.sections:
             return text
         weighted = favour.curve * score_frequencies(design, row.section, self.subgroup).share
-        up, down = design.point * weighted.argmax(), design.point * weighted.argmin()
+        up, down = design.points[row.section] * np.array([weighted.argmax(), weighted.argmin()])
         return f"{text} {capital(new)} gives more around a raw score of {up:g}, less at {down:g}."
 
     def _changes(self, score: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from scorelab.data.candidates import DAMAGED, MODEL_VERSION, Candidates
 from scorelab.equity.design.scales import reportable
@@ -17,11 +17,12 @@ from scorelab.names import quote
 class FormScoring(BaseModel):
     """The `items` that count on one form, and what is `reported` for each raw score from 0 up.
 
-    Nothing is reported where the score table was withheld.
+    Nothing is reported where the score table was withheld. Raw scores go in steps of `point`.
     """
 
     items: list[str]
     reported: list[float] | None
+    point: PositiveFloat
 
 
 class Scoring(BaseModel):
@@ -45,10 +46,12 @@ def scoring_model(design: Design, score_table: pd.DataFrame) -> dict[str, Any]:
             if form == design.new_form and design.reference_forms:
                 reported = score_table.loc[score_table["section"] == name, "reported"].to_numpy()
             else:
-                scale = section.scales[form](raw) if section.scales else raw * design.point
+                scale = section.scales[form](raw) if section.scales else raw * design.points[name]
                 reported = reportable(scale, section.step, section.origin).round(9)
             sections[name][form] = FormScoring(
-                items=list(sample.items[sample.scored]), reported=reported.tolist() or None
+                items=list(sample.items[sample.scored]),
+                reported=reported.tolist() or None,
+                point=design.points[name],
             )
     cuts = {name: list(marks) for name, marks in design.cut_scores.items() if marks}
     scoring = Scoring(sections=sections, composite=list(design.composite), cut_scores=cuts)
@@ -99,12 +102,15 @@ def _section(
     for form, points in candidates.scores.items():
         own, table = points[forms[form].items], forms[form].reported
         sat, whole = own.notna().any(axis=1), own.notna().all(axis=1)
-        steps, rows = own[whole].sum(axis=1).to_numpy(int), own.index[whole]
-        raw[rows] = steps * candidates.unit
+        rows, point = own.index[whole], forms[form].point
+        raw[rows] = own[whole].sum(axis=1).to_numpy(int) * candidates.unit
+        steps = np.rint(raw[rows] / point).astype(int)
+        if not np.allclose(steps * point, raw[rows]):
+            raise InputError(f"Section {quote(name)} was scored in whole points. Round the marks.")
         if table and steps.max(initial=0) >= len(table):
             raise InputError(
                 f"Form {quote(form)}, section {quote(name)}: a raw score of {raw[rows].max():g} is "
-                f"above the form's highest, {(len(table) - 1) * candidates.unit:g}. Check the form."
+                f"above the form's highest, {(len(table) - 1) * point:g}. Check the form."
             )
         if table:
             reported[rows] = np.array(table)[steps]

@@ -121,7 +121,7 @@ def screen_link(design: Design, tasks: Tasks, form: str, tests: int) -> Screenin
     steepness = np.abs(new.slope) + np.abs(reference.slope) * link[1]
     variance = gaps.rise[:, 0, 0] / (member @ steepness / member.sum(axis=1) / 2).clip(0.01)
     logits = gaps.left_by(sound)[:, 0] / np.abs(variance)[:, None]
-    per_point = tasks.items.loc[items, "width"].to_numpy() * design.point
+    per_point = tasks.items.loc[items, "width"].to_numpy() * design.points[tasks.name]
     values = [new.rescale(link[1], link[0]).difficulty, reference.difficulty]
     values += [logits[unit, 0] / per_point, np.linalg.norm(logits[unit, 1:], axis=1) / per_point]
     table = pd.DataFrame(dict(zip(COLUMNS, [*values, ~sound[unit]], strict=True)), items)

@@ -79,7 +79,7 @@ class Fits(Plotted):
             for cell, fit in self.calibrations.items()
         }
         table = pd.concat(tables, names=keys).reset_index()
-        return table.assign(a=table["a"] / self.design.point)
+        return table.assign(a=table["a"] / table["section"].map(self.design.points))
 
     def convergence(self) -> pd.DataFrame:
         rows = [

@@ -116,7 +116,7 @@ class Conversions(Plotted):
         """Each link's own result."""
         values = {
             cell.labels: (
-                raw * self.design.point,
+                raw * self.design.points[cell.section],
                 self.through(cell),
                 self.gap(cell),
             )
@@ -171,9 +171,8 @@ def equate_groups(design: Design, links: Links) -> Conversions:
             equivalents[Cell(name, f, EVERYONE)] for f in (design.reference_forms[0], form)
         )
         ends = np.array([-1.0, 2.0]) * section.samples[form].top
-        by_links = (
-            Scale(ends, ends * design.point) if this is first else Scale(this, first * design.point)
-        )
+        point = design.points[name]
+        by_links = Scale(ends, ends * point) if this is first else Scale(this, first * point)
         scales[name, form] = section.scales.get(form, by_links)
     return Conversions(design, links, equivalents, scales, derivatives)
 
@@ -228,6 +227,7 @@ def by_raw_score(
     lengths = [len(curves[0]) for curves in values.values()]
     table = pd.DataFrame(list(values), columns=keys)
     table = table.loc[table.index.repeat(lengths)].reset_index(drop=True)
-    table["raw"] = np.concatenate([np.arange(length) for length in lengths]) * design.point
+    table["raw"] = np.concatenate([np.arange(length) for length in lengths])
+    table["raw"] *= table["section"].map(design.points)
     stacked = map(np.concatenate, zip(*values.values(), strict=True))
     return table.assign(**dict(zip(columns, stacked, strict=True)))

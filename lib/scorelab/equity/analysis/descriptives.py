@@ -128,12 +128,12 @@ class Description(Result):
         """What a study of one form says of each section, with its weakest items."""
         design, points = self.design, []
         for name, section in design.sections.items():
-            sample = section.samples[design.new_form]
+            sample, point = section.samples[design.new_form], design.points[name]
             text = f"{name}: " if len(design.sections) > 1 else ""
             text += f"{counted(len(sample.items), 'item')}, taken by {len(sample.rows):,} people"
             if len(sample.rows) >= design.min_group_size:
                 mean, top = np.average(sample.raw, weights=sample.sampling.w), sample.top
-                text += f", with a mean of {mean * design.point:.1f} out of {top * design.point:g}"
+                text += f", with a mean of {mean * point:.1f} out of {top * point:g}"
                 if not np.isnan(reliability := _alpha(design, sample, EVERYONE)):
                     text += f" and a reliability of {reliability:.2f}"
             points.append(f"{text}.")

@@ -160,6 +160,7 @@ def runs(conversions: Conversions, marked: Iterable[tuple[str, Subgroup, Array]]
             if side[run[0]]:
                 ends, largest = run[[0, -1]], d[run][np.abs(d[run]).argmax()]
                 who = people[run].sum(), weight[run].sum() / weight.sum()
-                rows.append((section, *subgroup, *ends * design.point, *scale[ends], largest, *who))
+                raw = ends * design.points[section]
+                rows.append((section, *subgroup, *raw, *scale[ends], largest, *who))
     span = ["raw_from", "raw_to", "scale_from", "scale_to"]
     return pd.DataFrame(rows, columns=[*KEYS, *span, "largest", "n", "share"])

@@ -81,8 +81,8 @@ def item_effects(conversions: Conversions, section: str, subgroup: Subgroup) -> 
     table = pd.DataFrame(
         {
             "anchor": dif.index.isin([item for cell in cells for item in anchors[cell.form]]),
-            "dif_new": dif[design.new_form] * design.point,
-            "dif_reference": dif[forms[1:]].mean(axis=1).astype(float) * design.point,
+            "dif_new": dif[design.new_form] * design.points[section],
+            "dif_reference": dif[forms[1:]].mean(axis=1).astype(float) * design.points[section],
             "effect": (leverage * dif).sum(axis=1),
             "effect_se": np.sqrt(variance),
         }

@@ -68,7 +68,9 @@ def allow_for_marking(design: Design) -> Design:
             allowed = gap.p < ALPHA or bool(gap.rescored and not by_items)
             section = replace(section, marking=section.marking | {form: gap._replace(used=allowed)})
             if allowed and not by_items:
-                shifted = _remark(design, section.samples[form], anchors, gap.points)
+                shifted = _remark(
+                    design, section.samples[form], anchors, gap.points / design.points[name]
+                )
                 section = replace(section, samples=section.samples | {form: shifted})
             elif allowed:
                 aside = [(design.new_form, item, "marked differently") for item in anchors]
@@ -81,8 +83,8 @@ def allow_for_marking(design: Design) -> Design:
     return replace(design, sections=sections)
 
 
-def _remark(design: Design, sample: FormSample, items: pd.Index, points: float) -> FormSample:
-    """The sample with these items marked so many points lower in all, for its anchor score alone.
+def _remark(design: Design, sample: FormSample, items: pd.Index, steps: float) -> FormSample:
+    """The sample with these items marked so many steps lower in all, for its anchor score alone.
 
     Every mark moves equally in logits, so least near the ends. Totals are rounded at random, which
     keeps their mean.
@@ -97,7 +99,7 @@ def _remark(design: Design, sample: FormSample, items: pd.Index, points: float) 
     def mean(marks: NDArray) -> float:
         return float(np.average(marks.sum(axis=1), weights=sample.sampling.w))
 
-    wanted = np.clip(mean(scores) - points / design.point, 0.01, tops.sum() - 0.01)
+    wanted = np.clip(mean(scores) - steps, 0.01, tops.sum() - 0.01)
     shift = brentq(lambda shift: mean(lowered(shift)) - wanted, -20, 20)
     chance = np.random.default_rng(design.seed).random((len(scores), 1))
     marks = sample.scores.copy()

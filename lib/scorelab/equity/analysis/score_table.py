@@ -112,10 +112,7 @@ def sign_off(errors: Errors) -> pd.DataFrame:
 def _marks(errors: Errors, score: str) -> Iterator[tuple]:
     design, conversions, names = errors.design, errors.conversions, errors.design.reported[score]
     table = derived(errors).set_index("section").loc[list(names)]
-    point = max(round(1 / design.point), 1)
-    now, lower, higher = (
-        _earned(conversions, score, design.new_form, k) for k in (0, point, -point)
-    )
+    now, lower, higher = (_earned(conversions, score, design.new_form, k) for k in (0, 1, -1))
     before = [_earned(conversions, score, form) for form in design.forms[1:]]
     for cut in design.cut_scores[score]:
         if len(names) > 1:
@@ -141,11 +138,14 @@ def _reported(conversions: Conversions, name: str, form: str | None = None) -> A
 
 
 def _earned(conversions: Conversions, score: str, form: str, bonus: int = 0) -> Array:
-    """The reported scores of a form's people, given so many more raw steps; and their weights."""
+    """The reported scores of a form's people, given so many more raw points; and their weights."""
     design = conversions.design
     raw, people = replace(design, new_form=form).raw_scores(score, EVERYONE)
     tables = (_reported(conversions, name, form) for name in design.reported[score])
-    parts = [table.take(x + bonus, mode="clip") for table, x in zip(tables, raw, strict=True)]
+    raw = raw + [
+        [bonus * max(round(1 / design.points[name]), 1)] for name in design.reported[score]
+    ]
+    parts = [table.take(x, mode="clip") for table, x in zip(tables, raw, strict=True)]
     return np.array([np.sum(parts, axis=0), people.w])
 
 

@@ -283,6 +283,11 @@ class Design(Result):
         ends = np.cumsum([people.n for people in self.people.values()])[:-1]
         return dict(zip(self.people, np.split(self.sampling.unit, ends), strict=True))
 
+    @cached_property
+    def points(self) -> dict[str, float]:
+        """By section, what a step of its raw scores is worth in the file's own points."""
+        return dict.fromkeys(self.sections, self.point)
+
     @property
     def point(self) -> float:
         """The step between raw scores in the file's own points: 1, or 0.5 with half points.
@@ -357,7 +362,7 @@ class Design(Result):
     def tables(self) -> dict[Table, pd.DataFrame]:
         rows = [
             (name, form, "new" if form == self.new_form else "reference", len(sample.rows))
-            + (len(sample.items), sample.top * self.point)
+            + (len(sample.items), sample.top * self.points[name])
             + (len(section.anchors.get(form, ())) or None, section.dtm)
             + sample_size(sample.sampling)
             for name, section in self.sections.items()
