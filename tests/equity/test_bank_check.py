@@ -112,7 +112,7 @@ def test_an_item_scored_0_or_2_is_refused_until_its_points_are_given(item):
         "items": pd.DataFrame({"item": NAMES, "max_score": worth.to_numpy()}),
         "responses": SCORES * worth[10:],
     }
-    with pytest.raises(InputError, match=f"'{item}' too low a top score.*`points`"):
+    with pytest.raises(InputError, match=f"'{item}' the wrong top score.*`points`"):
         plan(BANK, **keys)
     theta = np.linspace(-9, 9, 999)
     expected = ITEMS.expected(theta) * worth.to_numpy()

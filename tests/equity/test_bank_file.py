@@ -38,14 +38,14 @@ def read(tmp_path):
 def test_every_dialect_gives_the_same_items(read, dialect):
     bank = read(SAME_ITEMS[dialect])
     assert bank["item"].tolist() == ["Q1", "Q5"]
-    curves = bank_curves(bank)
+    curves = bank_curves(bank["curves"])
     assert curves.slope == pytest.approx([0.919, 0.928], abs=1e-3)
     assert curves.intercept.ravel() == pytest.approx([0, 0.95, -np.inf, 0, 0.169, -1.019], abs=2e-3)
 
 
 def test_a_scaling_constant_and_guessing_reach_the_curves():
     table = pd.DataFrame({"item": ["x"], "a": [0.8], "b": [0.5], "c": [0.2]})
-    curves = bank_curves(read_bank(table, scaling=1.7))
+    curves = bank_curves(read_bank(table, scaling=1.7)["curves"])
     assert curves.true_score([1.0]) == pytest.approx(0.2 + 0.8 / (1 + np.exp(-1.7 * 0.8 * 0.5)))
 
 
@@ -105,7 +105,7 @@ def test_bad_tables_are_refused_by_row(read, text, words):
 def test_declared_columns_are_read_as_declared(read, text, columns):
     pairs = (entry.split(":") for entry in columns.split())
     bank = read(text, columns={role: names.split(",") for role, names in pairs})
-    curves = bank_curves(bank)
+    curves = bank_curves(bank["curves"])
     assert bank["item"].tolist() == ["Q5"]
     assert (*curves.slope, *curves.difficulty) == pytest.approx((0.928, 0.549), abs=1e-3)
     if len(curves.points) == 3:
@@ -134,7 +134,7 @@ def test_columns_of_text_need_no_declaration(read):
 
 def test_one_coincidence_does_not_turn_steps_into_intercepts(read):
     """Q1's d2 happens to be -2ab, as an intercept would be."""
-    curves = bank_curves(read("item,b,d1,d2\nQ1,0.3,0.6,-0.6\nQ2,1,0.5,-0.5"))
+    curves = bank_curves(read("item,b,d1,d2\nQ1,0.3,0.6,-0.6\nQ2,1,0.5,-0.5")["curves"])
     assert curves.intercept[:, 1] == pytest.approx([0.3, -0.5])
 
 
@@ -143,5 +143,5 @@ def test_an_item_on_which_nobody_earned_nothing_reads_back():
     ability = rng.normal(size=(400, 1))
     scores = np.digitize(ability + rng.normal(size=(400, 5)), [-1, 0.5]) + np.eye(5, dtype=int)[0]
     fit = irt.calibrate(scores)
-    curves = bank_curves(read_bank(fit.items))
+    curves = bank_curves(read_bank(fit.items)["curves"])
     assert curves.expected([-1, 1]) == pytest.approx(fit.curves.expected([-1, 1]))

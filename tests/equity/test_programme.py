@@ -62,7 +62,11 @@ def test_a_violation_is_found_and_traced_against_a_bank():
     [
         (lambda bank: bank.assign(form="other"), {}, "neither `responses` nor `bank`"),
         (lambda bank: bank.assign(c=0.2), {"model": "2pl"}, "has guessing parameters"),
-        (lambda bank: bank.assign(d1=0.5, d2=-0.5), {}, "too high a top score"),
+        (
+            lambda bank: bank.assign(d1=0.5, d2=-0.5),
+            {},
+            "wrong top score.* worth 1 but banked with 2",
+        ),
         (lambda bank: bank, {"items": ["I001", "I002", "I003", "lost"]}, "lists 'lost'"),
         (lambda bank: bank[8:], {}, "no common items"),
         (lambda bank: bank, {"equating": "tucker"}, "needs anchors and an item model"),

@@ -6,7 +6,7 @@ A conversion cannot show such an item if it is equally unfair on every form.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,17 +17,10 @@ from scorelab.equity.design.structure import Design, FormSample, Subgroup
 from scorelab.equity.thresholds import SMALLEST_FOR_VERDICT
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.dif import Matching
-from scorelab.reporting import Block, Column, Finding, Plotted, Table, Urgency, figure, say, skipped
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
 
 THE_REST = "everybody else"
 MOST_NAMED = 5
-MARKS: dict[str, dict[str, Any]] = {
-    "B": {"label": "B: moderate", "color": "#8c6d1f", "marker": "o", "markerfacecolor": "white"},
-    "C": {"label": "C: large", "color": "#b2182b", "marker": "D"},
-}
 DIF = Table(
     "dif",
     "Item bias: how a subgroup fares on each item, beside others who have the same total.",
@@ -49,7 +42,7 @@ DIF = Table(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ItemBias(Plotted):
+class ItemBias(Result):
     """The `table` that `dif` gives, with the flagged items in the order for review."""
 
     design: Design
@@ -68,17 +61,10 @@ class ItemBias(Plotted):
     def view(self) -> Block:
         if not self.design.subgroups or not self.design.has_items:
             return skipped("Item bias needs `groups`, and scores on the items.")
-        picture = len(self.table) and figure(
-            "dif",
-            self.draw,
-            "Item bias, over all items and forms. A very easy or hard item can be a B or C near 0, "
-            "and so can one whose curves cross.",
-            "For each subgroup, the range of its A items and a mark for each B or C item.",
-        )
         caption = "Each B or C item where it differs most, in the order for review."
         shown = ["difference", "crossing", "effect", "category"]
         ranked = DIF.show(self.worst, caption, columns=shown, most=15)
-        return say(self._summary(), picture, ranked)
+        return say(self._summary(), ranked)
 
     def findings(self) -> list[Finding]:
         if not self.design.subgroups or not self.design.has_items:
@@ -88,9 +74,7 @@ class ItemBias(Plotted):
             urgency = Urgency.OPEN if self.table.empty else Urgency.CLEAR
             return [Finding(urgency, "Item bias", self._summary())]
         first = large.head(MOST_NAMED)
-        order = " The largest come first." if len(first) > 1 else ""
-        if len(large) > len(first):
-            order = f" These {len(first)} differ most, and dif.csv ranks the rest."
+        order = " The largest differences come first, and dif.csv ranks them all."
         text = say(self._summary() + order, [self._point(row) for row in first.itertuples()])
         step = (
             f"Have {listed(first['item'])} read by people who know the groups. A difference is "
@@ -107,16 +91,12 @@ class ItemBias(Plotted):
             )
         worst, items = self.worst, counted(self.table["item"].nunique(), "item")
         large, moderate = (worst.loc[worst["category"] == c, "item"] for c in "CB")
-        how = "for a group than for others with the same total score"
-        if len(large):
-            text = f"{len(large)} of {items} proved much harder or easier {how}."
-        elif len(moderate):
-            text = (
-                f"None of {items} proved much harder or easier {how}. A moderate difference shows "
-                f"on {listed(moderate, MOST_NAMED)}."
-            )
-        else:
-            text = f"None of {items} proved harder or easier {how}."
+        text = (
+            f"{len(large) or 'None'} of {items} proved much harder or easier for a group than for "
+            "others with the same total score."
+        )
+        if len(moderate) and large.empty:
+            text += f" A moderate difference shows on {listed(moderate, MOST_NAMED)}."
         tested = {
             *zip(self.table["variable"], self.table["group"], strict=True),
             *zip(self.table["variable"], self.table["against"], strict=True),
@@ -143,26 +123,6 @@ class ItemBias(Plotted):
             )
         others = f" It differs for {counted(row.groups - 1, 'other group')} too."
         return f"{row.item}: {form}{what}.{others if row.groups > 1 else ''}"
-
-    def draw(self) -> "Figure":
-        from scorelab.reporting import style
-
-        y, groups = pd.MultiIndex.from_frame(self.table[["variable", "group"]]).factorize()
-        names = [style.wrap(wording.naming(self.design, [Subgroup(*g)]), 30) for g in groups]
-        lines = 1 + max(name.count("\n") for name in names)
-        picture, (ax,) = style.panels(1, width=style.WIDTH, height=1.3 + 0.18 * lines * len(names))
-        table = self.table.assign(y=y)
-        sound = table[table["category"] == "A"].groupby("y")["difference"].agg(["min", "max"])
-        ax.hlines(sound.index, sound["min"], sound["max"], "#c9d6e2", lw=6, label="A (range)")
-        for category, mark in MARKS.items():
-            rows = table[table["category"] == category]
-            ax.plot(rows["difference"], rows["y"], linestyle="", markersize=3.5, **mark)
-        ax.axvline(0, color=style.INK, linewidth=1)
-        ax.set(yticks=range(len(names)), yticklabels=names, ylim=(len(names) - 0.4, -0.6))
-        ax.set(xlabel="harder ← points on the item → easier")
-        ax.grid(axis="y", visible=False)
-        style.legend(picture, *ax.get_legend_handles_labels(), loc="outside upper right", ncols=3)
-        return picture
 
 
 def item_bias(design: Design) -> ItemBias:

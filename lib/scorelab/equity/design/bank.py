@@ -1,16 +1,25 @@
-"""Reference forms that have no responses, and whose items come from a bank."""
+"""Reference forms that have no responses, and whose items come from a bank.
 
+The bank is read again in every way that it could have been meant: a difficulty for an easiness,
+slopes for difficulties, steps of the other sign, logits in another unit. If one of these fits the
+anchors far better, the fault lies with the bank as a whole, and not with an anchor.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from scorelab.data.locations import locate
+from scorelab.equity.analysis.calibration import calibration
+from scorelab.equity.design import bank_file
 from scorelab.equity.design.anchors import FEWEST_ANCHORS
-from scorelab.equity.design.bank_file import bank_curves, read_bank
-from scorelab.equity.design.bank_items import value
-from scorelab.equity.design.structure import FormSample
+from scorelab.equity.design.bank_file import LOCATIONS, STEPS, bank_curves
+from scorelab.equity.design.structure import FormSample, Section
 from scorelab.equity.methods import Method
 from scorelab.errors import InputError
 from scorelab.names import fold, nearest, quote, some, suggest
@@ -18,26 +27,17 @@ from scorelab.psychometrics import irt
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.responses import Responses
 
+EVIDENCE = 6.6  # twice the log likelihood ratio by which another reading must win: p < .01
+NORMAL_OGIVE = 1.7  # the scaling constant D of programs that do not use 1
+LARGEST_LOGIT = 30.0  # a point, within 1 SD of the average person; codes such as 99 are beyond it
 
-@dataclass(frozen=True, repr=False)
+
+@dataclass(frozen=True, repr=False, eq=False)
 class BankedItems(irt.Calibration):
-    """A calibration on nobody. An ability θ of `curves` is `origin` + `unit` · θ in the bank."""
+    """A calibration on nobody. An ability θ of `curves` is `mean` + `sd` · θ in the bank."""
 
-    unit: float = 1.0
-    origin: float = 0.0
-
-    @classmethod
-    def of(cls, names: pd.Index, curves: irt.Curves, *scale: float) -> "BankedItems":
-        counts = curves.earnable.astype(np.int64)
-        return cls(names, curves, irt.MODELS["2pl"], counts, np.zeros(0), 0, True, 0, *scale)
-
-    @property
-    def mean(self) -> float:
-        return self.origin
-
-    @property
-    def sd(self) -> float:
-        return self.unit
+    mean: float = 0.0
+    sd: float = 1.0
 
 
 def banked_forms(settings: Any, responses: Responses) -> dict[str, pd.DataFrame]:
@@ -55,7 +55,7 @@ def banked_forms(settings: Any, responses: Responses) -> dict[str, pd.DataFrame]
     if responses.unit != 1:
         raise InputError("`bank` takes items scored in whole points. Double the scores.")
     options = settings.bank_scaling, settings.bank_sheet, settings.encoding, settings.bank_columns
-    bank = read_bank(locate(settings, settings.bank), *options)
+    bank = bank_file.read_bank(locate(settings, settings.bank), *options)
     bank = bank[~bank["item"].map(fold).isin([fold(item) for item in settings.exclude_items])]
     listed = list(bank["form"].unique())
     if listed == [""] and len(wanted) > 1:
@@ -115,26 +115,17 @@ def _max_scores(
     worth = responses.items["max_score"].reindex(rows.index).astype(float)
     worth = worth.fillna(rows["item"].map(fold).map(declared).astype(float)).fillna(banked)
     earned = responses.forms[new].scores.max().reindex(rows.index)
-    vouched = earned.notna() | rows["numbers"].map(lambda row: value(row, "points") > 0)
+    vouched = earned.notna() | rows["numbers"].map(lambda row: bank_file.value(row, "points") > 0)
 
-    def named(wrong: pd.Series, way: str) -> str:
+    wrong = (earned > banked) | (banked > worth) | ((banked < worth) & ~vouched)
+    if wrong.any():
         first = wrong.idxmax()
-        return (
-            f"{some(list(rows.index[wrong]), 12)} too {way} a top score: {quote(first)} is worth "
-            f"{worth[first]:g} but banked with {banked[first]} ({rows.at[first, 'place']})."
-        )
-
-    if (short := (earned > banked) | ((banked < worth) & ~vouched)).any():
         problems.append(
-            f"`bank` gives {named(short, 'low')} "
-            "If steps are missing, add them. If not, add a column `points` with what each item's "
-            "highest banked score earns, such as 2 for an item scored 0 or 2."
-        )
-    if (beyond := banked > worth).any():
-        problems.append(
-            f"`bank` gives {named(beyond, 'high')} "
-            "Leave blank the steps that an item does not have, or give its `max_score` in the "
-            "items table."
+            f"`bank` gives {some(list(rows.index[wrong]), 12)} the wrong top score: {quote(first)} "
+            f"is worth {worth[first]:g} but banked with {banked[first]} "
+            f"({rows.at[first, 'place']}). Give an item one step for each point, and check its "
+            "`max_score`. If a step earns more, add a column `points` with what the highest banked "
+            "score earns, such as 2 for an item scored 0 or 2."
         )
     return worth.astype(int)
 
@@ -144,7 +135,7 @@ def banked_method(settings: Any, banked: dict[str, pd.DataFrame], problems: list
     method = Method.of(settings)
     if not banked:
         return method
-    model = bank_model(bank_curves(pd.concat(banked.values())))
+    model = _model(bank_curves(pd.concat(banked.values())["curves"]))
     if "model" not in settings.model_fields_set:
         return replace(method, model=model)
     if model == "3pl" != method.model:
@@ -155,7 +146,7 @@ def banked_method(settings: Any, banked: dict[str, pd.DataFrame], problems: list
     return method
 
 
-def bank_model(curves: irt.Curves) -> str:
+def _model(curves: irt.Curves) -> str:
     """The model that these items were calibrated with."""
     if curves.guess.any():
         return "3pl"
@@ -164,7 +155,115 @@ def bank_model(curves: irt.Curves) -> str:
 
 def banked_sample(rows: pd.DataFrame, like: FormSample, unscored: set[str]) -> FormSample:
     """A section of a banked form: its items' curves, and nobody who took them."""
-    curves, scored = bank_curves(rows), ~rows.index.isin(unscored)
+    curves, scored = bank_curves(rows["curves"]), ~rows.index.isin(unscored)
     scores, top = np.zeros((0, len(rows)), np.uint8), int(rows["max_score"][scored].sum())
     nobody = like.rows[:0], like.background[:0], Sampling(0)
-    return FormSample(rows.index, scores, scored, top, *nobody, BankedItems.of(rows.index, curves))
+    counts = curves.earnable.astype(np.int64)
+    fit = BankedItems(rows.index, curves, irt.MODELS["2pl"], counts, np.zeros(0), 0, True, 0)
+    return FormSample(rows.index, scores, scored, top, *nobody, fit)
+
+
+def with_bank_checked(
+    section: Section, name: str, new_form: str, form: str, rows: pd.DataFrame, scaling: float
+) -> Section:
+    """The section with a banked form's items on the new form's scale, or a refusal.
+
+    Nothing that follows then depends on the origin and unit that the bank happens to have.
+    """
+    sample = section.samples[form]
+    assert isinstance(sample.banked, BankedItems)
+    rows, banked = rows.loc[sample.items], sample.banked.curves
+    fit = calibration(section, new_form, _model(banked))
+    anchors = section.anchors[form].intersection(section.samples[new_form].varying)
+    if len(anchors) < FEWEST_ANCHORS:
+        return section
+    where = f"`bank`, form {form}, section {name}"
+    ours = fit.curves.take(fit.names.get_indexer(anchors))
+    theirs = banked.take(rows.index.get_indexer(anchors))
+    misfit, link = _misfit(theirs, ours)
+    readings = _other_columns(rows["numbers"], anchors, scaling)
+    rivals = dict([*readings, *_other_units(theirs, ours, scaling)])
+    misfits = {advice: _misfit(curves, ours)[0] for advice, curves in rivals.items()}
+    # The anchors' scatter is unknown, so the evidence is in the ratio of the sums of squares.
+    needed = max(1.5, np.exp(EVIDENCE / (len(anchors) - 1)))
+    if misfit > needed * min(misfits.values()):
+        best = min(misfits, key=misfits.__getitem__)
+        raise InputError(f"{where}: the bank contradicts the data, on all anchors together. {best}")
+    if (falling := int((banked.slope < 0).sum())) > len(rows) / 4:
+        raise InputError(
+            f"{where}: {falling} of the {len(rows)} slopes are negative. Check that slopes and "
+            "difficulties have not changed places, and say which is which in `bank_columns`."
+        )
+    curves = banked.rescale(link.slope, link.intercept)
+    logits = np.abs(curves.slope) * (1 + np.abs(curves.difficulty))
+    if len(wild := rows.index[logits > LARGEST_LOGIT]):
+        raise InputError(
+            f"{where}: the parameters of {some(wild)} lie far outside the others' scale, as a code "
+            f"for a missing value or a lost decimal point would ({rows.at[wild[0], 'place']}). "
+            "Correct them."
+        )
+    unit = 1 / link.slope
+    placed = replace(sample.banked, curves=curves, mean=-link.intercept * unit, sd=unit)
+    return replace(section, samples=section.samples | {form: replace(sample, banked=placed)})
+
+
+@np.errstate(all="ignore")
+def _misfit(banked: irt.Curves, fitted: irt.Curves) -> tuple[float, irt.Link]:
+    """The squared gaps between the two sets of curves, after the link that makes them least."""
+    link = irt.link(banked, fitted, "haebara")
+    gaps = link.residuals(link.slope, link.intercept, banked, fitted)
+    return float(np.nan_to_num(gaps @ gaps, nan=np.inf)), link
+
+
+def _other_columns(
+    rows: pd.Series, anchors: pd.Index, scaling: float
+) -> Iterator[tuple[str, irt.Curves]]:
+    """The anchors as other `bank_columns` would give them, each with the advice to say so."""
+    columns = sorted({column for row in rows for column in row}, key=lambda c: (c.score, c.name))
+    roles = {column.role for column in columns}
+    families = {
+        "Its difficulties run opposite to the data's.": LOCATIONS,
+        "Its steps seem to be of another kind, or to have the other sign.": STEPS,
+    }
+    changes = [
+        (cause, {role: other})
+        for cause, family in families.items()
+        for role, other in permutations(reversed(family), 2)
+    ]
+    swapped = "Its slopes and difficulties seem to have changed places."
+    for cause, change in changes + [(swapped, {"a": role, role: "a"}) for role in LOCATIONS]:
+        if not change.keys() <= roles:
+            continue
+        named: dict[str, list[str]] = {}
+        for column in columns:
+            if column.role in change and column.score:
+                named.setdefault(change[column.role], []).append(column.name)
+        entries = ", ".join(f"{role}: {names}" for role, names in named.items())
+        with suppress(InputError):
+            items = [
+                bank_file.item_curves(bank_file.recast(row, change), scaling)
+                for row in rows[anchors]
+            ]
+            yield f"{cause} It fits with {{{entries}}} in `bank_columns`.", bank_curves(items)
+
+
+def _other_units(
+    banked: irt.Curves, fitted: irt.Curves, scaling: float
+) -> Iterator[tuple[str, irt.Curves]]:
+    """The anchors under the other constant D, and in the data's unit if that is far from both.
+
+    A link takes up any factor in the slopes. But it moves an intercept only by a multiple of the
+    item's slope, so what else the intercepts differ by is the unit.
+    """
+    ours, theirs = (items.slope * items.difficulty for items in (fitted, banked))
+    estimate = np.linalg.lstsq(np.column_stack([theirs, banked.slope]), ours)[0][0]
+    factors = [NORMAL_OGIVE, 1 / NORMAL_OGIVE]
+    if estimate > 0 and abs(np.log(estimate)) > 1.5 * np.log(NORMAL_OGIVE):
+        factors.append(estimate)
+    for factor in factors:
+        advice = (
+            f"Its scaling constant looks wrong, and it fits with about `bank_scaling: "
+            f"{factor * scaling:.2g}`. Give the D that the bank was made with or, for Rasch "
+            "measures that are not in logits, the logits in one of their units."
+        )
+        yield advice, irt.Curves(banked.slope * factor, banked.intercept * factor, banked.guess)

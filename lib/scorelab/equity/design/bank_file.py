@@ -1,33 +1,37 @@
-"""A table of banked item parameters. Each column of numbers is understood, declared or refused."""
+"""A table of banked item parameters. Each column of numbers is understood, declared or refused.
+
+An item's curves are built from as few columns as will do. Every other column is then worked out
+again from the curves, and must agree with what the row says.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from scorelab.data import limits
 from scorelab.data.files.columns import Request, Table
 from scorelab.data.files.formats import read_file
-from scorelab.equity.design.bank_items import (
-    LOCATIONS,
-    OTHERS,
-    STEPS,
-    Heading,
-    Row,
-    item_curves,
-    recast,
-    series,
-    stacked,
-    value,
-)
 from scorelab.errors import InputError
 from scorelab.names import BLANKS, fold, match, number, quote, some, suggest
 from scorelab.psychometrics.irt import Curves
+from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.responses import TOTAL
 
+# What a column can hold, under its name in `bank_columns`. The steps have a column for each score.
+LOCATIONS = {"b": "difficulty", "d": "intercept", "easiness": "-b"}
+STEPS = {
+    "intercepts": "each score's intercept",
+    "step_difficulties": "where neighbouring scores are equally likely",
+    "thresholds": "Andrich's, added to b",
+    "muraki_steps": "taken from b",
+}
+OTHERS = {"a": "slope", "c": "guessing", "u": "upper asymptote", "points": "top score"}
 LABELS = ("item", "form", "section", "variable", "group")
 UNSETTLED = "d1, d2, ..."  # intercepts to some programs, and steps of either sign to others
 # The names that need no declaration: scorelab's own, and those of R's mirt and TAM.
@@ -43,7 +47,19 @@ ROLES = {
 }
 NEEDS = "`item`, the difficulty `b` (or the intercept `d`) and, but for Rasch items, the slope `a`"
 NUMERIC = re.compile(r"[-+\u2212(]?[.,]?\d")  # how a cell starts that may hold a parameter
-SUMMARY = re.compile(r"(sub)?totals?|sum|means?|average|sd|std\.? ?dev")
+SUMMARY = r"(sub)?totals?|sum|means?|average|sd|std\.? ?dev"
+ROUNDING = 0.005  # of a number printed with two decimals
+
+
+class Heading(NamedTuple):
+    """A column: its name in the file, what it holds, and the score that it is about, if any."""
+
+    name: str
+    role: str
+    score: int = 1
+
+
+Row = Mapping[Heading, float]
 
 
 def read_bank(
@@ -58,7 +74,8 @@ def read_bank(
     `form` and `section` are "" where the table gives none, and `place` names the row for a message.
     `scaling` and `columns` are the study's `bank_scaling` and `bank_columns`.
     """
-    declared = _declared(columns or {})
+    columns = columns or {}
+    declared = [name for names in columns.values() for name in names]
     request = Request(
         lambda name: bool(match(name, declared) or _heading(name)),
         *(limits.TABLE_ROWS, sheet, "bank_sheet", encoding),
@@ -66,7 +83,7 @@ def read_bank(
         header_hint=f"among them {NEEDS}",
     )
     table = read_file(source, request, "`bank`")
-    headings = _headings(table, declared)
+    headings = _headings(table, columns)
     cells = pd.DataFrame({name: column.cells() for name, column in table.columns.items()})
     labels = {column.role: cells[column.name] for column in headings[::-1]}
     problems = []
@@ -86,12 +103,10 @@ def read_bank(
         bank = bank[labels["variable"] == TOTAL]
     if bank.empty:
         raise InputError(f"{table.name} lists no items. Check `bank`.")
+    where = bank["place"] + ", item " + bank["item"].map(quote)
+    _refuse_bad_labels(bank[["item", "form"]].map(fold), where)
     headings = [column for column in headings if column.role not in (*LABELS, "ignore")]
-    _refuse_bad_labels(bank)
-    texts = cells.loc[bank.index].to_dict("records")
-    where = [_where(row) for _, row in bank.iterrows()]
-    rows = [_numbers(row, headings, at) for row, at in zip(texts, where, strict=True)]
-    rows = _settled(rows, table.name)
+    rows = _settled([_numbers(cells.loc[i], headings, at) for i, at in where.items()], table.name)
     curves = []
     for row, at in zip(rows, where, strict=True):
         try:
@@ -103,9 +118,13 @@ def read_bank(
     return bank.assign(numbers=rows, curves=curves)
 
 
-def bank_curves(rows: pd.DataFrame) -> Curves:
-    """The items in these rows of a bank."""
-    return stacked(list(rows["curves"]))
+def bank_curves(items: Collection[Curves]) -> Curves:
+    """Single items, such as a bank's `curves`, as one set."""
+    intercept = np.full((len(items), max(len(item.points) for item in items)), -np.inf)
+    for row, item in zip(intercept, items, strict=True):
+        row[: len(item.points)] = item.intercept[0]
+    slope, guess = np.array([(item.slope[0], item.guess[0]) for item in items]).T
+    return Curves(slope, intercept, guess)
 
 
 def _heading(name: str) -> Heading | None:
@@ -116,37 +135,27 @@ def _heading(name: str) -> Heading | None:
     return None
 
 
-def _declared(columns: Mapping[str, Sequence[str]]) -> dict[str, Heading]:
-    """The columns that `bank_columns` names."""
-    declared: dict[str, Heading] = {}
+def _headings(table: Table, columns: Mapping[str, Sequence[str]]) -> list[Heading]:
+    """What each column that was read holds, those that `bank_columns` names first."""
+    found: dict[str, Heading] = {}
     for key, names in columns.items():
-        if fold(key) in STEPS:
-            found = [Heading(name, fold(key), k) for k, name in enumerate(names, start=1)]
-        elif fold(key) == "ignore":
-            found = [Heading(name, "ignore") for name in names]
-        elif (known := _heading(key)) is None:
+        listing, known = fold(key) in (*STEPS, "ignore"), _heading(key)
+        if not listing and not known:
             choices = [*LABELS[:3], *OTHERS, *LOCATIONS, *STEPS, "ignore"]
             raise InputError(f"`bank_columns`: {quote(key)} is unknown. {suggest(key, choices)}")
-        elif len(names) != 1:
+        if not listing and len(names) != 1:
             raise InputError(f"`bank_columns`: give {quote(key)} one column.")
-        else:
-            found = [known._replace(name=names[0])]
-        for column in found:
-            if declared.setdefault(fold(column.name), column) is not column:
-                raise InputError(f"`bank_columns` names {quote(column.name)} twice. Keep one.")
-    return declared
-
-
-def _headings(table: Table, declared: Mapping[str, Heading]) -> list[Heading]:
-    """What each column that was read holds, the declared ones first."""
-    found = {}
-    for column in declared.values():
-        if (name := match(column.name, table.columns)) is not None:
-            found[name] = column._replace(name=name)
-        elif column.role != "ignore":
-            raise InputError(table.lacks(column.name, "`bank_columns`"))
-    known = (_heading(name) for name in table.columns if name not in found)
-    return [*found.values(), *filter(None, known)]
+        for score, typed in enumerate(names, start=1):
+            if (name := match(typed, table.columns)) in found:
+                raise InputError(f"`bank_columns` names {quote(name)} twice. Keep one.")
+            if name:
+                found[name] = (
+                    known._replace(name=name) if known else Heading(name, fold(key), score)
+                )
+            elif fold(key) != "ignore":
+                raise InputError(table.lacks(typed, "`bank_columns`"))
+    others = (_heading(name) for name in table.columns if name not in found)
+    return [*found.values(), *filter(None, others)]
 
 
 def _unexplained(table: Table, unread: list[str]) -> list[str]:
@@ -167,26 +176,18 @@ def _explained(roles: Mapping[str, str]) -> str:
     return ", ".join(f"`{role}` ({meaning})" for role, meaning in roles.items())
 
 
-def _where(row: pd.Series) -> str:
-    return f"{row['place']}, item {quote(row['item'])}"
-
-
-def _refuse_bad_labels(bank: pd.DataFrame) -> None:
-    names = bank[["item", "form"]].map(fold)
+def _refuse_bad_labels(names: pd.DataFrame, where: pd.Series) -> None:
     twice, unnamed = names.duplicated(), names == ""
     faults = {
         "name each item once a form. A `form` column tells forms apart.": twice | unnamed["item"],
-        "this row sums up the others. Remove it.": names["item"].str.fullmatch(SUMMARY.pattern),
-        "its form is blank, unlike the others'. Name it.": unnamed["form"] & bank["form"].any(),
+        "this row sums up the others. Remove it.": names["item"].str.fullmatch(SUMMARY),
+        "its form is blank, unlike the others'. Name it.": unnamed["form"] & names["form"].any(),
     }
-    problems = [
-        f"{_where(row)}: {fault}" for fault, at in faults.items() for _, row in bank[at].iterrows()
-    ]
-    if problems:
+    if problems := [f"{row}: {fault}" for fault, at in faults.items() for row in where[at]]:
         raise InputError(*problems[:5])
 
 
-def _numbers(texts: Mapping[str, str], headings: list[Heading], where: str) -> Row:
+def _numbers(texts: pd.Series, headings: list[Heading], where: str) -> Row:
     row = {}
     for column in headings:
         text = texts[column.name]
@@ -199,9 +200,9 @@ def _numbers(texts: Mapping[str, str], headings: list[Heading], where: str) -> R
 
 def _settled(rows: list[Row], file: str) -> list[Row]:
     """The rows with d1, d2, ... in the one role that the whole table bears out."""
-    stepped = [row for row in rows if len(series(row, UNSETTLED))]
+    stepped = [row for row in rows if len(_series(row, UNSETTLED))]
     roles = [r for r in ("intercepts", "muraki_steps") if all(_bears_out(x, r) for x in stepped)]
-    order = sum(np.sign(steps[0] - steps[-1]) for steps in (series(r, UNSETTLED) for r in stepped))
+    order = sum(np.sign(steps[0] - steps[-1]) for steps in (_series(r, UNSETTLED) for r in stepped))
     if not stepped or roles == ["intercepts"] or (roles == ["muraki_steps"] and order >= 0):
         return [recast(row, {UNSETTLED: roles[0]}) for row in rows]
     used = {column for row in stepped for column in row if column.role == UNSETTLED}
@@ -226,3 +227,107 @@ def _bears_out(row: Row, role: str) -> bool:
     except InputError:
         return False
     return True
+
+
+def item_curves(row: Row, scaling: float = 1.0) -> Curves:
+    """The item that a row describes, with its logits multiplied by `scaling` so that D is 1."""
+    slope, guess = value(row, "a", value(row, "score_slopes", 1.0)), value(row, "c", 0.0)
+    intercept = _intercepts(row, slope)
+    if not slope or not 0 <= guess < 1 or (guess and np.isfinite(intercept).sum() > 2):
+        raise InputError(
+            f"a slope of {slope:g} with guessing of {guess:g} cannot be. Give logistic slopes, and "
+            "guessing as a share, for right/wrong items only."
+        )
+    _refuse_disagreement(row, slope, intercept, guess)
+    top = len(intercept) - 1
+    points = value(row, "points", top)
+    if points % top or not top <= points <= MAX_POINTS:
+        raise InputError(
+            f"its `points` of {points:g} are no multiple of the {top} that it is banked with, up "
+            f"to {MAX_POINTS}. Correct them."
+        )
+    step, spread = int(points) // top, np.full(int(points) + 1, -np.inf)
+    spread[::step] = intercept * scaling
+    return Curves(np.array([slope * scaling / step]), spread[None], np.array([guess]))
+
+
+def value(row: Row, role: str, otherwise: float = np.nan, score: int = 1) -> float:
+    """What the first column in this role holds."""
+    return next((x for column, x in row.items() if column[1:] == (role, score)), otherwise)
+
+
+def _series(row: Row, role: str) -> NDArray:
+    """A role's values for 1 point, 2 points and so on, with NaN where one is blank."""
+    top = max((column.score for column in row if column.role == role), default=0)
+    return np.array([value(row, role, score=score) for score in range(1, top + 1)])
+
+
+def recast(row: Row, roles: Mapping[str, str]) -> Row:
+    """The row with some of its columns in other roles."""
+    return {c._replace(role=roles.get(c.role, c.role)): x for c, x in row.items()}
+
+
+def _intercepts(row: Row, slope: float) -> NDArray:
+    """The intercepts from 0 points up; minus infinity for a score that cannot be earned."""
+    b = value(row, "b", -value(row, "easiness"))
+    for given in _series(row, "intercepts"), -_series(row, "negated_intercepts"):
+        if len(given):
+            intercept = np.append(0, np.nan_to_num(given, nan=-np.inf))
+            # scorelab counts from the lowest score that anybody earned, whose intercept is 0.
+            lowest = 1 + int(np.isfinite(given).argmax())
+            logit = slope * b * (len(given) - lowest)
+            if not intercept[lowest] and logit and np.isclose(given[-1], -logit, rtol=ROUNDING):
+                intercept[0] = -np.inf
+            return intercept
+    steps = (
+        _series(row, "step_difficulties"),
+        b + _series(row, "thresholds"),
+        b - _series(row, "muraki_steps"),
+    )
+    logits = next((-slope * np.cumsum(each) for each in steps if len(each)), None)
+    if logits is None:
+        logits = np.array([value(row, "d") if np.isnan(b) else -slope * b])
+    if np.isnan(logits).any():
+        raise InputError("it has no difficulty, or lacks one of its steps. Fill that in.")
+    return np.append(0, logits)
+
+
+@np.errstate(invalid="ignore")
+def _refuse_disagreement(row: Row, slope: float, intercept: NDArray, guess: float) -> None:
+    scores = np.arange(len(intercept))
+    logit = intercept[-1] / (scores[-1] - np.isfinite(intercept).argmax())
+    b, logits = -logit / slope, 4 * ROUNDING * max(1, abs(slope), abs(logit))
+    steps, abilities = np.append(b, -np.diff(intercept) / slope), logits / abs(slope)
+    implied = {  # by role: what it should be for each score, and within what
+        "a": (slope, 2 * ROUNDING),
+        "b": (b, abilities),
+        "c": (guess, 2 * ROUNDING),
+        "d": (logit, logits),
+        "u": (1, ROUNDING),
+        "easiness": (-b, abilities),
+        "negated_intercept": (-logit, logits),
+        "intercepts": (intercept, logits),
+        "negated_intercepts": (-intercept, logits),
+        "step_difficulties": (steps, abilities),
+        "thresholds": (steps - b, abilities),
+        "muraki_steps": (b - steps, abilities),
+        "score_weights": (scores, ROUNDING),
+        "score_slopes": (scores * slope, (len(scores) + 1) * ROUNDING),
+    }
+    for column, found in row.items():
+        if column.role not in implied or column.score >= len(scores):
+            continue
+        values, within = implied[column.role]
+        expected = np.broadcast_to(values, len(scores))[column.score]
+        if abs(found - expected) <= within:
+            continue
+        if column.role in ("u", "score_weights", "score_slopes"):
+            raise InputError(
+                f"{quote(column.name)} is {found:g}, where a 3PL or partial credit item has "
+                f"{expected:.4g}. No other model can be read, so calibrate the bank with those "
+                "(the GPCM: one slope an item, and no upper asymptote)."
+            )
+        raise InputError(
+            f"{quote(column.name)} is {found:g}, but the other columns make it {expected:.4g}. "
+            "Correct it, or say in `bank_columns` what it holds, or list it under `ignore` there."
+        )

@@ -1,7 +1,6 @@
 """From responses and a study's settings to a checked design. All faults are found in one pass."""
 
 import zlib
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -10,8 +9,7 @@ import pandas as pd
 
 from scorelab.equity.analysis.link_checks import check_links
 from scorelab.equity.design.anchors import FEWEST_ANCHORS, choose_anchors, named_anchors
-from scorelab.equity.design.bank import banked_forms, banked_method
-from scorelab.equity.design.bank_check import with_bank_checked
+from scorelab.equity.design.bank import banked_forms, banked_method, with_bank_checked
 from scorelab.equity.design.bank_file import bank_curves
 from scorelab.equity.design.raw_scores import TOTAL_ITEM
 from scorelab.equity.design.reported_scores import (
@@ -23,13 +21,11 @@ from scorelab.equity.design.reported_scores import (
 from scorelab.equity.design.samples import form_samples
 from scorelab.equity.design.scale_file import read_scale
 from scorelab.equity.design.single_group import screen_single_group
-from scorelab.equity.design.structure import EVERYONE, Design, Section, Subgroup
+from scorelab.equity.design.structure import Design, Section, Subgroup
 from scorelab.equity.design.tasks import few_tasks
-from scorelab.equity.methods import Method
 from scorelab.errors import InputError
 from scorelab.names import some
 from scorelab.psychometrics.checks import screen
-from scorelab.psychometrics.observed import EQUATINGS as TABLE_EQUATINGS
 from scorelab.responses import Form, Responses
 
 
@@ -58,14 +54,11 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
     on_form |= {name: rows.index for name, rows in banked.items()}
     named = named_anchors(settings, method, on_form, problems)
     if settings.score_columns and method.uses_items:
-        usable = [
-            n for n in TABLE_EQUATINGS if not Method(equating=n, design=method.design).problems()
-        ]
         problems.append(
             f"'equating: {method.equating}' needs item scores, and score_columns gives only totals."
-            f" Choose {', '.join(usable[:-1])} or {usable[-1]}."
+            f" Choose a method that does not, such as {method.without_model.equating}."
         )
-    sections, point = {}, screened.unit
+    sections, point, linked = {}, screened.unit, bool(settings.reference_forms)
     operational = read_scale(settings, screened, "operational")
     for name in screened.items.loc[forms[settings.new_form].scores.columns, "section"].unique():
         rated = few_tasks(name, screened, settings)
@@ -76,14 +69,11 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
             name, samples, named, screened.set_aside, fewest, settings, problems
         )
         reporting = section_scale(name, samples, scale, point, settings, problems)
-        section = Section(samples, anchors, set_aside, *reporting, few_tasks=rated)
-        section = replace(section, equated=bool(settings.reference_forms))
+        section = Section(samples, anchors, set_aside, *reporting, equated=linked, few_tasks=rated)
         sections[name] = with_operational(name, section, operational, point, problems)
     if method.uses_items and all(section.few_tasks for section in sections.values()):
         method = method.without_model
     subgroups = _subgroups([screened.source.forms[name] for name in forms], settings)
-    if EVERYONE in subgroups:
-        problems.append("groups: 'Total' stands for the total group. Rename that column.")
     composite = composite_sections(settings.composite, list(sections), problems)
     cuts = cut_scores(settings.cut_scores, sections, composite, problems)
     if problems:
@@ -106,7 +96,7 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
         people={name: form.sampling for name, form in forms.items()},
         fingerprints={name: _fingerprint(form, settings) for name, form in forms.items()}
         | {
-            name: zlib.crc32(np.sort(bank_curves(rows).parameters).tobytes())
+            name: zlib.crc32(np.sort(bank_curves(rows["curves"]).parameters).tobytes())
             for name, rows in banked.items()
         },
         seed=settings.seed,

@@ -76,7 +76,7 @@ def of_study(tables: Mapping[str, pd.DataFrame], section: str | None) -> tuple[s
     constants = {new: (1.0, 0.0)} | {f: (row.slope, row.intercept) for f, row in links.iterrows()}
     for form, (slope, shift) in constants.items():  # onto the new form's scale
         rows[form] = part = bank[labels == form]
-        curves = bank_curves(part).rescale(1 / slope, -shift / slope)
+        curves = bank_curves(part["curves"]).rescale(1 / slope, -shift / slope)
         rows[form] = part.assign(curves=[curves.take([i]) for i in range(len(part))])
     items = pd.concat(rows.values()).drop_duplicates("item")
     names = pd.Index(items["item"])
@@ -94,7 +94,7 @@ def of_study(tables: Mapping[str, pd.DataFrame], section: str | None) -> tuple[s
         )
     abilities = {called[f]: (-b / a, sd.get(f, sd[new]) / a) for f, (a, b) in constants.items()}
     return name, ItemPool(
-        bank_curves(items), forms, anchors, abilities, scales, design.at[new, "dtm"]
+        bank_curves(items["curves"]), forms, anchors, abilities, scales, design.at[new, "dtm"]
     )
 
 
