@@ -15,6 +15,8 @@ CONDITIONS = {
     "a subgroup of 300": {"share": 0.05},
     "guessing, the subgroup 1 SD lower": {"guessing": 0.2, "gap": -1},
     "20 items, the subgroup 1 SD lower": {"items": 20, "gap": -1},
+    "8 items, the subgroup 1 SD lower": {"items": 8, "gap": -1},
+    "3 tasks of five points, the subgroup 1 SD lower": {"points": 5, "items": 3, "gap": -1},
     "the subgroup's SD is 1.5": {"spread": 1.5},
     "20 items of three points": {"points": 3, "items": 20},
     "6 tasks of five points": {"points": 5, "items": 6},
