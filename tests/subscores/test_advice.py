@@ -8,6 +8,7 @@ import pytest
 
 from scorelab import subscores
 from scorelab.examples.simulation import partial_credit, respond, school_effects
+from scorelab.psychometrics.sampling import Sampling
 from scorelab.run.scores import score_file
 from scorelab.subscores import Demands
 from scorelab.subscores.scoring import MODEL_FILE
@@ -71,6 +72,7 @@ def test_dependent_items_earn_a_section_nothing_though_they_pass_haberman(make, 
     row = result.table("recommendations").query("source == 'section'").iloc[0]
     assert row["recommendation"] == "do not report" and row["adds_value"]
     assert "dependent items" in row["disagreement"] and row["disagreement"] in result.findings
+    assert result.findings.startswith("No subscore is worth") and "Q1 with Q2" in result.findings
     found = result.table("dependent_items").query("source == 'section'")
     assert set(found["item"]) | set(found["other_item"]) == {"Q1", "Q2", "Q3", "Q4"}
 
@@ -135,7 +137,7 @@ def test_section_totals_give_habermans_formula(rng):
     error_sd = np.array([1.2, 1.5, 1.3])
     totals = pd.DataFrame(true + rng.normal(size=true.shape) * error_sd, columns=list("ABC"))
     reliability = pd.Series(true.var(axis=0) / totals.var().to_numpy(), totals.columns)
-    value, table = subscores.judge_totals(totals, reliability)
+    value, table = subscores.judge_totals(totals, reliability, Sampling(20_000), Demands())
     expected = [r2(true[:, k], totals.sum(axis=1)) for k in range(3)]
     assert value["prmse_total"].to_numpy() == pytest.approx(expected, abs=0.02)
     assert list(table["recommendation"][::2]) == ["report to individuals", "do not report"]

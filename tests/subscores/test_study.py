@@ -65,9 +65,8 @@ def test_one_trait_gets_no_subscores_and_the_report_says_so_first(make, run):
     test = make([30], people=3000)
     result = run(test.scores, "Q*")
     assert pool_row(result)["structure"] == "not confirmed"
-    assert result.findings.splitlines()[0] == (
-        "No subscore is worth reporting: report the total score alone. No part of the test is "
-        "shown to measure a skill of its own."
+    assert result.findings.startswith(
+        "No subscore is worth reporting. Report the total score alone."
     )
     assert "passage column" not in result.findings and "scorelab score" not in result.findings
     assert set(result.table("recommendations")["recommendation"]) == {"do not report"}

@@ -1,6 +1,7 @@
 """Do the items of each part go together among people of equal ability, and is that a skill?"""
 
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,14 @@ REASONS = {
 
 class Answer(StrEnum):
     YES, NO, OPEN = "yes", "no", "cannot tell"
+
+
+# What is taken of a part that has no items to look at, or none in the pool.
+UNSEEN: dict[str, Any] = {
+    **{"distinct": Answer.OPEN, "reason": "", "artefact": ""},
+    **dict.fromkeys(["contrast", "contrast_se", "stability"], np.nan),
+    **dict.fromkeys(["real", "close", "possibly_one_passage", "possibly_position"], False),
+}
 
 
 def distinctness(

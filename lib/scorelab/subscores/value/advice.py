@@ -119,7 +119,7 @@ class Advice(Result):
             *shown.findings(self.featured, split.verdicts, self.demands, split.for_groups),
             *halo_findings(split.halo),
             *shown.dependent_items(split.fitted.model.dependent_items),
-            *shown.other_splits(self.featured, others),
+            *shown.other_splits(others),
         ]
 
 
@@ -171,7 +171,7 @@ def _withheld(verdicts: pd.DataFrame, data: DataSet) -> pd.DataFrame:
         needed = f"A sample from {FEWEST_CLUSTERS} or more, of similar weight."
     else:
         return verdicts
-    answers = dict.fromkeys(["distinct", "is_skill", "is_reliable", "beats_total"], Answer.OPEN)
+    answers = dict.fromkeys(["is_skill", "is_reliable", "beats_total"], Answer.OPEN)
     verdicts = verdicts.assign(**answers, borderline=False, for_groups=False, join="")
     return verdicts.assign(recommendation=Report.UNDECIDED, reason=reason, needed=needed)
 

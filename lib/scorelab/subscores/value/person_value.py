@@ -22,7 +22,7 @@ from scorelab.subscores.value.splits import SplitFit
 
 MOST_ITEMS = 500  # the longest extension that is looked at
 RELATED = 0.6  # the least correlation at which parts may share a score
-LEAST_GAIN = 0.01  # in PRMSE, for a score that is harder to use than the total
+LEAST_GAIN = 0.01  # in PRMSE over the total
 SAME_SKILL = 0.95  # parts that correlate so highly need one score between them
 
 
@@ -129,10 +129,8 @@ class Sums:
         best = (weights * with_own[..., :-1]).sum(axis=2)
         return np.array([own, total, np.clip(best, np.maximum(own, total), 1)])
 
-    def stands_alone(
-        self, k: int, mixes: np.ndarray, least: float, gain: float = 1e-6
-    ) -> np.ndarray:
-        """Would other subscores be reliable and `gain` on the total, among the takers of part k?
+    def stands_alone(self, k: int, mixes: np.ndarray, least: float) -> np.ndarray:
+        """Would other subscores be reliable and beat the total, among the takers of part k?
 
         Each row of `mixes` gives a subscore as so many forms' worth of each part. What is past the
         first form's worth is new items, which lengthen the total too.
@@ -146,7 +144,7 @@ class Sums:
         reliability = variance / (variance + own @ error)
         by_total = (own @ true * total).sum(axis=1) ** 2 / variance
         by_total /= (total @ true * total).sum(axis=1) + total @ error
-        return (reliability >= least) & (reliability > by_total + gain)
+        return (reliability >= least) & (reliability > by_total + LEAST_GAIN)
 
 
 def value_for_people(sums: Sums | SplitFit, demands: Demands | None = None) -> pd.DataFrame:
@@ -199,7 +197,7 @@ def _joins(sums: Sums, least: float) -> list[str]:
     for first, second, distance, size in linkage(distances, "average"):
         halves = [int(first), int(second)]
         sets.append(mix := sets[halves[0]] + sets[halves[1]])
-        alone = sums.stands_alone(int(mix.argmax()), mix[None], least, LEAST_GAIN)[0]
+        alone = sums.stands_alone(int(mix.argmax()), mix[None], least)[0]
         settled = any(stands[half] for half in halves) and 1 - distance < SAME_SKILL
         stands.append(alone or settled)
         if alone and not settled and size < count and 1 - distance >= RELATED:

@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from scorelab.prose import counted, listed
+from scorelab.prose import listed
 from scorelab.reporting import Block, Column, Finding, Table, Urgency, coded, figure, say, table
 from scorelab.subscores.settings import Demands
-from scorelab.subscores.structure.distinctness import Answer
 from scorelab.subscores.tables import (
     CLUSTER,
     DATA_SET,
@@ -19,11 +18,11 @@ from scorelab.subscores.tables import (
     SPLITS,
     SUBSCORE,
 )
-from scorelab.subscores.value.models import DEPENDENT_ITEMS
 from scorelab.subscores.value.verdicts import FOR_PEOPLE, REPORTED, Report, thresholds
 
 MOST_NAMED = 240  # characters of names in one clause; the table has every name
-MOST_SHOWN = 12  # rows of a table in the report
+MOST_SHOWN = 12  # reasons, or pairs of items
+TOTAL_ALONE = "Report the total score alone."
 ORDERS = {
     Report.INDIVIDUALS: "Report {} to individuals.",
     Report.AUGMENTED: "Report {} only in augmented form, which draws on the whole test.",
@@ -53,7 +52,6 @@ RECOMMENDATIONS = Table(
     Column("needed", "What would change it", "What it would take"),
     Column("adds_value", "Whether its plain sum passes Haberman's test", "Haberman"),
     Column("disagreement", "Why the verdict differs from that test, if it does"),
-    Column("distinct", "Whether its items stand apart from the rest of the test"),
     Column("contrast", "Its own contrast with the rest of the test"),
     Column("contrast_se", "The standard error of that"),
     Column("stability", "Its bootstrap stability, if it was found in the data"),
@@ -138,59 +136,42 @@ def beside_haberman(
     verdict, known = verdicts["recommendation"], pd.array(passes, "boolean")
     loses, wins = (~known).to_numpy(bool, na_value=False), known.to_numpy(bool, na_value=False)
     alone = verdict == Report.INDIVIDUALS
-    why = {
-        "the test sees only the items in the pool, and the advice whole forms": loses
-        & alone
-        & shorter,
-        "the test rests on α, which understates the reliability of unequal items": loses & alone,
-        "the test is of the plain sum, and the advice is for the augmented score": loses
-        & (verdict == Report.AUGMENTED),
-        "the test is for one person, and the advice for groups": loses & (verdict == Report.GROUPS),
-        "the test counts what dependent items share as skill": wins
-        & dependent
-        & (verdicts["reliability"] < verdicts["prmse_total"]),
-        "the test does not ask whether it is a skill": wins & (verdicts["is_skill"] != Answer.YES),
-        "the test sets no bar for reliability, and allows nothing for noise": wins & ~alone,
-    }
-    return verdicts.assign(adds_value=known, disagreement=np.select([*why.values()], [*why], ""))
+    causes = [
+        (loses & alone & shorter, "sees only the most used items"),
+        (loses & alone, "rests on α, which understates the reliability of unequal items"),
+        (loses & verdict.isin(REPORTED), "is only of one person's plain sum"),
+        (wins & ~alone & dependent, "counts what dependent items share as skill"),
+        (wins & ~alone, "demands no skill, no reliability and no margin for noise"),
+    ]
+    why = np.select([rows for rows, _ in causes], [f"the test {cause}" for _, cause in causes], "")
+    return verdicts.assign(adds_value=known, disagreement=why)
 
 
 def headline(source: str, verdicts: pd.DataFrame) -> str:
     """The study's answer, from the verdicts on the split that it speaks of."""
     verdict, parts = verdicts["recommendation"], SPLITS[source]
-    count, undecided = verdict.isin(REPORTED).sum(), verdict == Report.UNDECIDED
-    if not count and undecided.all():
-        return (
-            "These data cannot tell whether any subscore is worth reporting. For now, report the "
-            "total score alone."
-        )
-    if not count and undecided.any():
-        open_for = ORDERS[Report.UNDECIDED].format(_named(verdicts[undecided]))
-        return (
-            f"No subscore is shown to be worth reporting: report the total score alone. {open_for}"
-        )
-    if not count:
-        why = "No part of the test is shown to measure a skill of its own."
-        if ((verdicts["is_skill"] == Answer.YES) | (verdicts["distinct"] == Answer.YES)).any():
-            why = f"Some {parts} stand apart, but too briefly or not well enough."
-        return f"No subscore is worth reporting: report the total score alone. {why}"
-    count = verdict.isin(FOR_PEOPLE).sum()
+    count, reported = verdict.isin(FOR_PEOPLE).sum(), verdict.isin(REPORTED)
+    orders = {
+        k: o.format(_named(verdicts[verdict == k])) for k, o in ORDERS.items() if k in set(verdict)
+    }
+    if set(orders) == {Report.UNDECIDED}:
+        return "These data cannot tell whether any subscore is worth reporting. " + TOTAL_ALONE
+    if not reported.any():
+        unsure = orders.get(Report.UNDECIDED, "")
+        worth = "shown to be worth" if unsure else "worth"
+        return f"No subscore is {worth} reporting. {TOTAL_ALONE} {unsure}".strip()
     share = f"{count} of the {len(verdicts)}" if count < len(verdicts) else f"All {count}"
-    share = "Both" if count == len(verdicts) == 2 else share
     earn = "earns a score of its own" if count == 1 else "earn a score of their own"
-    said = [f"{share} {parts} {earn}."]
-    if not count:
-        said = ["Give individuals the total score alone."]
+    lead = f"{'Both' if count == len(verdicts) == 2 else share} {parts} {earn}."
     if source == CLUSTER:
-        said = [
+        lead = (
             f"The items fall into {len(verdicts)} clusters. These earn scores only if a reading of "
             "each one's items shows that they share a skill. On that condition:"
-        ]
-    kinds = [kind for kind in ORDERS if (verdict == kind).any()]
-    said += [ORDERS[kind].format(_named(verdicts[verdict == kind])) for kind in kinds]
-    if verdicts["borderline"][verdict.isin(REPORTED)].any():
-        said += ["Some of this is borderline."]
-    return " ".join(said)
+        )
+    close = ["Some of this is borderline."] if verdicts["borderline"][reported].any() else []
+    return " ".join(
+        [lead if count else "Give individuals the total alone.", *orders.values(), *close]
+    )
 
 
 def findings(
@@ -220,52 +201,40 @@ def findings(
 
 
 def _haberman(verdicts: pd.DataFrame) -> list[Finding]:
-    if "adds_value" not in verdicts or verdicts["adds_value"].isna().all():
+    if verdicts["adds_value"].isna().all():
         return []
-    passing = verdicts[verdicts["adds_value"].fillna(False)]
-    which = (
-        "All pass" if len(passing) == len(verdicts) else f"Passed by {_named(passing) or 'none'}"
-    )
+    passing = _named(verdicts[verdicts["adds_value"].fillna(False)]) or "none"
     differ = verdicts[verdicts["disagreement"] != ""].groupby("disagreement", sort=False)
-    why = [f"For {_named(rows)} the advice differs, because {cause}." for cause, rows in differ]
-    text = f"It asks only whether a plain sum beats the total. {which}. "
-    return [
-        Finding(Urgency.CLEAR, "Haberman's test", text + (" ".join(why) or "The advice agrees."))
-    ]
+    why = " ".join(f"For {_named(rows)} the advice differs: {cause}." for cause, rows in differ)
+    text = f"This usual test asks only whether a part's sum beats the total. Passed by {passing}. "
+    return [Finding(Urgency.CLEAR, "Haberman's test", text + (why or "The advice agrees."))]
 
 
 def dependent_items(pairs: pd.DataFrame) -> list[Finding]:
     if pairs.empty:
         return []
-    names = listed(
-        pd.unique(pairs[["item", "other_item"]].to_numpy().ravel()).astype(str), MOST_SHOWN
-    )
+    strongest = pairs.sort_values("residual", ascending=False).itertuples()
+    names = listed((f"{pair.item} with {pair.other_item}" for pair in strongest), MOST_SHOWN)
     text = (
-        f"{names} go together, in {counted(len(pairs), 'pair')}, more than their skills explain, "
-        "as the parts of one question do. What they share counts as error, so it raises no "
-        "reliability."
+        f"Some items go together more than their skills explain: {names}. What they share counts "
+        "as error, so it raises no reliability."
     )
-    evidence = DEPENDENT_ITEMS.show(pairs.sort_values("residual", ascending=False), most=MOST_SHOWN)
     step = "Read the dependent items. If they share a text or a stem, give them a `passage`."
-    return [Finding(Urgency.CAUTION, "Dependent items", text, (evidence,), step)]
+    return [Finding(Urgency.CAUTION, "Dependent items", text, step=step)]
 
 
-def other_splits(featured: str, others: Mapping[str, pd.DataFrame]) -> list[Finding]:
-    """A sentence on each split that the headline does not speak of."""
-    said = []
-    for source, verdicts in others.items():
-        parts = f"the {len(verdicts)} {SPLITS[source]}"
-        passing = verdicts["recommendation"].isin(REPORTED).sum()
-        if len(verdicts) < 2:
-            continue
-        if (verdicts["same_as"] != "").all():
-            said += [f"The {SPLITS[source]} are the test's own parts over again."]
-        elif passing:
-            said += [f"Of {parts}, {passing} would do, but they overlap the {SPLITS[featured]}."]
-        else:
-            said += [f"None of {parts} is shown to earn a score."]
-    text = " ".join([*said, "`recommendations.csv` gives the reasons."])
-    return [Finding(Urgency.BACKGROUND, "Other ways to split the test", text)] if said else []
+def other_splits(others: Mapping[str, pd.DataFrame]) -> list[Finding]:
+    """How the splits fare that the headline does not speak of."""
+    counts = [
+        f"{verdicts['recommendation'].isin(REPORTED).sum()} of the {len(verdicts)} {SPLITS[source]}"
+        for source, verdicts in others.items()
+        if len(verdicts) > 1 and (verdicts["same_as"] == "").any()
+    ]
+    text = (
+        f"Judged alike, {listed(counts)} would pass. Splits share their items, so only one is "
+        "advised; `recommendations.csv` has them all."
+    )
+    return [Finding(Urgency.BACKGROUND, "Other ways to split the test", text)] if counts else []
 
 
 def _steps(source: str, verdicts: pd.DataFrame) -> Block:
@@ -278,18 +247,16 @@ def _steps(source: str, verdicts: pd.DataFrame) -> Block:
     if verdict.isin(FOR_PEOPLE).any() and verdicts["items"].notna().all():
         steps += ["Score candidates with `scorelab score RESULTS RESPONSES --out scores.csv`."]
     if (verdict == Report.GROUPS).any():
-        steps += [
-            "For groups, publish the means in `skill_means.csv`. Averaged scores flatten a profile."
-        ]
+        steps += ["For groups, publish `skill_means.csv`. Averaged scores flatten a profile."]
     wanting = verdicts[~verdict.isin(REPORTED) | (verdicts["join"] != "")].query("needed != ''")
     needs = [
         f"for {_named(rows)}, {str(need)[0].lower()}{str(need)[1:-1]}"
         for need, rows in wanting.groupby("needed", sort=False)
     ]
-    if needs and len(text := "; ".join(needs)) <= 2 * MOST_NAMED:
-        steps += [f"To change the advice, it would take: {text}."]
-    elif needs:
-        steps += ["`recommendations.csv` says what would change each verdict."]
+    if needs:
+        text = "; ".join(needs)
+        text = text if len(text) <= 2 * MOST_NAMED else "see `recommendations.csv`"
+        steps += [f"What could change the advice: {text}."]
     return coded(" ".join(steps) or "Keep one total score. Repeat the study if the test changes.")
 
 

@@ -5,7 +5,7 @@ skills, and a group's mean. The first score that passes is the one to report.
 """
 
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from scorelab.psychometrics.skills.factors import DEPENDENT
 from scorelab.psychometrics.skills.pairs import standard_error
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.structure.confirmation import BEYOND_NOISE
-from scorelab.subscores.structure.distinctness import Answer
+from scorelab.subscores.structure.distinctness import UNSEEN, Answer
 from scorelab.subscores.structure.search import PRACTICAL
 from scorelab.subscores.structure.stability import STABLE
 from scorelab.subscores.value.person_value import (
@@ -42,17 +42,16 @@ class Report(StrEnum):
 
 FOR_PEOPLE = (Report.INDIVIDUALS, Report.AUGMENTED)
 REPORTED = (*FOR_PEOPLE, Report.GROUPS)
-# What is taken of a part's items where the study has none, or they seldom meet the others in pairs.
-UNSEEN: dict[str, Any] = {
-    **{"distinct": Answer.OPEN, "real": False, "close": False, "reason": "", "artefact": ""},
-    **dict.fromkeys(["contrast", "contrast_se", "stability"], np.nan),
-    **dict.fromkeys(["possibly_one_passage", "possibly_position"], False),
+SCORES = {
+    Report.INDIVIDUALS: "From its own items",
+    Report.AUGMENTED: "Augmented",
+    Report.GROUPS: "For the {}",
 }
 COLUMNS = [
     *("cluster", "items", "items_taken", "reliability", "recommendation", "reason", "borderline"),
     *("needed", "is_skill", "is_reliable", "beats_total", "prmse_total", "prmse_augmented", "join"),
     *("contrast", "contrast_se", "stability", "for_groups", "group_size", "basis", "artefact"),
-    *("distinct", "possibly_one_passage", "possibly_position"),
+    *("possibly_one_passage", "possibly_position"),
 ]
 
 
@@ -73,58 +72,17 @@ def thresholds(demands: Demands | None = None) -> pd.DataFrame:
         (skill, "Least stability of a cluster found in the data", STABLE),
         (reliable, "Least PRMSE (`min_reliability`)", demands.reliability),
         ("Both", "Residual correlation from which two items count as dependent", DEPENDENT),
-        (beats, "Least gain in PRMSE of an augmented score or a group's mean", LEAST_GAIN),
+        (beats, "Least gain in PRMSE, which must also be beyond noise", LEAST_GAIN),
         ("If not", "Least correlation of parts that could be joined", RELATED),
     ]
     return pd.DataFrame(rows, columns=["question", "threshold", "value"])
-
-
-class _Score(NamedTuple):
-    """A way to report a part. It beats the total if the interval of its gain lies above `bar`."""
-
-    report: Report
-    words: str
-    prmse: float
-    gain: float
-    gain_low: float
-    bar: float
-    size: int  # of the sample, in `units`
-    units: str = "people"
-
-    @property
-    def beats_total(self) -> Answer:
-        if self.gain_low > self.bar and (
-            self.gain >= LEAST_GAIN or self.report is Report.INDIVIDUALS
-        ):
-            return Answer.YES
-        return Answer.OPEN if self.gain > LEAST_GAIN else Answer.NO
-
-    @property
-    def close(self) -> bool:
-        """Is the interval's end so near the bar that another sample could well cross it?"""
-        return abs(self.gain_low - self.bar) < (self.gain - self.gain_low) / 3
-
-    @property
-    def figures(self) -> str:
-        digits = 2 if abs(self.gain) >= 2 * LEAST_GAIN else 3
-        return f"PRMSE {self.prmse:.{digits}f} against {self.prmse - self.gain:.{digits}f}"
-
-    @property
-    def sample_needed(self) -> str:
-        """The sample that would decide four times in five, if the estimate is right."""
-        times = max(
-            (1.43 * (self.gain - self.gain_low) / (abs(self.gain - self.bar) + 1e-9)) ** 2, 1.5
-        )
-        if not times < 25:
-            return f"Many times more {self.units}: it lies too near the bar."
-        return f"A sample of about {float(f'{self.size * times:.2g}'):,.0f} {self.units}."
 
 
 def judge(
     sums: Sums,
     for_people: pd.DataFrame,
     people: int,
-    demands: Demands | None = None,
+    demands: Demands,
     distinctness: pd.DataFrame | None = None,
     for_groups: pd.DataFrame | None = None,
     within_groups: np.ndarray | None = None,
@@ -134,57 +92,44 @@ def judge(
     `within_groups` is given only for clusters that were found in the data, and holds their highest
     correlations in the whole sample or within any variable's groups.
     """
-    demands, names, found = demands or Demands(), sums.parts.index, within_groups is not None
-    replicates = sums.correlations[:, : len(names), : len(names)]
-    correlations = replicates[0] if within_groups is None else within_groups
+    count, found = len(for_people), within_groups is not None
+    replicates = sums.correlations[:, :count, :count]
     # A part that is hardly measured correlates with anything.
-    known = (
-        (standard_error(replicates) < 1 - SAME_SKILL)
-        & sums.measured
-        & ~np.eye(len(names), dtype=bool)
+    known = (standard_error(replicates) < 1 - SAME_SKILL) & sums.measured
+    between = known * (replicates[0] if within_groups is None else within_groups)
+    np.fill_diagonal(between, 0)
+    parts = for_people.assign(nearest=sums.parts.index[between.argmax(axis=1)], found=found)
+    if distinctness is not None:
+        parts = parts.merge(distinctness, how="left")
+    parts = parts.assign(**{name: parts.get(name, UNSEEN[name]) for name in UNSEEN}).fillna(UNSEEN)
+    parts["correlation"] = between.max(axis=1)
+    skill = [_is_skill(part, demands) for part in parts.itertuples()]
+    parts[["is_skill", "reason", "needed"]] = pd.DataFrame(skill)
+    if found and count > 1 == (left := parts["is_skill"] != Answer.NO).sum():
+        rest = "It is only what is left of the test: no other cluster is a skill."
+        parts.loc[left, ["is_skill", "reason", "needed"]] = Answer.NO, rest, ""
+    scores = _scores(parts, for_groups, people, demands)
+    rows = [_verdict(part, scores.loc[[part.cluster]]) for part in parts.itertuples()]
+    return parts.assign(**pd.DataFrame(rows))[COLUMNS].astype(
+        {"group_size": "Int64", "basis": "str"}
     )
-    correlations = np.where(known, correlations, 0)
-    seen = {} if distinctness is None else distinctness.set_index("cluster").to_dict("index")
-    parts = [
-        pd.Series(
-            UNSEEN
-            | seen.get(name, {})
-            | value
-            | {"nearest": names[own.argmax()], "correlation": own.max()}
-            | {"found": found, "people": people},
-            dtype=object,
-        )
-        for name, own, value in zip(names, correlations, for_people.to_dict("records"), strict=True)
-    ]
-    skills = [_is_skill(part, demands) for part in parts]
-    if found and len(parts) > 1 == sum(answer is not Answer.NO for answer, *_ in skills):
-        rest = Answer.NO, "It is only what is left of the test: no other cluster is a skill.", ""
-        skills = [skill if skill[0] is Answer.NO else rest for skill in skills]
-    rows = []
-    for part, skill in zip(parts, skills, strict=True):
-        groups = None if for_groups is None else for_groups[for_groups["cluster"] == part.cluster]
-        rows.append(part.to_dict() | _verdict(part, *skill, groups, demands))
-    return pd.DataFrame(rows, columns=COLUMNS).astype({"group_size": "Int64", "basis": "str"})
 
 
 def judge_totals(
-    scores: pd.DataFrame,
-    reliabilities: pd.Series,
-    sampling: Sampling | None = None,
-    demands: Demands | None = None,
+    scores: pd.DataFrame, reliabilities: pd.Series, sampling: Sampling, demands: Demands
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """`value_for_people` and the verdicts, from people's section totals and their reliabilities."""
-    sums = Sums.of_totals(scores, reliabilities, sampling or Sampling(len(scores)))
+    sums = Sums.of_totals(scores, reliabilities, sampling)
     for_people = value_for_people(sums, demands)
     return for_people, judge(sums, for_people, len(scores), demands)
 
 
-def _is_skill(part: pd.Series, demands: Demands) -> tuple[Answer, str, str]:
+def _is_skill(part: Any, demands: Demands) -> tuple[Answer, str, str]:
     """The answer for one person, with the reason for any but yes, and what would change it."""
     if part.artefact:
         declare = "The passages in the items table, or `passages: none`."
         return Answer.NO, part.reason, declare if part.possibly_one_passage else ""
-    if _too_short(part.items_taken, part, demands):
+    if _too_short(part.items_taken, 0 if part.found else part.points, demands):
         short = f"A person takes too few of its items ({round(part.items_taken, 1):g})."
         return Answer.NO, short, f"At least {demands.items} items on each form."
     if pd.isna(part.reliability):
@@ -193,126 +138,111 @@ def _is_skill(part: pd.Series, demands: Demands) -> tuple[Answer, str, str]:
         return Answer.NO, part.reason, ""
     if part.correlation >= SAME_SKILL:
         return Answer.NO, f"It measures the same skill as {part.nearest}.", ""
+    declare = "A section for it in the items table, if its items share a skill."
     if part.found and part.distinct == Answer.OPEN:
-        return Answer.OPEN, part.reason, "More people, or parts named in the items table."
+        return Answer.OPEN, part.reason, declare
     if part.found and part.correlation >= SAME_IF_FOUND:
         alike = f"It correlates {part.correlation:.2f} with {part.nearest}, as item formats can."
-        return (
-            Answer.OPEN,
-            alike,
-            "A section for it in the items table, if its items share a skill.",
-        )
+        return Answer.OPEN, alike, declare
     return Answer.YES, "", ""
 
 
-def _too_short(items: float, part: pd.Series, demands: Demands) -> bool:
+def _too_short(items: Any, points: Any, demands: Demands) -> Any:
     """Twice as many points will do for a declared part, such as a few rated tasks."""
-    return items + 0.5 < demands.items and (part.found or part.points + 0.5 < 2 * demands.items)
+    return (items + 0.5 < demands.items) & (points + 0.5 < 2 * demands.items)
 
 
-def _verdict(
-    part: pd.Series,
-    skill: Answer,
-    reason: str,
-    needed: str,
-    groups: pd.DataFrame | None,
-    demands: Demands,
-) -> dict[str, Any]:
-    """The first score that passes decides; else the first that a larger sample could pass."""
-    own = _Score(
-        Report.INDIVIDUALS,
-        "Its own items are reliable, and beat the total",
-        part.reliability,
-        part.gain,
-        part.gain_low,
-        0,
-        part.people,
-    )
-    augmented = _Score(
-        Report.AUGMENTED,
-        "With the other skills' help it is reliable, and beats the total",
-        part.prmse_augmented,
-        part.gain_augmented,
-        part.gain_augmented_low,
-        LEAST_GAIN,
-        part.people,
-    )
-    # Groups can differ by a skill that is too close to the others to matter for one person. Item
-    # bias looks just the same, so a cluster that was found in the data never goes to groups.
-    real = (
-        (part.real or skill is Answer.YES)
-        and not part.found
-        and not _too_short(part["items"], part, demands)
-    )
-    group, basis = _best_group(groups if real else None, demands)
-    scores = [own, augmented] if skill is Answer.YES else []
-    reliable = [score for score in scores + group if score.prmse >= demands.reliability]
-    passed = [score for score in reliable if score.beats_total is Answer.YES]
-    unsure = [score for score in reliable if score.beats_total is Answer.OPEN]
-    score = (passed or unsure or [augmented])[0]
+def _scores(
+    parts: pd.DataFrame, for_groups: pd.DataFrame | None, people: int, demands: Demands
+) -> pd.DataFrame:
+    """Each part's scores with the last two answers: those that pass first, then those that might.
 
-    if skill is Answer.YES and not (passed and score.report in FOR_PEOPLE):
-        reason = _falls_short(augmented, demands)
-    if skill is Answer.YES and score is not own and pd.notna(part.more_items) and part.more_items:
+    An augmented score cannot lose to the total, so the whole interval of its gain must be large.
+    """
+    own = parts.assign(allowed=parts["is_skill"] == Answer.YES, sample=people, unit="people")
+    augmented = {
+        name + end: parts[source + end]
+        for name, source in [("reliability", "prmse_augmented"), ("gain", "gain_augmented")]
+        for end in ("", "_low", "_high")
+    }
+    kinds = [
+        own.assign(report=Report.INDIVIDUALS),
+        own.assign(report=Report.AUGMENTED, **augmented),
+    ]
+    if for_groups is not None:
+        # Groups can differ by a skill that is too close to the others to matter for one person.
+        # Item bias looks just the same, so a cluster found in the data never goes to groups.
+        real = (own["allowed"] | parts["real"]) & ~parts["found"]
+        real &= ~_too_short(parts["items"], parts["points"], demands)
+        groups = for_groups[for_groups["cluster"].isin(parts["cluster"][real])]
+        groups = groups.assign(allowed=True, sample=groups["groups"], unit="groups")
+        kinds += [groups.sort_values("gain_low", ascending=False).assign(report=Report.GROUPS)]
+    scores = pd.concat(kinds, ignore_index=True)
+    scores["bar"] = np.where(scores["report"] == Report.AUGMENTED, LEAST_GAIN, 0)
+    beats = (scores["gain"] >= LEAST_GAIN) & (scores["gain_low"] > scores["bar"])
+    reliable, might = scores["reliability"] >= demands.reliability, scores["gain_high"] > LEAST_GAIN
+    scores["is_reliable"] = np.where(reliable, Answer.YES, Answer.NO)
+    scores["beats_total"] = np.select([beats, might], [Answer.YES, Answer.OPEN], Answer.NO)
+    scores["passes"] = scores["allowed"] & reliable & beats
+    scores["might_pass"] = scores["allowed"] & reliable & might
+    scores["fallback"] = ~scores["might_pass"] & (scores["report"] == Report.AUGMENTED)
+    # Could another sample well put an interval's end on the other side of its bar?
+    near = (scores["gain_low"] - scores["bar"]).abs() < (scores["gain"] - scores["gain_low"]) / 3
+    low, high = scores["reliability_low"], scores["reliability_high"]
+    straddles = (low < demands.reliability) & (demands.reliability < high)
+    scores["close"] = scores["allowed"] & (straddles | reliable & near)
+    order = ["passes", "might_pass", "fallback"]
+    return scores.sort_values(order, ascending=False, kind="stable").set_index("cluster")
+
+
+def _verdict(part: Any, scores: pd.DataFrame) -> dict[str, Any]:
+    """What follows from the part's first score."""
+    best, groups = scores.iloc[0], scores[scores["report"] == Report.GROUPS]
+    reason, needed, alone = (
+        part.reason,
+        part.needed,
+        best.passes and best.report == Report.INDIVIDUALS,
+    )
+    report = Report.UNDECIDED if best.might_pass or part.is_skill == Answer.OPEN else Report.NOT
+    if part.is_skill == Answer.YES and best.report == Report.GROUPS:
+        reason = _reason(scores[scores["report"] == Report.AUGMENTED].iloc[0])
+    if part.is_skill == Answer.YES and not alone and pd.notna(part.more_items) and part.more_items:
         needed = f"{counted(part.more_items, 'more item')} on each form, to stand alone."
-    joins = part.join and not (part.found or part.artefact or (passed and score is own))
-    if joins:
-        where = " in the items table" if pd.notna(part["items"]) else ""
-        needed = f"One section for {part.join}{where}."
-
-    report = Report.UNDECIDED if skill is Answer.OPEN else Report.NOT
-    if passed:
-        report, reason = score.report, f"{reason} {score.words} ({score.figures})."
-    elif unsure:
-        report, needed = Report.UNDECIDED, score.sample_needed
-        reason += f" {score.words} ({score.figures}), but within noise." if score in group else ""
-    elif skill is Answer.YES and part.distinct == Answer.OPEN and _within_reach(part, demands):
-        report, reason, needed = (
-            Report.UNDECIDED,
-            "The sample is too small to tell.",
-            "More people.",
-        )
-    name = "reliability" if score is own else "prmse_augmented"
-    straddles = score in scores and part[f"{name}_low"] < demands.reliability < part[f"{name}_high"]
-    return basis | {
-        "recommendation": report.value,
-        "reason": reason.strip(),
+    if join := "" if alone or part.found or part.artefact else part.join:
+        needed = f"One section for {join}{' in the items table' if pd.notna(part.items) else ''}."
+    if best.might_pass and not best.passes:
+        needed = _sample_needed(best)
+    sizes = groups.reindex(columns=["group_size", "reliable_size"]).astype(float)
+    return {
+        "recommendation": str(best.report if best.passes else report),
+        "reason": f"{reason} {_reason(best)}".strip() if best.allowed else reason,
         "needed": needed,
-        "join": part.join if joins else "",
-        "borderline": bool(part.close or straddles or (score in reliable and score.close)),
-        "is_skill": Answer.YES if score in group else skill,
-        "is_reliable": Answer.YES if score.prmse >= demands.reliability else Answer.NO,
-        "beats_total": score.beats_total,
-        "for_groups": any(score in passed for score in group),
+        "join": join,
+        "borderline": bool(part.close or best.close),
+        "is_skill": Answer.YES if best.allowed else part.is_skill,
+        "is_reliable": best.is_reliable,
+        "beats_total": best.beats_total,
+        "for_groups": groups["passes"].any(),
+        "basis": next(iter(groups.get("basis", [])), None),
+        "group_size": next(iter(sizes.max(axis=1, skipna=False)), None),
     }
 
 
-def _falls_short(augmented: _Score, demands: Demands) -> str:
-    if augmented.prmse < demands.reliability:
-        least = f"PRMSE {augmented.prmse:.3f}, where {demands.reliability:g} is demanded"
-        return f"Too unreliable for one person, even augmented ({least})."
-    if augmented.beats_total is Answer.OPEN:
-        return f"For one person, its gain over the total may be trivial ({augmented.figures})."
-    return f"For one person it adds too little to the total, even augmented ({augmented.figures})."
+def _reason(score: pd.Series) -> str:
+    beats = {Answer.YES: "and beats", Answer.OPEN: "but may add little to"}
+    said = f"is reliable {beats.get(score.beats_total, 'but adds too little to')} the total"
+    said = said if score.is_reliable == Answer.YES else "is not reliable enough"
+    digits = 2 if abs(score.gain) >= 2 * LEAST_GAIN and score.is_reliable == Answer.YES else 3
+    own, total = (f"{v:.{digits}f}" for v in (score.reliability, score.reliability - score.gain))
+    how = SCORES[score.report].format(score.get("basis"))
+    return f"{how}, it {said} (PRMSE {own}, and {total} for the total)."
 
 
-def _within_reach(part: pd.Series, demands: Demands) -> bool:
-    return (
-        part.prmse_augmented_high >= demands.reliability and part.gain_augmented_high > LEAST_GAIN
-    )
-
-
-def _best_group(groups: pd.DataFrame | None, demands: Demands) -> tuple[list[_Score], dict]:
-    """The mean of the real groups that a part serves best, if any; and which those are."""
-    if groups is None or groups.empty:
-        return [], {}
-    reliable = groups["reliability"] >= demands.reliability
-    row = groups.iloc[
-        np.lexsort([groups["gain_low"].fillna(-1), groups["gain"] >= LEAST_GAIN, reliable])[-1]
-    ]
-    words = f"For the {row.basis}, its means are reliable and beat the total's"
-    score = _Score(
-        Report.GROUPS, words, row.reliability, row.gain, row.gain_low, 0, row.groups, "groups"
-    )
-    sizes = row[["group_size", "reliable_size"]]
-    return [score], {"basis": row.basis, "group_size": sizes.max() if sizes.notna().all() else None}
+def _sample_needed(score: pd.Series) -> str:
+    """The sample that would decide four times in five, if the estimate is right."""
+    bar = score.bar if score.gain >= LEAST_GAIN else LEAST_GAIN
+    times = (1.43 * (score.gain - score.gain_low) / (abs(score.gain - bar) + 1e-9)) ** 2
+    if not times < 25:
+        return f"Many times more {score.unit}: it lies too near the bar."
+    size = float(f"{score['sample'] * max(times, 1.5):.2g}")
+    return f"A sample of about {size:,.0f} {score.unit}."
