@@ -185,7 +185,8 @@ class Marking(Result):
                     text += f" {change}, through who marked. {done}" if gap.used else ""
                     step = (
                         f"Have form {design.new_form}'s raters mark again some 200 of form "
-                        f"{form}'s scripts of the common tasks{on(design, name)}."
+                        f"{form}'s scripts of the common tasks{on(design, name)}. Give a rater who "
+                        "marked both forms a name for each."
                     )
                     yield Finding(Urgency.CAUTION, topic, text, step=step)
 

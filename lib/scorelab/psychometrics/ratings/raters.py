@@ -104,8 +104,8 @@ class Raters(Plotted):
             spread = rows.groupby("panel")["severity"].agg(np.ptp).max()
             text = (
                 f"For the same work, the harshest rater gives {spread:.1f} points fewer than the "
-                f"mildest, of a task's {shares.points:.0f}. Of {len(rows)} raters, {len(odd)} "
-                f"clearly differ from the average by {NOTABLE} points or more."
+                f"mildest, of a task's {shares.points:.0f}. Clearly {NOTABLE} points or more "
+                f"from the average: {len(odd)} of {len(rows)} raters."
             )
             steps.append(f"Review the marking{of}, first that by {listed(odd.head(3))}.")
         if not panels:
