@@ -65,7 +65,7 @@ def test_an_unfair_test_leads_with_the_group_and_its_pass_mark(run):
     second = {"responses": people(unfair, seed=1)}
     found, page = run(people(unfair), draw=True, cut_scores=[12], replication=second)
     assert found.startswith("Scores do not mean the same for every group.")
-    assert re.search(r"pass mark of 12, the gap matters for \d groups?: focal", found)
+    assert re.search(r"pass marks, it matters for \d of the 2 groups \(focal", found)
     assert "I001 and I002 on form new are easier" in found.replace("I002 and I001", "I001 and I002")
     assert "repeated on 6,000 other people" in found and "Read on only" not in found
 
@@ -107,7 +107,7 @@ def test_a_wrong_reported_table_is_found_against_a_bank(run):
     generous = pd.DataFrame({"raw": range(21), "scale": np.minimum(np.arange(21) + 3, 20)})
     new = people().query("form == 'new'").dropna(axis=1)
     found, _ = run(new, draw=True, bank=bank, operational=generous)
-    assert "The scores that were reported are not those" in found and "from the bank" in found
+    assert "everybody, the scores that were reported are not" in found and "from the bank" in found
     assert "on average too high" in found
 
 

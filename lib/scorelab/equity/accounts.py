@@ -6,18 +6,18 @@ mislead the group's own link. It has no sign; words say which form is favoured.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from scorelab.equity.analysis.causes import Cause, Kind, fair_table
+from scorelab.equity.analysis.comparison import Comparison
 from scorelab.equity.analysis.consequences import reported_scores
 from scorelab.equity.analysis.diagnosis import Diagnosis, in_question
 from scorelab.equity.analysis.guessing import explained_differences
-from scorelab.equity.analysis.indices import at_cut, score_frequencies
 from scorelab.equity.analysis.replication import DISAGREE
 from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
@@ -36,18 +36,6 @@ WITH_GUESSING = {
     NEGLIGIBLE: "is negligible",
     INCONCLUSIVE: "is not shown to matter",
 }
-
-
-class Favour(NamedTuple):
-    """What the new form gives a group beyond its fair table: the gap, the mean and the curve."""
-
-    size: float
-    mean: float
-    curve: Array
-
-    @property
-    def one_way(self) -> bool:
-        return abs(self.mean) >= ONE_WAY * self.size
 
 
 @dataclass(frozen=True)
@@ -108,17 +96,13 @@ class Account:
         text = " ".join([*told, f"Scores already issued: {self._advice()}"])
         return Finding(Urgency.ACT if self.reading == MATTERS else Urgency.OPEN, topic, text)
 
-    def favour(self, row: Any) -> Favour:
-        """Over the whole scale of one of the `rows`, or at its pass mark."""
+    def favour(self, row: Any) -> Comparison:
+        """What the new form gives beyond the fair table, where one of the `rows` was judged."""
         assert self.fair
-        used, score = self.diagnosis.errors.conversions, row.section
-        sections = self.design.reported[score]
-        curve = np.concatenate([used.scale(name, EVERYONE) - self.fair[name] for name in sections])
-        if np.isnan(row.cut_score):
-            own = score_frequencies(self.design, score, self.subgroup)
-            return Favour(own.rms(curve), float(own.share @ curve), curve)
-        there = float(at_cut(used, score, self.subgroup, row.cut_score)[0] @ curve)
-        return Favour(abs(there), there, curve)
+        errors, sections = self.diagnosis.errors, self.design.reported[row.section]
+        curves = [errors.conversions.scale(name, EVERYONE) - self.fair[name] for name in sections]
+        own = Comparison.with_total(errors, row.section, self.subgroup, row.cut_score)
+        return replace(own, curve=np.concatenate(curves))
 
     def _opening(self) -> str:
         if self.reading == MATTERS and MATTERS not in set(self.rows["verdict"]):
@@ -136,7 +120,7 @@ class Account:
         if not np.isnan(row.cut_score):
             more = "more" if favour.mean > 0 else "less"
             return f"At the pass mark of {row.cut_score:g}{where}, {new} gives {points} {more}."
-        if favour.one_way:
+        if _one_way(favour):
             favoured, other = (new, old) if favour.mean > 0 else (old, new)
             return (
                 f"This group {'is' if row.reading == MATTERS else 'seems'} favoured by {favoured}"
@@ -146,7 +130,7 @@ class Account:
         text = f"Neither form is favoured throughout{where}: the gap is typically {points}{again}."
         if row.section not in design.sections:
             return text
-        weighted = favour.curve * score_frequencies(design, row.section, self.subgroup).share
+        weighted = favour.curve * favour.weights.share
         up, down = design.points[row.section] * np.array([weighted.argmax(), weighted.argmin()])
         return f"{text} {capital(new)} gives more around a raw score of {up:g}, less at {down:g}."
 
@@ -208,9 +192,10 @@ class Account:
         design, favour = self.design, self.favour(row)
         harder = forms(design.reference_forms if favour.mean > 0 else [design.new_form])
         step = min(design.sections[name].step for name in design.reported[row.section])
+        harder = harder if _one_way(favour) else "either form"
         margin = step * np.ceil(favour.size / step)
         return (
-            f"look again at its members who took {harder if favour.one_way else 'either form'} and "
+            f"look again at its members who took {harder} and "
             f"missed a score that they needed{on(design, row.section)} by up to {margin:g} "
             f"{'point' if margin == 1 else 'points'}."
         )
@@ -242,6 +227,10 @@ def accounts(diagnosis: Diagnosis, table: pd.DataFrame, cuts: pd.DataFrame | Non
     rows = rows.sort_values("reading", key=lambda reading: reading != MATTERS, kind="stable")
     groups = rows.groupby(KEYS[1:], sort=False)
     return [Account(diagnosis, Subgroup(*group), its) for group, its in groups]
+
+
+def _one_way(favour: Comparison) -> bool:
+    return abs(favour.mean) >= ONE_WAY * favour.size
 
 
 def _share(share: float) -> str:

@@ -34,4 +34,4 @@ REAL = Column("real", "Whether the difference is beyond sampling noise")
 VERDICT = Column("verdict", "matters, negligible or inconclusive")
 OBSTACLE = Column("obstacle", "Any reason why no other verdict could be given")
 EXPLAINED = Column("explained", "Whether the subgroup's ability alone would give the difference")
-JUDGED = P, P_ADJUSTED, OBSTACLE, VERDICT, REAL, EXPLAINED
+JUDGED = P_ADJUSTED, OBSTACLE, VERDICT, REAL, EXPLAINED

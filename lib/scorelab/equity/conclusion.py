@@ -9,18 +9,16 @@ from scorelab import equity
 from scorelab.data.candidates import MODEL_FILE
 from scorelab.equity import overview
 from scorelab.equity.accounts import Account, accounts
-from scorelab.equity.analysis.diagnosis import MOST_DIAGNOSED, in_question
-from scorelab.equity.analysis.judgement import moves_pass_rate
+from scorelab.equity.analysis.diagnosis import MOST_DIAGNOSED, is_flagged
 from scorelab.equity.analysis.verdicts import (
-    INCONCLUSIVE,
     MATTERS,
     NEGLIGIBLE,
     compared,
 )
-from scorelab.equity.design.structure import KEYS, Design, Subgroup
+from scorelab.equity.design.structure import KEYS, Design
 from scorelab.equity.scoring import scoring_model
 from scorelab.equity.settings import EquitySettings
-from scorelab.equity.wording import listed, naming, on, subgroups_of
+from scorelab.equity.wording import listed, naming, subgroups_of
 from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import DataChecks
 from scorelab.psychometrics.ratings.raters import Raters
@@ -112,63 +110,44 @@ def headline(
         answer = [f"Form {design.new_form} has been equated.", *leads]
         leads = [f"{why}, so fairness was not examined."]
     else:
-        answer = [_overall(design, table, bool(leads) or len(cuts) > 0), *_at_cuts(design, cuts)]
-        if MATTERS in {*table["reading"], *cuts["verdict"]}:
-            answer.insert(0, "Scores do not mean the same for every group.")
+        answer = _answer(design, table, cuts.assign(reading=cuts["verdict"]), bool(leads))
     return run_on([*answer, wrap("span", "also", " ".join(leads)) if leads else None])
 
 
-def _overall(design: Design, table: pd.DataFrame, qualified: bool) -> str:
-    """The answer over the whole scale. It says so, if other sentences will qualify it."""
-    everyone = subgroups_of(table)
-    matters = subgroups_of(table[table["reading"] == MATTERS])
-    undecided = set(subgroups_of(table[table["reading"] != NEGLIGIBLE])) - set(matters)
-    flagged = in_question(table, None)
-    of = f"of the {counted(len(everyone), 'group')}"
-    if matters:
-        rest = f" For {len(undecided)} more, the question stays open." if undecided else ""
-        named = _named(design, matters)
-        return f"Which form a person took matters for {len(matters)} {of}{named}.{rest}"
-    if not undecided:
-        scope = "Over the whole scale" if qualified else "For practical purposes"
-        return f"{scope}, scores mean the same for every group studied."
-    if likely := subgroups_of(flagged[flagged["obstacle"].isna()]):
-        return (
-            f"Which form a person took may matter for {len(likely)} {of}{_named(design, likely)}. "
-            "There is a gap between the forms, but it is not shown to be large enough."
-        )
-    if 2 * len(undecided) < len(everyone):
-        return (
-            f"Over the whole scale, scores mean the same for {len(everyone) - len(undecided)} "
-            f"{of}. For the other {len(undecided)} the data cannot tell, and show no gap that "
-            "matters."
-        )
-    cannot = "These data cannot tell whether scores mean the same for every group."
-    if table["obstacle"].notna().all():
-        return f"{cannot} No group could be given a verdict."
-    return f"{cannot} No gap is shown to matter, but {len(undecided)} {of} stay open."
+def _answer(design: Design, table: pd.DataFrame, cuts: pd.DataFrame, qualified: bool) -> list[str]:
+    readings = {*table["reading"], *cuts["reading"]}
+    tallies = [f"Over the whole scale, which form a person took {_tally(design, table)}."]
+    if len(cuts):
+        tallies.append(f"At the pass marks, it {_tally(design, cuts)}.")
+    if MATTERS in readings:
+        return ["Scores do not mean the same for every group.", *tallies]
+    if readings == {NEGLIGIBLE}:
+        same = "For practical purposes, scores mean the same for every group studied."
+        return tallies if qualified else [same]
+    if NEGLIGIBLE in readings:
+        return ["No unfairness is shown, but not every group is cleared.", *tallies]
+    return ["These data cannot tell whether scores mean the same for every group."]
 
 
-def _at_cuts(design: Design, cuts: pd.DataFrame) -> list[str]:
-    """The answer at each pass mark. Marks with the same answer share a sentence."""
-    answers: dict[tuple[str, str], list[str]] = {}
-    for (score, cut), rows in cuts.groupby(["section", "cut_score"], sort=False):
-        text = "every gap is negligible"
-        if matters := subgroups_of(rows[rows["verdict"] == MATTERS]):
-            text = f"the gap matters for {counted(len(matters), 'group')}{_named(design, matters)}"
-        elif moved := moves_pass_rate(rows).sum():
-            text = f"a small gap moves the pass rate of {counted(moved, 'group')}"
-        elif INCONCLUSIVE in set(rows["verdict"]):
-            text = "no gap is shown to matter, but not every group is cleared"
-        answers.setdefault((on(design, score), text), []).append(f"{cut:g}")
-    return [
-        f"At the pass {'marks' if len(at) > 1 else 'mark'} of {listed(at)}{where}, {text}."
-        for (where, text), at in answers.items()
-    ]
-
-
-def _named(design: Design, subgroups: list[Subgroup]) -> str:
-    return f": {naming(design, subgroups)}" if len(subgroups) <= MOST_NAMED else ", named below"
+def _tally(design: Design, rows: pd.DataFrame) -> str:
+    """How many groups have each gravest reading, with the names of those that lead."""
+    kinds = {
+        "matters for": rows["reading"] == MATTERS,
+        "may matter for": is_flagged(rows) & rows["obstacle"].isna(),
+        "is an open question for": rows["reading"] != NEGLIGIBLE,
+        "makes no practical difference for": rows["reading"] == NEGLIGIBLE,
+    }
+    left, parts = subgroups_of(rows), list[str]()
+    for rank, (words, these) in enumerate(kinds.items()):
+        if groups := [group for group in subgroups_of(rows[these]) if group in left]:
+            text = f"{words} {len(groups)}"
+            if not parts:
+                text += f" of the {counted(len(left), 'group')}"
+                if rank < 2 and len(groups) <= MOST_NAMED:
+                    text += f" ({naming(design, groups)})"
+            parts.append(text)
+            left = [group for group in left if group not in groups]
+    return listed(parts)
 
 
 def _on_the_groups(

@@ -28,17 +28,6 @@ def grid(n: int, height: float, x: str, y: str, **subplots: Any) -> tuple[Figure
     return figure, axes
 
 
-def in_batches(table: pd.DataFrame) -> list[tuple[str, dict[str, str]]]:
-    """A variable and its groups' colours for each panel, few enough to be told apart."""
-    batches = []
-    for variable, rows in table[table["variable"] != TOTAL].groupby("variable", sort=False):
-        groups = rows["group"].unique()
-        for at in range(0, len(groups), CURVES_A_PANEL):
-            batch = groups[at : at + CURVES_A_PANEL]
-            batches.append((variable, dict(zip(batch, PALETTE, strict=False))))
-    return batches
-
-
 def items(parameters: pd.DataFrame) -> Figure:
     """The total group's slopes against its difficulties."""
     total = parameters[parameters["variable"] == TOTAL]
@@ -64,12 +53,15 @@ def _scatter(table: pd.DataFrame, x: str, y: str, hue: str, *labels: str) -> Fig
 
 def by_raw_score(design: Design, curves: pd.DataFrame, column: str, label: str) -> Figure:
     """A column of each population's curve, with the total group's in front."""
+    label += f"\n({wrap(design.score_unit, 40)})"
     by_section = curves.groupby("section", sort=False)
     figure, axes = grid(len(by_section), 2.6, f"Raw score on form {wrap(design.new_form)}", label)
     for ax, (section, rows) in zip(axes, by_section, strict=True):
         wide = rows.pivot_table(column, "raw", ["variable", "group"])
         ax.plot(wide, color=FAINT, linewidth=0.7)
         ax.plot(wide[TOTAL, TOTAL], color=RED)
+        for side in (-1, 1) if column == "difference" else ():
+            ax.axhline(side * design.dtm(section), **DTM_LINE)
         ax.set_title(wrap(section) if len(by_section) > 1 else "")
     names = {"everybody": RED, "each subgroup": FAINT} if design.subgroups else {"everybody": RED}
     handles = [Line2D([], [], color=colour) for colour in names.values()]
@@ -77,20 +69,15 @@ def by_raw_score(design: Design, curves: pd.DataFrame, column: str, label: str) 
     return figure
 
 
-def operational(design: Design, curves: pd.DataFrame) -> Figure:
-    """Each conversion minus the reported one, between lines at the DTM."""
-    label = f"Found minus reported\n({wrap(design.score_unit, 40)})"
-    figure = by_raw_score(design, curves, "difference", label)
-    for ax, section in zip(figure.axes, curves["section"].unique(), strict=True):
-        for side in -1, 1:
-            ax.axhline(side * design.dtm(section), **DTM_LINE)
-    return figure
-
-
 def differences(design: Design, section: str, curves: pd.DataFrame) -> Figure:
     """Subgroup minus total along the score scale, with simultaneous 95% bands."""
     curves, dtm = curves[curves["section"] == section], design.dtm(section)
-    rows, batches = dict(iter(curves.groupby(["variable", "group"]))), in_batches(curves)
+    rows, batches = dict(iter(curves.groupby(["variable", "group"]))), []
+    for variable, family in design.variables.items():
+        groups = [subgroup.group for subgroup in family if subgroup in rows]
+        for at in range(0, len(groups), CURVES_A_PANEL):
+            batch = groups[at : at + CURVES_A_PANEL]
+            batches.append((variable, dict(zip(batch, PALETTE, strict=False))))
     scale = rows[TOTAL, TOTAL]["scale"].to_numpy()
     extent = curves.set_index(["variable", "group"])[["difference", "band_low", "band_high"]]
     extent = extent.abs().groupby(["variable", "group"]).max()

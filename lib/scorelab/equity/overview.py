@@ -22,7 +22,7 @@ READINGS: dict[str, Style] = {
     NEGLIGIBLE: {"color": BLUE, "marker": "o"},
 }
 MOST_UNSORTED = 6  # a variable with more groups is drawn in order of size
-ROW_LABEL = 24  # characters a line
+ROW_LABEL = 32  # characters a line
 
 
 def introduction(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
@@ -81,40 +81,25 @@ def draw(design: Design, table: pd.DataFrame) -> Figure:
     """Every subgroup's RESD with its bounds against the DTM, a panel for each score."""
     many = table.groupby("variable")["group"].transform("nunique") > MOST_UNSORTED
     order = -table["resd"].where(many, 0), table["variable"].factorize()[0]
-    table = table.iloc[np.lexsort(order)]
-    scores, (places, ticks) = table["section"].unique(), _rows(table)
-    across = min(len(scores), 5)
-    figure, axes = panels(len(scores), 5, 6.0 / across, 1.2 + 0.17 * max(ticks), sharey=True)
-    axes[0].set(yticks=list(ticks), yticklabels=ticks.values(), ylim=(max(ticks) + 0.8, 0))
-    for label, height in zip(axes[0].get_yticklabels(), ticks, strict=True):
-        label.set_fontweight("normal" if height in places.values() else "bold")
+    groups = subgroups_of(table.iloc[np.lexsort(order)])
+    names = [wrap(naming(design, [group]), ROW_LABEL) for group in groups]
+    lines = np.array([1 + 0.7 * name.count("\n") for name in names])
+    heights = dict(zip(groups, lines.cumsum() - lines / 2, strict=True))
+    scores = table.groupby("section", sort=False)
+    size = 6 / min(len(scores), 5), 1.2 + 0.17 * lines.sum()
+    picture, axes = panels(len(scores), 5, *size, sharey=True)
+    axes[0].set(yticks=list(heights.values()), yticklabels=names, ylim=(lines.sum() + 0.2, -0.2))
     widest = np.nanmax([*1.5 * table["dtm"], *table["resd_high"], *table["resd_second"]])
     drawn = {}
-    for ax, (score, rows) in zip(axes, table.groupby("section", sort=False), strict=True):
-        y = np.array([places[row.variable, row.group] for row in rows.itertuples()])
-        for reading, mark in READINGS.items():
-            if len(its := rows[(these := rows["reading"] == reading)]):
-                ax.hlines(y[these], its["resd_low"], its["resd_high"], mark["color"])
-                (drawn[reading],) = ax.plot(its["resd"], y[these], linestyle="", **mark)
+    for ax, (score, rows) in zip(axes, scores, strict=True):
+        rows = rows.assign(y=[heights[group] for group in subgroups_of(rows)])
+        for reading, its in rows.groupby("reading"):
+            ax.hlines(its["y"], its["resd_low"], its["resd_high"], READINGS[reading]["color"])
+            (drawn[reading],) = ax.plot(its["resd"], its["y"], linestyle="", **READINGS[reading])
         if rows["resd_second"].notna().any():
-            (drawn["second sample"],) = ax.plot(rows["resd_second"], y, "x", color=MUTED)
+            (drawn["second sample"],) = ax.plot(rows["resd_second"], rows["y"], "x", color=MUTED)
         drawn["difference that matters"] = ax.axvline(design.dtm(score), **DTM_LINE)
         ax.set(title=wrap(score, 11) if len(scores) > 1 else "", xlim=(0, 1.05 * widest))
-        ax.grid(axis="y", visible=False)
-    figure.supxlabel(f"Gap ({wrap(design.score_unit, 40)})")
-    legend(figure, list(drawn.values()), drawn, loc="outside upper right", ncols=3)
-    return figure
-
-
-def _rows(table: pd.DataFrame) -> tuple[dict[tuple[str, str], float], dict[float, str]]:
-    """Each subgroup's height on the y axis, and the labels by height, with each variable's."""
-    places, ticks, y = {}, {}, 0.0
-    for variable, rows in table.groupby("variable", sort=False):
-        for group in [None, *rows["group"].unique()]:
-            text = wrap(variable if group is None else group, ROW_LABEL)
-            room = 1 + 0.7 * text.count("\n")
-            ticks[y + room / 2] = text
-            if group is not None:
-                places[variable, group] = y + room / 2
-            y += room
-    return places, ticks
+    picture.supxlabel(f"Gap ({wrap(design.score_unit, 40)})")
+    legend(picture, list(drawn.values()), drawn, loc="outside upper right", ncols=3)
+    return picture

@@ -18,36 +18,28 @@ from scorelab.psychometrics.irt.curves import Array
 from scorelab.reporting import Block, say, skipped
 
 
-class Anchors(NamedTuple):
-    """The anchors' curves in each form's calibration, and the A and B that the library found."""
+class Link(NamedTuple):
+    """Some items' curves on each form, the A and B that the library found, and a form's scale."""
 
     new: Curves
     reference: Curves
     constants: tuple[float, float]
+    scale: Scale | None = None
 
 
-class Forms(NamedTuple):
-    """The curves of two forms' scored items, the A and B between them, and the reference scale."""
-
-    new: Curves
-    reference: Curves
-    constants: tuple[float, float]
-    scale: Scale
-
-
-def stocking_lord_links(links: Links) -> list[Anchors]:
+def stocking_lord_links(links: Links) -> list[Link]:
     """The total group's links by Stocking and Lord's method, with a slope that is free."""
     if links.design.method.linking != "stocking_lord" or links.design.method.model == "rasch":
         return []
     total = [
-        Anchors(pair.link.new, pair.link.reference, pair.constants)
+        Link(pair.link.new, pair.link.reference, pair.constants)
         for cell, pair in links.form_links.items()
         if cell.subgroup == EVERYONE and pair.link and pair.converged
     ]
     return [link for link in total if _rises(link)]
 
 
-def true_score_links(conversions: Conversions) -> dict[str, list[Forms]]:
+def true_score_links(conversions: Conversions) -> dict[str, list[Link]]:
     """By section, all of the total group's links in true-score equating."""
     design, found = conversions.design, {}
     for name, section in design.sections.items():
@@ -60,7 +52,7 @@ def true_score_links(conversions: Conversions) -> dict[str, list[Forms]]:
                 fit.curves.take(np.flatnonzero(section.samples[form].scored))
                 for fit, form in [(pair.new, design.new_form), (pair.reference, cell.form)]
             )
-            its.append(Forms(new, reference, pair.constants, conversions.scales[cell[:2]]))
+            its.append(Link(new, reference, pair.constants, conversions.scales[cell[:2]]))
         if its and all(map(_rises, its)):
             found[name] = its
     return found
@@ -89,5 +81,5 @@ def confirmed(checked: Sized, what: str) -> Block:
     return say(f"The formula agrees with the library on {counted(len(checked), what)}.")
 
 
-def _rises(link: Anchors | Forms) -> bool:
+def _rises(link: Link) -> bool:
     return bool((link.new.slope > 0).all() and (link.reference.slope > 0).all())

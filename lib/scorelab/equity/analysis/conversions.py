@@ -129,8 +129,7 @@ class Conversions(Plotted):
         return {BY_LINK: self.by_link()}
 
     def draw(self) -> "equity.figures.Figure":
-        label = f"Converted score\n({self.design.score_unit})"
-        return equity.figures.by_raw_score(self.design, self.to_frame(), "scale", label)
+        return equity.figures.by_raw_score(self.design, self.to_frame(), "scale", "Converted score")
 
     def view(self) -> Block:
         if (links := self.by_link()).empty:

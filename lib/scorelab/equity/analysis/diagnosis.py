@@ -26,6 +26,7 @@ from scorelab.equity.analysis.standard_errors import Errors, factor_of
 from scorelab.equity.analysis.verdicts import INCONCLUSIVE, NEGLIGIBLE, unresolved
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Flag, Subgroup
 from scorelab.equity.wording import on
+from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.reporting import Block, Column, Result, Table, say, skipped
@@ -142,8 +143,12 @@ def in_question(verdicts: pd.DataFrame, cuts: pd.DataFrame | None) -> pd.DataFra
     if cuts is not None and len(cuts):
         both.append(cuts.assign(size=cuts["difference"].abs()))
     rows = pd.concat([t.assign(reading=t.get("reading", t["verdict"])) for t in both])
-    rows = rows[unresolved(rows) | ~rows["reading"].isin([NEGLIGIBLE, INCONCLUSIVE])]
-    return rows.sort_values("size", ascending=False, kind="stable").reset_index(drop=True)
+    rows = rows[is_flagged(rows)].reset_index(drop=True)
+    return rows.sort_values("size", ascending=False, kind="stable")
+
+
+def is_flagged(rows: pd.DataFrame) -> pd.Series:
+    return unresolved(rows) | ~rows["reading"].isin([NEGLIGIBLE, INCONCLUSIVE])
 
 
 def diagnose(errors: Errors, flags: list[Flag]) -> Diagnosis:
@@ -156,7 +161,7 @@ def diagnose(errors: Errors, flags: list[Flag]) -> Diagnosis:
     """
     conversions = errors.conversions
     with_items = flags if errors.design.has_items else []
-    without_anchor = partial(_without_each_anchor, conversions, done={})
+    without_anchor = partial(_without_each_anchor, conversions)
 
     def table(declared: Table, these: list[Flag], rows: Callable[..., list[tuple]]) -> pd.DataFrame:
         flat = [(name, *group, *row) for name, group in these for row in rows(name, group)]
@@ -245,35 +250,29 @@ def _stands_apart(family: list[Subgroup], surprise: dict[tuple, float]) -> Subgr
     return odd if remaining < max(3, totals[odd] / (len(family) - 1) / 4) else None
 
 
-def _without_each_anchor(
-    conversions: Conversions, section: str, subgroup: Subgroup, done: dict[tuple[Cell, str], Array]
-) -> list[tuple]:
+def _without_each_anchor(conversions: Conversions, section: str, subgroup: Subgroup) -> list[tuple]:
     """The result when one anchor links in neither the subgroup nor the total, largest move first.
 
     The item stays in the raw score, so part of its effect remains, with the opposite sign.
     """
     design, cells = conversions.design, conversions.cells(section, subgroup)
     anchors, own = design.sections[section].anchors, score_frequencies(design, section, subgroup)
-
-    def converted(cell: Cell, item: str) -> Array:
-        form_link = conversions.links.form_links.get(cell)
-        used = form_link.anchors if form_link else anchors[cell.form]
-        if item not in used:
-            return conversions.through(cell)
-        if (cell, item) not in done:
-            rest = used.drop(item)
-            done[cell, item] = (
-                along(
-                    design, cell, through(design, form_link.new, form_link.reference, rest)
-                ).scores
-                if form_link
-                else from_tables(design, cell, rest)
-            )
-        return conversions.scales[cell[:2]](done[cell, item])
-
+    without = partial(_converted_without, conversions)
     found, rows = conversions.difference(section, subgroup), []
     for item in dict.fromkeys(item for cell in cells for item in anchors[cell.form]):
-        gaps = [converted(c, item) - converted(c._replace(subgroup=EVERYONE), item) for c in cells]
-        without = np.mean(gaps, axis=0)
-        rows.append((item, own.rms(without - found), own.rms(without), own.share @ without))
+        gaps = [without(c, item) - without(c._replace(subgroup=EVERYONE), item) for c in cells]
+        left = np.mean(gaps, axis=0)
+        rows.append((item, own.rms(left - found), own.rms(left), own.share @ left))
     return sorted(rows, key=lambda row: -row[1])
+
+
+@remembered
+def _converted_without(conversions: Conversions, cell: Cell, item: str) -> Array:
+    design, link = conversions.design, conversions.links.form_links.get(cell)
+    used = link.anchors if link else design.sections[cell.section].anchors[cell.form]
+    if item not in used:
+        return conversions.through(cell)
+    if not link:
+        return conversions.scales[cell[:2]](from_tables(design, cell, used.drop(item)))
+    relinked = through(design, link.new, link.reference, used.drop(item))
+    return conversions.scales[cell[:2]](along(design, cell, relinked).scores)

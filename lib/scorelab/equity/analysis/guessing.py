@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity import columns
+from scorelab.equity.analysis.comparison import Comparison
 from scorelab.equity.analysis.conversions import convert
-from scorelab.equity.analysis.explanation import rms_explained
-from scorelab.equity.analysis.fair_test import by_ability_alone, mean_ability
-from scorelab.equity.analysis.indices import at_cut, score_frequencies
+from scorelab.equity.analysis.fair_test import mean_ability
 from scorelab.equity.analysis.standard_errors import Errors, sampling_errors
-from scorelab.equity.analysis.verdicts import cut_verdicts, verdicts
-from scorelab.equity.design.structure import KEYS, Flag, Subgroup
+from scorelab.equity.analysis.verdicts import judged
+from scorelab.equity.design.structure import KEYS, Flag
 from scorelab.equity.methods import Method
+from scorelab.equity.wording import subgroups_of
 from scorelab.memo import remembered
 from scorelab.reporting import Column, Table
 
@@ -48,57 +48,38 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
     >>> equity.ability_alone(equity.example_errors(), flags)["explained"].tolist()
     [False]
     """
-    conversions = errors.conversions
-    design, rows = conversions.design, []
+    rows = []
     for section, subgroup in flags:
-        found = conversions.difference(section, subgroup)
-        if not design.fits_items(section):
-            continue
-        expected = by_ability_alone(conversions, section, subgroup)
-        own = score_frequencies(design, section, subgroup)
-        sizes = own.rms(found), own.rms(expected), own.share @ expected, own.rms(found - expected)
-        ability = mean_ability(conversions, section, subgroup)
-        rows.append((section, *subgroup, ability, *sizes, rms_explained(errors, section, subgroup)))
-    values = ["ability", "resd", "resd_ability", "mean_diff_ability", "resd_remaining", "explained"]
-    table = pd.DataFrame(rows, columns=[*KEYS, *values]).astype({"explained": bool})
+        found = Comparison.with_total(errors, section, subgroup, np.nan)
+        if errors.design.fits_items(section):
+            left = found.weights.rms(found.curve - found.by_ability)
+            ability = mean_ability(errors.conversions, section, subgroup)
+            sizes = found.size, *_on_a_fair_test(found), left
+            rows.append((section, *subgroup, ability, *sizes, found.explained()))
+    table = pd.DataFrame(rows, columns=ABILITY.names).astype({"explained": bool})
     refit = _under_3pl(errors)
     return table.merge(refit[refit["cut_score"].isna()].drop(columns="cut_score"), how="left")
 
 
 def explained_differences(errors: Errors) -> pd.DataFrame:
-    """Each verdict that ability alone withholds: what ability gives, and what the 3PL finds.
-
-    At a `cut_score`, the mean difference is the difference there, and RESD its size.
-    """
-    conversions, rows, judged = errors.conversions, [], _comparisons(errors)
-    for row in judged[judged["explained"]].itertuples():
-        score, subgroup, cut = row.section, Subgroup(row.variable, row.group), row.cut_score
-        expected = by_ability_alone(conversions, score, subgroup)
-        if np.isnan(cut):
-            own = score_frequencies(conversions.design, score, subgroup)
-            size, mean = own.rms(expected), float(own.share @ expected)
-        else:
-            mean = float(at_cut(conversions, score, subgroup, cut)[0] @ expected)
-            size = abs(mean)
-        rows.append((score, *subgroup, cut, size, mean))
-    values = dict.fromkeys(["cut_score", "resd_ability", "mean_diff_ability"], float)
-    table = pd.DataFrame(rows, columns=[*KEYS, *values]).astype(values)
+    """Each verdict that ability alone withholds: what ability gives, and what the 3PL finds."""
+    rows = judged(errors).query("explained")["comparison"]
+    values = [(each.score, *each.subgroup, each.cut, *_on_a_fair_test(each)) for each in rows]
+    table = pd.DataFrame(values, columns=WITHHELD.names).astype({"cut_score": float})
     return table.merge(_under_3pl(errors), how="left")
 
 
-def _comparisons(errors: Errors) -> pd.DataFrame:
-    cuts = cut_verdicts(errors)
-    cuts = cuts.assign(resd=cuts["difference"].abs(), mean_diff=cuts["difference"])
-    return pd.concat([verdicts(errors), cuts], ignore_index=True)
+def _on_a_fair_test(found: Comparison) -> tuple[float, float]:
+    fair = replace(found, curve=found.by_ability)
+    return fair.size, fair.mean
 
 
 @remembered
 def _under_3pl(errors: Errors) -> pd.DataFrame:
     """Every comparison again, for the subgroups that have a difference that ability explains."""
-    design, judged = errors.design, _comparisons(errors)
-    if len(judged := judged[judged["explained"]]):
-        again = tuple(dict.fromkeys(map(Subgroup, judged["variable"], judged["group"])))
+    design, rows = errors.design, judged(errors).query("explained")
+    if again := tuple(subgroups_of(rows)):
         own = design.method if design.method.uses_items else Method(design=design.method.design)
         refit = convert(replace(design, subgroups=again, method=replace(own, model="3pl")))
-        judged = _comparisons(sampling_errors(refit))
-    return judged[[*KEYS, "cut_score", *UNDER_3PL]].rename(columns=UNDER_3PL)
+        rows = judged(sampling_errors(refit))
+    return rows[[*KEYS, "cut_score", *UNDER_3PL]].rename(columns=UNDER_3PL)

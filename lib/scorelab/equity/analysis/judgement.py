@@ -1,6 +1,5 @@
 """The verdicts as steps of the study: over the whole scale, and at the pass marks."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
@@ -13,7 +12,7 @@ from scorelab.equity.analysis.verdicts import MATTERS, NEGLIGIBLE, compared, cut
 from scorelab.equity.design.structure import KEYS
 from scorelab.equity.paper import PAPER, beside, published
 from scorelab.equity.thresholds import NOTABLE_RATE
-from scorelab.equity.wording import NO_SUBGROUPS, listed, naming, on, subgroups_of
+from scorelab.equity.wording import NO_SUBGROUPS, naming, on, subgroups_of
 from scorelab.prose import counted
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
 
@@ -25,7 +24,7 @@ INDICES = Table(
     Column("remsd", "The root mean square of RMSD, which belongs to the variable", "REMSD"),
     *(columns.RESD, columns.MEAN_DIFF, columns.DTM),
     Column("over_dtm", "Whether RESD reaches the DTM, which is the paper's rule"),
-    *(*columns.BOUNDS, columns.MEAN_DIFF_SE),
+    *(*columns.BOUNDS, columns.MEAN_DIFF_SE, columns.P),
     Column("*_noise", "The root mean square of an index if there were no true difference"),
     Column("remsd_*", "The one-sided 95% bounds of REMSD"),
     Column("mean_diff_*", "The 95% interval of the mean difference"),
@@ -46,6 +45,7 @@ CUT_VERDICTS = Table(
     Column("se", "Its standard error"),
     Column("low", "The start of its 95% interval", "From"),
     Column("high", "The end of that interval", "To"),
+    columns.P,
     Column("pass_rate", "The share who pass by the total group's conversion", percent=True),
     Column("pass_rate_own", "The share by the subgroup's own", "By its own table", percent=True),
     *columns.JUDGED,
@@ -87,32 +87,7 @@ class Verdicts(Result):
                 mark=table["verdict"] == MATTERS,
                 most=MOST_ROWS,
             ),
-            *self._research_questions(compared(table)),
         )
-
-    def _research_questions(self, table: pd.DataFrame) -> Iterator[str]:
-        """The paper's two: which characteristics matter, and whether the sections differ."""
-        design = self.errors.design
-        if (judged := table[table["obstacle"].isna()]).empty:
-            return
-        seen = table.groupby("variable", sort=False)["verdict"].agg(frozenset)
-        matters = [name for name, kinds in seen.items() if MATTERS in kinds]
-        cleared = [name for name, kinds in seen.items() if kinds == {NEGLIGIBLE}]
-        answers = {
-            "A difference matters for": matters,
-            "Every difference is negligible for": cleared,
-            "The question stays open for": list(seen.index.drop(matters + cleared)),
-        }
-        said = " ".join(f"{words} {listed(names)}." for words, names in answers.items() if names)
-        yield f"{PAPER} ask which background characteristics affect the conversion. {said}"
-        sections = judged[judged["section"].isin(list(design.sections))]
-        if sections["section"].nunique() > 1:
-            least = sections.groupby(KEYS[1:])["resd_high"].transform("min")
-            uneven = sections[(sections["verdict"] == MATTERS) & (sections["resd_low"] > least)]
-            said = "No difference that matters is clearly larger in one section than in another."
-            if len(uneven):
-                said = f"They do, beyond noise, for {naming(design, subgroups_of(uneven))}."
-            yield f"They also ask whether the sections differ in this. {said}"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -138,8 +113,10 @@ class PassMarks(Result):
         for (score, cut), rows in compared(self.table).groupby(["section", "cut_score"]):
             if rows["obstacle"].notna().all() and design.checks.failed():
                 continue
-            matters, moving = rows["verdict"] == MATTERS, moves_pass_rate(rows)
-            small = (rows["verdict"] == NEGLIGIBLE) & ~moving
+            matters, small = rows["verdict"] == MATTERS, rows["verdict"] == NEGLIGIBLE
+            change = (rows["pass_rate_own"] - rows["pass_rate"]).abs()
+            moving = small & rows["real"] & (change >= NOTABLE_RATE)  # as on a scale of bands
+            small &= ~moving
             kinds = {
                 "The gap there matters for": matters,
                 "It is small, but moves the pass rate, for": moving,
@@ -158,7 +135,8 @@ class PassMarks(Result):
                     "Decide whether the change in a pass rate is acceptable. If it is not, set a "
                     "smaller difference that matters (`dtm`)."
                 )
-                finding = finding._replace(urgency=Urgency.CAUTION, evidence=(cited,), step=step)
+                lead = "A small gap moves a pass rate."
+                finding = Finding(Urgency.CAUTION, finding.topic, text, (cited,), step, lead)
             found.append(finding)
         return found
 
@@ -171,12 +149,6 @@ def judge_groups(errors: Errors) -> Verdicts:
 def judge_pass_marks(errors: Errors) -> PassMarks:
     """Whether each subgroup's difference matters at each pass mark."""
     return PassMarks(errors, cut_verdicts(errors))
-
-
-def moves_pass_rate(cuts: pd.DataFrame) -> pd.Series:
-    """Real differences under the DTM that change who passes, as they can on a scale of bands."""
-    change = (cuts["pass_rate_own"] - cuts["pass_rate"]).abs()
-    return (cuts["verdict"] == NEGLIGIBLE) & cuts["real"].astype(bool) & (change >= NOTABLE_RATE)
 
 
 def replicates(errors: Errors) -> pd.DataFrame:

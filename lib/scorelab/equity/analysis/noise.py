@@ -83,6 +83,11 @@ class Noise:
         far = 6 * self.typical * _stretch(self.df).max()
         return brentq(lambda x: self.exceeds(x) - 1 + share, 0, far, rtol=1e-5)
 
+    def bounds(self, name: str, index: float) -> dict[str, float]:
+        """Both bounds of an index and its typical noise, as the columns that begin with `name`."""
+        values = {"low": self.lower(index), "high": self.upper(index), "noise": self.typical}
+        return {f"{name}_{end}": value for end, value in values.items()}
+
     def lower(self, index: float) -> float:
         """The one-sided 95% lower bound on the true index."""
         return self._true_index(index, ALPHA)

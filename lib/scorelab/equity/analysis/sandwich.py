@@ -7,13 +7,10 @@ within each unit. Their sums of products are covariances whether or not the mode
 
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from scorelab.equity.analysis.basis import Basis, Pair, knots, leading_curves
 from scorelab.equity.analysis.calibration import Cell
@@ -24,8 +21,6 @@ from scorelab.psychometrics.irt import Calibration
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.irt.influence import influences, inverse_information
 
-THREADS = 2  # most of the work is in NumPy, which lets them run at once; more would cost memory
-
 # By the cell of a fit: the fit, and for each reference form that it bears on, what turns a
 # person's score vector into their influence on that link's conversion.
 Directions = dict[Cell, tuple[Calibration, dict[str, Array]]]
@@ -35,49 +30,29 @@ def sandwich(
     conversions: Conversions, pairs: list[Pair], multipliers: NDArray
 ) -> tuple[Basis, dict[Pair, Array], dict[Subgroup, Array]]:
     """The basis, the covariances of these pairs of populations, and draws of each one's error."""
-    with threadpool_limits(1), ThreadPoolExecutor(THREADS) as threads:  # not threads of threads
-        basis, directions = _reduce(conversions, threads.map)
-        covariances = {pair: np.zeros((basis.size, basis.size)) for pair in pairs}
-        draws = {g: np.zeros((multipliers.shape[1], basis.size)) for g, _ in pairs}
-        sums = partial(_sums, conversions, basis, directions, set(pairs), multipliers)
-        for columns, products, moves in threads.map(sums, independent_forms(conversions.design)):
-            while products:
-                pair, part = products.popitem()
-                covariances[pair][np.ix_(columns, columns)] += part
-            for subgroup, move in moves.items():
-                draws[subgroup][:, columns] += move
+    basis, directions = _reduce(conversions)
+    covariances = {pair: np.zeros((basis.size, basis.size)) for pair in pairs}
+    draws = {g: np.zeros((multipliers.shape[1], basis.size)) for g, _ in pairs}
+    for forms in independent_forms(design := conversions.design):
+        links = [link for link in basis.curves if design.new_form in forms or link[1] in forms]
+        columns = np.concatenate([basis.columns[link] for link in links])  # that these people move
+        block = np.ix_(columns, columns)
+        held: dict[Subgroup, tuple[NDArray[np.intp], Array]] = {}
+        for subgroup in draws:
+            units, rows = _by_unit(conversions, basis, directions, forms, subgroup, columns)
+            if not len(units):
+                continue
+            held = {g: v for g, v in held.items() if g == EVERYONE or g[0] == subgroup.variable}
+            draws[subgroup][:, columns] += multipliers[units].T.astype(np.float32) @ rows
+            ours = rows.astype(float)
+            covariances[subgroup, subgroup][block] += ours.T @ ours
+            for other, (its_units, its_rows) in held.items():
+                if (subgroup, other) in covariances:
+                    places = np.searchsorted(its_units, units).clip(max=len(its_units) - 1)
+                    theirs = its_rows[places] * (its_units[places] == units)[:, None]
+                    covariances[subgroup, other][block] += ours.T @ theirs
+            held[subgroup] = units, rows
     return basis, covariances, draws
-
-
-def _sums(
-    conversions: Conversions,
-    basis: Basis,
-    directions: Directions,
-    pairs: set[Pair],
-    multipliers: NDArray,
-    forms: list[str],
-) -> tuple[NDArray[np.intp], dict[Pair, Array], dict[Subgroup, Array]]:
-    """The coefficients that these forms' people move, and their part of covariances and draws."""
-    design, products, moves = conversions.design, {}, {}
-    links = [link for link in basis.curves if design.new_form in forms or link[1] in forms]
-    columns = np.concatenate([basis.columns[link] for link in links])
-    held: dict[Subgroup, tuple[NDArray[np.intp], Array]] = {}
-    for subgroup in (g for g in design.populations if (g, g) in pairs):
-        units, rows = _by_unit(conversions, basis, directions, forms, subgroup, columns)
-        if not len(units):
-            continue
-        held = {g: v for g, v in held.items() if g == EVERYONE or g[0] == subgroup.variable}
-        held[subgroup] = units, rows
-        moves[subgroup] = multipliers[units].T.astype(np.float32) @ rows
-        ours = rows.astype(float)
-        for other, (its_units, its_rows) in held.items():
-            if other == subgroup:
-                products[subgroup, other] = ours.T @ ours
-            elif (subgroup, other) in pairs:
-                places = np.searchsorted(its_units, units).clip(max=len(its_units) - 1)
-                theirs = its_rows[places] * (its_units[places] == units)[:, None]
-                products[subgroup, other] = ours.T @ theirs
-    return columns, products, moves
 
 
 def _by_unit(
@@ -107,45 +82,33 @@ def _by_unit(
     return units, rows
 
 
-def _reduce(conversions: Conversions, each: Callable) -> tuple[Basis, Directions]:
-    """Each link's basis, and every fit's directions in terms of it. `each` is a `map`."""
+def _reduce(conversions: Conversions) -> tuple[Basis, Directions]:
+    """Each link's basis, and every fit's directions in terms of it."""
     design = conversions.design
     directions: Directions = {}
-    covariances: dict[tuple[str, str], dict[Subgroup, Array]] = defaultdict(dict)
-    populations = product(design.equated, design.populations)
-    for own, by_cell in each(lambda key: _directions(conversions, *key), populations):
-        directions |= own
-        for cell, covariance in by_cell.items():
-            covariances[cell[:2]][cell.subgroup] = covariance
+    covariances: dict[tuple[str, str], dict[Subgroup, Array]] = defaultdict(dict)  # by the model
+    for section, subgroup in product(design.equated, design.populations):
+        inverses: dict[str, Callable[[Array], Array]] = {}
+        for cell in conversions.cells(section, subgroup):
+            inverses = {form: v for form, v in inverses.items() if form == design.new_form}
+            parts = []
+            for form, fit, jacobian in _jacobians(conversions, cell):
+                if form not in inverses:
+                    sample = design.sections[section].samples[form]
+                    scores, people = sample.scores_of(subgroup), sample.sampling_of(subgroup)
+                    inverses[form] = inverse_information(
+                        fit, scores, linked=design.method.anchored, weights=people.weights
+                    )
+                direction = inverses[form](jacobian.T)
+                by_link = directions.setdefault(cell._replace(form=form), (fit, {}))[1]
+                by_link[cell.form] = direction.astype(np.float32)
+                parts.append(jacobian @ direction)
+            covariances[cell[:2]][subgroup] = np.sum(parts, axis=0)
     basis, coordinates = leading_curves(design, covariances)
     for cell, (_, by_link) in directions.items():
         for form, direction in by_link.items():
             by_link[form] = direction @ coordinates[cell.section, form]
     return basis, directions
-
-
-def _directions(
-    conversions: Conversions, section: str, subgroup: Subgroup
-) -> tuple[Directions, dict[Cell, Array]]:
-    """One population's directions at the knots, and its links' covariances if the model holds."""
-    design = conversions.design
-    directions: Directions = {}
-    covariances: dict[Cell, Array] = {}
-    inverses: dict[str, Callable[[Array], Array]] = {}
-    for cell in conversions.cells(section, subgroup):
-        inverses = {form: v for form, v in inverses.items() if form == design.new_form}
-        for form, fit, jacobian in _jacobians(conversions, cell):
-            if form not in inverses:
-                sample = design.sections[section].samples[form]
-                scores, people = sample.scores_of(subgroup), sample.sampling_of(subgroup)
-                inverses[form] = inverse_information(
-                    fit, scores, linked=design.method.anchored, weights=people.weights
-                )
-            direction = inverses[form](jacobian.T)
-            by_link = directions.setdefault(cell._replace(form=form), (fit, {}))[1]
-            by_link[cell.form] = direction.astype(np.float32)
-            covariances[cell] = covariances.get(cell, 0) + jacobian @ direction
-    return directions, covariances
 
 
 def _jacobians(conversions: Conversions, cell: Cell) -> list[tuple[str, Calibration, Array]]:

@@ -98,8 +98,9 @@ class Errors(Plotted):
         return by_raw_score(self.design, KEYS, ["scale_se"], values)
 
     def draw(self) -> "equity.figures.Figure":
-        label = f"Standard error\n({self.design.score_unit})"
-        return equity.figures.by_raw_score(self.design, self.to_frame(), "scale_se", label)
+        return equity.figures.by_raw_score(
+            self.design, self.to_frame(), "scale_se", "Sampling error"
+        )
 
     def view(self) -> Block:
         if (errors := self.to_frame()).empty:

@@ -2,28 +2,31 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from scorelab.equity.analysis.comparison import Comparison
 from scorelab.equity.analysis.consequences import pass_rates
-from scorelab.equity.analysis.explanation import cut_explained, rms_explained
-from scorelab.equity.analysis.indices import at_cut, curve, indices, score_frequencies, shares
+from scorelab.equity.analysis.indices import at_cut, indices, score_frequencies, shares
 from scorelab.equity.analysis.noise import Noise
 from scorelab.equity.analysis.standard_errors import Errors, root
 from scorelab.equity.design.structure import EVERYONE, KEYS, SIZE_TYPES, Subgroup, sample_size
 from scorelab.equity.thresholds import FEWEST_BEYOND_CUT, POWER, SMALLEST_FOR_VERDICT
 from scorelab.memo import remembered
-from scorelab.psychometrics.inference import ALPHA, critical_t, holm, two_sided
+from scorelab.psychometrics.inference import ALPHA, holm
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.responses import TOTAL
 
 MATTERS, NEGLIGIBLE, INCONCLUSIVE = "matters", "negligible", "inconclusive"
-RESD_COLUMNS = ["resd_low", "resd_high", "resd_noise", "mean_diff_se", "p"]
-REMSD_COLUMNS = ["remsd_low", "remsd_high", "remsd_noise"]
+VERDICT = ["p_adjusted", "obstacle", "verdict", "real", "explained"]
+BOUNDS = ["resd_low", "resd_high", "resd_noise", "mean_diff_se", "p"]
+REMSD_BOUNDS = ["remsd_low", "remsd_high", "remsd_noise"]
+INTERVAL = ["mean_diff_low", "mean_diff_high", "df"]
+AT_A_CUT = {"mean_diff": "difference", "mean_diff_se": "se"}
+AT_A_CUT |= {"mean_diff_low": "low", "mean_diff_high": "high"}
 
 
 class Obstacle(StrEnum):
@@ -52,7 +55,21 @@ def verdicts(errors: Errors) -> pd.DataFrame:
     >>> equity.verdicts(equity.example_errors()).set_index("group")["verdict"].to_dict()
     {'focal': 'matters', 'other': 'matters'}
     """
-    return _judged(errors)[0].copy()
+    design, rows = errors.design, judged(errors)
+    rows = rows[rows["cut_score"].isna()]
+    table = indices(errors.conversions).join(rows[BOUNDS])
+    remsd = table.dropna(subset="resd").groupby(KEYS[:2])["remsd"].first()
+    bounds = {key: _remsd_noise(errors, *key).bounds("remsd", x) for key, x in remsd.items()}
+    made = [bounds[r.section, r.variable] if pd.notna(r.resd) else {} for r in table.itertuples()]
+    table[REMSD_BOUNDS] = pd.DataFrame(made, columns=REMSD_BOUNDS, dtype=float)
+    people = (design.raw_scores(*key)[1] for key in product(design.compared, design.subgroups))
+    sizes = [sample_size(own) if own.n else (None, None) for own in people]
+    counts = pd.DataFrame(sizes, columns=list(SIZE_TYPES)).astype(SIZE_TYPES)
+    table = pd.concat([table, rows[INTERVAL], counts, rows[VERDICT]], axis=1)
+    settles = rows["obstacle"].isna() | rows["obstacle"].isin(TOO_FEW_PEOPLE)
+    unsettled, tests = rows[settles & (rows["verdict"] == INCONCLUSIVE)], rows["p"].count()
+    needed = {r.Index: _people_needed(r.n, r.comparison, tests) for r in unsettled.itertuples()}
+    return table.assign(n_needed=pd.Series(needed, dtype="Int64"))
 
 
 def cut_verdicts(errors: Errors) -> pd.DataFrame:
@@ -62,7 +79,10 @@ def cut_verdicts(errors: Errors) -> pd.DataFrame:
     >>> equity.cut_verdicts(equity.example_errors())["verdict"].tolist()
     ['matters', 'matters']
     """
-    return _judged(errors)[1].copy()
+    table = judged(errors).dropna(subset="cut_score").rename(columns=AT_A_CUT)
+    rates = pass_rates(errors.conversions).astype(table[KEYS].dtypes)
+    first = [*KEYS, "n", "cut_score", "dtm", *AT_A_CUT.values(), "p"]
+    return table.merge(rates, how="left")[[*first, "pass_rate", "pass_rate_own", *VERDICT]]
 
 
 def unresolved(table: pd.DataFrame) -> pd.Series:
@@ -76,109 +96,43 @@ def compared(table: pd.DataFrame) -> pd.DataFrame:
 
 
 @remembered
-def _judged(errors: Errors) -> tuple[pd.DataFrame, pd.DataFrame]:
-    (table, noises), cuts = _measure_indices(errors), _measure_cuts(errors)
-    adjusted = holm(pd.concat([table["p"], cuts["p"]], ignore_index=True)).to_numpy()
-    table["p_adjusted"], cuts["p_adjusted"] = np.split(adjusted, [len(table)])
-    judge(
-        errors,
-        table,
-        table["resd"],
-        table["resd_high"],
-        lambda s, g, _: rms_explained(errors, s, g),
-    )
-    judge(errors, cuts, cuts["difference"].abs(), cuts.pop("bound"), partial(cut_explained, errors))
-    unsettled = table[(table["verdict"] == INCONCLUSIVE) & ~table["explained"]]
-    table["n_needed"] = pd.Series(
-        {
-            row.Index: _people_needed(row.n, row.resd, row.dtm, noises[row.Index], len(noises))
-            for row in unsettled.itertuples()
-            if row.Index in noises and (pd.isna(row.obstacle) or row.obstacle in TOO_FEW_PEOPLE)
-        },
-        dtype="Int64",
-    )
-    return table, cuts
+def judged(errors: Errors) -> pd.DataFrame:
+    """Every subgroup against the total: over each score's whole scale, then at each cut score."""
+    design = errors.design
+    whole = [(score, g, np.nan) for score, g in product(design.compared, design.subgroups)]
+    cuts = [(score, g, cut) for score, g, _ in whole for cut in design.cut_scores.get(score, ())]
+    return judge(errors, whole + cuts, Comparison.with_total)
 
 
 def judge(
-    errors: Errors,
-    table: pd.DataFrame,
-    size: pd.Series,
-    bound: pd.Series,
-    by_ability: Callable[[str, Subgroup, Any], bool],
-) -> None:
-    """Add the verdicts to a table of differences of this `size` and upper `bound`.
-
-    `by_ability` says of a score, subgroup and cut whether ability alone explains the difference.
-    """
-    trusted = table["obstacle"].isna()
-    negligible = trusted & (bound < table["dtm"])
-    real = trusted & (table["p_adjusted"] < ALPHA)
-    explained = pd.Series(False, table.index)
-    design = errors.design
+    errors: Errors, places: list[tuple[str, Subgroup, float]], compare: Callable[..., Comparison]
+) -> pd.DataFrame:
+    """The figures and the verdict of each score, subgroup and cut, as one family of tests."""
+    design, rows = errors.design, []
+    for score, subgroup, cut in places:
+        row = {"section": score, **subgroup._asdict(), "cut_score": cut, "dtm": design.dtm(score)}
+        row |= {"n": design.size(score, subgroup), "obstacle": obstacle(errors, score, subgroup)}
+        if errors.conversions.covers(score, subgroup):
+            row["comparison"] = comparison = compare(errors, score, subgroup, cut)
+            row |= comparison.figures()
+            if not np.isnan(cut) and not row["obstacle"]:
+                few = at_cut(errors.conversions, score, subgroup, cut)[1] < FEWEST_BEYOND_CUT
+                row["obstacle"] = Obstacle.FEW_AT_CUT.value if few else None
+        rows.append(row)
+    kinds = dict.fromkeys([*KEYS, "obstacle"], "str") | {"n": "int", "comparison": "object"}
+    kinds |= dict.fromkeys(["cut_score", "dtm", "resd", "mean_diff", *BOUNDS, *INTERVAL], "float")
+    table = pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+    table["p_adjusted"], trusted = holm(table["p"]), table["obstacle"].isna()
+    negligible = trusted & (table["resd_high"] < table["dtm"])
+    table["real"] = trusted & (table["p_adjusted"] < ALPHA)
     modelled = table["section"].isin(filter(design.fits_items, design.reported))
-    for row in table[real & ~negligible & modelled].itertuples():
-        subgroup = Subgroup(row.variable, row.group)
-        explained[row.Index] = by_ability(row.section, subgroup, getattr(row, "cut_score", None))
-    matters = real & ~explained & (size >= table["dtm"])
-    table["obstacle"] = table.pop("obstacle").mask(explained, Obstacle.BY_ABILITY.value)
+    doubted = table[table["real"] & ~negligible & modelled & (table["variable"] != TOTAL)]
+    explained = [row.Index for row in doubted.itertuples() if row.comparison.explained()]
+    table["explained"] = table.index.isin(explained)
+    table.loc[explained, "obstacle"] = Obstacle.BY_ABILITY.value
+    matters = table["real"] & ~table["explained"] & (table["resd"] >= table["dtm"])
     table["verdict"] = np.select([matters, negligible], [MATTERS, NEGLIGIBLE], INCONCLUSIVE)
-    table["real"], table["explained"] = real, explained
-
-
-def _measure_indices(errors: Errors) -> tuple[pd.DataFrame, dict[int, Noise]]:
-    design, table = errors.design, indices(errors.conversions)
-    noises, by_variable, rows = {}, {}, {}
-    for row in table[table["resd"].notna()].itertuples():
-        subgroup = Subgroup(row.variable, row.group)
-        own = score_frequencies(design, row.section, subgroup)
-        factor, df = errors.factor(row.section, subgroup), errors.df(row.section, subgroup)
-        noise = noises[row.Index] = own.noise(factor, design.seed, df)
-        if (key := (row.section, row.variable)) not in by_variable:
-            by_variable[key] = _bounds(_remsd_noise(errors, *key), row.remsd)
-        mean_se, p = np.linalg.norm(own.share @ factor), noise.exceeds(row.resd)
-        interval = row.mean_diff + np.array([-1, 1]) * critical_t(ALPHA / 2, df) * mean_se
-        rows[row.Index] = (*_bounds(noise, row.resd), mean_se, p, *by_variable[key], *interval, df)
-    columns = [*RESD_COLUMNS, *REMSD_COLUMNS, "mean_diff_low", "mean_diff_high", "df"]
-    table = table.join(pd.DataFrame(list(rows.values()), list(rows), columns, dtype=float))
-    table["df"] = table["df"].replace(np.inf, np.nan)
-    pairs = [(row.section, Subgroup(row.variable, row.group)) for row in table.itertuples()]
-    people = [design.raw_scores(*pair)[1] for pair in pairs]
-    sizes = [sample_size(own) if own.n else (None, None) for own in people]
-    table = table.join(pd.DataFrame(sizes, columns=list(SIZE_TYPES)).astype(SIZE_TYPES))
-    table["obstacle"] = pd.Series([obstacle(errors, *pair) for pair in pairs], dtype="str")
-    return table, noises
-
-
-def _measure_cuts(errors: Errors) -> pd.DataFrame:
-    conversions, rows = errors.conversions, []
-    design = conversions.design
-    scores = [score for score in design.cut_scores if score in design.compared]
-    for score, subgroup in product(scores, design.subgroups):
-        n = design.size(score, subgroup)
-        for cut in design.cut_scores[score]:
-            why, figures = obstacle(errors, score, subgroup), [np.nan] * 6
-            if conversions.covers(score, subgroup):
-                weights, beyond = at_cut(conversions, score, subgroup, cut)
-                d = float(weights @ curve(conversions, score, subgroup))
-                df = errors.df(score, subgroup)
-                se = float(np.linalg.norm(weights @ errors.factor(score, subgroup)))
-                margin, bound = critical_t(ALPHA / 2, df) * se, abs(d) + critical_t(ALPHA, df) * se
-                figures = [d, se, d - margin, d + margin, two_sided(d, se, df), bound]
-                if beyond < FEWEST_BEYOND_CUT:
-                    why = why or Obstacle.FEW_AT_CUT.value
-            rows.append((score, *subgroup, n, cut, design.dtm(score), *figures, why))
-    numbers = ["cut_score", "dtm", "difference", "se", "low", "high", "p", "bound"]
-    kinds = {"n": "int"} | dict.fromkeys(numbers, "float") | {"obstacle": "str"}
-    table = pd.DataFrame(rows, columns=[*KEYS, *kinds]).astype(kinds)
-    rates = [*KEYS, "cut_score", "pass_rate", "pass_rate_own"]
-    if table["difference"].isna().all():
-        return table.assign(pass_rate=np.nan, pass_rate_own=np.nan)
-    return table.merge(pass_rates(conversions)[rates], how="left")
-
-
-def _bounds(noise: Noise, index: float) -> tuple[float, float, float]:
-    return noise.lower(index), noise.upper(index), noise.typical
+    return table
 
 
 def _remsd_noise(errors: Errors, score: str, variable: str) -> Noise:
@@ -224,12 +178,14 @@ def obstacle(errors: Errors, score: str, subgroup: Subgroup) -> str | None:
     return None
 
 
-def _people_needed(n: int, resd: float, dtm: float, noise: Noise, tests: int) -> int | None:
+def _people_needed(n: int, comparison: Comparison, tests: int) -> int | None:
     """About how many a form would give a verdict four times in five, if the whole study grew.
 
     An estimate that noise explains is taken to be zero, and any other at its unbiased size.
     None means over a hundred times as many, because that size is so near the DTM.
     """
+    resd, noise = comparison.size, comparison.noise
+    dtm = comparison.errors.design.dtm(comparison.score)
     if noise.exceeds(resd) >= ALPHA:
         growth = (noise.upper(noise.quantile(POWER)) / dtm) ** 2
     else:
