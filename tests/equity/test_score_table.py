@@ -182,3 +182,60 @@ def test_unlike_groups_do_not_count_against_a_model_that_fits(analyse):
     abler.forms["old 1"] = power.sample(power.Scenario(total=6000, items=40), 1).forms["old 1"]
     assert equity.score_table(analyse(abler, groups=[]))["se_method"][15:35].mean() < 0.3
     assert failed(analyse(abler, groups=[], equating="tucker")) == ["equating method"]
+
+
+def test_the_sign_off_agrees_with_counting_and_with_a_retest(analyse):
+    sample, again = forms(10, people=20_000), np.random.default_rng(11)
+    errors = analyse(sample, groups=[], cut_scores=[10, 18])
+    table, raw = equity.score_table(errors), sample.forms["new"].scores.sum(axis=1)
+    curves = partial_credit(np.ones(30), np.tile(np.linspace(-1, 1, 6), 5)[:, None])
+    theta = again.normal(size=50_000)
+    first, second = (curves.draw(theta, again).sum(axis=1) for _ in range(2))
+    for mark in equity.sign_off(errors).itertuples():
+        passing = table[table["reported"] >= mark.cut_score].iloc[0]
+        assert (mark.raw_cut, mark.se) == (passing["raw"], passing["se"])
+        rates = [(raw >= mark.raw_cut + k).mean() for k in (-1, 0, 1)]
+        assert [mark.pass_rate_lower, mark.pass_rate, mark.pass_rate_higher] == pytest.approx(rates)
+        before = (sample.forms["old"].scores.sum(axis=1) >= mark.cut_score).mean()
+        assert mark.pass_rate_reference == pytest.approx(before)
+        same = ((first >= mark.raw_cut) == (second >= mark.raw_cut)).mean()
+        assert mark.consistency == pytest.approx(same, abs=0.01)
+
+
+def test_a_composite_of_two_halves_is_as_consistent_as_the_whole(analyse):
+    whole = forms(12)
+    halves = replace(whole, items=whole.items.assign(section=["Odd", "Even"] * 24))
+    keys = {"groups": [], "cut_scores": [15]}
+    one = equity.sign_off(analyse(whole, **keys)).iloc[0]
+    two = equity.sign_off(analyse(halves, composite=True, **keys)).iloc[0]
+    assert np.isnan(two["raw_cut"]) and two["se"] == pytest.approx(one["se"], rel=0.3)
+    assert two["consistency"] == pytest.approx(one["consistency"], abs=0.01)
+
+
+def test_few_people_are_advised_a_leaner_method_and_only_once(analyse):
+    def steps(**keys):
+        delivered = equity.deliver(analyse(forms(13, people=120), groups=[], **keys))
+        return " ".join(finding.step or "" for finding in delivered.findings())
+
+    assert "`model: rasch`" in steps()
+    assert "Run the study again" not in steps(model="rasch")
+
+
+def test_methods_are_compared_without_groups(analyse, monkeypatch):
+    choices = {"model": [], "linking": [], "equating": ["tucker"]}
+    monkeypatch.setattr("scorelab.equity.analysis.method_comparison.CHOICES", choices)
+    keys = {"groups": [], "cut_scores": [15]}
+    compared = equity.try_methods(analyse(forms(14), compare_methods=True, **keys)).scores
+    alone = equity.sign_off(analyse(forms(14), equating="tucker", **keys)).iloc[0]
+    row = compared.query("method == 'equating: tucker' and cut_score == 15").iloc[0]
+    assert (row["raw_cut"], row["pass_rate"]) == pytest.approx(
+        (alone["raw_cut"], alone["pass_rate"])
+    )
+
+
+def test_a_withheld_table_is_shown_in_each_way_with_a_remedy(analyse):
+    sample = forms(15, slopes=np.r_[[1] * 12, [2.5] * 36])
+    delivered = equity.deliver(analyse(sample, groups=[], model="rasch"))
+    (finding,) = delivered.findings()
+    assert delivered.table.empty and "`model: 2pl`" in finding.step
+    assert "from total scores alone" in finding.evidence[0].text

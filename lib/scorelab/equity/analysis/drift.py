@@ -13,7 +13,7 @@ from scorelab.equity.analysis.link_checks import EQUIVALENCE
 from scorelab.equity.analysis.ways import Ways
 from scorelab.equity.columns import ITEM, RAW, REFERENCE_FORM, SCALE, SECTION
 from scorelab.equity.design.structure import EVERYONE, Design
-from scorelab.equity.wording import forms, listed, on
+from scorelab.equity.wording import listed, on
 from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import details
 from scorelab.psychometrics.irt.curves import Array
@@ -116,8 +116,8 @@ class Drift(Plotted):
     def view(self) -> Block:
         if self.anchors.empty:
             return skipped("No anchors were screened.")
-        caption = "Each anchor's difficulty on the two forms. Below the line, it has become easier."
-        alt = "A dot for each anchor beside the line of equality. Drifted anchors are named."
+        caption = "Each anchor's drift. Above zero, it has become easier."
+        alt = "A dot for each anchor, by its difficulty and its drift."
         return say(self._ranked(self.anchors), figure("anchor_drift", self.draw, caption, alt))
 
     def _ranked(self, anchors: pd.DataFrame) -> Block:
@@ -138,7 +138,13 @@ class Drift(Plotted):
             name for name in design.equated if not design.checks.failed(name, None, EVERYONE)
         ]
         if not sections or not design.reference_forms:
-            return []
+            text = "Some items that the forms share pull the scores up, and others down."
+            disputed = self.anchors[~self.anchors["section"].isin(design.equated)]
+            return (
+                [Finding(Urgency.ACT, "Shared items", text, (self._ranked(disputed),))]
+                if len(disputed)
+                else []
+            )
         found = [
             self._drifted(name) for name in self.effect["section"].unique() if name in sections
         ]
@@ -157,19 +163,22 @@ class Drift(Plotted):
     def _unchecked(self, sections: list[str]) -> Iterator[str]:
         """The ways that could not be tried."""
         design = self.conversions.design
-        for name in sections:
-            section, where = design.sections[name], on(design, name)
-            blind = [form for form in design.reference_forms if form not in section.screenings]
-            if blind and design.method.anchored:
-                yield (
-                    f"The link to {forms(blind)}{where} rests on one anchor score with no parts to "
-                    "compare, so its error allows for no change in that anchor at all."
-                )
-            if Ways(self.conversions, name).without_model(design.reference_forms[0]) is None:
-                yield (
-                    f"Some people were not given every item{where}, so the item model could not be "
-                    "checked against their total scores, and its misfit is not in the error."
-                )
+        screened = (design.sections[name].screenings.keys() for name in sections)
+        blind = [
+            name
+            for name, its in zip(sections, screened, strict=True)
+            if len(its) < len(design.reference_forms)
+        ]
+        if blind and design.method.anchored:
+            yield (
+                f"A link{on(design, listed(blind))} rests on one anchor with no parts to compare, "
+                "so its error allows for no change in that anchor at all."
+            )
+        if gaps := [name for name in sections if not Ways(self.conversions, name).complete_cases]:
+            yield (
+                f"Some were not given every item{on(design, listed(gaps))}, so the item model "
+                "could not be checked against total scores, and its misfit is not in the error."
+            )
 
     def _drifted(self, name: str) -> Finding:
         design = self.conversions.design

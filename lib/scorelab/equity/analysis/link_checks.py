@@ -53,27 +53,20 @@ def check_links(design: Design, screening: bool = True) -> Design:
             for form in design.reference_forms:
                 found += _equivalence(design, name, form)
         if section.equated:
-            ways = _ways(design, name, section)
+            alone = replace(design, sections={name: section}, subgroups=(), composite=())
+            ways = Ways(convert(alone), name)
             found += _agreement(ways)
-            if not screening:
-                section = replace(section, anchors=given.anchors)
-                ways = _ways(design, name, section)
             failed = {check.name for check in found if check.outcome == "failed"}
             section = replace(
                 section,
+                anchors=section.anchors if screening else given.anchors,
                 drift={form: ways.drift(form) for form in section.screenings},
-                ways=ways.side_by_side(),
+                ways=ways.side_by_side() if failed else None,
                 equated=DRIFT not in failed or not screening,
-                withheld=bool(failed),
             )
         sections[name] = section
         checks += found
     return replace(design, sections=sections, checks=design.checks + checks)
-
-
-def _ways(design: Design, name: str, section: Section) -> Ways:
-    alone = replace(design, sections={name: section}, subgroups=(), composite=())
-    return Ways(convert(alone), name)
 
 
 def _screen(design: Design, name: str, screening: bool) -> tuple[Section, list[Check]]:
@@ -83,8 +76,8 @@ def _screen(design: Design, name: str, screening: bool) -> tuple[Section, list[C
     tests = sum(len(its) for each in design.sections.values() for its in each.anchors.values())
     tasks = Tasks.of(design, name)
     for form in design.reference_forms if design.method.anchored else ():
-        counts = (section.samples[f].varying for f in (design.new_form, form))
-        usable = anchors[form].intersection(next(counts)).intersection(next(counts))
+        new, reference = section.samples[design.new_form], section.samples[form]
+        usable = anchors[form].intersection(new.varying).intersection(reference.varying)
         fewest = 1 if section.few_tasks or not design.has_items else FEWEST_ANCHORS
         check = Check(DRIFT, "handled", "", name, form)
         if len(usable) < fewest:

@@ -65,7 +65,7 @@ def score_table(errors: Errors) -> pd.DataFrame:
 
 def delivered(design: Design) -> list[str]:
     """The reported scores that get a score table."""
-    sound = {name for name in design.equated if not design.sections[name].withheld}
+    sound = {name for name in design.equated if design.sections[name].ways is None}
     return [score for score, sections in design.reported.items() if sound.issuperset(sections)]
 
 
@@ -82,6 +82,7 @@ def derived(errors: Errors) -> pd.DataFrame:
     return by_raw_score(design, ["section"], SCORE_TABLE.names[2:], values)
 
 
+@remembered
 def typical(errors: Errors) -> pd.DataFrame:
     """By section, the root mean square over the test takers of `se` and its parts."""
     columns, rows = ["se", *PARTS], {}

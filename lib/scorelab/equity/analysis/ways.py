@@ -14,10 +14,9 @@ import pandas as pd
 from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.analysis.conversions import Conversions, tally
 from scorelab.equity.analysis.indices import score_frequencies
-from scorelab.equity.analysis.standard_errors import Bootstrap, Errors, scale_factor
+from scorelab.equity.analysis.standard_errors import Errors, scale_factor
 from scorelab.equity.design.spread import Spread
-from scorelab.equity.design.structure import EVERYONE, Design
-from scorelab.memo import remembered
+from scorelab.equity.design.structure import EVERYONE, Design, Section
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.observed.classical import levine_equipercentile
@@ -39,6 +38,10 @@ class Ways:
         return self.conversions.design
 
     @property
+    def section(self) -> Section:
+        return self.design.sections[self.name]
+
+    @property
     def share(self) -> Array:
         """The share of the new form's people at each raw score."""
         return score_frequencies(self.design, self.name, EVERYONE).share
@@ -52,56 +55,52 @@ class Ways:
     @cached_property
     def through(self) -> dict[str, Array]:
         """The study's own conversion through each reference form, within the scale's limits."""
-        limits, cells = self.design.sections[self.name].limits, self._cells.items()
-        return {form: self.conversions.through(cell).clip(*limits) for form, cell in cells}
+        cells = self.conversions.cells(self.name, EVERYONE)
+        return {c.form: self.conversions.through(c).clip(*self.section.limits) for c in cells}
 
-    @cached_property
-    def _cells(self) -> dict[str, Cell]:
-        return {cell.form: cell for cell in self.conversions.cells(self.name, EVERYONE)}
-
-    def moved(self, form: str, points: Array) -> Array:
-        """That conversion, if each raw score were worth so many more points."""
-        raw = np.arange(len(self.share))
-        return np.interp(raw + points, raw, self.through[form])
-
-    @remembered
-    def without_model(self, form: str) -> Array | None:
-        """The conversion from total and anchor scores alone; None if the totals are not whole."""
-        tables = self._tables(form, None)
-        return None if tables is None else self._equated(form, tables)
+    def without_model(self, form: str) -> Array:
+        """The conversion from total and anchor scores alone, and below it any replicates."""
+        design, cell, tables = self.complete_cases, Cell(self.name, form, EVERYONE), []
+        assert design is not None
+        for side in design.new_form, form:
+            if side in design.banked:
+                tables.append(np.array([_implied_table(self.conversions, cell)] * len(tables[0])))
+                continue
+            people, shape = tally(design, cell, side)
+            replicates = self.errors.bootstrap.tables(design, cell, side) if self.errors else []
+            tables.append(np.array([people.sum(axis=1).reshape(shape), *replicates]))
+        internal = design.method.design == "internal_anchor"
+        scores = levine_equipercentile(*tables, internal=internal, degree=self.section.degree)
+        return self.conversions.scales[self.name, form](scores).clip(*self.section.limits)
 
     def anchors(self, form: str) -> Spread:
         """How far one link's conversions without each anchor differ."""
-        if (screening := self.design.sections[self.name].screenings.get(form)) is None:
+        if (screening := self.section.screenings.get(form)) is None:
             return self._none()
         worth, spread = np.gradient(self.through[form]) ** 2, screening.spread
-        observed = spread.observed + self._keeps_drift(form) * screening.with_all**2
+        observed = spread.observed
+        if screening.table["drifted"].filter(self.section.anchors[form]).any():  # and still link
+            observed = observed + screening.with_all**2
         return Spread(worth * observed, worth * spread.sampling, spread.df)
 
     def drift(self, form: str) -> pd.DataFrame:
         """One link's screening, with each anchor's `effect` on the mean converted score."""
-        screening = self.design.sections[self.name].screenings[form]
+        screening = self.section.screenings[form]
         effect = screening.pulls @ (self.share * np.gradient(self.through[form]))
         return screening.table.assign(effect=screening.table["anchor"].map(effect))
 
-    def _keeps_drift(self, form: str) -> bool:
-        section = self.design.sections[self.name]
-        return bool(section.screenings[form].table["drifted"].filter(section.anchors[form]).any())
-
     def method(self, form: str) -> Spread:
         """How far one link's conversion lies from that without an item model."""
-        if (other := self.without_model(form)) is None:
+        if self.complete_cases is None:
             return self._none()
-        sampling = np.zeros_like(other)
+        other, sampling = self.without_model(form), 0 * self.share
         if self.errors:
-            bootstrap = self.errors.bootstrap
-            replicates = self._equated(form, self._tables(form, bootstrap))
-            sampling = (replicates / bootstrap.damping - self._draws(form)).var(axis=0)
-        return Spread(self._pooled((other - self.through[form]) ** 2), self._pooled(sampling))
+            sampling = (other[1:] / self.errors.bootstrap.damping - self._draws(form)).var(axis=0)
+        return Spread(self._pooled((other[0] - self.through[form]) ** 2), self._pooled(sampling))
 
     def forms(self) -> Spread:
         """How far the conversions through each reference form's scale table differ."""
-        if (count := len(self.through)) < 2 or not self.design.sections[self.name].scales:
+        if (count := len(self.through)) < 2 or not self.section.scales:
             return self._none()
         sampling = np.mean([self._inherited(form) ** 2 for form in self.through], axis=0)
         if self.errors:
@@ -112,10 +111,9 @@ class Ways:
     def parts(self) -> dict[str, Array]:
         """The PARTS of the score table's standard error, whose squares add up."""
         assert self.errors is not None
-        section = self.design.sections[self.name]
-        links = list(self.through)[
-            : None if section.scales else 1
-        ]  # else the rest follow the first
+        links = list(self.through)
+        if not self.section.scales:  # the other links follow the first
+            links = links[:1]
         people = np.linalg.norm(scale_factor(self.errors, self.name, EVERYONE), axis=1)
         own = {form: self.anchors(form).error() for form in links}
         anchors = sum(self._overlap(f, g) * own[f] * own[g] for f, g in product(links, repeat=2))
@@ -130,7 +128,7 @@ class Ways:
 
     def _marking(self, form: str) -> float:
         """The error of any change in marking that one link allows for."""
-        section = self.design.sections[self.name]
+        section = self.section
         sample, anchors = section.samples[form], section.anchors[form]
         if sample.remarked is None:
             return 0.0
@@ -151,12 +149,12 @@ class Ways:
 
     def _overlap(self, one: str, other: str) -> float:
         """The correlation of two links' errors, from the anchors that they share."""
-        ours, theirs = (self.design.sections[self.name].anchors[form] for form in (one, other))
+        ours, theirs = (self.section.anchors[form] for form in (one, other))
         return ours.isin(theirs).sum() / max(np.sqrt(len(ours) * len(theirs)), 1)
 
     def _inherited(self, form: str) -> Array:
         scale = self.conversions.scales[self.name, form]
-        return scale.error(self.conversions.equivalents[self._cells[form]])
+        return scale.error(self.conversions.equivalents[Cell(self.name, form, EVERYONE)])
 
     def _draws(self, form: str) -> Array:
         """Draws of one link's sampling error, replicates by raw scores."""
@@ -164,32 +162,10 @@ class Ways:
         basis, link = self.errors.basis, (self.name, form)
         return self.errors.draws[:, basis.columns[link]] @ basis.curves[link].T
 
-    def _equated(self, form: str, tables: list[Array] | None) -> Array:
-        assert tables is not None
-        design, section = self.design, self.design.sections[self.name]
-        internal = design.method.design == "internal_anchor"
-        scores = levine_equipercentile(*tables, internal=internal, degree=section.degree)
-        return self.conversions.scales[self.name, form](scores).clip(*section.limits)
-
-    def _tables(self, form: str, bootstrap: Bootstrap | None) -> list[Array] | None:
-        """Both forms' people by total and anchor score, or the replicates of that."""
-        if (design := self._complete_cases) is None:
-            return None
-        cell, tables = self._cells[form], []
-        for side in design.new_form, form:
-            if side in design.banked:
-                tables.append(_implied_table(self.conversions, cell))
-            elif bootstrap:
-                tables.append(bootstrap.tables(design, cell, side))
-            else:
-                people, shape = tally(design, cell, side)
-                tables.append(people.sum(axis=1).reshape(shape))
-        return [np.broadcast_to(t, tables[0].shape[:-2] + t.shape[-2:]) for t in tables]
-
     @cached_property
-    def _complete_cases(self) -> Design | None:
+    def complete_cases(self) -> Design | None:
         """The design without those who were not given every item, if an anchor can allow for it."""
-        design, section = self.design, self.design.sections[self.name]
+        design, section = self.design, self.section
         samples = dict(section.samples)
         for form, sample in section.samples.items():
             if sample.scores.dtype.kind == "f":
@@ -204,19 +180,19 @@ class Ways:
 
     def side_by_side(self) -> pd.DataFrame:
         """Each link's conversion in each way. Of the anchors, the two that pull most are shown."""
-        tables = {}
+        raw, tables = np.arange(len(self.share)), {}
         for form, own in self.through.items():
-            ways = {"as chosen": own, "from total scores alone": self.without_model(form)}
-            if screening := self.design.sections[self.name].screenings.get(form):
-                linked = screening.table.loc[~screening.table["drifted"], "anchor"].unique()
-                pull = screening.pulls.loc[linked] @ self.share
-                for anchor in dict.fromkeys([pull.idxmax(), pull.idxmin()]):
-                    points = -screening.pulls.loc[anchor].to_numpy()
-                    ways[f"without anchor {anchor}"] = self.moved(form, points)
-                if screening.table["drifted"].any() and not self._keeps_drift(form):
-                    ways["through the drifted anchors"] = self.moved(form, screening.rival)
-            tables |= {(form, way): scale for way, scale in ways.items() if scale is not None}
-        table = pd.DataFrame(tables, pd.Index(np.arange(len(self.share)) * self.design.point))
+            tables[form, "as chosen"], moves = own, {}
+            if self.complete_cases is not None:
+                tables[form, "from total scores alone"] = self.without_model(form)[0]
+            if screening := self.section.screenings.get(form):
+                effect = self.drift(form).query("~drifted").set_index("anchor")["effect"]
+                extremes = effect.idxmax(), effect.idxmin()
+                moves = {f"without {a}": -screening.pulls.loc[a] for a in extremes}
+                if screening.table["drifted"].any():
+                    moves["through the drifted anchors"] = screening.rival
+            tables |= {(form, way): np.interp(raw + by, raw, own) for way, by in moves.items()}
+        table = pd.DataFrame(tables, raw * self.design.point)
         return table.rename_axis(index="raw", columns=["reference_form", "way"])
 
 

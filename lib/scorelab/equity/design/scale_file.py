@@ -2,7 +2,7 @@
 
 import re
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,10 @@ from scorelab.errors import InputError
 from scorelab.names import fold, match, number, quote, some
 from scorelab.responses import Responses
 
-if TYPE_CHECKING:
-    from scorelab.equity.settings import EquitySettings
-
 _FIELDS = ("section", "form", "raw", "scale", "se")
 
 
-def read_scale_file(settings: "EquitySettings", key: str = "scale") -> tuple[str, pd.DataFrame]:
+def read_scale_file(settings: Any, key: str = "scale") -> tuple[str, pd.DataFrame]:
     """The file's name and its tables, each without gaps and in order. "" stands for any."""
     request = Request(
         lambda name: fold(name) in _FIELDS,
@@ -92,9 +89,7 @@ def _which(section: str, form: str) -> str:
     return f" ({', '.join(parts)})" if parts else ""
 
 
-def read_scale(
-    settings: "EquitySettings", responses: Responses, key: str = "scale"
-) -> pd.DataFrame | None:
+def read_scale(settings: Any, responses: Responses, key: str = "scale") -> pd.DataFrame | None:
     """Each reference form's table in each section; or, from `operational`, the new form's."""
     if getattr(settings, key) is None:
         return None
@@ -136,7 +131,7 @@ def read_scale(
 
 
 def _top_scores(
-    settings: "EquitySettings", items: dict[str, pd.DataFrame], form: str, unit: float
+    settings: Any, items: dict[str, pd.DataFrame], form: str, unit: float
 ) -> dict[str, float]:
     """The highest raw score in each section that a form shares with the new form."""
     shared = items[form][items[form]["section"].isin(items[settings.new_form]["section"])]

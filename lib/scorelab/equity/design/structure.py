@@ -132,7 +132,7 @@ class Section:
     there is no raw-to-scale table. Reportable scores are `origin` plus multiples of `step`.
     `limits` are the lowest and highest score. `operational` is the table that the programme
     reported, as given and unrounded. It is not `equated` if no conversion could be trusted.
-    Its score table is `withheld` if the `ways` to derive it contradict each other.
+    If its score table is withheld, `ways` has the conversions that contradict each other.
     With `few_tasks`, it gets no item model. `marking` is how much harsher that of its rated
     anchors has become.
     """
@@ -150,7 +150,6 @@ class Section:
     screenings: dict[str, Screening] = field(default_factory=dict)
     ways: pd.DataFrame | None = None
     equated: bool = True
-    withheld: bool = False
     few_tasks: bool = False
     marking: dict[str, Gap] = field(default_factory=dict)
 

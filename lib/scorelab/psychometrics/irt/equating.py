@@ -14,15 +14,20 @@ from scorelab.psychometrics.irt.likelihood import integration_grid
 from scorelab.reporting import Block, Result, table
 
 CELLS = 4_000_000  # items by abilities by frequencies at a time
+Derived = tuple[Array, Array, Array]  # equivalents, and their derivatives by both forms' items
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Equivalents(Result):
-    """The reference score for each raw score 0, 1, ..., and its derivatives, a row a score."""
+    """The reference score for each raw score 0, 1, ..., and its derivatives, a row a score.
+
+    Those are by each form's item parameters, and by the link's slope and intercept.
+    """
 
     scores: Array
     by_new: Array
     by_reference: Array
+    by_link: Array
 
     def view(self) -> Block:
         scores = pd.DataFrame({"equivalent": self.scores}).rename_axis("raw")
@@ -31,14 +36,10 @@ class Equivalents(Result):
         return table(scores.iloc[spaced], caption)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class LinkedEquivalents(Equivalents):
-    """Equivalents with their derivatives by the link's slope and intercept as well."""
-
-    by_link: Array
+LinkedEquivalents = Equivalents
 
 
-def true_score(new: Curves, reference: Curves, tops: tuple[int, int]) -> Equivalents:
+def true_score(new: Curves, reference: Curves, tops: tuple[int, int]) -> Derived:
     """Find the ability whose expected total is x, and take its expected total on the reference.
 
     Beyond the stretch where the new form's curve rises (below the guessing floor, say), scores
@@ -66,10 +67,10 @@ def true_score(new: Curves, reference: Curves, tops: tuple[int, int]) -> Equival
     share = np.where(inside, 1.0, (raw - our_end) / reach)
     ratio = np.where(inside, their_rise / np.maximum(our_rise, 1e-9), (theirs - their_end) / reach)
     scores = np.maximum.accumulate(their_end + share * (theirs - their_end))
-    return Equivalents(scores, -(share * ratio)[:, None] * by_new, share[:, None] * by_reference)
+    return scores, -(share * ratio)[:, None] * by_new, share[:, None] * by_reference
 
 
-def observed_score(new: Curves, reference: Curves, tops: tuple[int, int]) -> Equivalents:
+def observed_score(new: Curves, reference: Curves, tops: tuple[int, int]) -> Derived:
     """Match percentile ranks of the totals that the new form's group would earn on each form."""
     ours, by_new = _total_distribution(new, tops[0])
     theirs, by_reference = _total_distribution(reference, tops[1])
@@ -79,7 +80,7 @@ def observed_score(new: Curves, reference: Curves, tops: tuple[int, int]) -> Equ
     rank = by_new.cumsum(axis=0) - by_new / 2
     reached = by_reference.cumsum(axis=0)[cell] - (1 - within) * by_reference[cell]
     density = theirs[cell, None] + 1e-10
-    return Equivalents(scores, rank / density, -reached / density)
+    return scores, rank / density, -reached / density
 
 
 EQUATINGS = {method.__name__: method for method in (true_score, observed_score)}
@@ -92,7 +93,7 @@ def equate(
     intercept: float = 0.0,
     method: str = "true_score",
     tops: tuple[int, int] | None = None,
-) -> LinkedEquivalents:
+) -> Equivalents:
     """Equate two forms whose scales are linked by θ_reference = slope · θ_new + intercept.
 
     `tops` are the two forms' highest raw scores, by default those that the curves allow. The
@@ -103,16 +104,17 @@ def equate(
     [0.0, 1.9, 2.92, 3.56, 4.0]
     """
     tops = tops or (int(new.highest.sum()), int(reference.highest.sum()))
-    result = EQUATINGS[method](new, reference.rescale(1 / slope, -intercept / slope), tops)
+    rescaled = reference.rescale(1 / slope, -intercept / slope)
+    scores, by_new, by_rescaled = EQUATINGS[method](new, rescaled, tops)
     # The chain rule through that rescaling: a → a·slope and d_k → d_k + k·a·intercept.
     row, item, steps = reference.owners
-    by_reference = result.by_reference * np.where(row == 0, slope, 1.0)
+    by_reference = by_rescaled * np.where(row == 0, slope, 1.0)
     items = len(reference.slope)  # their slopes are the first parameters
-    by_reference[:, :items] += result.by_reference @ (
+    by_reference[:, :items] += by_rescaled @ (
         (item[:, None] == np.arange(items)) * (steps * intercept)[:, None]
     )
-    by_link = result.by_reference @ reference.scale_directions(reference.parameters).T
-    return LinkedEquivalents(result.scores, result.by_new, by_reference, by_link)
+    by_link = by_rescaled @ reference.scale_directions(reference.parameters).T
+    return Equivalents(scores, by_new, by_reference, by_link)
 
 
 def equipercentile(new: Array, reference: Array) -> Array:

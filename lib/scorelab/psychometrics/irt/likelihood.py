@@ -58,22 +58,16 @@ class Likelihood:
         self.steps = (logs[item, points] - lowest[item]).astype(np.float32)
         self.log_prior = (-(theta**2) / 2 if prior is None else np.log(prior)).astype(np.float32)
 
-    def log(self, scores: NDArray) -> Array:
-        """Each person's log likelihood at each ability; NaN scores were not given."""
-        blank = np.isnan(scores)
-        given = (~blank if blank.any() else ~blank[:1]).astype(np.float32)
-        logs = self._gains(indicators(self.curves, scores))
-        logs += given @ self.lowest
-        return logs
-
     def _gains(self, earned: NDArray) -> Array:
         """Laid out with people side by side, since rows of a few abilities are slow to reduce."""
         return (self.steps.T @ earned.T).T
 
     def posterior(self, scores: NDArray) -> Array:
-        """People by abilities, each row summing to 1."""
-        logs = self.log(scores)
-        logs += self.log_prior
+        """People by abilities, each row summing to 1. NaN scores were not given."""
+        blank = np.isnan(scores)
+        given = (~blank if blank.any() else ~blank[:1]).astype(np.float32)
+        logs = self._gains(indicators(self.curves, scores))
+        logs += given @ self.lowest + self.log_prior
         return normalise(logs)
 
     def of_booklets(self, earned: NDArray, given: NDArray, booklet: NDArray | int) -> Array:
@@ -81,11 +75,6 @@ class Likelihood:
         logs, offset = self._gains(earned), given @ self.lowest + self.log_prior
         logs += offset if len(offset) == 1 else offset.T.take(booklet, axis=1).T
         return normalise(logs)
-
-
-def log_likelihood(curves: Curves, scores: NDArray, theta: Array) -> Array:
-    """Each person's log likelihood at each ability; NaN scores were not given."""
-    return Likelihood(curves, theta).log(scores)
 
 
 def posterior(curves: Curves, scores: NDArray, theta: Array, prior: Array | None = None) -> Array:

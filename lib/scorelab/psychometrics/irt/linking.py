@@ -93,7 +93,7 @@ def link(
     >>> link(new, new.rescale(1.2, 0.5))
     θ_reference = 1.200 θ_new + 0.500, through 3 items.
     """
-    from scipy.optimize import least_squares
+    from scipy.optimize import leastsq
 
     compare, nodes = LINKINGS[method], grid or normal_grid()
 
@@ -108,15 +108,15 @@ def link(
 
     stretch = np.abs(new.slope).sum() / np.abs(reference.slope).sum()
     shift = np.median(reference.difficulty - stretch * new.difficulty)
-    fit = least_squares(
+    solution, *_, status = leastsq(
         lambda x: residuals(np.exp(x[0] - 10), x[1] - 10, new, reference),
         np.array([np.log(stretch), shift]) + 10,  # off zero, as the solver's steps are relative
-        method="lm",
+        full_output=True,
         ftol=1e-12,
         xtol=1e-10,
     )
-    log_slope, intercept = fit.x - 10
-    return Link(float(np.exp(log_slope)), float(intercept), fit.success, new, reference, residuals)
+    log_slope, intercept = solution - 10
+    return Link(float(np.exp(log_slope)), float(intercept), status <= 4, new, reference, residuals)
 
 
 def _nudged(curves: Curves) -> list[Curves]:
