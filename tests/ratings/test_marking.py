@@ -5,11 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from scorelab import equity
+from scorelab import data, equity
+from scorelab.equity import scoring
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.marking import subgroup_marking
+from scorelab.examples import four_skills
 
 simulation = runpy.run_path(str(Path(__file__).parents[1] / "validation" / "raters.py"))
 Case, severities, true_link = (simulation[name] for name in ("Test", "severities", "true_link"))
@@ -83,3 +86,27 @@ def test_a_subgroup_with_raters_of_its_own_alone_cannot_be_judged():
     design = design_of(Case(people=500, harsh_for_group=0.4, twice=0), groups=["group"])
     assert subgroup_marking(design).query("form == 'new'")["points"].isna().all()
     assert "cannot be told" in said(design)
+
+
+def test_halves_from_two_raters_leave_an_objective_section_in_whole_points(tmp_path):
+    four_skills.write(tmp_path, 0)
+    rows, items = pd.read_csv(tmp_path / "ratings.csv"), pd.read_csv(tmp_path / "items.csv")
+    keys = {"form_column": "form", "new_form": 2026, "reference_forms": [2025]}
+    rated = {"id_column": "candidate", "task_column": "task", "rater_column": "rater"}
+    alone = {"responses": rows[rows["task"].isna()], "items": items.query("section == 'Reading'")}
+    both = {"responses": rows, "items": items.query("section in ['Reading', 'Writing']")} | rated
+    designs = []
+    for own in alone, both:
+        settings = data.settings_from("score_equity", keys | own)
+        designs.append(equity.plan(data.read_responses(settings), settings))
+    apart, together = (convert(design).to_frame() for design in designs)
+    pd.testing.assert_frame_equal(together[: len(apart)], apart, check_dtype=False, atol=1e-3)
+    assert (designs[1].dtm("Reading"), designs[1].dtm("Writing")) == (0.5, 0.25)
+    table = table_of(designs[1]).reset_index()
+    candidates = data.read_candidates(designs[1].responses.layout, rows.query("form == 2026"))
+    scores = scoring.score(scoring.scoring_model(designs[1], table), candidates, None)
+    for name, own in table.groupby("section"):
+        assert (
+            scores[name].tolist()
+            == own.set_index("raw")["reported"][scores[f"{name}_raw"]].tolist()
+        )

@@ -103,10 +103,8 @@ def _section(
         own, table = points[forms[form].items], forms[form].reported
         sat, whole = own.notna().any(axis=1), own.notna().all(axis=1)
         rows, point = own.index[whole], forms[form].point
-        raw[rows] = own[whole].sum(axis=1).to_numpy(int) * candidates.unit
-        steps = np.rint(raw[rows] / point).astype(int)
-        if not np.allclose(steps * point, raw[rows]):
-            raise InputError(f"Section {quote(name)} was scored in whole points. Round the marks.")
+        steps = np.rint(own[whole].sum(axis=1).to_numpy() * (candidates.unit / point)).astype(int)
+        raw[rows] = steps * point
         if table and steps.max(initial=0) >= len(table):
             raise InputError(
                 f"Form {quote(form)}, section {quote(name)}: a raw score of {raw[rows].max():g} is "

@@ -109,7 +109,7 @@ class ItemBias(Result):
         """One item's worst comparison, in words."""
         group = wording.naming(self.design, [Subgroup(row.variable, row.group)])
         form = f"on form {row.form}, " if len(self.design.forms) > 1 else ""
-        top = self.design.max_scores[row.item] * self.design.point
+        top = self.design.max_scores[row.item] * self.design.points[row.section]
         if row.crosses and abs(row.crossing) > abs(row.difference):
             weak, strong = ("harder", "easier") if row.crossing > 0 else ("easier", "harder")
             what = (
@@ -165,7 +165,8 @@ def dif(design: Design) -> pd.DataFrame:
     if not tables:
         return DIF.empty()
     table = pd.concat(tables, names=DIF.names[:4]).reset_index()
-    table[["difference", "crossing", "crossing_se"]] *= design.point
+    points = table["section"].map(design.points).to_numpy()
+    table[["difference", "crossing", "crossing_se"]] *= points[:, None]
     order = _by_severity(table)["item"].unique()
     rank = table["item"].map(pd.Series(np.arange(len(order)) + 1, order)).astype("Int64")
     return table.assign(rank=rank.where(table["category"] != "A"))[DIF.names]

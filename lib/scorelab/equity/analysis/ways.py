@@ -134,7 +134,7 @@ class Ways:
             return 0.0
         points = sample.anchor_total(anchors)
         moved = (points != sample.total(anchors)).any()  # unless screening dropped those anchors
-        sd = np.sqrt(np.cov(points, aweights=sample.sampling.w)) * self.design.point
+        sd = np.sqrt(np.cov(points, aweights=sample.sampling.w)) * self.design.points[self.name]
         return float(section.marking[form].se * self.sd / sd) if moved else 0.0
 
     def _pooled(self, squares: Array) -> Array:
@@ -192,7 +192,7 @@ class Ways:
                 if screening.table["drifted"].any():
                     moves["through the drifted anchors"] = screening.rival
             tables |= {(form, way): np.interp(raw + by, raw, own) for way, by in moves.items()}
-        table = pd.DataFrame(tables, raw * self.design.point)
+        table = pd.DataFrame(tables, raw * self.design.points[self.name])
         return table.rename_axis(index="raw", columns=["reference_form", "way"])
 
 

@@ -18,7 +18,7 @@ from scorelab.equity.design.reported_scores import (
     section_scale,
     with_operational,
 )
-from scorelab.equity.design.samples import form_samples
+from scorelab.equity.design.samples import form_samples, in_own_steps
 from scorelab.equity.design.scale_file import read_scale
 from scorelab.equity.design.single_group import screen_single_group
 from scorelab.equity.design.structure import Design, Section, Subgroup
@@ -58,8 +58,10 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
             f"'equating: {method.equating}' needs item scores, and score_columns gives only totals."
             f" Choose a method that does not, such as {method.without_model.equating}."
         )
-    sections, point, linked = {}, screened.unit, bool(settings.reference_forms)
-    operational = read_scale(settings, screened, "operational")
+    sections, linked = {}, bool(settings.reference_forms)
+    operational = read_scale(settings, screened.source, "operational")
+    screened = in_own_steps(screened)
+    points = screened.items.groupby("section")["point"].first()
     for name in screened.items.loc[forms[settings.new_form].scores.columns, "section"].unique():
         rated = few_tasks(name, screened, settings)
         own = method.without_model if rated and method.uses_items else method
@@ -68,9 +70,9 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
         anchors, set_aside = choose_anchors(
             name, samples, named, screened.set_aside, fewest, settings, problems
         )
-        reporting = section_scale(name, samples, scale, point, settings, problems)
+        reporting = section_scale(name, samples, scale, points[name], settings, problems)
         section = Section(samples, anchors, set_aside, *reporting, equated=linked, few_tasks=rated)
-        sections[name] = with_operational(name, section, operational, point, problems)
+        sections[name] = with_operational(name, section, operational, points[name], problems)
     if method.uses_items and all(section.few_tasks for section in sections.values()):
         method = method.without_model
     subgroups = _subgroups([screened.source.forms[name] for name in forms], settings)

@@ -1,5 +1,6 @@
 """Who sat each section of each form, and whether they are enough to equate it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,29 @@ from scorelab.equity.design.raw_scores import top_score, unscored_items
 from scorelab.equity.design.structure import MOST_ITEMS, MOST_POINTS, FormSample
 from scorelab.equity.methods import Method
 from scorelab.errors import InputError
+from scorelab.psychometrics.checks import Screened
 from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.responses import Form, Responses
+
+
+def in_own_steps(responses: Screened) -> Screened:
+    """The responses with each item's `point`: what one step of its scores is worth.
+
+    Half points in one section, as from two raters, do not halve the steps of the others.
+    """
+    items, steps = responses.items, round(1 / responses.unit)
+    if "point" in items or steps < 2 or not np.isclose(steps * responses.unit, 1):
+        return replace(responses, items=items.assign(point=items.get("point", responses.unit)))
+    parts = [(form.scores % steps > 0).any() for form in responses.forms.values()]
+    split = pd.concat([items["max_score"] % steps > 0, *parts], axis=1).eq(True).any(axis=1)
+    width = steps - (steps - 1) * split.groupby(items["section"]).transform("any")
+    forms = {
+        name: replace(form, scores=form.scores / width[form.scores.columns].astype("float32"))
+        for name, form in responses.forms.items()
+    }
+    point = np.where(width > 1, 1, responses.unit)
+    items = items.assign(max_score=items["max_score"] // width, point=point)
+    return replace(responses, forms=forms, items=items)
 
 
 def form_samples(
@@ -26,6 +48,7 @@ def form_samples(
     """A section's sample on each form, the new form first."""
     items = responses.items
     declared = items.index[items["section"] == section]
+    unit = items.loc[declared[0], "point"]
     forms = {name: responses.forms[name] for name in settings.used_forms() if name not in banked}
     on_form = {name: declared[declared.isin(form.scores.columns)] for name, form in forms.items()}
     banked = {form: rows[rows["section"] == section] for form, rows in banked.items()}
@@ -35,9 +58,9 @@ def form_samples(
     samples = {}
     for form, its_items in on_form.items():
         maxima = items.loc[its_items, "max_score"]
-        top = top_score(maxima, form, unscored, settings, responses.unit)
+        top = top_score(maxima, form, unscored, settings, unit)
         samples[form] = _sample(forms[form], maxima, unscored, top)
-        fault = _fault(samples[form], method, settings, responses.unit)
+        fault = _fault(samples[form], method, settings, unit)
         if fault and settings.reference_forms:
             problems.append(f"Section {section}, form {form}: {fault}")
     for form, rows in banked.items():
@@ -49,8 +72,8 @@ def form_samples(
         samples[form] = banked_sample(rows, samples[settings.new_form], unscored)
     if method.uses_items and settings.reference_forms and not settings.score_columns:
         problems += [
-            f"Item {item} is worth {points * responses.unit:g} points, above the "
-            f"{MAX_POINTS * responses.unit:g} that an item model takes. Split or exclude it, or "
+            f"Item {item} is worth {points * unit:g} points, above the "
+            f"{MAX_POINTS * unit:g} that an item model takes. Split or exclude it, or "
             "equate from total and anchor scores."
             for item, points in items.loc[declared, "max_score"].items()
             if points > MAX_POINTS

@@ -285,15 +285,8 @@ class Design(Result):
     @cached_property
     def points(self) -> dict[str, float]:
         """By section, what a step of its raw scores is worth in the file's own points."""
-        return dict.fromkeys(self.sections, self.point)
-
-    @property
-    def point(self) -> float:
-        """The step between raw scores in the file's own points: 1, or 0.5 with half points.
-
-        The steps count in whole steps, and multiply by this whatever they put in a table.
-        """
-        return 1 if self.responses.unit == 1 else self.responses.unit
+        points = self.responses.items.groupby("section")["point"].first()
+        return {str(name): 1 if point == 1 else point for name, point in points.items()}
 
     @property
     def score_unit(self) -> str:
