@@ -132,7 +132,7 @@ def test_other_keys_than_the_studys_are_refused(chosen, score, tmp_path):
 def test_a_damaged_export_is_refused(chosen, score):
     frame = chosen[0][:60]
     text = frame.to_csv(index=False, lineterminator="\n")
-    with pytest.raises(InputError, match="ends in the middle of row 61"):
+    with pytest.raises(InputError, match="row 61 has fewer cells.*cut off"):
         score(text[:-6])
     with pytest.raises(InputError, match="no responses at all to 'Q3', 'Q4'"):
         score(frame.assign(Q3="", Q4=""), omitted="wrong")

@@ -115,7 +115,7 @@ def each_line(change):
 
 
 AS_SAVED = {
-    "windows-1252": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
+    "Windows line ends": lambda text: text.replace("\n", "\r\n"),
     "utf-16 big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "old Mac line ends": lambda text: text.replace("\n", "\r"),
     "no last line end": str.rstrip,
@@ -150,7 +150,7 @@ def test_blocks_may_end_anywhere(desk, monkeypatch):
     monkeypatch.setattr(delimited, "SAMPLE", 1024)
     frame = desk.frame.assign(note=['two\nlines, "quoted"', ""] * 60)
     for encoding in ("utf-8", "utf-16", "cp1252"):
-        desk.assert_clean(desk.csv(frame, encoding=encoding))
+        desk.assert_clean(desk.csv(frame, encoding=encoding), encoding="cp1252")
     assert "row 101, item 'R1'" in desk.refusal(desk.csv(desk.changed(99, "R1", "x")))
 
 
@@ -160,9 +160,24 @@ def test_a_long_file_of_equal_lines_keeps_its_whole_header(desk, read_one, monke
     assert read_one(path).forms["all"].scores.sum().tolist() == [500] * 3
 
 
-@pytest.mark.parametrize(("encoding", "label"), [("cp932", "日本語"), ("cp1250", "Čeština")])
-def test_a_named_encoding(desk, encoding, label):
+LEGACY = {
+    "cp932": "日本語",
+    "cp949": "한국어",
+    "cp1250": "Čeština",
+    "cp1251": "Русский",
+    "cp1252": "Français",
+}
+
+
+@pytest.mark.parametrize(("encoding", "label"), LEGACY.items())
+def test_a_label_that_is_not_unicode_needs_its_encoding(desk, encoding, label):
+    path = desk.csv(desk.frame.assign(language="x", **{label: 1}), encoding=encoding)
+    assert "not in Unicode" in desk.refusal(path)
     path = desk.csv(desk.frame.assign(language=label), encoding=encoding)
+    assert "not in Unicode" in desk.refusal(path)
+    assert desk.read(path, groups=["age"]).forms["Old"].scores.shape == (60, 7)  # if it is used
+    items = desk.csv(desk.items.assign(type=label), "items.csv")
+    assert set(desk.read(path, items=items, encoding=encoding).items["type"]) == {label}
     assert set(desk.read(path, encoding=encoding).forms["Old"].background["language"]) == {label}
     assert "`encoding` is 'klingon': should be an encoding's name" in desk.refusal(
         path, encoding="klingon"
@@ -266,25 +281,6 @@ def test_an_error_among_options_is_not_a_wrong_answer(chosen, refusal):
     frame, items = chosen
     frame.loc[9, "Q2"] = "#VALUE!"
     assert "row 10, item 'Q2': '#VALUE!' is a spreadsheet's error" in refusal(frame, items=items)
-
-
-def test_western_labels_need_no_encoding(quiz, read_one, tmp_path):
-    labels = [
-        "Größe",
-        "São Tomé",
-        "créée",
-        "18 à 25",
-        "l\u2019été",
-        "1º ano",
-        "€",
-        "Ísland",
-        "¿Qué?",
-        "10\u201312",
-    ]
-    quiz.assign(track=labels * 24).to_csv(tmp_path / "west.csv", index=False, encoding="cp1252")
-    assert set(
-        read_one(tmp_path / "west.csv", groups="track").forms["all"].background["track"]
-    ) == set(labels)
 
 
 def test_row_names_as_r_writes_them(quiz, read_one, refusal, tmp_path):

@@ -190,9 +190,9 @@ def test_files_that_expand_hugely_are_refused_under_a_memory_cap(tmp_path):
     result = subprocess.run([sys.executable, "-c", CAPPED, *paths], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     deep, empty, far, line, rows, peak = result.stdout.splitlines()
-    assert "unpacks to over 300 times its size" in deep
+    assert "over 300 times its size" in deep
     assert "mostly empty lines" in empty
     assert "reaches XFD1048576" in far
-    assert "a line of over 1,000,000 characters" in line
-    assert "unpacks to over 300 times its size" in rows
+    assert "over 1,000,000 characters in a line" in line
+    assert "over 300 times its size" in rows
     assert int(peak) < 600_000  # KB

@@ -73,13 +73,13 @@ def test_names_that_yaml_would_retype_match_by_every_route(load, tmp_path, monke
         (BASE + "\tgroups: [a]", "line 5 is not valid YAML"),
         ("", "holds no `key: value` lines"),
         (BASE + "title: !!python/object/apply:os.getcwd []", "line 5 has the tag"),
-        ("a: " + "[" * 100_000, "nests deeper than the limit"),
-        ("a: &a [*a]", "nests deeper than the limit"),
+        ("a: " + "[" * 100_000, "over 10 levels, the limit"),
+        ("a: &a [*a]", "over 10 levels, the limit"),
         (
             "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 99}]\n" for i in range(9)),
-            "expands past the limit",
+            "over 50,000 values, the limit",
         ),
-        ("#" * 300_000, "over the limit of 256 KB"),
+        ("#" * 300_000, "over 262,144 bytes, the limit"),
     ],
     ids=lambda value: value[-30:],
 )

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from scorelab.data.files.text import WESTERN
 from scorelab.data.intake import ONLY_FORM, Intake, item_names, read_files
 from scorelab.data.items import Declared, Item, declare, with_key
 from scorelab.data.pipeline import note_blanks, score_tables
@@ -94,6 +93,8 @@ def _restore(saved: Layout, study: ResponseSettings | None, **own: Any) -> Intak
     if study:
         keys |= {key: getattr(study, key) for key in study.model_fields_set & set(MEANINGS)}
     keys["form_column"] = keys["form_column"] or ("form" if len(saved.forms) > 1 else None)
+    if not fold(usual := saved.keys.get("encoding") or "utf").startswith("utf"):
+        own["encoding"] = own["encoding"] or usual
     try:
         given = {key: value for key, value in (keys | own).items() if value is not None}
         intake = Intake(ResponseSettings(study="", **given), ranges=saved.ranges, unit=saved.unit)
@@ -141,12 +142,8 @@ def _with_keys(saved: Layout, study: ResponseSettings | None, intake: Intake) ->
 
 
 def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
-    sheet, encoding = saved.keys.get("sheet"), saved.keys.get("encoding")
-    tables = read_files(
-        intake,
-        usual_sheet=sheet if isinstance(sheet, str) else None,
-        usual_encoding=WESTERN if not encoding or fold(encoding)[:3] == "utf" else encoding,
-    )
+    sheet = saved.keys.get("sheet")
+    tables = read_files(intake, usual_sheet=sheet if isinstance(sheet, str) else None)
     intake.refuse()
     if formless := not tables[None].find(intake.settings.form_column or ""):
         tables = {ONLY_FORM: tables[None]}

@@ -1,5 +1,7 @@
 """The largest input that is read. Each limit is far above real use."""
 
+from scorelab.errors import InputError
+
 PEOPLE = 5_000_000
 ITEMS = 5_000
 FORMS = 5_000
@@ -20,3 +22,16 @@ FREE_BYTES = 64 * 2**20
 STUDY_BYTES = 256 * 2**10
 STUDY_DEPTH = 10
 STUDY_VALUES = 50_000  # with aliases expanded
+
+
+def check(name: str, size: int, limit: int, unit: str, remedy: str = "Use a sample.") -> None:
+    """Refuse what is larger than its limit."""
+    if size > limit:
+        raise InputError(f"{name} has over {limit:,} {unit}, the limit. {remedy}")
+
+
+def check_unpacked(name: str, size: int, packed: int, limit: int) -> None:
+    """Refuse a file whose first `packed` bytes unpack to too much."""
+    check(name, size, limit, "bytes")
+    if size > FREE_BYTES:
+        check(name, size // packed, EXPANSION, "times its size once unpacked", "Save it as CSV.")

@@ -1,18 +1,22 @@
 """From a file's blocks of text to a `Table`, at one or two bytes a cell."""
 
+import datetime
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from scorelab.data import limits
 from scorelab.data.files import headers
 from scorelab.data.files.columns import Column, Request, Table
 from scorelab.errors import InputError
-from scorelab.names import match, quote
+from scorelab.names import match
 
 Chunk = dict[int, pa.Array]  # some rows of the chosen columns, as text, by position
+BLOCK_CELLS = 4_000_000
 _UNKNOWN = 255
 _SPARE = 12, 4  # of the unwanted columns, how many of the first and last are kept for their labels
 
@@ -21,16 +25,34 @@ _SPARE = 12, 4  # of the unwanted columns, how many of the first and last are ke
 class Opened:
     """A file whose header is known. `blocks(positions)` reads those columns.
 
-    `is_missing(column, text)` says whether the file itself declares that value missing.
+    `finish(position, column)` adds what the format knows about a column that has been read.
     """
 
     header: list[str]
     blocks: Callable[[list[int]], Iterable[Chunk]]
     first_row: int = 1
-    labels: dict[str, dict[str, str]] = field(default_factory=dict)
     notes: list[tuple[str, str, int]] = field(default_factory=list)
-    is_missing: Callable[[str, str], bool] | None = None
+    finish: Callable[[int, Column], Column] = lambda position, column: column
     textual: Callable[[int], bool] = lambda position: True  # whether a column may hold words
+
+
+def cell_text(value: Any) -> str:
+    """A typed cell as a CSV file would hold it, so that every format is scored alike."""
+    if isinstance(value, float | np.floating):
+        if value.is_integer() and abs(float(value)) < 1e21:  # an identifier keeps all its digits
+            return str(int(value))
+        return "" if np.isnan(value) else f"{value:.15g}"
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    return "" if value is None else str(value)
+
+
+def cell_texts(cells: pd.Series) -> pa.Array:
+    try:
+        codes, values = pd.factorize(cells)
+    except TypeError:  # a workbook's errors, lists or other unhashable cells
+        codes, values = pd.factorize(cells.map(cell_text, na_action="ignore"))
+    return pa.array(["", *map(cell_text, values)], pa.string()).take(codes + 1)
 
 
 class _Encoder:
@@ -62,62 +84,56 @@ class _Encoder:
             self.parts.append(codes.astype(np.min_scalar_type(len(encoded.dictionary))))
             self.known, self.waiting = encoded.dictionary, []
 
+    def column(self, name: str) -> Column:
+        self.flush()
+        return Column(name, np.concatenate(self.parts), self.known.to_pylist())
+
 
 def collect(name: str, opened: Opened, request: Request) -> Table:
     """Read the wanted columns block by block, and leave out the empty rows."""
-    if len(opened.header) > limits.COLUMNS:
-        raise InputError(f"{name} has over {limits.COLUMNS:,} columns, the limit. Remove some.")
+    limits.check(name, len(opened.header), limits.COLUMNS, "columns", "Remove some.")
     header = headers.names(opened.header)
-    if request.row_names and header[:1] == [""] and match(request.row_names, header) is None:
-        header[0] = request.row_names
     if request.row_names:  # Such a table accounts for all of its columns, named or not.
+        if header[:1] == [""] and match(request.row_names, header) is None:
+            header[0] = request.row_names
         header[1:] = [name or f"column {i}" for i, name in enumerate(header[1:], start=2)]
     named = [i for i, cell in enumerate(header) if cell]
     if not named:
         raise InputError(f"{name} is empty. It needs a header row and data below it.")
-    lead, chosen = named[0], [i for i in named if request.wanted(header[i])]
-    encoders = {i: _Encoder() for i in chosen}
+    encoders = {i: _Encoder() for i in named if request.wanted(header[i])}
+    # The first column, usually an identifier, tells an absent person from an empty row.
+    lead, occupied, size = named[0], [np.zeros(0, bool)], 0
     unwanted = [i for i in named if i not in encoders and opened.textual(i)]
     labelled = {*unwanted[: _SPARE[0]], *unwanted[-_SPARE[1] :]}
     if request.skim or lead not in encoders:
         labelled.add(lead)
     spare: dict[int, list[pa.Array]] = {i: [] for i in labelled if request.people}
-    occupied, size = [], 0
-    # The first column, usually an identifier, tells an absent person from an empty row.
-    for block in opened.blocks(sorted({lead, *chosen, *spare})):
+    for block in opened.blocks(sorted({lead, *encoders, *spare})):
         if not size:
-            if request.skim or not chosen:
-                headers.check_is_header(name, opened.header, block[lead][:20].to_pylist(), request)
-            headers.refuse_twins(name, header, chosen)
+            if request.skim or not encoders:
+                below = block[lead][:20].to_pylist()
+                headers.check_is_header(name, opened.header, below, request.header_hint)
+            headers.refuse_twins(name, header, list(encoders))
         occupied.append(np.diff(_offsets(block[lead])) > 0)
-        size += len(occupied[-1])
-        check_size(name, size, len(chosen), request)
+        size += len(block[lead])
+        limits.check(name, size, request.max_rows, "rows")
+        limits.check(name, size * len(encoders), limits.CELLS, "cells")
         if size > limits.PEOPLE:
             spare.clear()
         for i, parts in spare.items():
             parts.append(block[i])
         for i, encoder in encoders.items():
-            if len(encoder.known) > 2 * limits.ITEMS and request.skim and request.skim(header[i]):
-                encoder.flush()
-                encoder.parts.append(np.zeros(len(block[i]), np.uint8))
-            else:
-                encoder.add(block[i])
-        if not request.skim and sum(len(each.known) for each in encoders.values()) > limits.VALUES:
-            most = max(chosen, key=lambda i: len(encoders[i].known))
-            raise InputError(
-                f"{name} has over {limits.VALUES:,} different values, the limit, most of them in "
-                f"{quote(header[most])}. Check `items`."
-            )
-    if not size:
-        raise InputError(f"{name} has a header but no rows. Check that it was saved whole.")
-    columns = {header[i]: _column(header[i], encoders.pop(i), opened, i) for i in chosen}
-    pa.default_memory_pool().release_unused()
-    keep = np.concatenate(occupied)
-    if header[lead] in columns and not request.skim:
-        keep = columns[header[lead]].filled()
-    for column in columns.values():
+            if request.skim and len(encoder.known) > 2 * limits.ITEMS and request.skim(header[i]):
+                block[i] = pa.repeat("", len(block[i]))
+            encoder.add(block[i])
+        values = sum(len(encoder.known) for encoder in encoders.values())
+        limits.check(name, values, limits.VALUES, "different values", "Check `items`.")
+    keep, columns = np.concatenate(occupied) & (lead not in encoders), {}
+    for i in list(encoders) if size else ():
+        columns[header[i]] = column = opened.finish(i, encoders.pop(i).column(header[i]))
         if (doubtful := np.flatnonzero(~keep)).size:
             keep[doubtful] = column.take(doubtful).filled()
+    pa.default_memory_pool().release_unused()
     if not keep.any():
         raise InputError(f"{name} has a header but no rows. Check that it was saved whole.")
     top = opened.first_row
@@ -130,23 +146,6 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
     return replace(table, spare=labels)
 
 
-def _column(name: str, encoder: _Encoder, opened: Opened, position: int) -> Column:
-    encoder.flush()
-    values, own = encoder.known.to_pylist(), opened.header[position]
-    is_missing = opened.is_missing
-    missing = {i: v for i, v in enumerate(values) if is_missing(own, v)} if is_missing else {}
-    for code in missing:
-        values[code] = ""
-    return Column(name, np.concatenate(encoder.parts), values, opened.labels.get(own, {}), missing)
-
-
-def check_size(name: str, rows: int, columns: int, request: Request) -> None:
-    if rows > request.max_rows:
-        raise InputError(f"{name} has over {request.max_rows:,} rows, the limit. Use a sample.")
-    if rows * columns > limits.CELLS:
-        raise InputError(f"{name} has over {limits.CELLS:,} cells, the limit. Use a sample.")
-
-
 def _offsets(texts: pa.Array) -> np.ndarray:
     return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
 
@@ -154,15 +153,10 @@ def _offsets(texts: pa.Array) -> np.ndarray:
 def _single_bytes(texts: pa.Array) -> np.ndarray | None:
     """Each text's one byte, or 0 for none. None if some text is longer."""
     ends = _offsets(texts)
-    size = int(ends[-1] - ends[0])
-    if not len(texts) or size > len(texts):
+    filled, size = ends[1:] != ends[:-1], int(ends[-1] - ends[0])
+    if not len(texts) or np.count_nonzero(filled) < size:
         return None
     raw = np.zeros(len(texts), np.uint8)
-    if size:
-        filled = ends[1:] != ends[:-1]
-        if np.count_nonzero(filled) < size:
-            return None
-        raw[filled if size < len(raw) else slice(None)] = np.frombuffer(
-            texts.buffers()[2], np.uint8, size, ends[0]
-        )
+    held = np.frombuffer(texts.buffers()[2] or b"", np.uint8, size, ends[0])
+    raw[filled if size < len(raw) else slice(None)] = held
     return raw

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from scorelab.data.files.text import WESTERN
 from scorelab.names import match, quote, suggest, tidy, tidy_all
 
 UNCALCULATED = "a formula with no stored result"
@@ -113,10 +112,9 @@ class Request:
     max_rows: int
     sheet: str | None = None
     sheet_key: str | None = "sheet"  # the key that chooses a sheet; None takes the likeliest
-    encoding: str | None = None
+    encoding: str | None = None  # of text that is not Unicode
     skim: Callable[[str], bool] | None = None  # columns to give up on, if they have many values
     row_names: str | None = None  # what an unnamed first column is, unless another is so named
     people: bool = False  # each row should be one person
     header_hint: str = "such as `id group marks`"  # for a file that has no header
     usual_sheet: str | None = None  # the one to take if several fit
-    usual_encoding: str = WESTERN  # of text that is not Unicode, if no `encoding` is given

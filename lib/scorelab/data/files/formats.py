@@ -13,17 +13,22 @@ import pandas as pd
 import pyarrow as pa
 
 from scorelab.data import limits
-from scorelab.data.files.cells import block_rows, cell_text, cell_texts, unreadable
-from scorelab.data.files.collecting import Chunk, Opened, check_size, collect
-from scorelab.data.files.columns import Request, Table
-from scorelab.data.files.delimited import check_expansion, open_delimited
+from scorelab.data.files.collecting import (
+    BLOCK_CELLS,
+    Chunk,
+    Opened,
+    cell_text,
+    cell_texts,
+    collect,
+)
+from scorelab.data.files.columns import Column, Request, Table
+from scorelab.data.files.delimited import open_delimited
 from scorelab.errors import InputError
 from scorelab.names import nearest, number, quote
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PACKAGES = {".sav": "sav", ".zsav": "sav", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
-PARQUET = (".parquet", ".pq")
-_WHERE = "Check the path, which in a study file starts from that file's folder."
+_WHERE = "Name a file, not a folder. In a study file, paths start from that file's folder."
 _DAMAGED = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
@@ -31,38 +36,38 @@ def read_file(source: Path | pd.DataFrame, request: Request, name: str = "") -> 
     """The wanted columns of a file or DataFrame. `name` stands for a DataFrame in messages."""
     if isinstance(source, pd.DataFrame):
         return collect(f"the {name} DataFrame", _open_frame(source), request)
-    suffix = source.suffix.lower()
+    file, suffix = source.absolute().name, source.suffix.lower()
     try:
-        if source.is_dir():
-            raise InputError(
-                f"{name}: {quote(source.absolute().name)} is a folder. Name a file in it."
-            )
         if not source.is_file():
-            nearby = [path.name for path in source.parent.glob("*") if path.is_file()]
-            near = nearest(source.name, sorted(nearby), 0.8)
+            near = nearest(
+                file, sorted(p.name for p in source.parent.glob("*") if p.is_file()), 0.8
+            )
             raise InputError(
-                f"{name}: there is no file {quote(source.name)}. "
+                f"{name}: there is no file {quote(file)}. "
                 + (f"Did you mean {quote(near)}?" if near else _WHERE)
             )
-        if not source.stat().st_size:
-            raise InputError(f"{source.name} is empty. It needs a header row and data below it.")
-        with ExitStack() as stack:
-            if suffix in WORKBOOKS:
-                from scorelab.data.files.workbooks import read_workbook
+        if suffix in WORKBOOKS:
+            from scorelab.data.files.workbooks import read_workbook
 
-                return read_workbook(source, request)
-            if suffix in PACKAGES:
-                return _read_package(source, request)
-            if suffix in PARQUET:
-                return collect(source.name, _open_parquet(source, request, stack), request)
-            return collect(source.name, open_delimited(source, request, stack), request)
+            return read_workbook(source, request)
+        if suffix in PACKAGES:
+            return _read_package(source, request)
+        with ExitStack() as stack:
+            parquet = suffix in (".parquet", ".pq")
+            opened = (_open_parquet if parquet else open_delimited)(source, request, stack)
+            return collect(file, opened, request)
     except UnicodeError:
         raise InputError(
-            f"{source.name} is not all in {request.encoding or 'one encoding'}. Save it as UTF-8, "
-            "or set `encoding` to the one that it is in, such as cp1252 or cp932."
+            f"{file} is not in {request.encoding or 'Unicode'}. Save it as CSV UTF-8, or name its "
+            "`encoding` (--encoding for init and score): cp1252 is Western, cp1250 Central "
+            "European, cp1251 Cyrillic, cp932 Japanese, cp949 Korean and gbk Chinese."
         ) from None
     except _DAMAGED as error:
-        raise unreadable(source, error) from None
+        reason = getattr(error, "strerror", None) or str(error).replace(str(source), file)
+        raise InputError(
+            f"{file} cannot be read as a {suffix or 'text'} file ({quote(reason)}). Check that it "
+            "is whole, has no password and has the right extension, or save it as CSV."
+        ) from None
 
 
 def _open_frame(frame: pd.DataFrame) -> Opened:
@@ -70,7 +75,7 @@ def _open_frame(frame: pd.DataFrame) -> Opened:
         frame = frame.reset_index(allow_duplicates=True)
 
     def blocks(positions: list[int]) -> Iterator[Chunk]:
-        step = block_rows(positions)
+        step = BLOCK_CELLS // len(positions)
         for start in range(0, len(frame), step):
             yield {i: cell_texts(frame.iloc[start : start + step, i]) for i in positions}
 
@@ -84,12 +89,13 @@ def _open_parquet(path: Path, request: Request, stack: ExitStack) -> Opened:
     file = stack.enter_context(ParquetFile(path))
     header, metadata = file.schema_arrow.names, file.metadata
     groups = map(metadata.row_group, range(metadata.num_row_groups))
-    check_expansion(path, sum(group.total_byte_size for group in groups), limits.TEXT_BYTES)
+    size = sum(group.total_byte_size for group in groups)
+    limits.check_unpacked(path.name, size, path.stat().st_size, limits.TEXT_BYTES)
 
     def blocks(positions: list[int]) -> Iterator[Chunk]:
-        check_size(path.name, metadata.num_rows, len(positions), request)
+        limits.check(path.name, metadata.num_rows, request.max_rows, "rows")
         names = [header[i] for i in positions]
-        for batch in file.iter_batches(block_rows(positions), columns=names, use_threads=False):
+        for batch in file.iter_batches(BLOCK_CELLS // len(names), columns=names, use_threads=False):
             # As floats, whole numbers with gaps among them would lose digits.
             cells = {i: batch[header[i]].to_pandas(integer_object_nulls=True) for i in positions}
             yield {i: cell_texts(column) for i, column in cells.items()}
@@ -110,9 +116,9 @@ def _read_package(path: Path, request: Request) -> Table:
     lettered: dict[str, set[str]] = defaultdict(set)  # Stata's and SAS's .a to .z
 
     def blocks(positions: list[int]) -> Iterator[Chunk]:
-        check_size(path.name, meta.number_rows or 0, len(positions), request)
+        limits.check(path.name, meta.number_rows or 0, request.max_rows, "rows")
         names = [meta.column_names[i] for i in positions]
-        step, start = 4 * block_rows(positions), 0  # each call scans the file from its start
+        step, start = 4 * BLOCK_CELLS // len(names), 0  # each call scans the file from its start
         while True:
             frame, met = read(str(path), usecols=names, row_offset=start, row_limit=step, **options)
             for name, letters in met.missing_user_values.items():
@@ -131,14 +137,19 @@ def _read_package(path: Path, request: Request) -> Table:
             for span in meta.missing_ranges.get(name, ())
         )
 
+    def finish(position: int, column: Column) -> Column:
+        name = meta.column_names[position]
+        pairs = meta.variable_value_labels.get(name, {}).items()
+        # A dot is how a scale point is left without a label.
+        labels = {cell_text(value): str(label) for value, label in pairs if str(label).strip(" .")}
+        missing = {i: text for i, text in enumerate(column.values) if is_missing(name, text)}
+        values = ["" if i in missing else text for i, text in enumerate(column.values)]
+        return Column(column.name, column.codes, values, labels, missing)
+
     try:
         _, meta = read(str(path), metadataonly=True, **options)
-        labels = {  # A dot is how a scale point is left without a label.
-            name: {cell_text(v): str(label) for v, label in pairs.items() if str(label).strip(" .")}
-            for name, pairs in meta.variable_value_labels.items()
-        }
-        opened = Opened(meta.column_names, blocks, labels=labels, is_missing=is_missing)
+        opened = Opened(meta.column_names, blocks, finish=finish)
         opened.textual = lambda i: meta.readstat_variable_types[opened.header[i]] == "string"
         return collect(path.name, opened, request)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
-        raise unreadable(path, error) from None
+        raise OSError(str(error)) from None

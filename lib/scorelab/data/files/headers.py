@@ -54,7 +54,7 @@ def _numbered(header: list[str]) -> list[str]:
     return header
 
 
-def check_is_header(file: str, header: list[str], below: list[str], request: Request) -> None:
+def check_is_header(file: str, header: list[str], below: list[str], hint: str) -> None:
     """Refuse a first row that is like the data. `below` is the start of the first column."""
     cells = list(filter(None, map(tidy, header)))
     shape, *shapes = (re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", t)) for t in (cells[0], *below))
@@ -64,8 +64,7 @@ def check_is_header(file: str, header: list[str], below: list[str], request: Req
     if repetitive or ("0" in shape and shapes.count(shape) > 0.8 * len(shapes) > 0):
         raise InputError(
             f"{file} has no header: its first row is like the rest. Add a first line with a name "
-            f"for each column, separated as the values are, {request.header_hint}. Fixed-width "
-            "fields need a space or comma between them."
+            f"for each column, {hint}. Fixed-width fields need a space or comma between them."
         )
 
 

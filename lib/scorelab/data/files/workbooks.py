@@ -14,49 +14,41 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from xlsxwriter.utility import xl_cell_to_rowcol
 
 from scorelab.data import limits
-from scorelab.data.files.cells import block_rows, cell_text, cell_texts, unreadable
-from scorelab.data.files.collecting import Chunk, Opened, collect
+from scorelab.data.files.collecting import (
+    BLOCK_CELLS,
+    Chunk,
+    Opened,
+    cell_text,
+    cell_texts,
+    collect,
+)
 from scorelab.data.files.columns import UNCALCULATED, Request, Table
-from scorelab.data.files.delimited import check_expansion
 from scorelab.data.files.headers import HEADER_SEARCH, find_header
 from scorelab.errors import InputError
 from scorelab.names import match, quote, some, suggest
 
-_SHEETS = "*worksheets/*.xml"
-_AS_STORED = {"preserve_errors": True, "empty_as_none": True}
-
 
 def read_workbook(path: Path, request: Request) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    merges = _has_merges(path)
+    """The sheet that the request names, or else the one whose header fits."""
     try:
-        _check_workbook(path)
+        unset = _inspect(path) if zipfile.is_zipfile(path) else ()
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            names = [
-                sheet.name
-                for sheet in book.sheets_metadata
-                if sheet.typ == SheetTypeEnum.WorkSheet
-                and (request.sheet or sheet.visible == SheetVisibleEnum.Visible)
-            ]
+            own = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+            names = [each.name for each in own if each.visible == SheetVisibleEnum.Visible]
             if request.sheet:
-                if (found := match(request.sheet, names)) is None:
+                if (found := match(request.sheet, [each.name for each in own])) is None:
                     raise InputError(
                         f"{path.name} has no sheet {quote(request.sheet)} "
                         f"(`{request.sheet_key}`). {suggest(request.sheet, names)}"
                     )
                 names = [found]
-            sheets = {
-                name: _open_sheet(
-                    path, book.get_sheet_by_name(name, load_merged_cells=merges), request
-                )
-                for name in names
-            }
+            sheets = {name: _open_sheet(path, book, name, request, unset) for name in names}
     except (CalamineError, ElementTree.ParseError) as error:
-        raise unreadable(path, error) from None
+        raise OSError(str(error)) from None
     filled = [name for name, (opened, _) in sheets.items() if any(opened.header)]
     if not filled:
         raise InputError(f"{path.name} is empty. It needs a header row and data below it.")
@@ -76,55 +68,46 @@ def read_workbook(path: Path, request: Request) -> Table:
     return replace(collect(f"{path.name} (sheet {quote(best)})", opened, request), sheet=best)
 
 
-def _has_merges(path: Path) -> bool:
-    return path.suffix.lower() != ".ods"  # calamine cannot read them there
-
-
-def _check_workbook(path: Path) -> None:
-    """Refuse what would not fit in memory: a sheet is held as a full rectangle."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        parts = archive.infolist()
-        check_expansion(path, sum(part.file_size for part in parts), limits.WORKBOOK_BYTES)
-        for part in (part for part in parts if fnmatch(part.filename, _SHEETS)):
-            with archive.open(part) as stream:
-                elements = (each for _, each in ElementTree.iterparse(stream, ["start"]))
-                sizes = [e.get("ref", "") for e in islice(elements, 10) if "dimension" in e.tag]
-            corner = "".join(sizes).split(":")[-1]
-            if corner and math.prod(n + 1 for n in xl_cell_to_rowcol(corner)) > limits.SHEET_CELLS:
-                raise InputError(
-                    f"{path.name} has a sheet that reaches {corner}, over the limit of "
-                    f"{limits.SHEET_CELLS:,} cells. Delete its unused rows and columns, or save it "
-                    "as CSV."
-                )
-
-
-def _formulas(path: Path, sheet: str, top: int, left: int, width: int) -> Iterator[tuple]:
-    """Where each row has a formula, and what such a cell holds if it was never calculated.
+def _inspect(path: Path) -> tuple:
+    """Refuse what would not fit in memory, and return what an uncalculated formula would hold.
 
     A program that only writes formulas leaves no result or 0, and asks to have them calculated on
-    opening. openpyxl is ten times slower, so it is asked only if there is no sign of Excel.
+    opening. There is none to look for in a workbook without formulas, or one that Excel saved.
     """
-    if not zipfile.is_zipfile(path):
-        return
     with zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
-        parts = [name for name in names if fnmatch(name, _SHEETS)]
-        if "xl/calcChain.xml" in names or not any(b"f>" in archive.read(name) for name in parts):
-            return
+        size, names = sum(part.file_size for part in archive.infolist()), archive.namelist()
+        limits.check_unpacked(path.name, size, path.stat().st_size, limits.WORKBOOK_BYTES)
+        sheets = [name for name in names if fnmatch(name, "*worksheets/*.xml")]
+        for name in sheets:  # each is held as a full rectangle
+            with archive.open(name) as stream:
+                elements = (each for _, each in ElementTree.iterparse(stream, ["start"]))
+                sizes = [e.get("ref", "") for e in islice(elements, 10) if "dimension" in e.tag]
+            corner = "".join(sizes).split(":")[-1] or "A1"
+            cells = math.prod(n + 1 for n in xl_cell_to_rowcol(corner))
+            remedy = f"It reaches {corner}: delete its unused rows and columns, or save it as CSV."
+            limits.check(path.name, cells, limits.SHEET_CELLS, "cells in a sheet", remedy)
+        if "xl/calcChain.xml" in names or not any(b"f>" in archive.read(name) for name in sheets):
+            return ()
         pending = re.search(rb"fullCalcOnLoad=.(1|true)", archive.read("xl/workbook.xml"))
+    return (None, 0) if pending else (None,)
+
+
+def _formulas(path: Path, sheet: str, top: int, left: int, width: int) -> Iterator[list[int]]:
+    """Where each row has a formula. Only openpyxl can tell, and it is ten times slower."""
     from openpyxl import load_workbook
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         cells = load_workbook(file, read_only=True)[sheet]
         rows = cells.iter_rows(top + 1, None, left + 1, left + width)
-        found = [[j for j, cell in enumerate(row) if cell.data_type == "f"] for row in rows]
-    yield from ((row, (None, 0) if pending else (None,)) for row in found)
+        return iter([[j for j, cell in enumerate(row) if cell.data_type == "f"] for row in rows])
 
 
-def _open_sheet(path: Path, sheet: Any, request: Request) -> tuple[Opened, int]:
+def _open_sheet(
+    path: Path, book: CalamineWorkbook, name: str, request: Request, unset: tuple
+) -> tuple[Opened, int]:
     """The sheet, and how many wanted names its header holds."""
+    has_merges = path.suffix.lower() != ".ods"  # calamine cannot read them there
+    sheet: Any = book.get_sheet_by_name(name, load_merged_cells=has_merges)
     if sheet.start is None:
         return Opened([], lambda positions: []), 0
     top, left = sheet.start  # calamine's rows start at the sheet's first, its columns at `left`
@@ -133,15 +116,16 @@ def _open_sheet(path: Path, sheet: Any, request: Request) -> tuple[Opened, int]:
     first, width = top + row + 1, len(head[row])
 
     def blocks(positions: list[int]) -> Iterator[Chunk]:
-        formulas = _formulas(path, sheet.name, first, left, width)
+        formulas = _formulas(path, name, first, left, width) if unset else ()
         # A cell merged down a column holds for every row that it spans.
-        merged = sheet.merged_cell_ranges if _has_merges(path) else []
+        merged = sheet.merged_cell_ranges if has_merges else []
         spans = {a: b[0] for a, b in merged or [] if a[1] == b[1]}
         spanning: dict[tuple[int, int], Any] = {}
-        rows, start = islice(sheet.iter_rows(**_AS_STORED), first, None), first
-        while chunk := list(islice(rows, block_rows(range(4 * width)))):
+        rows = islice(sheet.iter_rows(preserve_errors=True, empty_as_none=True), first, None)
+        start = first
+        while chunk := list(islice(rows, BLOCK_CELLS // (4 * width))):
             cells = np.array(chunk, dtype=object)
-            for stored, (written, unset) in zip(cells, formulas, strict=False):
+            for stored, written in zip(cells, formulas, strict=False):
                 stored[[j for j in written if stored[j] in unset]] = UNCALCULATED
             for (i, j), last in spans.items():
                 if start <= i < start + len(cells) and 0 <= j - left < width:
