@@ -41,7 +41,7 @@ def test_a_blank_or_a_code_is_missing_and_never_zero(totals):
         ({"section_scores": {"Reading": 91, "Listening": 0.8}}, "less than 1"),
         ({"section_scores": {"Reading": 0.9}}, "needs 2 to 40 columns"),
         ({"section_scores": {"Reading": 0.9, "Listning": 0.8}}, "Listning"),
-        ({"items": "Q*"}, "`items` needs item scores"),
+        ({"items": "Q*"}, "takes the place of `items`"),
     ],
 )
 def test_refusals(totals, keys, message):

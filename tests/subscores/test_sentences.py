@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from scorelab.psychometrics.sampling import Sampling
-from scorelab.subscores.sample.study_data import sampling_design
+from scorelab.responses import Responses
+from scorelab.subscores.sample.description import sampling_design
 from scorelab.subscores.simulation import example
 from scorelab.subscores.structure.cluster_names import cluster_name
 from scorelab.subscores.structure.confirmation import Contrast
@@ -28,7 +29,7 @@ def results(run):
 
 def sampled(weights=None, schools=None):
     people = Sampling(4, weights and np.array(weights, float), schools and np.uint64(schools))
-    return sampling_design(people, None)
+    return sampling_design(people, Responses({}, None))
 
 
 def with_columns(result, field, **columns):
@@ -49,7 +50,7 @@ def searched(found, contrast):
 
 # The words; a result that calls for them; and one, as near to it as can be, that does not.
 CASES = """
-1,000 people took 2 forms, with 16 items. | sample | sets
+1,000 people took 2 forms, with 16 items. | concluded | sets
 Forms analysed one by one: A and B. | sets | replace(sets, forms={})
 one by one, not in schools or centres | sampled() | sampled(schools=[1, 1, 2, 2])
 drawn by cluster (2 in all) | sampled(schools=[1, 1, 2, 2]) | sampled()
@@ -86,7 +87,6 @@ That is borderline | judged(contrasts, CLOSE) | contrasts
 beat the total as plain sums: all. | value | with_columns(value, "by_source", adds_value=[True, False])
 beat the total as plain sums: R. | with_columns(value, "by_source", adds_value=[True, False]) | value
 beat the total as plain sums: none. | with_columns(value, "by_source", adds_value=False) | value
-cannot be compared with these scores | replace(scores, agreement=scores.agreement * NAN) | scores
 A group of under 10 is withheld | with_columns(profiles, "means", mean=NAN) | profiles
 a difference in 2 of 2 comparisons | with_columns(profiles, "tukey", differ=True) | with_columns(profiles, "tukey", differ=False)
 do not come back | with_columns(replicated, "pairs", overlap_p=[0.01, 0.01, 0.5]) | replicated

@@ -1,5 +1,7 @@
 """The notebook from end to end, on the designs and the awkward data that users bring."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -192,3 +194,9 @@ def test_the_report_lists_the_items_of_clusters_that_have_no_name(make, run):
     result = run(make([6, 6], 0.2, 800, slope=2).scores, "Q*")
     cited = [exhibit.markup(None) for exhibit in result.names["concluded"].shown.exhibits]
     assert any("Q1; Q2; Q3; Q4; Q5; Q6" in table for table in cited)
+
+
+def test_clusters_that_are_forced_on_one_factor_can_be_drawn(make, run):
+    found = run(make([10], people=400).scores, "Q*", dimensions=1, clusters=2).names["found"]
+    with warnings.catch_warnings(action="error"):
+        assert "<img" in found._repr_html_()

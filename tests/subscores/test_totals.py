@@ -38,10 +38,6 @@ def test_distinct_sections_from_file_to_report(run, rng, tmp_path):
     assert value["prmse_total"].tolist() == pytest.approx(expected, abs=0.025)
     assert value["prmse_subscore"].tolist() == pytest.approx(r)
     assert (value["gain_low"] > 0).all() and set(value["data_set"]) == {"pool"}
-    means = result.table("profiles_declared").set_index(["group", "cluster"])["mean"]
-    kept = scores.dropna()
-    z = (kept["R"] - kept["R"].mean()) / kept["R"].std()
-    assert means["a", "R"] == pytest.approx(z[kept["l1"] == "a"].mean(), abs=1e-5)
     for table, frame in result.names["concluded"].tables().items():
         assert all(map(table.column, frame)), table
 

@@ -4,8 +4,8 @@ from .sample.data_sets import DataSet as DataSet
 from .sample.data_sets import data_set as data_set
 from .sample.pool import choose_data_sets as choose_data_sets
 from .sample.pool import usable_items as usable_items
+from .sample.reading import check as check
 from .sample.reading import read as read
-from .sample.study_data import check as check
 from .settings import Demands as Demands
 from .structure.clusters import Partition as Partition
 from .structure.clusters import declared_partitions as declared_partitions
@@ -24,12 +24,12 @@ from .structure.factors import factor as factor
 from .structure.factors import factor_analysis as factor_analysis
 from .structure.factors import factor_solutions as factor_solutions
 from .structure.folds import fold_sums as fold_sums
-from .structure.item_fit import item_fit as item_fit
 from .structure.parallel import parallel_analysis as parallel_analysis
 from .structure.replication import cluster_grid as cluster_grid
 from .structure.replication import replicate as replicate
 from .structure.splits import contrast_splits as contrast_splits
 from .structure.stability import bootstrap_stability as bootstrap_stability
+from .structure.trait import item_fit as item_fit
 from .structure.trait import one_trait as one_trait
 from .structure.tree import angles as angles
 from .structure.tree import grow_tree as grow_tree
@@ -44,7 +44,6 @@ from .value.group_value import value_for_groups as value_for_groups
 from .value.models import compare_models as compare_models
 from .value.models import fit_splits as fit_splits
 from .value.observed_profiles import compare_groups as compare_groups
-from .value.observed_profiles import score_splits as score_splits
 from .value.person_value import value_for_people as value_for_people
 from .value.prmse import added_value as added_value
 from .value.prmse import augment as augment

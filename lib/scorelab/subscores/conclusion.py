@@ -10,12 +10,12 @@ from functools import reduce
 import pandas as pd
 
 from scorelab.prose import listed
+from scorelab.psychometrics.checks import Screened
 from scorelab.psychometrics.checks.result import DataChecks
 from scorelab.psychometrics.ratings.raters import Raters
 from scorelab.reporting import Parts, Result, Study, Table, Urgency
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.sample.description import DataSets
-from scorelab.subscores.sample.study_data import StudyData
 from scorelab.subscores.sample.totals import SectionTotals
 from scorelab.subscores.settings import SubscoreSettings
 from scorelab.subscores.steps import Skipped, Step
@@ -24,24 +24,24 @@ from scorelab.subscores.structure.composites import Composites
 from scorelab.subscores.structure.confirmation import Confirmation
 from scorelab.subscores.structure.correlations import Correlations
 from scorelab.subscores.structure.factors import Factors
-from scorelab.subscores.structure.item_fit import ItemFit
 from scorelab.subscores.structure.parallel import ParallelAnalysis
 from scorelab.subscores.structure.replication import Replication
 from scorelab.subscores.structure.splits import Contrasts
 from scorelab.subscores.structure.stability import Stability
+from scorelab.subscores.structure.trait import ItemFit
 from scorelab.subscores.structure.tree import Tree
 from scorelab.subscores.tables import DATA_SET, stack
 from scorelab.subscores.value.added_value import AddedValue, Reliabilities
 from scorelab.subscores.value.advice import Advice
 from scorelab.subscores.value.models import Models
-from scorelab.subscores.value.observed_profiles import Profiles, SplitScores
+from scorelab.subscores.value.observed_profiles import Profiles
 from scorelab.subscores.value.totals import TotalsAdvice
 from scorelab.subscores.value.true_profiles import SkillMeans
 
 QUESTION = "Which subscores are worth reporting?"
 NEEDS = (
-    *(StudyData, DataChecks, DataSets, ItemFit, Correlations, ParallelAnalysis, Confirmation),
-    *(Factors, Tree, Clusters, Composites, Replication, Reliabilities, SplitScores, Profiles),
+    *(Screened, DataChecks, DataSets, ItemFit, Correlations, ParallelAnalysis, Confirmation),
+    *(Factors, Tree, Clusters, Composites, Replication, Reliabilities, Profiles),
     *(Contrasts, Stability, AddedValue, Models, Advice, SkillMeans, Raters),
 )
 NEEDS_OF_TOTALS = SectionTotals, TotalsAdvice

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.collections import LineCollection
+from matplotlib.artist import setp
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from scipy.cluster.hierarchy import leaves_list
+from scipy.cluster import hierarchy
 
 from scorelab.reporting import style
 from scorelab.subscores.value.grouping import MAX_GROUPS
@@ -39,34 +39,28 @@ def scree(observed: np.ndarray, random: np.ndarray, threshold: np.ndarray, k: in
 
 def dendrogram(merges: np.ndarray, cut: int, leaves: pd.Series, names: tuple[str, ...]) -> Figure:
     """The tree on its side. A branch is coloured if all of its items end up in one cluster."""
-    order, colour = leaves_list(merges), [*style.colours(names).values(), GREY]
-    place, height, owner = list(np.argsort(order).astype(float)), [0.0] * len(order), list(leaves)
-    branches = []
-    for first, second, angle, _ in merges:
-        a, b = int(first), int(second)
-        corners = [(height[a], place[a]), (angle, place[a]), (angle, place[b])]
-        branches.append([*corners, (height[b], place[b])])
-        place.append((place[a] + place[b]) / 2)
-        height.append(angle)
-        owner.append(owner[a] if owner[a] == owner[b] else -1)
-
-    labelled, top = len(order) <= MOST_LABELLED, max(merges[-1, 2], 1) * 1.04
-    inches = (0.125 * len(order) if labelled else 4.2) + 0.7 + 0.17 * len(names)
+    colour, owner = [*style.colours(names).values(), GREY], list(leaves)
+    for first, second in merges[:, :2].astype(int):
+        owner.append(owner[first] if owner[first] == owner[second] else -1)
+    labelled = len(leaves) <= MOST_LABELLED
+    inches = (0.125 * len(leaves) if labelled else 4.2) + 0.7 + 0.17 * len(names)
     figure, (ax,) = style.panels(1, width=style.WIDTH, height=inches)
-    colours = [colour[code] for code in owner]
-    ax.add_collection(LineCollection(branches, colors=colours[len(order) :], linewidths=0.8))
-    strip = [[(0, row - 0.5), (0, row + 0.5)] for row in place[: len(order)]]
-    ax.add_collection(
-        LineCollection(strip, colors=colours[: len(order)], lw=6, capstyle="butt", clip_on=False)
+    drawn = hierarchy.dendrogram(
+        np.maximum(merges, [0, 0, 1e-6, 0]),  # with one factor, every angle is 0
+        orientation="right",
+        labels=[style.shorten(item, 32) for item in leaves.index],
+        no_labels=not labelled,
+        leaf_font_size=7.5,
+        link_color_func=lambda branch: colour[owner[branch]],
+        ax=ax,
     )
-    if 1 < cut < len(order):
+    setp(ax.collections, linewidth=0.8)
+    ax.invert_yaxis()
+    rows, own = 5 + 10 * np.arange(len(leaves)), [colour[owner[leaf]] for leaf in drawn["leaves"]]
+    ax.vlines(0 * rows, rows - 5, rows + 5, own, linewidth=6, clip_on=False)
+    if 1 < cut < len(leaves):
         ax.axvline(merges[-cut:, 2][:2].mean(), color=style.INK, linestyle=":", linewidth=0.9)
-    for row, item in enumerate(leaves.index[order] if labelled else []):
-        # One text a leaf is several times quicker to draw than a tick a leaf.
-        ax.text(-0.02 * top, row, style.shorten(item, 32), ha="right", va="center", fontsize=7.5)
-    ax.set(xlim=(0, top), ylim=(len(order) - 0.4, -0.6), yticks=[], xlabel="Angle (degrees)")
-    ax.set_ylabel("" if labelled else f"{len(order)} items", labelpad=8)
-    ax.spines["left"].set_visible(False)
+    ax.set(xlabel="Angle (degrees)", ylabel="" if labelled else f"{len(leaves)} items")
     handles = [Line2D([], [], marker="s", linestyle="", color=c) for c in colour[:-1]]
     style.legend(figure, handles, [style.wrap(name, 70) for name in names])
     return figure

@@ -11,11 +11,6 @@ from scorelab.data.settings import Choice, Count, Name, Names, ResponseSettings,
 
 Share = Annotated[float, Field(gt=0, lt=1)]
 MOST_SECTIONS = 40
-# These keys bear only on item scores.
-OF_ITEMS = (
-    *("items", "answers", "key", "passages", "exclude_items", "omitted", "lowest_score"),
-    *("pool_size", "forms", "correlation", "dimensions", "rotation", "clusters", "min_items"),
-)
 
 
 def _forms(value: Any) -> int | list[str]:
@@ -58,11 +53,8 @@ class SubscoreSettings(ResponseSettings):
                 f"`section_scores` needs 2 to {MOST_SECTIONS} columns, each with its reliability, "
                 "as in {Reading: 0.91, Listening: 0.88}."
             )
-        found += [
-            f"`{key}` needs item scores, and `section_scores` says that there are none. Remove one."
-            for key in OF_ITEMS
-            if getattr(self, key) != type(self).model_fields[key].default
-        ]
+        if self.items is not None:
+            found.append("`section_scores` takes the place of `items`. Remove one.")
         return found + repeats("section_scores", list(self.section_scores))
 
     def items_implied(self) -> bool:

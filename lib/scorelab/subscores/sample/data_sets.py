@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from scorelab.errors import InputError
-from scorelab.psychometrics.checks import Checks
+from scorelab.psychometrics.checks import Checks, Screened
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import (
     Scores,
@@ -22,7 +22,6 @@ from scorelab.psychometrics.scores import (
 from scorelab.psychometrics.skills.answers import Answers, gather
 from scorelab.psychometrics.skills.pairs import ItemPairs, item_pairs
 from scorelab.reporting import Block, Result, note, say
-from scorelab.subscores.sample.study_data import StudyData
 
 POOL = "pool"
 BLOCK_ROWS = 4096  # keeps a block in cache, and its float32 sums of whole numbers exact
@@ -89,14 +88,14 @@ class DataSet(Result):
     no_passages: bool = False
     uncut: "DataSet | None" = field(default=None, compare=False)
     form_taken: np.ndarray | None = None
-    sample: StudyData | None = None
+    responses: Screened | None = None
 
     def view(self) -> Block:
         return say(f"The data set “{self.name}”: {self.n:,} people and {len(self.items)} items.")
 
     @property
     def checks(self) -> Checks:
-        return Checks() if self.sample is None else self.sample.responses.checks
+        return Checks() if self.responses is None else self.responses.checks
 
     @property
     def withheld(self) -> str:

@@ -6,8 +6,11 @@ from itertools import combinations
 import pandas as pd
 
 from scorelab.prose import counted, listed
+from scorelab.psychometrics.checks import Screened
+from scorelab.psychometrics.checks.result import READING_LOG
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say
+from scorelab.responses import Responses
 from scorelab.subscores import tables
 from scorelab.subscores.sample.data_sets import MIN_JOINT, POOL, DataSet, LeftOut
 from scorelab.subscores.tables import DATA_SET, ITEM, ITEMS, PEOPLE, paper, published, stack
@@ -42,6 +45,7 @@ GROUP_SIZES = Table(
 class DataSets(Result):
     """The `pool` of items over all forms, and the `forms` that are also analysed one by one."""
 
+    responses: Screened
     pool: DataSet
     forms: dict[str, DataSet]
 
@@ -62,6 +66,7 @@ class DataSets(Result):
             (b.name, a.name, len(a.items.index.intersection(b.items.index)))
             for a, b in combinations(self.every.values(), 2)
         ]
+        made[READING_LOG] = self.responses.log
         made[COMMON_ITEMS] = pd.DataFrame(shared, columns=COMMON_ITEMS.names)
         return {table: frame for table, frame in made.items() if len(frame) or table is LEFT_OUT}
 
@@ -87,7 +92,15 @@ class DataSets(Result):
             f"pairs were taken together by fewer than {MIN_JOINT} people. The search uses the "
             f"{kept} best-connected items, and the verdicts use whole forms."
         )
-        return [Finding(Urgency.CAUTION, "Few items in common", sparse)] if dropped else []
+        people = Sampling.concat([form.sampling for form in self.responses.forms.values()])
+        forms, items = counted(len(self.responses.forms), "form"), len(self.responses.items)
+        size = f"{people.n:,} people took {forms}, with {items:,} items. "
+        found = [
+            Finding(Urgency.ASSUMED, "The sample", size + sampling_design(people, self.responses))
+        ]
+        return (
+            [*found, Finding(Urgency.CAUTION, "Few items in common", sparse)] if dropped else found
+        )
 
     def _choice(self) -> str:
         pool, said = self.pool, [f"The pool holds {len(self.pool.items)} items."]
@@ -97,6 +110,27 @@ class DataSets(Result):
         if self.forms:
             said += [f"Forms analysed one by one: {listed(self.forms)}."]
         return " ".join(said)
+
+
+def sampling_design(people: Sampling, responses: Responses) -> str:
+    """The design that every interval and test assumes, and what the sample is worth under it."""
+    drawn = "one by one, not in schools or centres"
+    if people.clusters is not None:
+        count = f"{people.units:,} in all"
+        if round(people.effective_units) < people.units:
+            count += f", worth {people.effective_units:,.0f} of equal size"
+        columns = responses.settings.cluster_columns if responses.settings else ["cluster"]
+        drawn = f"by {listed(columns)} ({count})"
+    text = f"They are taken as drawn {drawn}, and count equally."
+    if people.weights is not None:
+        worth = f"{people.effective_n:,.0f}"
+        text = f"They are taken as drawn {drawn}. With their weights, they count as about {worth}."
+    if responses.recurring and people.clusters is None:
+        text += (
+            f" More than one form holds {counted(responses.recurring, 'identifier')}; if those are "
+            "people who sat twice, name the identifiers as `cluster_column`."
+        )
+    return text
 
 
 def _sizes(data: DataSet) -> pd.DataFrame:

@@ -24,7 +24,6 @@ from scorelab.subscores.sample.data_sets import (
     split,
 )
 from scorelab.subscores.sample.description import DataSets
-from scorelab.subscores.sample.study_data import StudyData
 from scorelab.subscores.settings import SubscoreSettings
 from scorelab.subscores.steps import step
 from scorelab.subscores.structure.factors import most_dimensions
@@ -38,7 +37,7 @@ DEFAULT_FORMS, FORM_PEOPLE = 4, 200
 
 @step
 def choose_data_sets(
-    sample: StudyData | Responses,
+    responses: Responses,
     pool_size: int | None = None,
     forms: int | Sequence[str] | None = None,
 ) -> DataSets:
@@ -46,9 +45,7 @@ def choose_data_sets(
 
     By default these are up to four forms of at least 200 people; `forms` is a number or a list.
     """
-    if isinstance(sample, Responses):
-        sample = StudyData(checks.screen(sample))
-    responses = sample.responses
+    responses = checks.screen(responses)
     tops, unit = responses.items["max_score"], responses.unit
     problems = [
         f"Item {item} is scored up to {top * unit:g}, past the limit of {MAX_POINTS * unit:g} "
@@ -59,13 +56,13 @@ def choose_data_sets(
         problems.append(f"pool_size: give a number from {MIN_ITEMS} to {MAX_ITEMS}.")
     if problems:
         raise InputError(*problems)
-    pool = _gather(POOL, sample, list(responses.forms), pool_size or MAX_ITEMS)
+    pool = _gather(POOL, responses, list(responses.forms), pool_size or MAX_ITEMS)
     if len(pool.items) < MIN_ITEMS:
         raise InputError(_too_sparse(pool, responses))
     sets, numbers = {POOL: pool}, dict.fromkeys(responses.forms, -1)
     for form in _chosen_forms(responses, forms):
         name = f"form {form}" if form == POOL else form
-        data = _gather(name, sample, [form], MAX_ITEMS)
+        data = _gather(name, responses, [form], MAX_ITEMS)
         if len(data.items) >= MIN_ITEMS:
             sets[name], numbers[form] = data, len(sets)
         elif isinstance(forms, Sequence):
@@ -80,9 +77,9 @@ def choose_data_sets(
         )
         whole = pool.uncut and replace(pool.uncut, form=everyone[pool.uncut.background.index])
         sets[POOL] = replace(pool, form=everyone[pool.background.index], uncut=whole)
-    if sample.settings is not None:
-        _check(sets, sample.settings)
-    return DataSets(sets.pop(POOL), sets)
+    if responses.settings is not None:
+        _check(sets, responses.settings)
+    return DataSets(responses, sets.pop(POOL), sets)
 
 
 def usable_items(scores: Scores | DataSet) -> DataSet:
@@ -130,9 +127,9 @@ def _check(sets: Mapping[str, DataSet], settings: SubscoreSettings) -> None:
         raise InputError(*problems)
 
 
-def _gather(name: str, sample: StudyData, forms: list[str], most: int) -> DataSet:
+def _gather(name: str, responses: checks.Screened, forms: list[str], most: int) -> DataSet:
     """The usable ones among the `most` used items of these forms."""
-    whole = _sound_items(name, sample, forms)
+    whole = _sound_items(name, responses, forms)
     if not whole.blocks:
         return whole
     uses = whole.people.sum(axis=1).sort_values(ascending=False, kind="stable")
@@ -143,9 +140,8 @@ def _gather(name: str, sample: StudyData, forms: list[str], most: int) -> DataSe
     return replace(data, uncut=whole) if len(whole.items) > len(data.items) else data
 
 
-def _sound_items(name: str, sample: StudyData, forms: list[str]) -> DataSet:
+def _sound_items(name: str, responses: checks.Screened, forms: list[str]) -> DataSet:
     """These forms, less what the checks set aside: everywhere, if it is so for most takers."""
-    responses = sample.responses
     taken = [responses.forms[form] for form in forms]
     uses = pd.concat([form.scores.count() for form in taken], keys=forms, names=["form", "item"])
     aside = responses.set_aside[responses.set_aside["form"].isin(forms)]
@@ -172,7 +168,7 @@ def _sound_items(name: str, sample: StudyData, forms: list[str]) -> DataSet:
     data = DataSet(name, items, (), background, sampling, reasons, None, responses.no_passages)
     numbers = np.repeat(np.arange(len(taken)), [len(form.scores) for form in taken])
     form_taken = numbers if len(taken) > 1 else None
-    return replace(data, form_taken=form_taken, sample=sample).holding(blocks)
+    return replace(data, form_taken=form_taken, responses=responses).holding(blocks)
 
 
 def _constant(data: DataSet) -> np.ndarray:

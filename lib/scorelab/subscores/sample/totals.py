@@ -10,12 +10,11 @@ from scorelab.errors import InputError
 from scorelab.names import quote, some
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.checks.result import READING_LOG
-from scorelab.psychometrics.disclosure import without_rare_labels
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.reporting import Block, Finding, Result, Table, Urgency, say
 from scorelab.responses import Responses
-from scorelab.subscores.sample.data_sets import MIN_JOINT, DataSet, data_set
-from scorelab.subscores.sample.study_data import sampling_design
+from scorelab.subscores.sample.data_sets import MIN_JOINT
+from scorelab.subscores.sample.description import sampling_design
 
 CODE = re.compile(r"-?99+|-9|-1")
 APART = 1.5  # SDs from the nearest other score, at which such a number is taken for a code
@@ -25,20 +24,17 @@ REDUNDANT = 0.005  # the least eigenvalue of the correlations; below it, one col
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SectionTotals(Result):
-    """The `scores` of those who have every section, and each section's `reliabilities`.
-
-    `data` holds the same people's groups and sampling design.
-    """
+    """The `scores` of those who have every section, and each section's `reliabilities`."""
 
     responses: Responses
     scores: pd.DataFrame
     reliabilities: pd.Series
-    data: DataSet
+    sampling: Sampling
     has_items = False
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         log = self.responses.log.query("unit != 'items'")
-        line = [("All forms", "With every section, so used", "people", self.data.n)]
+        line = [("All forms", "With every section, so used", "people", self.sampling.n)]
         return {READING_LOG: pd.concat([log, pd.DataFrame(line, columns=log.columns)])}
 
     def view(self) -> Block:
@@ -48,20 +44,22 @@ class SectionTotals(Result):
         return [Finding(Urgency.ASSUMED, "The sample", self._description())]
 
     def _description(self) -> str:
-        forms, n = self.responses.forms, self.data.n
+        forms, n = self.responses.forms, self.sampling.n
         said = [f"{n:,} people have a score on {listed(self.scores)}."]
-        said += [sampling_design(self.data.sampling, self.settings)]
+        said += [sampling_design(self.sampling, self.responses)]
         if lacking := sum(len(form.scores) for form in forms.values()) - n:
             said += [f"Left out, for lack of a section: {lacking:,} more."]
         if len(forms) > 1:
             said += [f"Their {counted(len(forms), 'form')} are taken to be scored on one scale."]
+        if self.responses.variables:
+            said += ["Groups are compared only from item scores."]
         return " ".join([*said, "The total is the plain sum of the sections."])
 
 
 def section_totals(responses: Responses) -> SectionTotals:
     """Pool the forms, and keep the people who have every section."""
     reliabilities = pd.Series(responses.settings.section_scores)
-    forms = without_rare_labels(responses.forms)[0].values()
+    forms = responses.forms.values()
     scores = pd.concat([form.scores for form in forms], ignore_index=True)
     scores = scores.reindex(columns=reliabilities.index).astype(float)
     complete = scores.notna().all(axis=1).to_numpy()
@@ -75,10 +73,8 @@ def section_totals(responses: Responses) -> SectionTotals:
     problems = [line for _, own in scores.items() if (line := _fault(own, ask_zeros))]
     if problems := problems or _redundancy(scores):
         raise InputError(*problems)
-    background = pd.concat([form.background for form in forms])[complete].reset_index(drop=True)
     people = Sampling.concat([form.sampling for form in forms]).take(complete)
-    data = data_set(scores, None, background, weights=people.weights, clusters=people.clusters)
-    return SectionTotals(responses, scores, reliabilities, data)
+    return SectionTotals(responses, scores, reliabilities, people)
 
 
 def _fault(scores: pd.Series, ask_zeros: bool) -> str | None:

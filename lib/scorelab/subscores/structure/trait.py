@@ -1,4 +1,4 @@
-"""What one trait explains, and the residuals that any further structure is in."""
+"""What one trait explains: Rasch item fit, and the residuals that any further structure is in."""
 
 from dataclasses import dataclass
 
@@ -6,16 +6,89 @@ import numpy as np
 import pandas as pd
 
 from scorelab.errors import InputError
+from scorelab.prose import listed
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.psychometrics.scores import Scores
-from scorelab.reporting import Block, table
+from scorelab.reporting import Block, Column, Table, say, span, table
 from scorelab.subscores.sample.data_sets import Booklet, DataSet, data_set
 from scorelab.subscores.steps import Step, step
+from scorelab.subscores.tables import DATA_SET, ITEM, PEOPLE
 
 CALIBRATION_CELLS = 40_000_000  # people times points; beyond it, every kth person calibrates
 TREND_DEGREE = 4
 EXTREME = 2.0  # standard deviations of ability
+LOW, HIGH = 0.7, 1.3
+ITEM_FIT = Table(
+    "item_fit",
+    "Each item's fit to the Rasch model.",
+    *(DATA_SET, ITEM, PEOPLE),
+    Column("mean", "The mean score"),
+    Column("difficulty", "In logits"),
+    Column("infit", "Squared residuals over their expected variance; 1 is a perfect fit"),
+    Column("outfit", "The same, with more weight on people far above or below the item"),
+    Column("fits", f"Whether the infit is {LOW} to {HIGH}"),
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ItemFit(Step):
+    """`items` has a row for each item, with its difficulty, infit and outfit."""
+
+    items: pd.DataFrame
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {ITEM_FIT: self.items}
+
+    def view(self) -> Block:
+        items = self.items
+        misfits = items.loc[~items["fits"], "item"]
+        verdict = f"All {len(items)} lie between {LOW} and {HIGH}, and would pass."
+        if len(misfits):
+            verdict = f"Outside the range of {LOW} to {HIGH}: {listed(misfits)}."
+        worst = items.loc[(items["infit"] - 1).abs().nlargest(6).index]
+        return say(
+            f"The items have an infit of {span(items['infit'])}. {verdict}",
+            ITEM_FIT.show(worst, "The items that fit least well.", mark=~worst["fits"]),
+        )
+
+
+@step
+def item_fit(scores: Scores | DataSet) -> ItemFit:
+    """Rasch or partial credit difficulties, with infit and outfit mean squares.
+
+    Squared residuals are averaged over each person's posterior, so both are 1 for a fitting item
+    however few items a person took.
+
+    >>> from scorelab.subscores.simulation import example
+    >>> bool(item_fit(example()).items["fits"].all())
+    True
+    """
+    data = data_set(scores)
+    calibration = _calibrate(data, "rasch")
+    theta, prior = _grid(data, calibration.curves)
+    probabilities, points = calibration.curves.probabilities(theta), calibration.curves.points
+    mean = probabilities @ points
+    variance = np.maximum(probabilities @ points**2 - mean**2, 1e-9)
+    sums = np.zeros((3, len(data.items)))
+    for block in data.blocks:
+        posterior, x = _posterior(calibration.curves, block, theta, prior), block.scores
+        posterior = data.weighted(block, posterior)
+        e, v = mean[:, block.columns], variance[:, block.columns]
+        people, first, second = (posterior.T @ block.masked(p) for p in (block.given, x, x * x))
+        squares = second - 2 * first * e + people * e**2
+        sums[:, block.columns] += [squares.sum(0), (people * v).sum(0), (squares / v).sum(0)]
+    table = pd.DataFrame(
+        {
+            "item": data.items.index,
+            "n": np.diag(data.joint).astype(int),
+            "mean": data.moments[0],
+            "difficulty": calibration.items["b"].to_numpy(),
+            "infit": sums[0] / sums[1],
+            "outfit": sums[2] / np.diag(data.joint_weight),
+        }
+    )
+    return ItemFit(table.assign(fits=table["infit"].between(LOW, HIGH)))
 
 
 @dataclass(frozen=True)
@@ -66,12 +139,12 @@ def one_trait(scores: Scores | DataSet) -> Trait:
     (1000,)
     """
     data = data_set(scores)
-    curves = calibrate(data, "2pl").curves
-    theta, prior = grid(data, curves)
+    curves = _calibrate(data, "2pl").curves
+    theta, prior = _grid(data, curves)
     expected = curves.expected(theta)
     ability, parts = np.zeros(data.n), []
     for block in data.blocks:
-        posterior = posterior_of(curves, block, theta, prior)
+        posterior = _posterior(curves, block, theta, prior)
         e, slope = expected[:, block.columns], curves.slope[block.columns]
         centre, mean = posterior @ theta, posterior @ e
         variance = np.maximum(posterior @ theta**2 - centre**2, 1e-6)
@@ -107,7 +180,7 @@ def one_trait(scores: Scores | DataSet) -> Trait:
     return Trait(ability, curves.slope, rise, tuple(Residuals(*part) for part in parts), data)
 
 
-def calibrate(data: DataSet, model: str) -> irt.Calibration:
+def _calibrate(data: DataSet, model: str) -> irt.Calibration:
     points = data.people.columns.to_numpy()
     if not np.isin(points, np.arange(MAX_POINTS + 1)).all():
         raise InputError(f"Item scores must be whole points from 0 to {MAX_POINTS}, or NaN.")
@@ -122,14 +195,14 @@ def calibrate(data: DataSet, model: str) -> irt.Calibration:
     return irt.calibrate(data.scores(step), model, weights=weights, categories=categories)
 
 
-def grid(data: DataSet, curves: irt.Curves) -> tuple[np.ndarray, np.ndarray]:
+def _grid(data: DataSet, curves: irt.Curves) -> tuple[np.ndarray, np.ndarray]:
     longest = np.zeros((len(data.blocks), len(data.items)))
     for row, block in zip(longest, data.blocks, strict=True):
         row[block.columns] = block.given.mean(axis=0)
     return irt.integration_grid(curves, longest)
 
 
-def posterior_of(
+def _posterior(
     curves: irt.Curves, block: Booklet, theta: np.ndarray, prior: np.ndarray
 ) -> np.ndarray:
     return irt.posterior(curves.take(block.columns), block.scores, theta, prior)

@@ -96,8 +96,8 @@ class Advice(Result):
 
     def files(self) -> dict[str, str]:
         """The scoring model, if the data were read from a study's files."""
-        sample = self.data.sample
-        return {scoring.MODEL_FILE: scoring.model_text(self, sample.responses)} if sample else {}
+        responses = self.data.responses
+        return {scoring.MODEL_FILE: scoring.model_text(self, responses)} if responses else {}
 
     def view(self) -> Block:
         if self.data.withheld:

@@ -40,11 +40,13 @@ def manova_tests(data: DataSet, scores: Subscores) -> pd.DataFrame:
 
 
 def _as_expected(column: pd.Series, scores: Subscores, weights: np.ndarray) -> pd.Series:
-    """The one-trait expectation, as a straight line in the total, extended to everyone."""
+    """The one-trait expectation, as a straight line in ability, extended to everyone."""
     expected = scores.one_trait[column.name]
     known = expected.notna().to_numpy()
-    slope, intercept = np.polyfit(scores.total[known], expected[known], 1, w=weights[known] ** 0.5)
-    return intercept + slope * scores.total
+    slope, intercept = np.polyfit(
+        scores.ability[known], expected[known], 1, w=weights[known] ** 0.5
+    )
+    return intercept + slope * scores.ability
 
 
 def manova(

@@ -19,13 +19,11 @@ def allow_for_halo(
     fitted: SplitFit, sums: Sums, distinct: pd.DataFrame
 ) -> tuple[Sums, pd.DataFrame, Halo | None]:
     """The sums with the raters' share moved from skill to error, and what stays distinct."""
-    sample, member = fitted.data.sample, fitted.member
-    if sample is None or sample.responses.ratings is None:
+    responses, member = fitted.data.responses, fitted.member
+    if responses is None or responses.ratings is None:
         return sums, distinct, None
     count, skills = member.shape[1], sums.correlations.shape[1]
-    found = halo(
-        sample.responses, pd.concat([member, ~member.any(axis=1)], axis=1).iloc[:, :skills]
-    )
+    found = halo(responses, pd.concat([member, ~member.any(axis=1)], axis=1).iloc[:, :skills])
     share = found.share[np.arange(len(sums.correlations)) % len(found.share)].clip(max=MOST)
     left = np.sqrt(1 - np.einsum("rkk->rk", share))
     allowed = replace(

@@ -8,14 +8,13 @@ import pandas as pd
 from scorelab.psychometrics.disclosure import MIN_GROUP
 from scorelab.reporting import Block, Column, Table, figure, say, skipped, span
 from scorelab.subscores import tables
-from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.steps import Step, step
 from scorelab.subscores.structure.composites import Composites, project
 from scorelab.subscores.structure.correlations import Correlations
 from scorelab.subscores.structure.folds import Folds
 from scorelab.subscores.tables import CLUSTER, GROUP, PEOPLE, SPLITS, SUBSCORE, VARIABLE, paper
 from scorelab.subscores.value.group_tests import manova_tests, tukey_tests
-from scorelab.subscores.value.profiles import Subscores, group_profiles, score_people
+from scorelab.subscores.value.profiles import group_profiles, score_people
 
 PROJECTIONS = Table(
     "projections",
@@ -65,37 +64,21 @@ TUKEY = tables.twins(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SplitScores(Step):
-    """Each person's standardised subscores, `by_source`. A study saves none of them.
+class Profiles(Step):
+    """By source: the groups' `means`, `manova` for each variable, and `tukey` for each pair.
 
     `agreement` is the correlation of each cluster's score with the projection on its composite.
     """
 
-    data: DataSet
-    by_source: dict[str, Subscores]
-    agreement: pd.Series
-
-    def tables(self) -> dict[Table, pd.DataFrame]:
-        return {PROJECTIONS: self.agreement.rename_axis("cluster").reset_index(name="correlation")}
-
-    def view(self) -> Block:
-        if self.agreement.isna().all():
-            return say("The projections cannot be compared with these scores.")
-        agree = span(self.agreement)
-        return say(f"The projections correlate {agree} with the scores from the clusters' items.")
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Profiles(Step):
-    """By source: the groups' `means`, `manova` for each variable, and `tukey` for each pair."""
-
     means: dict[str, pd.DataFrame]
     manova: dict[str, pd.DataFrame]
     tukey: dict[str, pd.DataFrame]
+    agreement: pd.Series
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         return (
-            tables.in_twins(PROFILES, self.means)
+            {PROJECTIONS: self.agreement.rename_axis("cluster").reset_index()}
+            | tables.in_twins(PROFILES, self.means)
             | tables.in_twins(PROFILE_TESTS, self.manova)
             | tables.in_twins(TUKEY, self.tukey)
         )
@@ -131,27 +114,19 @@ class Profiles(Step):
             self.manova[source], "Do the groups differ?", columns=["groups", "pillai", "manova_p"]
         )
         shown = PROFILES[twin].show(means, columns=["n", "mean", "sd"], paper=paper("Table 10"))
-        return say(*figures, hidden, shown, tables.published(self, 10), tests, differ)
+        agree = f"The projections correlate {span(self.agreement)} with the clusters' own scores."
+        return say(agree, *figures, hidden, shown, tables.published(self, 10), tests, differ)
 
 
 @step
-def score_splits(folds: Folds, correlations: Correlations, composites: Composites) -> SplitScores:
-    """Score everybody on each split, and on the clusters also by projection."""
+def compare_groups(folds: Folds, correlations: Correlations, composites: Composites) -> Profiles:
+    """Score everybody on each split, and compare the groups' means by MANOVA and Tukey's tests."""
     data, splits = folds.data, composites.clusters.splits
     scores = {source: score_people(data, folds.trait, split) for source, split in splits.items()}
-    projected = project(data, correlations, composites.solution, composites)
-    return SplitScores(data, scores, projected.corrwith(scores[CLUSTER].values))
-
-
-@step
-def compare_groups(scores: SplitScores) -> Profiles:
-    """The groups' mean subscores, with MANOVA and Tukey's tests, for each split."""
-    return profiles_of(scores.data, scores.by_source)
-
-
-def profiles_of(data: DataSet, by_source: dict[str, Subscores]) -> Profiles:
     means, manova, tukey = (
-        {source: tabulate(data, scores) for source, scores in by_source.items()}
+        {source: tabulate(data, own) for source, own in scores.items()}
         for tabulate in (group_profiles, manova_tests, tukey_tests)
     )
-    return Profiles(means, manova, tukey)
+    projected = project(data, correlations, composites.solution, composites)
+    agreement = projected.corrwith(scores[CLUSTER].values).rename("correlation")
+    return Profiles(means, manova, tukey, agreement)

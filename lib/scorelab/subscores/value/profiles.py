@@ -26,12 +26,12 @@ class Subscores(Result):
     """People by subscores, with mean 0 and SD 1; NaN for a person who took none of the items.
 
     `one_trait` is what each subscore would be if overall ability told the whole story, and
-    `total` is the standardised total. `method` is "sums" or "model-based".
+    `ability` is that ability. `method` is "sums" or "model-based".
     """
 
     values: pd.DataFrame
     one_trait: pd.DataFrame
-    total: pd.Series
+    ability: pd.Series
     method: str
 
     def view(self) -> Block:
@@ -60,12 +60,9 @@ def score_people(
     """
     member, w = partition.member, data.sampling.w
     taken, values = (np.zeros((data.n, member.shape[1]), kind) for kind in (np.float32, float))
-    total = np.full(data.n, np.nan)
     for block in data.blocks:
         inside, rows = member[block.columns], block.rows
         taken[rows], values[rows] = block.given @ inside, block.masked(block.scores) @ inside
-        if len(block.columns) == len(data.items):
-            total[rows] = block.scores.sum(axis=1)
     method = "sums" if ((taken == 0) | (taken == member.sum(axis=0))).all() else "model-based"
     # A point moves the score by its worth times the rate.
     worth, rate = member, np.broadcast_to(1.0, values.shape)
@@ -76,8 +73,6 @@ def score_people(
     expected = values.copy()
     for block, residuals in zip(data.blocks, trait.residuals, strict=True):
         expected[block.rows] -= rate[block.rows] * (residuals.conditional @ worth[block.columns])
-    if method != "sums" or np.isnan(total).any():
-        total = trait.ability
 
     def frame(array: np.ndarray) -> pd.DataFrame:
         array -= mean
@@ -86,9 +81,8 @@ def score_people(
         return pd.DataFrame(array, data.background.index, list(partition.names), copy=False)
 
     mean, sd = _mean_and_sd(values, (taken > 0) * w[:, None])
-    centre, spread = _mean_and_sd(total, w)
-    overall = pd.Series((total - centre) / spread, data.background.index)
-    return Subscores(frame(values), frame(expected), overall, method)
+    ability = pd.Series(trait.ability, data.background.index)
+    return Subscores(frame(values), frame(expected), ability, method)
 
 
 def _model_based(data: DataSet, fitted: SplitFit, count: int) -> tuple[np.ndarray, ...]:

@@ -1,22 +1,19 @@
 """Advice from section totals and their reliabilities alone."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from scorelab.prose import listed
+from scorelab.psychometrics.checks import Screened
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, table
-from scorelab.subscores.sample.study_data import StudyData
 from scorelab.subscores.sample.totals import SectionTotals
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.steps import Skipped
 from scorelab.subscores.tables import DATA_SET, SECTION, SOURCE, SUBSCORE, square, stack
 from scorelab.subscores.value import presentation, prmse
 from scorelab.subscores.value.added_value import ADDED_VALUE, CORRELATIONS, haberman_table, pairs
-from scorelab.subscores.value.observed_profiles import Profiles, profiles_of
-from scorelab.subscores.value.profiles import Subscores
 from scorelab.subscores.value.verdicts import REPORTED, Report, judge_totals
 
 OVERSTATED = 0.05  # how much too high a reliability can easily be, if it ignores passages or raters
@@ -45,11 +42,6 @@ class TotalsAdvice(Result):
     verdicts: pd.DataFrame
     fragile: list[str]
 
-    @cached_property
-    def profiles(self) -> Profiles:
-        data = self.totals.data
-        return profiles_of(data, {SECTION: _standardised(self.totals.scores, data.sampling.w)})
-
     @property
     def weights(self) -> pd.DataFrame:
         """The regression of each section's true score on the scores of all the sections."""
@@ -68,8 +60,7 @@ class TotalsAdvice(Result):
             presentation.SKILL_VALUE: self.for_people,
             presentation.RECOMMENDATIONS: self.verdicts.assign(chosen=chosen),
         }
-        by_group = {t: rows for t, rows in self.profiles.tables().items() if len(rows)}
-        return {t: stack({SECTION: rows}) for t, rows in made.items()} | by_group
+        return {t: stack({SECTION: rows}) for t, rows in made.items()}
 
     def view(self) -> Block:
         columns = ["is_skill", "is_reliable", "beats_total", "recommendation", "reason"]
@@ -77,7 +68,6 @@ class TotalsAdvice(Result):
             self._correlations(),
             haberman_table(SECTION, self.value),
             presentation.RECOMMENDATIONS.show(self.verdicts, columns=columns),
-            self.profiles.shown if self.totals.responses.variables else None,
         )
 
     def findings(self) -> list[Finding]:
@@ -125,7 +115,7 @@ class TotalsAdvice(Result):
 
 
 def advise_from_totals(
-    sample: StudyData | SectionTotals, demands: Demands | None = None
+    sample: Screened | SectionTotals, demands: Demands | None = None
 ) -> TotalsAdvice | Skipped:
     """Haberman's test and the advice, if the study has `section_scores`.
 
@@ -139,7 +129,7 @@ def advise_from_totals(
     """
     if not isinstance(sample, SectionTotals):
         return Skipped(sample, "The study has item scores, which say more than totals.")
-    scores, given, people = sample.scores, sample.reliabilities, sample.data.sampling
+    scores, given, people = sample.scores, sample.reliabilities, sample.sampling
     demands = demands or Demands()
     for_people, verdicts = judge_totals(scores, given, people, demands)
     lower = judge_totals(scores, np.maximum(given - OVERSTATED, given / 2), people, demands)[1]
@@ -154,18 +144,6 @@ def advise_from_totals(
     verdicts = presentation.beside_haberman(verdicts, value["adds_value"].to_numpy(), never, never)
     fragile = list(verdicts.loc[lost, "cluster"])
     return TotalsAdvice(sample, demands, moments, value, for_people, verdicts, fragile)
-
-
-def _standardised(scores: pd.DataFrame, w: np.ndarray) -> Subscores:
-    """Under one trait, a section's expected score is its regression on the total."""
-    sums = np.column_stack([scores, scores.sum(axis=1)])
-    covariance = np.cov(sums, rowvar=False, aweights=w)
-    z = (sums - w @ sums / len(w)) / np.sqrt(np.diag(covariance))
-    slopes = covariance[-1, :-1] / np.sqrt(np.diag(covariance)[:-1] * covariance[-1, -1])
-    values, expected = (
-        pd.DataFrame(x, columns=scores.columns) for x in (z[:, :-1], z[:, -1:] * slopes)
-    )
-    return Subscores(values, expected, pd.Series(z[:, -1]), "sums")
 
 
 def _moments(scores: pd.DataFrame, reliabilities: pd.Series, w: np.ndarray) -> prmse.ScoreMoments:
