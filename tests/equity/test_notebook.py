@@ -65,7 +65,7 @@ def test_an_unfair_test_leads_with_the_group_and_its_pass_mark(run):
     second = {"responses": people(unfair, seed=1)}
     found, page = run(people(unfair), draw=True, cut_scores=[12], replication=second)
     assert found.startswith("Scores do not mean the same for every group.")
-    assert re.search(r"pass marks, it matters for \d of the 2 groups \(focal", found)
+    assert re.search(r"pass marks, it matters for \d of the 2 groups: focal", found)
     assert "I001 and I002 on form new are easier" in found.replace("I002 and I001", "I001 and I002")
     assert "repeated on 6,000 other people" in found and "Read on only" not in found
 

@@ -72,14 +72,14 @@ makes no practical difference for 3 of the 3 groups. But. | headline(lead="But."
 Each variable has only one group | headline(groups="") | headline()
 Scores do not mean the same for every group | headline(LARGE) | headline(REAL)
 Scores do not mean the same for every group | headline(cuts=[LARGE]) | headline(cuts=[REAL])
-matters for 2 of the 3 groups (a and b) and makes no practical difference for 1. | headline(LARGE, LARGE) | headline(LARGE)
-(a), may matter for 1 and is an open question for 1. | headline(LARGE, REAL, OPEN) | headline(LARGE, OPEN, OPEN)
-of the 26 groups ( | headline(*[LARGE] * 10, groups=MANY) | headline(*[LARGE] * 11, groups=MANY)
-groups (“x, y”) | headline(LARGE, groups=["x, y", "z"]) | headline({}, LARGE, groups=["x, y", "z"])
-may matter for 1 of the 3 groups (a) | headline(REAL) | headline(dict(REAL, obstacle="ability"))
+matters for 2 of the 3 groups: a and b. It makes no practical difference for 1. | headline(LARGE, LARGE) | headline(LARGE)
+: a. It may matter for 1 and is an open question for 1. | headline(LARGE, REAL, OPEN) | headline(LARGE, OPEN, OPEN)
+of the 26 groups: | headline(*[LARGE] * 10, groups=MANY) | headline(*[LARGE] * 11, groups=MANY)
+groups: “x, y”. | headline(LARGE, groups=["x, y", "z"]) | headline({}, LARGE, groups=["x, y", "z"])
+may matter for 1 of the 3 groups: a. | headline(REAL) | headline(dict(REAL, obstacle="ability"))
 not every group is cleared | headline(cuts=[OPEN]) | headline(cuts=[OPEN, LARGE])
 These data cannot tell | headline(OPEN, OPEN, TOO_FEW) | headline(OPEN, TOO_FEW)
-At the pass marks, it matters for 1 of the 3 groups (a) | headline(cuts=[LARGE]) | headline(LARGE, cuts=[])
+At the pass marks, it matters for 1 of the 3 groups: a. | headline(cuts=[LARGE]) | headline(LARGE, cuts=[])
 negligible for b and c. | others(OPEN) | others()
 large enough to matter for a. | others(OPEN) | others(TOO_FEW)
 about 3 times as many people | others(dict(OPEN, n_needed=1500)) | others(OPEN)
@@ -158,7 +158,7 @@ def test_leaked_anchors_favour_the_new_form_though_the_groups_own_table_says_oth
     account = told(errors)["focal"]
     assert set(account.suspects["Test"]) >= {"I001", "I002", "I003", "I004"}
     text = account.finding().text
-    assert "own table is not the fair one" in text and "favoured by form new" in text
+    assert "own table is then not the fair one" in text and "favoured by form new" in text
     assert "would score lower" in text and "`exclude_items`" in text
 
 
@@ -166,6 +166,13 @@ def test_no_form_is_named_when_every_anchor_is_at_fault(analyse):
     leak = power.Scenario(1500, 6000, 48, drifting=12, drift=0.3)
     text = told(analyse(power.sample(leak, seed=1)))["focal"].finding().text
     assert "not the fair one" in text and "do not rescore" in text and "favoured by" not in text
+
+
+def test_nor_is_one_named_when_the_anchors_cannot_be_looked_into(analyse):
+    errors = analyse(power.sample(power.Scenario(750, 3000, 48, drifting=4, drift=1.0), seed=0))
+    untraced = equity.diagnose(errors, [])
+    text = accounts(untraced, equity.verdicts(errors), None)[0].finding().text
+    assert "cannot tell which form" in text and "favoured by" not in text
 
 
 def test_a_group_that_only_echoes_another_is_told_so(analyse, regroup):

@@ -66,7 +66,7 @@ def test_a_steady_small_difference_is_named_and_a_pass_mark_counts():
     rng = np.random.default_rng(0)
     studies = {str(k): invented(k + 1, 0.3, rng) for k in range(6)}
     text = said(studies)
-    assert "In none of the 6" in text and "steadily gives it 0.60 DTM less" in text
+    assert "In none of the 6" in text and "steadily 0.60 DTM above" in text
     assert "too few" not in text and "pass mark" not in text
     cuts = studies["4"].indices.assign(verdict="matters")
     text = said(studies | {"4": studies["4"]._replace(cut_verdicts=cuts)})

@@ -5,7 +5,6 @@ score table gives less what a table that is fair to the group would. That is RES
 mislead the group's own link. It has no sign; words say which form is favoured.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -31,6 +30,12 @@ OPENINGS = {
     DISAGREE: "The two samples disagree, so the question stays open.",
     INCONCLUSIVE: "The gap is real, and may or may not be large enough to matter.",
 }
+MISLED = (
+    "The link reads an advantage on the items that the forms share as ability. The group's own "
+    "table is then not the fair one, and can point the wrong way."
+)
+CORRECTED = "What follows is corrected for that."
+UNKNOWN = "So these data cannot tell which form favours the group."
 WITH_GUESSING = {
     MATTERS: "still matters",
     NEGLIGIBLE: "is negligible",
@@ -56,17 +61,20 @@ class Account:
         scores = self.rows.loc[~self.rows["explained"], "section"]
         sections = dict.fromkeys(name for score in scores for name in self.design.reported[score])
         causes = {name: self.diagnosis.cause(name, self.subgroup) for name in sections}
-        traced = {name: cause for name, cause in causes.items() if cause.kind != Kind.UNTRACED}
-        return traced or dict.fromkeys(scores[:1], Cause(Kind.UNTRACED))
+        own = {s: c for s, c in causes.items() if c.kind != Kind.UNTRACED or s in set(scores)}
+        return own or dict.fromkeys(scores[:1], Cause(Kind.UNTRACED))
 
     @cached_property
     def suspects(self) -> dict[str, tuple[str, ...]]:
-        """The anchors to leave out, for each section in which anchors are the cause."""
-        return {name: c.suspects for name, c in self.causes.items() if c.kind == Kind.ANCHORS}
+        """For each score on which anchors are or may be the cause, those known to be at fault."""
+        kinds = (Kind.ANCHORS, Kind.UNTRACED) if self.design.method.anchored else ()
+        return {name: c.suspects for name, c in self.causes.items() if c.kind in kinds}
 
     @cached_property
     def fair(self) -> dict[str, Array] | None:
         """By section, the conversion that is fair to the group; None if one is not known."""
+        if not all(self.suspects.values()):
+            return None
         conversions, tables = self.diagnosis.errors.conversions, {}
         for name in self.design.sections:
             if name in self.suspects:
@@ -86,13 +94,17 @@ class Account:
         topic, rows = naming(self.design, [self.subgroup]), self.rows[~self.rows["explained"]]
         if rows.empty:
             return self._of_the_method(topic)
-        sizes = []
+        why, sizes = [cause.said(self.design) for cause in self.causes.values()], []
+        if len(self.design.reported) > 1:
+            why = [f"{score}: {said}" for score, said in zip(self.causes, why, strict=True)]
         for score, its in rows.groupby("section", sort=False) if self.fair else ():
             overall_first = its.sort_values("cut_score", na_position="first")
             sizes += [*map(self._gap, overall_first.itertuples()), self._changes(score)]
-        told = [self._opening(), *sizes, *self._why()]
+        told = [self._opening(), *sizes, *why]
         if self.suspects:
-            told = ["This group's own table differs from everybody's.", *self._why(), *sizes]
+            size, where = rows["size"].iloc[0], on(self.design, rows["section"].iloc[0])
+            lies = f"This group's own table lies {size:.2f} points from everybody's{where}."
+            told = [lies, *why, MISLED, CORRECTED if sizes else UNKNOWN, *sizes]
         text = " ".join([*told, f"Scores already issued: {self._advice()}"])
         return Finding(Urgency.ACT if self.reading == MATTERS else Urgency.OPEN, topic, text)
 
@@ -158,31 +170,13 @@ class Account:
             text += f"; at the pass mark of {cut:g}, {would(results, 'no result would change')}"
         return f"{text}."
 
-    def _why(self) -> Iterator[str]:
-        design = self.design
-        for name, cause in self.causes.items():
-            said = cause.said(design)
-            yield f"{name}: {said}" if len(design.reported) > 1 else said
-        if self.suspects:
-            yield (
-                "The link takes that for ability, so the group's own table is not the fair one. "
-                "Its gap in the figure may be too large, and the wrong way round."
-            )
-            yield (
-                "What follows corrects for those anchors."
-                if self.fair
-                else "Too few anchors are clearly sound to tell which form favours the group."
-            )
-        elif design.method.anchored and Kind.UNTRACED in {c.kind for c in self.causes.values()}:
-            yield "If it lies in the items that link the forms, its direction may be reversed."
-
     def _advice(self) -> str:
         if self.reading != MATTERS:
             return "let them stand, and look at this group again on the next form."
         if all(cause.kind == Kind.RATERS for cause in self.causes.values()):
             return "have the scripts marked again, and run the study again."
         if not self.fair:
-            return "do not rescore by the group's own table. Find out why the anchors differ."
+            return "do not rescore by the group's own table. Have the shared items reviewed."
         if self.suspects:
             items = listed(item for items in self.suspects.values() for item in items)
             return f"equate again without {items} (`exclude_items`), and correct those that change."

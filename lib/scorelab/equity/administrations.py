@@ -25,7 +25,7 @@ DIFFERENCES = Table(
 )
 POOLED = Table(
     "pooled",
-    "Pooled mean differences, in DTMs. They are negative where the new form is favoured.",
+    "Pooled mean differences, in DTMs.",
     *(*columns.KEY, Column("administrations", "How many were pooled")),
     Column("pooled", "The random-effects mean"),
     Column("low", "The start of its 95% interval", "From"),
@@ -85,14 +85,15 @@ def patterns(series: Series) -> list[str | list[str]]:
             f"takes {FEWEST_FOR_PATTERN} in which the subgroup could be judged."
         )
     bullets = [
-        f"{Subgroup(row.variable, row.group)} on {row.section}: the new form steadily gives it "
-        f"{abs(row.pooled):.2f} DTM {'less' if row.pooled > 0 else 'more'} than the old "
+        f"{Subgroup(row.variable, row.group)} on {row.section}: its own conversion is steadily "
+        f"{abs(row.pooled):.2f} DTM {'above' if row.pooled > 0 else 'below'} everybody's "
         f"(95% interval {span([abs(row.low), abs(row.high)])})."
         for row in found.itertuples()
     ]
     remarks = (
         "Differences are in DTMs, so 1 is the difference that matters. One subgroup's pattern "
-        "shows in the other groups of its variable, with the opposite sign."
+        "shows in the other groups of its variable, with the opposite sign. Below zero, the new "
+        "form favours a group, unless anchors mislead its link."
     )
     if series.shares_forms:
         remarks += " Some administrations share a form, and the intervals allow for that."

@@ -24,9 +24,7 @@ BOUNDS = (
     Column("resd_low", "The one-sided 95% lower bound of RESD", "Lower bound"),
     Column("resd_high", "The one-sided 95% upper bound of RESD", "Upper bound"),
 )
-MEAN_DIFF = Column(
-    "mean_diff", "The mean difference; negative if the new form favours them", "Mean difference"
-)
+MEAN_DIFF = Column("mean_diff", "The mean of the difference, over the subgroup", "Mean difference")
 MEAN_DIFF_SE = Column("mean_diff_se", "The standard error of the mean difference", "SE")
 P = Column("p", "The test of no difference")
 P_ADJUSTED = Column("p_adjusted", "That p after Holm's adjustment")

@@ -15,7 +15,7 @@ from scorelab.equity.analysis.verdicts import (
     NEGLIGIBLE,
     compared,
 )
-from scorelab.equity.design.structure import KEYS, Design
+from scorelab.equity.design.structure import KEYS, Design, Subgroup
 from scorelab.equity.scoring import scoring_model
 from scorelab.equity.settings import EquitySettings
 from scorelab.equity.wording import listed, naming, subgroups_of
@@ -116,9 +116,9 @@ def headline(
 
 def _answer(design: Design, table: pd.DataFrame, cuts: pd.DataFrame, qualified: bool) -> list[str]:
     readings = {*table["reading"], *cuts["reading"]}
-    tallies = [f"Over the whole scale, which form a person took {_tally(design, table)}."]
+    tallies = [f"Over the whole scale, which form a person took {_tally(design, table)}"]
     if len(cuts):
-        tallies.append(f"At the pass marks, it {_tally(design, cuts)}.")
+        tallies.append(f"At the pass marks, it {_tally(design, cuts)}")
     if MATTERS in readings:
         return ["Scores do not mean the same for every group.", *tallies]
     if readings == {NEGLIGIBLE}:
@@ -137,17 +137,17 @@ def _tally(design: Design, rows: pd.DataFrame) -> str:
         "is an open question for": rows["reading"] != NEGLIGIBLE,
         "makes no practical difference for": rows["reading"] == NEGLIGIBLE,
     }
-    left, parts = subgroups_of(rows), list[str]()
-    for rank, (words, these) in enumerate(kinds.items()):
-        if groups := [group for group in subgroups_of(rows[these]) if group in left]:
-            text = f"{words} {len(groups)}"
-            if not parts:
-                text += f" of the {counted(len(left), 'group')}"
-                if rank < 2 and len(groups) <= MOST_NAMED:
-                    text += f" ({naming(design, groups)})"
-            parts.append(text)
-            left = [group for group in left if group not in groups]
-    return listed(parts)
+    everyone, counts = subgroups_of(rows), dict[str, list[Subgroup]]()
+    for words, these in kinds.items():
+        counted_already = {group for groups in counts.values() for group in groups}
+        if groups := [group for group in subgroups_of(rows[these]) if group not in counted_already]:
+            counts[words] = groups
+    (words, groups), *rest = counts.items()
+    text = f"{words} {len(groups)} of the {counted(len(everyone), 'group')}"
+    if words in list(kinds)[:2] and len(groups) <= MOST_NAMED:
+        text += f": {naming(design, groups)}"
+    others = listed(f"{words} {len(groups)}" for words, groups in rest)
+    return f"{text}. It {others}." if others else f"{text}."
 
 
 def _on_the_groups(

@@ -53,10 +53,10 @@ def other_groups(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
             ways += f": it takes about {float(f'{growth.median():.2g}'):,g} times as many {sampled}"
         yield Finding(Urgency.OPEN, "Inconclusive", text, step=f"To settle open groups, {ways}.")
     for obstacle, rows in table.groupby("obstacle", sort=False):
-        small = obstacle in set(Obstacle) - {Obstacle.NOT_CONVERGED}
-        step = "Merge the groups that are too small for a verdict (`collapse`)."
         text = f"{naming(design, subgroups_of(rows))}: {obstacle}."
-        yield Finding(Urgency.OPEN, "No verdict", text, step=step if small else None)
+        if obstacle in set(Obstacle) - {Obstacle.NOT_CONVERGED}:
+            text += " Merge such groups with `collapse`."
+        yield Finding(Urgency.OPEN, "No verdict", text)
     doubtful = subgroups_of(table[table["reading"] != NEGLIGIBLE])
     if cleared := [group for group in subgroups_of(table) if group not in doubtful]:
         text = f"Over the whole scale, the gap is negligible for {naming(design, cleared)}."

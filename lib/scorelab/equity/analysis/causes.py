@@ -94,7 +94,7 @@ def fair_table(conversions: Conversions, section: str, cause: Cause) -> Array | 
     """
     design, part = conversions.design, conversions.design.sections[section]
     sound = {form: items.difference(cause.suspects) for form, items in part.anchors.items()}
-    if not cause.suspects or min(map(len, sound.values())) < FEWEST_ANCHORS:
+    if min(map(len, sound.values())) < FEWEST_ANCHORS:
         return None
     design = replace(design, sections={section: replace(part, anchors=sound)}, subgroups=())
     relinked = equate_groups(design, link_groups(design, conversions.links.fits))
