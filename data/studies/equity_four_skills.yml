@@ -12,3 +12,4 @@ form_column: form
 new_form: "2026"
 reference_forms: ["2025"]
 groups: [delivery]
+score_step: 1               # report whole points, though two raters' mean may end in a half

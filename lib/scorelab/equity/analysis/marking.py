@@ -207,10 +207,10 @@ class Marking(Result):
                     "average, whether or not the tasks are fair, and no score table puts it right."
                 )
                 step = f"Mark the scripts of {group} again{where}, and deal them out at random."
-                yield Finding(Urgency.ACT, "Is it the raters?", text, step=step, lead=lead)
+                yield Finding(Urgency.ACT, "Who marked whom", text, step=step, lead=lead)
             if unknown := naming(design, subgroups_of(rows[rows["points"].isna()])):
                 text = (
-                    f"For {unknown}{where}, that cannot be told: their raters shared too few "
-                    "people with the others."
+                    f"Whether {unknown} met harsher raters{where} cannot be told: their raters "
+                    "shared too few people with the others."
                 )
-                yield Finding(Urgency.OPEN, "Is it the raters?", text)
+                yield Finding(Urgency.OPEN, "Who marked whom", text)

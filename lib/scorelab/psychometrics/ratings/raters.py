@@ -72,9 +72,10 @@ class Raters(Plotted):
             paired, x = rows["agreement"].notna().all(), rows["severity"]
             y = 100 * rows["agreement"] if paired else rows["n"]
             ax.errorbar(x, y, xerr=2 * rows["se"], fmt="o", elinewidth=0.6)
-            for end in x.idxmin(), x.idxmax():
-                ax.text(x[end], y[end], style.shorten(rows["rater"][end]) + "\n", ha="center")
-            ax.margins(0.15)
+            for end, side, edge in (x.idxmin(), -2, "right"), (x.idxmax(), 2, "left"):
+                name = f" {style.shorten(rows['rater'][end], 12)} "
+                ax.text(x[end] + side * rows["se"][end], y[end], name, ha=edge, va="center", size=8)
+            ax.margins(0.3, 0.1)
             ax.set_title(f"{style.shorten(section)}, panel {panel}")
             ax.set_xlabel("Severity (points of a task; harsh is to the right)")
             ax.set_ylabel("Marks matched (%)" if paired else "Scripts marked")

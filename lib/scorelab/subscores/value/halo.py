@@ -53,8 +53,8 @@ def halo_findings(found: Halo | None) -> list[Finding]:
             "advice may be too favourable."
         )
         step = f"Before reporting {hidden}, have a fifth of the people marked by a second rater."
-        lead = "This takes the raters' impressions for skill, since nobody was marked twice."
-        findings.append(Finding(Urgency.ACT, "One rater", text, step=step, lead=lead))
+        lead = "Raters' impressions may pass for skill here, as too few people were marked twice."
+        findings.append(Finding(Urgency.CAUTION, "One rater", text, step=step, lead=lead))
     if len(shares := shares[shares >= 0.01]):
         text = (
             "Tasks agree more when one rater marked them. That was counted as error, not skill: "
