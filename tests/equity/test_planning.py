@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,3 +83,9 @@ def test_a_section_too_long_for_an_item_model_is_refused(plan):
     long = power.sample(power.Scenario(focal=20, total=40, items=1004), 0)
     with pytest.raises(InputError, match="limit of 1,000 items"):
         plan(long)
+
+
+def test_an_item_in_two_sections_is_refused(sample, plan):
+    also = [("Other",) if item == "I007" else () for item in sample.items.index]
+    with pytest.raises(InputError, match="'I007' in several sections"):
+        plan(replace(sample, items=sample.items.assign(also=also)))

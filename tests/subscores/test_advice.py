@@ -1,3 +1,4 @@
+import json
 import runpy
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,10 @@ import pytest
 from scorelab import subscores
 from scorelab.examples.simulation import partial_credit, respond, school_effects
 from scorelab.psychometrics.sampling import Sampling
+from scorelab.responses import Responses
 from scorelab.run.scores import score_file
 from scorelab.subscores import Demands
-from scorelab.subscores.scoring import MODEL_FILE
+from scorelab.subscores.scoring import MODEL_FILE, model_text
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
 from scorelab.subscores.structure.clusters import Clusters
 
@@ -163,7 +165,13 @@ def test_a_weak_subscore_goes_to_groups_only_if_they_differ_on_it(rng, bend, exp
     group = np.arange(4000) % 2
     abilities = correlated_traits(4000, 3, 0.4, rng) + np.outer(group, [0.5, 0.5, 0.5 - bend])
     test = simulate(abilities, [15, 15, 5], rng, slope=[1.3, 1.3, 0.9])
-    row = verdicts(subscores.advise(folds_of(test, pd.DataFrame({"g": group})))).loc["S2"]
+    advice = subscores.advise(folds_of(test, pd.DataFrame({"g": group})))
+    row, responses = (
+        verdicts(advice).loc["S2"],
+        Responses({}, advice.data.items.assign(max_score=1)),
+    )
+    assert json.loads(model_text(advice, responses))["chosen"] == ["S0", "S1"]  # never S2
+    assert ("skill_means.csv" in advice.findings()[0].step.text) == bool(bend)
     assert row["recommendation"] == expected and row["chosen"] == bool(bend)
     assert "more items on each form" in row["needed"]
 

@@ -40,11 +40,9 @@ from .value.advice import advise as advise
 from .value.group_tests import manova as manova
 from .value.group_tests import manova_tests as manova_tests
 from .value.group_tests import tukey_tests as tukey_tests
-from .value.group_value import value_for_groups as value_for_groups
 from .value.models import compare_models as compare_models
 from .value.models import fit_splits as fit_splits
 from .value.observed_profiles import compare_groups as compare_groups
-from .value.person_value import value_for_people as value_for_people
 from .value.prmse import added_value as added_value
 from .value.prmse import augment as augment
 from .value.prmse import disattenuate as disattenuate
@@ -54,10 +52,8 @@ from .value.profiles import group_profiles as group_profiles
 from .value.profiles import score_people as score_people
 from .value.splits import SplitFit as SplitFit
 from .value.splits import fit_split as fit_split
-from .value.splits import skill_correlations as skill_correlations
 from .value.totals import advise_from_totals as advise_from_totals
 from .value.true_profiles import skill_means as skill_means
 from .value.true_profiles import true_profiles as true_profiles
-from .value.verdicts import judge as judge
 from .value.verdicts import judge_totals as judge_totals
 from .value.verdicts import thresholds as thresholds

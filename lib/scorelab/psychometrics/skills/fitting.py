@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -198,7 +199,7 @@ def _fit(
     matrix = _positive_definite(matrix, np.nanmin(errors + np.eye(len(names)), axis=1))
 
     table, shared = scoring_items(factors, passages)
-    table.insert(0, "skill", [_label(names[row]) for row in member])
+    table.insert(0, "skill", [_label(list(compress(names, row))) for row in member])
     loadings = pd.DataFrame(np.maximum(factors.loadings[0], 0), table.index, names).where(member)
     found = factors.tied & ~declared
     named = {"item": items[pairs.first[found]], "other_item": items[pairs.second[found]]}
@@ -221,7 +222,7 @@ def tied_pairs(pairs: ItemPairs, member: Array, passages: pd.Series) -> tuple[Ar
     return tied & ~(blind[i] & blind[j]), measured
 
 
-def _label(skills: pd.Index) -> object:
+def _label(skills: list) -> object:
     return skills[0] if len(skills) == 1 else " + ".join(map(str, skills))
 
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scorelab.memo import remembered
 from scorelab.psychometrics.disclosure import MIN_GROUP
 from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
@@ -27,18 +26,14 @@ COLUMNS = [
 FIRST, SECOND = [0, 1, 0, 2], [0, 1, 1, 3]
 
 
-def value_for_groups(fitted: SplitFit, demands: Demands | None = None) -> pd.DataFrame:
+def value_for_groups(fitted: SplitFit, demands: Demands) -> pd.DataFrame:
     """A row for each part and each basis: the sampled clusters, or a variable's groups.
 
     `reliability` and the `gain` over the total are for the groups as they are, of `typical_size`,
     and the gain has a 95% interval. The two PRMSEs are for groups of 100. Eight groups or more are
     taken as a sample of such groups. Fewer are judged for themselves, if their profiles bend.
     """
-    return _table(fitted, (demands or Demands()).reliability).copy()
-
-
-@remembered
-def _table(fitted: SplitFit, least: float) -> pd.DataFrame:
+    least = demands.reliability
     rows: list[dict[str, Any]] = []
     if len(fitted.names) > 1:
         bases = dict(_bases(fitted.data))

@@ -147,15 +147,14 @@ class Sums:
         return (reliability >= least) & (reliability > by_total + LEAST_GAIN)
 
 
-def value_for_people(sums: Sums | SplitFit, demands: Demands | None = None) -> pd.DataFrame:
+def value_for_people(sums: Sums, demands: Demands) -> pd.DataFrame:
     """For each part, the share of its true skill that each kind of score predicts.
 
     `reliability` is that of its own items; `gain` and `gain_augmented` are over the total.
     Intervals are 95% intervals. For it to be reliable and beat the total by itself, a person would
     have to take `more_items` like its own, or it could `join` other parts.
     """
-    sums = sums if isinstance(sums, Sums) else Sums.of_split(sums)
-    least, (own, total, augmented) = (demands or Demands()).reliability, sums.prmse()
+    least, (own, total, augmented) = demands.reliability, sums.prmse()
     table = sums.parts.reset_index()
     measures = {
         "reliability": own,

@@ -108,8 +108,8 @@ def judge(
     if found and count > 1 == (left := parts["is_skill"] != Answer.NO).sum():
         rest = "It is only what is left of the test: no other cluster is a skill."
         parts.loc[left, ["is_skill", "reason", "needed"]] = Answer.NO, rest, ""
-    scores = _scores(parts, for_groups, people, demands)
-    rows = [_verdict(part, scores.loc[[part.cluster]]) for part in parts.itertuples()]
+    scores = list(_scores(parts, for_groups, people, demands).itertuples())
+    rows = [_verdict(p, [s for s in scores if s.cluster == p.cluster]) for p in parts.itertuples()]
     return parts.assign(**pd.DataFrame(rows))[COLUMNS].astype(
         {"group_size": "Int64", "basis": "str"}
     )
@@ -192,12 +192,12 @@ def _scores(
     straddles = (low < demands.reliability) & (demands.reliability < high)
     scores["close"] = scores["allowed"] & (straddles | reliable & near)
     order = ["passes", "might_pass", "fallback"]
-    return scores.sort_values(order, ascending=False, kind="stable").set_index("cluster")
+    return scores.sort_values(order, ascending=False, kind="stable")
 
 
-def _verdict(part: Any, scores: pd.DataFrame) -> dict[str, Any]:
+def _verdict(part: Any, scores: list[Any]) -> dict[str, Any]:
     """What follows from the part's first score."""
-    best, groups = scores.iloc[0], scores[scores["report"] == Report.GROUPS]
+    best, groups = scores[0], [score for score in scores if score.report == Report.GROUPS]
     reason, needed, alone = (
         part.reason,
         part.needed,
@@ -205,14 +205,16 @@ def _verdict(part: Any, scores: pd.DataFrame) -> dict[str, Any]:
     )
     report = Report.UNDECIDED if best.might_pass or part.is_skill == Answer.OPEN else Report.NOT
     if part.is_skill == Answer.YES and best.report == Report.GROUPS:
-        reason = _reason(scores[scores["report"] == Report.AUGMENTED].iloc[0])
+        reason = _reason(next(score for score in scores if score.report == Report.AUGMENTED))
     if part.is_skill == Answer.YES and not alone and pd.notna(part.more_items) and part.more_items:
         needed = f"{counted(part.more_items, 'more item')} on each form, to stand alone."
     if join := "" if alone or part.found or part.artefact else part.join:
         needed = f"One section for {join}{' in the items table' if pd.notna(part.items) else ''}."
     if best.might_pass and not best.passes:
         needed = _sample_needed(best)
-    sizes = groups.reindex(columns=["group_size", "reliable_size"]).astype(float)
+    sizes = pd.Series(
+        [groups[0].group_size, groups[0].reliable_size] if groups else [], dtype="Int64"
+    )
     return {
         "recommendation": str(best.report if best.passes else report),
         "reason": f"{reason} {_reason(best)}".strip() if best.allowed else reason,
@@ -222,27 +224,27 @@ def _verdict(part: Any, scores: pd.DataFrame) -> dict[str, Any]:
         "is_skill": Answer.YES if best.allowed else part.is_skill,
         "is_reliable": best.is_reliable,
         "beats_total": best.beats_total,
-        "for_groups": groups["passes"].any(),
-        "basis": next(iter(groups.get("basis", [])), None),
-        "group_size": next(iter(sizes.max(axis=1, skipna=False)), None),
+        "for_groups": any(score.passes for score in groups),
+        "basis": groups[0].basis if groups else None,
+        "group_size": sizes.max(skipna=False),
     }
 
 
-def _reason(score: pd.Series) -> str:
+def _reason(score: Any) -> str:
     beats = {Answer.YES: "and beats", Answer.OPEN: "but may add little to"}
     said = f"is reliable {beats.get(score.beats_total, 'but adds too little to')} the total"
     said = said if score.is_reliable == Answer.YES else "is not reliable enough"
     digits = 2 if abs(score.gain) >= 2 * LEAST_GAIN and score.is_reliable == Answer.YES else 3
     own, total = (f"{v:.{digits}f}" for v in (score.reliability, score.reliability - score.gain))
-    how = SCORES[score.report].format(score.get("basis"))
+    how = SCORES[score.report].format(getattr(score, "basis", ""))
     return f"{how}, it {said} (PRMSE {own}, and {total} for the total)."
 
 
-def _sample_needed(score: pd.Series) -> str:
+def _sample_needed(score: Any) -> str:
     """The sample that would decide four times in five, if the estimate is right."""
     bar = score.bar if score.gain >= LEAST_GAIN else LEAST_GAIN
     times = (1.43 * (score.gain - score.gain_low) / (abs(score.gain - bar) + 1e-9)) ** 2
     if not times < 25:
         return f"Many times more {score.unit}: it lies too near the bar."
-    size = float(f"{score['sample'] * max(times, 1.5):.2g}")
+    size = float(f"{score.sample * max(times, 1.5):.2g}")
     return f"A sample of about {size:,.0f} {score.unit}."
