@@ -54,10 +54,10 @@ def test_a_file_for_each_form_is_known_by_its_items(desk):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda frame: frame.drop(columns="R2"), "no column for the item 'R2'"),
+        (lambda frame: frame.drop(columns="R2"), "no responses to 'R2'.*every item's column"),
         (lambda frame: frame.assign(R11=1), "no item 'R11'"),
         (lambda frame: frame.assign(form="Newer"), "no form 'Newer'"),
-        (lambda frame: frame.assign(R1=2), "'2' is not among the study's scores, 0 to 1"),
+        (lambda frame: frame.assign(R1=2), "'2' is not among the item's scores, 0 to 1"),
         (lambda frame: frame.assign(R1=0.5), "'0.5' is not among"),
         (lambda frame: frame.assign(L1=1), "Form 'Old' did not hold 'L1'"),
     ],
@@ -134,7 +134,7 @@ def test_a_damaged_export_is_refused(chosen, score):
     text = frame.to_csv(index=False, lineterminator="\n")
     with pytest.raises(InputError, match="row 61 has fewer cells.*cut off"):
         score(text[:-6])
-    with pytest.raises(InputError, match="no responses at all to 'Q3', 'Q4'"):
+    with pytest.raises(InputError, match="no responses to 'Q3', 'Q4'"):
         score(frame.assign(Q3="", Q4=""), omitted="wrong")
     lines = text.splitlines()
     lines[3], lines[9] = lines[3][:-1], lines[9][:-2]  # a blank last cell, and a lost one

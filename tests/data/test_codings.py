@@ -57,8 +57,8 @@ def test_a_form_or_some_people_coded_from_one(quiz, read_one, refusal, top):
     quiz[ITEMS] = np.random.default_rng(0).integers(top + 1, size=(240, 10))
     assert total(read_one(quiz, form_column="track")) == quiz[ITEMS].sum().sum()
     quiz.loc[quiz["track"] == "day", ITEMS] += 1
-    assert "On form 'day' scores start at 1" in refusal(quiz, form_column="track")
-    assert "run from 1 to one more" in refusal(quiz)
+    assert "122 people on form 'day' start at 1" in refusal(quiz, form_column="track")
+    assert "on form 'all' start at 1, but the others' at 0" in refusal(quiz)
     assert total(read_one(quiz, lowest_score=0)) == quiz[ITEMS].sum().sum()
 
 

@@ -52,12 +52,12 @@ def test_the_design_ignores_order_scale_spelling_and_layout(sampled):
 @pytest.mark.parametrize(
     ("column", "value", "words"),
     [
-        ("w", None, "row 4: the weight 'w' is blank"),
-        ("w", -1, "is '-1'"),
-        ("w", "heavy", "is 'heavy'"),
-        ("w", np.inf, "is 'inf'"),
-        ("school", None, "row 4 has no cluster in 'school'"),
-        ("school", "NA", "row 4 has no cluster"),
+        ("w", None, "row 4, column 'w': a blank is no weight"),
+        ("w", -1, "'-1' is no weight"),
+        ("w", "heavy", "'heavy' is no weight"),
+        ("w", np.inf, "'inf' is no weight"),
+        ("school", None, "row 4, column 'school': a blank is no cluster"),
+        ("school", "NA", "'NA' is no cluster"),
     ],
 )
 def test_bad_weights_and_missing_clusters_are_refused(sampled, column, value, words):
@@ -65,7 +65,7 @@ def test_bad_weights_and_missing_clusters_are_refused(sampled, column, value, wo
 
 
 def test_weights_that_say_nothing_or_two_things_are_refused(sampled):
-    assert "every weight" in sampled.refusal(sampled.frame.assign(w=0), **DESIGN)
+    assert "'0' is no weight" in sampled.refusal(sampled.frame.assign(w=0), **DESIGN)
     assert "the same 'school'" in sampled.refusal(sampled.frame.assign(school="A"), **DESIGN)
     grouped = sampled.frame.assign(w=["987", "1,234", "650"] * 40)
     assert "thousands or decimals" in sampled.refusal(grouped, **DESIGN)

@@ -44,13 +44,14 @@ def test_long_labels_take_their_usual_spelling(desk):
 def test_long_refusals(desk):
     long = desk.long().reset_index(drop=True)
     twice = desk.csv(pd.concat([long, long[:1]]))
-    expected = f"person '1' has item 'L1' twice (row 2 and row {len(long) + 2})"
-    assert expected in desk.refusal(twice, layout="long")
+    message = desk.refusal(twice, layout="long")
+    assert "row 2, column 'id': '1' has item 'L1' twice" in message
+    assert f"the next is row {len(long) + 2}" in message
     assert "set `layout: long`" in desk.refusal(long)
     long.loc[0, "language"] = "Basque"
-    assert "person '1' has more than one 'language'" in desk.refusal(long, layout="long")
+    assert "'1' has more than one 'language'" in desk.refusal(long, layout="long")
     long.loc[1, "resp"] = 7
-    assert "person '3', item 'L1': '7' is above" in desk.refusal(long, layout="long")
+    assert "person '3', item 'L1': '7' is not among" in desk.refusal(long, layout="long")
 
 
 def test_order_of_rows_and_columns_changes_nothing(desk):
@@ -96,7 +97,7 @@ def test_options_with_a_key(desk, options):
 def test_key_refusals(desk, options):
     frame, _ = options
     message = desk.refusal(frame, items=desk.items.replace({"key": {"D": "F"}}))
-    assert "Item 'L4' has the key 'F', which is not among its responses ('d', 'e')" in message
+    assert "nobody chose the key 'F' of 'L4', only 'd', 'e'" in message
     assert "already scored" in desk.refusal(desk.frame)
     keyless = desk.items.drop(columns="key")
     assert "give the item a `key`" in desk.refusal(frame, items=keyless)
@@ -104,7 +105,7 @@ def test_key_refusals(desk, options):
         frame, items=keyless, key="ABC"
     )
     frame.loc[2, desk.names] = "9"
-    assert "'9' is not like the other options" in desk.refusal(frame)
+    assert "'9' is not written like the keys" in desk.refusal(frame)
 
 
 def test_answer_strings(desk, options):
@@ -116,7 +117,7 @@ def test_answer_strings(desk, options):
     desk.assert_same(dropped, desk.read(frame, exclude_items=["L2"]))
     strings.loc[4, "answers"] = "abc"
     message = desk.refusal(desk.csv(strings), answers="answers")
-    assert "row 6: the answer string in 'answers' has 3 characters, but the key has 7" in message
+    assert "row 6, column 'answers': 'abc' does not have one character for each of the 7" in message
 
 
 def test_answer_strings_by_form_and_section(desk, options):

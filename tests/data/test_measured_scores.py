@@ -52,5 +52,5 @@ def test_refusals(totals, keys, message):
 def test_a_word_is_refused_with_its_place(totals):
     totals = totals.astype(object)
     totals.iloc[7, 1] = "B2"
-    with pytest.raises(InputError, match="Listening.*B2.*is not a number"):
+    with pytest.raises(InputError, match="Listening.*B2.*is not a score"):
         read(totals)

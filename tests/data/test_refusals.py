@@ -18,14 +18,11 @@ from scorelab.data import limits
     ("value", "declared", "expected"),
     [
         ("absent", True, "'absent' is not a score. If it means no response, list it in `missing_c"),
-        (2, True, "'2' is above the item's maximum, 1"),
-        (9, True, "'9' is above the item's maximum, 1. If it means no response"),
-        (0.5, True, "'0.5' is the only score that is no multiple of 1"),
-        (0.3, True, "'0.3' is the only score that is no multiple of 1"),
-        (-1, False, "'-1' is below the lowest score, 0. If it means no response"),
-        (9, False, "'9' stands apart from the other scores"),
-        (99, False, "'99' stands apart from the other scores"),
-        (999, False, "'999' is above the limit of 100 points"),
+        *(
+            (value, declared, f"'{value}' is not among the item's scores, 0 to 1 in steps of 1. If")
+            for declared, values in ((True, [2, 9, 0.5, 0.3]), (False, [-1, 9, 99, 999]))
+            for value in values
+        ),
     ],
 )
 def test_values_that_are_not_scores(desk, value, declared, expected):
@@ -41,7 +38,7 @@ def test_values_that_are_not_scores(desk, value, declared, expected):
     [
         ({"groups": ["langauge"]}, "no column 'langauge' (`groups`). Did you mean 'language'?"),
         ({"form_column": "booklet"}, "no column 'booklet' (`form_column`). Choose from 'id',"),
-        ({"new_form": 2015}, "no form '2015' in 'form'. Did you mean '2014'?"),
+        ({"new_form": 2015}, "'form' has no form '2015'. Did you mean '2014'?"),
         ({"items": "Z*"}, "matches 'Z*'"),
         ({"items": ["L1", "L9"]}, "no column for the item 'L9'. Correct the name"),
         ({"items": ["L1", "age"]}, "'age' is both an item and in `groups`"),
@@ -49,9 +46,9 @@ def test_values_that_are_not_scores(desk, value, declared, expected):
         ({"exclude_items": ["R11"]}, "`exclude_items`: there is no item 'R11'. Did you mean"),
         ({"collapse": {"aeg": {"x": ["y"]}}}, "`collapse: aeg` names no column"),
         ({"collapse": {"language": {"R": ["Espanyol", "NA"]}}}, "Did you mean 'Español'?"),
-        ({"collapse": {"language": {"a": ["NA"], "b": ["NA"]}}}, "lists 'na' more than once"),
-        ({"collapse": {"age": {"a": {"below": 30}, "b": {"from": 29}}}}, "'a' and 'b' overlap"),
-        ({"collapse": {"age": {"a": {"below": 30}}}}, "`collapse: age`: no band holds"),
+        ({"collapse": {"language": {"a": ["NA"], "b": ["NA"]}}}, "puts 'NA' in 'a' and 'b'"),
+        ({"collapse": {"age": {"a": {"below": 30}, "b": {"from": 29}}}}, "'29.7' in 'a' and 'b'"),
+        ({"collapse": {"age": {"a": {"below": 30}}}}, "and 70 more in no band"),
     ],
 )
 def test_keys_that_do_not_fit_the_file(desk, keys, expected):
@@ -68,7 +65,7 @@ def test_keys_that_do_not_fit_the_file(desk, keys, expected):
         (lambda text: text.replace("\n3,", "\n3,4,"), "row 4 has 13 cells but the header has 12"),
         (lambda text: text.replace("\n3,", '\n"3,'), "row 4: a quotation mark is not closed"),
         (lambda t: t.replace("\n3,", '\n"3,').replace("\n9,", '\n"9,'), "row 4: a quotation mark"),
-        (lambda text: text.replace("\n3,2014", "\n3,"), "row 4 has responses but no 'form'"),
+        (lambda text: text.replace("\n3,2014", "\n3,"), "row 4, column 'form': a blank gives"),
         (lambda text: text.encode("utf-16-le"), "is not plain text"),
     ],
 )
@@ -88,15 +85,13 @@ def test_a_file_that_is_not_what_its_name_says(desk, suffix):
 def test_other_faults_in_the_responses(desk):
     assert "Did you mean 'clean.csv'?" in desk.refusal(desk.folder / "claen.csv")
     assert "`responses` has no form 'Old'" in desk.refusal({2014: desk.frame, "Olde": desk.frame})
-    assert "person '1' is on one form twice" in desk.refusal(
-        desk.changed(2, "id", 1), id_column="id"
-    )
+    assert "'1' is on one form twice" in desk.refusal(desk.changed(2, "id", 1), id_column="id")
     assert "The column 'language' is empty" in desk.refusal(desk.frame.assign(language=""))
     assert "also matches 'region'" in desk.refusal(desk.frame.assign(region=1), items=["L*", "R*"])
     nobody = desk.changed(desk.frame["form"] == "Old", desk.names, None)
     assert "Form 'Old' has no responses" in desk.refusal(nobody)
     unsure = desk.changed(0, "age", 99)
-    assert "'age' holds '99'" in desk.refusal(unsure, missing_codes=[99])
+    assert "puts '99' in 'old' and 'missing_codes'" in desk.refusal(unsure, missing_codes=[99])
 
 
 def test_faults_in_the_items_table(desk):

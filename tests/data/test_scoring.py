@@ -35,7 +35,9 @@ def test_omitted_is_not_confused_with_not_given(read_one):
 def test_an_item_blank_for_most_people_is_queried(read_one):
     frame = random_scores()
     frame.loc[:199, "Q5"] = None
-    with pytest.raises(InputError, match="'Q5' is blank for 200 of 300 .*`form_column`.*`omitted"):
+    with pytest.raises(
+        InputError, match="200 of 300 people leave 'Q5' blank.*`form_column`.*`omitted"
+    ):
         read_one(frame)
 
 
@@ -45,7 +47,7 @@ def test_undeclared_booklets_are_queried_even_among_omissions(read_one, interlea
     booklet, j = np.arange(300) % 3, np.arange(18)
     frame = frame.mask(booklet[:, None] == (j % 3 if interleaved else j // 6))
     frame = frame.mask(np.random.default_rng(1).random(frame.shape) < 0.08)
-    with pytest.raises(InputError, match="of 300 people all leave .* blank"):
+    with pytest.raises(InputError, match="of 300 people leave .* blank"):
         read_one(frame)
     declared = read_one(frame.assign(book=booklet), form_column="book")
     assert [form.scores.shape for form in declared.forms.values()] == [(100, 12)] * 3

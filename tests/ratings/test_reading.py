@@ -59,7 +59,11 @@ def test_a_missing_code_is_left_out_of_the_mean(read):
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("Bo,3,3", "Bo,3,5", "'5' is above the item's maximum"),  # though the mean is not
+        (
+            "Bo,3,3",
+            "Bo,3,5",
+            "'5' is not among the item's scores, 0 to 4",
+        ),  # though the mean is not
         ("Bo,3,3", "Bo,3,good", "'good' is not a score"),
         ("Bo,3,3", ",3,3", "row 3 has marks, but no rater"),
         ("1,essay,Bo", "1,,Bo", "row 3 has marks, but no task"),
@@ -144,7 +148,7 @@ def test_candidates_are_read_as_the_study_was(read, tmp_path):
     assert (candidates(*rows[:3]).scores["all"] * found.unit).sum(axis=None) == 9.5
     with pytest.raises(InputError, match="row 11 has marks, but no task of the study"):
         candidates(*rows, "4,esay,Ann,1,1")
-    with pytest.raises(InputError, match="'5' is above"):
+    with pytest.raises(InputError, match="'5' is not among"):
         candidates(*rows, "1,essay,Cy,5,1")
 
 

@@ -8,7 +8,7 @@ from .locations import published as published
 from .people.background import NOT_REPORTED as NOT_REPORTED
 from .people.overlap import refuse_same_people as refuse_same_people
 from .reading import read_responses as read_responses
-from .scale import read_scale as read_scale
+from .reading import read_scale as read_scale
 from .settings import ResponseSettings as ResponseSettings
 from .settings import Settings as Settings
 from .study_file import load_study as load_study

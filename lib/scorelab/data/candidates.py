@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from scorelab.data.intake import ONLY_FORM, Intake, item_names, read_files
 from scorelab.data.items import Declared, Item, declare, with_key
-from scorelab.data.pipeline import note_blanks, score_tables
+from scorelab.data.pipeline import score_tables
 from scorelab.data.ratings import widen_ratings, zeros_known
 from scorelab.data.raw_form import RawForm
 from scorelab.data.reading import read_responses
@@ -72,19 +72,16 @@ def read_candidates(
     intake.refuse()
     if not forms:
         raise InputError("The file holds no candidates.")
-    rows = np.concatenate([raw.rows for raw in forms.values()])
-    places = np.split(np.argsort(rows).argsort(), np.cumsum([len(f.rows) for f in forms.values()]))
-    people, scores = [], {}
-    for (typed, raw), place in zip(forms.items(), places, strict=False):
-        form, everybody = match(typed, saved.forms) or typed, np.ones(len(place), bool)
-        intake.note("Read", "people", len(place), form)
-        note_blanks(intake, form, raw, everybody, fewest=1)
-        table = raw.scores(np.flatnonzero(everybody))[0]
-        scores[form] = table.reindex(columns=saved.forms[form]).set_axis(place)
-        people.append(_identifiers(intake, raw).set_axis(place).to_frame())
-        if len(saved.forms) > 1:
-            people[-1]["form"] = form
-    return Candidates(pd.concat(people).sort_index(), scores, saved.unit, intake.log())
+    people = pd.concat(_identifiers(intake, raw) for raw in forms.values()).sort_index()
+    scores = {}
+    for typed, raw in forms.items():
+        form = raw.name = match(typed, saved.forms) or typed
+        intake.note("Read", "people", raw.table.size, form)
+        raw.note_blanks(intake, fewest=1)
+        table = raw.scores(intake, np.arange(raw.table.size))[0].reindex(columns=saved.forms[form])
+        scores[form] = table.set_axis(people.index.get_indexer(_rows(raw)))
+    people = people.reset_index(drop=True).iloc[:, : 1 + (len(saved.forms) > 1)]
+    return Candidates(people, scores, saved.unit, intake.log())
 
 
 def _restore(saved: Layout, study: ResponseSettings | None, **own: Any) -> Intake:
@@ -185,8 +182,15 @@ def _only_form(intake: Intake, names: list[str]) -> str:
     return fits[0]
 
 
-def _identifiers(intake: Intake, raw: RawForm) -> pd.Series:
-    if name := intake.settings.person_column:
-        column = raw.columns[name]
-        return pd.Series(np.array(column.values, object)[column.codes], dtype="str", name=name)
-    return pd.Series(raw.rows + 1, name="row").astype("str")
+def _rows(raw: RawForm) -> pd.Index:
+    return pd.RangeIndex(raw.table.size) if raw.table.rows is None else pd.Index(raw.table.rows)
+
+
+def _identifiers(intake: Intake, raw: RawForm) -> pd.DataFrame:
+    """Each person's identifier and form, by their row in the file."""
+    name = intake.settings.person_column
+    if column := raw.table.columns.get(name or ""):
+        typed = pd.array(column.values, "str").take(column.codes)
+    else:
+        typed = (_rows(raw) + 1).astype("str").array
+    return pd.DataFrame({name or "row": typed, "form": match(raw.name, intake.saved)}, _rows(raw))

@@ -1,5 +1,6 @@
 """A study's response files: their columns, and the rows of each form."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
@@ -16,7 +17,7 @@ from scorelab.data.people.rows import without_headers
 from scorelab.data.scores.values import score_token
 from scorelab.data.settings import ResponseSettings
 from scorelab.errors import InputError
-from scorelab.names import BLANKS, fold, match, natural, quote, suggest, tidy
+from scorelab.names import BLANKS, fold, match, natural, quote, suggest, tidy, tidy_all
 
 ONLY_FORM, ALL_FORMS = "all", "All forms"
 MOST_PROBLEMS = 30
@@ -29,6 +30,7 @@ class Intake:
     `items` are those to be scored; `everything` has the excluded too, and `ignored` the others in
     long data. `ranges` are each item's ends as coded, in multiples of `unit`. Where candidates are
     read, a finished study has settled all these, and `saved` has the items of each of its forms.
+    Scores that are measured, and not counted in points, are known by their numbers in `values`.
     """
 
     settings: ResponseSettings
@@ -40,13 +42,35 @@ class Intake:
     ignored: list[str] = field(default_factory=list)
     ranges: dict[str, tuple[int, int]] = field(default_factory=dict)
     unit: float = 1.0
+    values: dict[Any, int] = field(default_factory=dict)
     saved: dict[str, list[Item]] = field(default_factory=dict)
+    options: list[tuple[str, str, str]] = field(default_factory=list)  # as in `Responses`
     ratings: pd.DataFrame | None = None  # as in `Responses`
 
     def note(self, step: str, unit: str, count: int | np.integer, form: str | None = None) -> None:
         """Add a line to the log, unless there is nothing to count."""
         if count:
             self.notes.append((form or ALL_FORMS, step, unit, int(count)))
+
+    def fault(
+        self, table: Table, column: Column, bad: np.ndarray, fault: str, noun: str = "column"
+    ) -> None:
+        """Refuse the cells of a column that are `bad`, if any, by quoting the first.
+
+        `fault` completes the sentence and gives the remedy. Each is told once, on whichever form.
+        """
+        if bad.any() and not any(fault in line for line in self.problems):
+            first, *rest = np.flatnonzero(bad)[:2]
+            text = tidy(column.values[column.codes[first]])
+            more = (
+                f" There are {bad.sum():,} such; the next is {table.place(rest[0])}."
+                if rest
+                else ""
+            )
+            self.problems.append(
+                f"{table.name}, {table.place(first)}, {noun} {quote(column.name)}: "
+                f"{quote(text) if text else 'a blank'} {fault}.{more}"
+            )
 
     def log(self) -> pd.DataFrame:
         return pd.DataFrame(self.notes, columns=["form", "step", "unit", "count"])
@@ -110,14 +134,8 @@ def read_files(intake: Intake, **usual: Any) -> dict[str | None, Table]:
     settings, roles = intake.settings, intake.roles()
     sources: dict[str | None, Any] = {None: settings.responses}
     if isinstance(settings.responses, dict):
-        sources = {}
-        for name in intake.settings.used_forms() or sorted(settings.responses, key=natural):
-            if found := match(name, settings.responses):
-                sources[name] = settings.responses[found]
-            elif name not in settings.optional_forms():
-                intake.problems.append(
-                    f"`responses` has no form {quote(name)}. {suggest(name, settings.responses)}"
-                )
+        names = _used(intake, {name: name for name in settings.responses}, "`responses`")
+        sources = {name: settings.responses[found] for name, found in names.items()}
     long = settings.layout == "long"
     is_item = Declared().test() if long or settings.answers else intake.declared.test()
     people = not (long or settings.task_column)
@@ -140,7 +158,12 @@ def read_files(intake: Intake, **usual: Any) -> dict[str | None, Table]:
         except InputError as error:
             intake.problems += error.problems
             continue
-        tables[form] = table if people else without_headers(table, intake.problems)
+        if not people:  # each has several rows, which must agree
+            table = without_headers(table, intake.problems)
+            for column in filter(None, map(table.find, intake.descriptors())):
+                is_person = match(column.name, [settings.person_column or ""]) is not None
+                table.columns[column.name] = merged(column, match_case=is_person)
+        tables[form] = table
     # What describes the same people need stand in only one of their files.
     shared = set(intake.descriptors()) - {settings.person_column} if settings.same_people() else ()
     for name, key in roles.items():
@@ -161,76 +184,74 @@ def item_names(intake: Intake, table: Table) -> list[str]:
     return [name for name in table.columns if match(name, roles) is None]
 
 
+def merged(column: Column, match_case: bool = False) -> Column:
+    """The column with the usual spelling's code for each value, and code 0 for blank."""
+    keys = tidy_all(column.values) if match_case else list(map(fold, column.values))
+    if len(set(keys)) == len(keys):
+        return column
+    counts, usual = column.counts(), {"": 0}
+    for code in sorted(range(len(keys)), key=lambda code: (-counts[code], column.values[code])):
+        usual.setdefault(keys[code], code)
+    lookup = [usual[key] for key in keys]
+    return replace(column, codes=np.array(lookup, column.codes.dtype)[column.codes])
+
+
 def split_forms(intake: Intake, table: Table, form: str | None) -> dict[str, np.ndarray]:
-    """The rows of each form that the study uses."""
-    if not form and not intake.settings.form_column and intake.settings.same_people():
-        if not any(on for on, _ in intake.declared.listing):
+    """The rows of each form that the study uses. `form` is the file's, if it holds only one."""
+    settings = intake.settings
+    if form or not settings.form_column:
+        needed = [n for n in settings.used_forms() or [] if n not in settings.optional_forms()]
+        if form or not settings.same_people():
+            needed = [form or (needed[0] if needed else ONLY_FORM)]
+        elif not any(on for on, _ in intake.declared.listing):
             raise InputError(
                 "`form_column` is missing. If one row holds both of a person's forms, say in the "
                 "items table's `form` column which items are on which."
             )
-        return dict.fromkeys(intake.settings.used_forms() or [], np.arange(table.size))
-    if form or not intake.settings.form_column:
-        optional = intake.settings.optional_forms()
-        needed = [name for name in intake.settings.used_forms() or [] if name not in optional]
-        return {form or (needed[0] if needed else ONLY_FORM): np.arange(table.size, dtype=np.int32)}
-    column = table.find(intake.settings.form_column)
-    if column is None:
+        return dict.fromkeys(needed, np.arange(table.size, dtype=np.int32))
+    if (column := table.find(settings.form_column)) is None:
         return {}
-    shown, counts = column.shown(), column.counts()
-    codes: dict[str, list[int]] = {}
-    for code in sorted(np.flatnonzero(counts), key=lambda code: (-counts[code], shown[code])):
-        codes.setdefault(fold(shown[code]), []).append(int(code))
-    if blank := codes.pop("", None):
-        rows = np.flatnonzero(np.isin(column.codes, blank))
-        _check_formless(intake, table, column, rows)
-    if len(codes) > limits.FORMS:
+    column = merged(replace(column, values=column.shown()))
+    counts = column.counts()
+    if (count := np.count_nonzero(counts[1:])) > limits.FORMS:
         raise InputError(
-            f"{table.name}: {quote(column.name)} names {len(codes):,} forms, over the limit of "
+            f"{table.name}: {quote(column.name)} names {count:,} forms, over the limit of "
             f"{limits.FORMS:,}. Check `form_column`."
         )
-    names = sorted((shown[same[0]] for same in codes.values()), key=natural)
-    chosen = {name: name for name in names}
-    if used := intake.settings.used_forms():
-        labels = {tidy(value): tidy(label) for value, label in column.labels.items()}
-        chosen = {}
-        for name in used:
-            found = match(name, names) or labels.get(match(name, labels) or "")
-            if found and fold(found) in codes and found not in chosen.values():
-                chosen[name] = found
-            elif name not in intake.settings.optional_forms():
-                intake.problems.append(
-                    f"{table.name} has no form {quote(name)} in {quote(column.name)}. "
-                    + suggest(name, names)
-                )
-    number = np.full(len(shown), len(chosen), np.uint16)
-    for i, found in enumerate(chosen.values()):
-        number[codes[fold(found)]] = i
-    forms = number[column.codes]
-    order = np.argsort(forms, kind="stable").astype(np.int32)
-    *parts, rest = np.split(
-        order, np.cumsum(np.bincount(forms, minlength=len(chosen)))[: len(chosen)]
-    )
-    if len(rest):
-        formless = counts[blank or []].sum()
+    order = np.argsort(column.codes, kind="stable").astype(np.int32)
+    parts = zip(column.values, np.split(order, counts.cumsum()), strict=False)
+    rows = {name: part for name, part in parts if len(part)}
+    formless = table.take(rows.pop("", order[:0]))
+    fault = "gives these responses no form. Fill it in, or remove the row"
+    intake.fault(formless, formless.columns[column.name], _hold_responses(intake, formless), fault)
+    names = {name: name for name in rows}
+    if settings.used_forms():  # which may name a form by its code
+        names |= {v: name for v, name in column.labels.items() if name in rows and v not in rows}
+    used = _used(intake, names, f"{table.name}: {quote(column.name)}")
+    if rest := table.size - sum(len(rows[found]) for found in used.values()):
         intake.note("In the file", "rows", table.size)
-        intake.note("Left out: no form and no responses", "rows", formless)
-        intake.note("Left out: on forms outside the study", "rows", len(rest) - formless)
-    return dict(zip(chosen, parts, strict=True))
+        intake.note("Left out: no form and no responses", "rows", formless.size)
+        intake.note("Left out: on forms outside the study", "rows", rest - formless.size)
+    return {name: rows[found] for name, found in used.items()}
 
 
-def _check_formless(intake: Intake, table: Table, column: Column, rows: np.ndarray) -> None:
-    """A row with no form is a note or an absent person, unless it holds responses."""
-    settings, roles = intake.settings, intake.roles()
-    holds = np.zeros(len(rows), bool)
-    for name, other in table.columns.items():
-        if roles.get(match(name, roles) or "") in (None, "`answers`", "`response_column`"):
-            own = other.take(rows).compact()
-            holds |= np.array([score_token(v) not in BLANKS for v in own.values])[own.codes]
-    if intake.saved and settings.id_column and (person := table.find(settings.id_column)):
-        holds |= person.filled()[rows]  # every candidate gets a row
-    if holds.any():
-        intake.problems.append(
-            f"{table.name}, {table.place(rows[holds][0])} has responses but no "
-            f"{quote(column.name)} ({holds.sum():,} in all). Fill in the form or remove the row."
-        )
+def _used(intake: Intake, forms: Mapping[str, str], source: str) -> dict[str, str]:
+    """The study's name of each form that it uses, and the data's. `forms` has every alias."""
+    used: dict[str, str] = {}
+    for name in intake.settings.used_forms() or sorted(forms, key=natural):
+        if (found := match(name, forms)) and forms[found] not in used.values():
+            used[name] = forms[found]
+        elif name not in intake.settings.optional_forms():
+            intake.problems.append(f"{source} has no form {quote(name)}. {suggest(name, forms)}")
+    return used
+
+
+def _hold_responses(intake: Intake, table: Table) -> np.ndarray:
+    """The rows that are more than a note or an absent person. Every candidate counts."""
+    roles, holds = intake.roles(), np.zeros(table.size, bool)
+    telling = [None, "`answers`", "`response_column`", "`id_column`" if intake.saved else None]
+    for name, column in table.columns.items():
+        if table.size and roles.get(match(name, roles) or "") in telling:
+            own = column.compact()
+            holds |= np.array([score_token(value) not in BLANKS for value in own.values])[own.codes]
+    return holds

@@ -1,6 +1,6 @@
 """Long data and answer strings, each turned into one row a person and one column an item."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,23 +9,11 @@ import pandas as pd
 from scorelab.data import limits
 from scorelab.data.files.columns import Column, Table
 from scorelab.data.intake import Intake
-from scorelab.data.items import Item
 from scorelab.errors import InputError
-from scorelab.names import BLANKS, fold, quote, tidy_all
+from scorelab.names import BLANKS, fold, match, quote, some
 
 _NO_ANSWER = " ._-"
-
-
-def merged(column: Column, match_case: bool = False) -> Column:
-    """The column with the usual spelling's code for each value, and code 0 for blank."""
-    keys = tidy_all(column.values) if match_case else list(map(fold, column.values))
-    if len(set(keys)) == len(keys):
-        return column
-    counts, usual = column.counts(), {"": 0}
-    for code in sorted(range(len(keys)), key=lambda code: (-counts[code], column.values[code])):
-        usual.setdefault(keys[code], code)
-    lookup = [usual[key] for key in keys]
-    return replace(column, codes=np.array(lookup, column.codes.dtype)[column.codes])
+_RESTART = "If identifiers restart on each form, give `form_column`"
 
 
 def widen(
@@ -35,115 +23,89 @@ def widen(
 
     It has the items that somebody on the form has a row for, or for candidates every item.
     """
-    settings, problems, every_item = intake.settings, intake.problems, bool(intake.saved)
-    names = (settings.person_column or "", settings.item_column, settings.response_column)
-    typed, item, response = map(table.find, names)
-    if not (typed and item and response):
+    settings = intake.settings
+    keys = (settings.person_column or "", settings.item_column, settings.response_column)
+    person, item, response = map(table.find, keys)
+    if not (person and item and response):
         return
-    items = list({each.column: each for each in intake.items}.values())
-    person = merged(typed, match_case=True)
-    position = {fold(each.column): j for j, each in enumerate(items)}
-    which = np.array([position.get(fold(name), -1) for name in item.shown()], np.int16)
     for column in (person, item):
-        if not (filled := column.filled()).all():
-            problems.append(
-                f"{table.name}, {table.place(int(filled.argmin()))} has no {quote(column.name)}. "
-                "Fill it in or remove the row."
-            )
-    faults: list[str] = []
+        intake.fault(table, column, ~column.filled(), "names nothing. Fill it in or remove the row")
+    names = list(dict.fromkeys(each.column for each in intake.items))
+    position = {fold(name): j for j, name in enumerate(names)}
+    which = np.array([position.get(fold(name), len(names)) for name in item.shown()], np.int16)
     for form, rows in forms.items():
-        who, ids = pd.factorize(person.codes[rows])
-        who = who.astype(np.int32)
+        part = table.take(rows)
+        wide, who = by_person(intake, part)
         what = which[item.codes[rows]]
-        used = np.flatnonzero(np.bincount(what + 1, minlength=len(items) + 1)[1:] + every_item)
-        if len(ids) > limits.PEOPLE or len(ids) * len(used) > limits.CELLS:
+        used = np.flatnonzero(np.bincount(what, minlength=len(names)) + bool(intake.saved))
+        if wide.size > limits.PEOPLE or wide.size * len(used) > limits.CELLS:
             raise InputError(
-                f"{table.name} has {len(ids):,} people by {len(used):,} items on one form, over "
+                f"{table.name} has {wide.size:,} people by {len(used):,} items on one form, over "
                 f"the limit of {limits.PEOPLE:,} people or {limits.CELLS:,} cells. Give "
                 "`form_column`, or use a sample."
             )
-        slot = np.full(len(items) + 1, len(used), np.int32)  # undeclared items share a spare row
+        slot = np.zeros(len(names) + 1, np.int32)  # the last is for all undeclared items
         slot[used] = np.arange(len(used))
-        cell = slot[what] * np.int32(len(ids)) + who
-        codes = np.zeros((len(used) + 1, len(ids)), response.codes.dtype)
+        cell, declared = slot[what] * np.int32(wide.size) + who, what < len(names)
+        codes = np.zeros((len(used), wide.size), response.codes.dtype)
         codes.ravel()[cell] = 1
-        if np.count_nonzero(codes[:-1]) < np.count_nonzero(what >= 0):
-            again = int(np.argmax(pd.Series(cell).duplicated().to_numpy() & (what >= 0)))
-            first = int(np.argmax(cell == cell[again]))
-            faults.append(
-                f"{table.name}: person {quote(person.values[ids[who[again]]])} has item "
-                f"{quote(items[what[again]].name)} twice ({table.place(rows[first])} and "
-                f"{table.place(rows[again])}). Keep one; if identifiers restart on each form, "
-                "give `form_column`."
-            )
+        if np.count_nonzero(codes[used < len(names)]) < np.count_nonzero(declared):
+            twice = cell == cell[np.argmax(pd.Series(cell).duplicated() & declared)]
+            fault = f"has item {quote(names[what[twice][0]])} twice. Keep one row. {_RESTART}"
+            intake.fault(part, part.columns[person.name], twice, fault)
         codes.ravel()[cell] = response.codes[rows]
-        columns = {
-            items[j].column: replace(response, name=items[j].column, codes=codes[i])
-            for i, j in enumerate(used)
-        }
-        wide = by_person(intake, table, rows)
-        yield form, replace(wide, columns=columns | wide.columns)
-    problems += faults[:3]
+        for j, own in zip(used[used < len(names)], codes, strict=False):
+            wide.columns[names[j]] = replace(response, name=names[j], codes=own)
+        yield form, wide
 
 
-def by_person(intake: Intake, table: Table, rows: np.ndarray | None = None) -> Table:
-    """What describes the people of these rows, a row each in the order of their first."""
-    rows = np.arange(table.size) if rows is None else rows
-    typed = table.find(intake.settings.person_column or "")
-    assert typed is not None
-    person, columns = merged(typed, match_case=True), {}
-    who, ids = pd.factorize(person.codes[rows])
-    for each in filter(None, map(table.find, intake.descriptors())):
-        column = person if each is typed else merged(each)
-        given = column.codes[rows]
-        own = np.zeros(len(ids), given.dtype)
-        own[who[given > 0]] = given[given > 0]
-        if (differs := (given > 0) & (given != own[who])).any():
-            i = int(differs.argmax())
+def by_person(intake: Intake, table: Table) -> tuple[Table, np.ndarray]:
+    """What describes the people of a table, in the order of their first rows; and each row's."""
+    person = table.find(intake.settings.person_column or "")
+    assert person is not None
+    who, ids = pd.factorize(person.codes)
+    first = np.empty(len(ids), np.intp)
+    first[who[::-1]] = np.arange(table.size)[::-1]
+    people, names = replace(table, columns={}).take(first), person.values
+    for column in filter(None, map(table.find, intake.descriptors())):
+        stated, own = column.codes > 0, np.zeros(len(ids), column.codes.dtype)
+        own[who[stated]] = column.codes[stated]
+        fault = f"has more than one {quote(column.name)}. Correct it. {_RESTART}"
+        intake.fault(table, person, stated & (column.codes != own[who]), fault)
+        people.columns[column.name] = replace(column, codes=own)
+    return replace(people, place=lambda i: f"person {quote(names[ids[i]])}"), who.astype(np.int32)
+
+
+def spell_out(intake: Intake, table: Table, form: str) -> Table:
+    """One form's rows, with its answer strings, if any, split into a column an item."""
+    for section, name in intake.answer_columns().items():
+        listed = [item for on, item in intake.declared.listing if not on or match(form, [on])]
+        items = listed if intake.declared.listing else intake.everything
+        if not (own := [i.column for i in items if fold(section) in ("", fold(i.section))]):
+            sections = some(list(dict.fromkeys(item.section for item in items))) or "none"
             intake.problems.append(
-                f"{table.name}, {table.place(rows[i])}: person "
-                f"{quote(person.values[ids[who[i]]])} has more than one {quote(column.name)}. "
-                "Correct it; if identifiers restart on each form, give `form_column`."
+                f"`answers`: the items table has no items for {quote(name)} on form "
+                f"{quote(form)}. Check its `form` column, and its sections ({sections})."
             )
-        columns[column.name] = replace(column, codes=own)
-    first_rows = np.empty(len(ids), rows.dtype)
-    first_rows[who[::-1]] = rows[::-1] if table.rows is None else table.rows[rows[::-1]]
-    place = _by_person(person.values, ids)
-    return replace(table, columns=columns, size=len(ids), place=place, rows=first_rows, spare=[])
+        elif column := table.find(name):
+            table = replace(table, columns=table.columns | _split(intake, table, column, own))
+    return table
 
 
-def _by_person(names: list[str], ids: np.ndarray) -> Callable[[int], str]:
-    return lambda i: f"person {quote(names[ids[i]])}"
-
-
-def split_answers(
-    column: Column, items: list[Item], place: Callable[[int], str], problems: list[str]
-) -> dict[str, Column]:
-    """One column an item, from strings with one character an item."""
-    size = len(items)
-    used, people = np.unique(column.codes, return_inverse=True)
-    strings, wrong = [], []
-    for i, code in enumerate(used):
-        text = column.values[code]
-        if len(text) != size:
-            text = text.strip()
-        if len(text) != size and fold(text) not in BLANKS:
-            wrong.append(i)
-        strings.append(text if len(text) == size else " " * size)
-    if wrong:
-        rows = np.flatnonzero(np.isin(people, wrong))
-        length = len(column.values[column.codes[rows[0]]].strip())
-        more = f" ({len(rows):,} strings in all)" if len(rows) > 1 else ""
-        problems.append(
-            f"{place(rows[0])}: the answer string in {quote(column.name)} has {length} "
-            f"characters, but the key has {size} items{more}. Give each item one character, with "
-            "a full stop for no answer, and store the column as text."
-        )
-    letters = np.array(strings, f"U{size}").view(np.uint32).reshape(len(strings), size)
+def _split(intake: Intake, table: Table, column: Column, items: list[str]) -> dict[str, Column]:
+    column, size = column.compact(), len(items)
+    strings = [text if len(text) == size else text.strip() for text in column.values]
+    wrong = np.array([len(text) != size and fold(text) not in BLANKS for text in strings])
+    fault = (
+        f"does not have one character for each of the {size} items. Write a full stop for no "
+        "answer, and store the column as text"
+    )
+    intake.fault(table, column, wrong[column.codes], fault)
+    whole = np.array([text if len(text) == size else " " * size for text in strings], f"U{size}")
     columns = {}
-    for j, item in enumerate(items):
-        codes, points = pd.factorize(letters[:, j])
+    for name, letters in zip(items, whole.view(np.uint32).reshape(-1, size).T, strict=True):
+        codes, points = pd.factorize(letters)
         values = ["" if chr(point) in _NO_ANSWER else chr(point) for point in points]
         small = codes.astype(np.min_scalar_type(len(values)))
-        columns[item.column] = Column(item.column, small[people], values)
+        columns[name] = Column(name, small[column.codes], values)
     return columns

@@ -7,6 +7,7 @@ as columns of their own or as tasks that have no rater.
 
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,8 @@ from scorelab.data import limits
 from scorelab.data.files.columns import Column, Table
 from scorelab.data.intake import Intake, item_names, split_forms
 from scorelab.data.items import Declared, Item, without
-from scorelab.data.layouts import by_person, merged
+from scorelab.data.layouts import by_person
 from scorelab.data.people.sample_design import identities
-from scorelab.data.pipeline import placer
 from scorelab.data.scores import codings
 from scorelab.data.scores.points import Scorer
 from scorelab.errors import InputError
@@ -104,9 +104,8 @@ def _who_marked(intake: Intake, forms: dict[str, Table]) -> pd.DataFrame:
     """For each row: its form, person, task and rater, and whether it is a rescoring."""
     settings, parts = intake.settings, []
     for form, table in forms.items():
-        column = table.find(settings.id_column or "")
-        assert column is not None
-        person = merged(column, match_case=True)
+        person = table.find(settings.id_column or "")
+        assert person is not None
         known = np.array([fold(value) not in BLANKS for value in person.values])
         own = {"person": pd.factorize(person.codes)[0], "id": identities(person)}
         parts.append(pd.DataFrame(own | {"form": form, "known": known[person.codes]}))
@@ -177,7 +176,7 @@ def _task_items(intake: Intake, forms: dict[str, Table], rows: pd.DataFrame) -> 
 
 def _given(intake: Intake, forms: dict[str, Table], rows: pd.DataFrame, item: Item) -> pd.DataFrame:
     """The rows that have a `response` in an item's column."""
-    scorer, responses = Scorer(intake.settings), []
+    scorer, responses = Scorer(intake), []
     for table in forms.values():
         blank = Column("", np.zeros(table.size, int), [""])
         column = table.find(item.criterion or item.column) or blank
@@ -201,7 +200,7 @@ def _cells(
 
     Marks are checked one by one here, since their mean could hide a fault.
     """
-    scorer, parts = Scorer(intake.settings), [rows[:0].assign(item=0, code=0, points=0.0)]
+    scorer, parts = Scorer(intake), [rows[:0].assign(item=0, code=0, points=0.0)]
     for form, own in rows.groupby("form"):
         table, groups = forms[form], own.groupby("task").indices
         by_task = {fold(task): at for task, at in groups.items()}
@@ -209,15 +208,14 @@ def _cells(
             at = by_task.get(fold(item.task)) if item.task else np.arange(table.size)
             if at is not None and (column := table.find(item.criterion or item.column)):
                 at = at[column.codes[at] > 0]
-                levels = scorer.score(item, column.take(at), placer(table, at))
-                points = np.where(levels >= 0, np.take([*scorer.levels], levels), np.nan)
+                answers = scorer.read(item, replace(table, columns={}).take(at), column.take(at))
+                points = answers.each(partial(scorer.score, item), float)
+                points[points < 0] = np.nan
                 given = own.iloc[at].assign(item=j, code=column.codes[at], points=points)
                 parts.append(given if item.task else given.assign(rated=False, rescored=False))
-    if intake.saved:
-        codings.check_ranges(scorer, items, intake.ranges, intake.unit)
-    else:
-        codings.score_ranges(scorer, items, intake.problems)
-    intake.refuse(*scorer.problems())
+    scale = (intake.ranges, intake.unit) if intake.saved else codings.score_ranges(scorer, items)
+    codings.check_scores(scorer, *scale)
+    intake.refuse()
     cells = pd.concat(parts, ignore_index=True)
     sections = pd.Categorical([item.section for item in items], [*{i.section: 0 for i in items}])
     names = pd.Categorical.from_codes(cells["item"], [item.name for item in items])
@@ -241,7 +239,7 @@ def _widen(
     rounded = np.count_nonzero(steps % 1)
     intake.note(f"Means of ratings rounded to steps of {step:.3g}", "responses", rounded)
     cells = cells.sort_values("points").drop_duplicates(keys).join(steps.round(), on=keys)
-    wide: dict[str | None, Table] = {form: by_person(intake, t) for form, t in forms.items()}
+    wide: dict[str | None, Table] = {form: by_person(intake, t)[0] for form, t in forms.items()}
     for (form, j), own in cells.groupby(["form", cells["item"].cat.codes]):
         name, column = items[j].column, forms[form].find(items[j].criterion or items[j].column)
         assert column is not None

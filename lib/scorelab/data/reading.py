@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,19 +10,19 @@ import pandas as pd
 from scorelab.data.intake import Intake, read_files
 from scorelab.data.item_choice import choose_items
 from scorelab.data.items import Item, declare
-from scorelab.data.people.background import NOT_REPORTED, check_rules, option_table, read_groups
-from scorelab.data.people.matching import match_people
-from scorelab.data.people.sample_design import read_clusters, read_persons, read_weights
-from scorelab.data.pipeline import note_blanks, score_tables
+from scorelab.data.people.background import NOT_REPORTED, read_groups
+from scorelab.data.people.sample_design import match_people, read_clusters, read_weights
+from scorelab.data.pipeline import score_tables
 from scorelab.data.ratings import widen_ratings, zeros_known
 from scorelab.data.raw_form import RawForm
 from scorelab.data.saved import layout_of
-from scorelab.data.scores.values import OMITTED
+from scorelab.data.scores.values import NOT_GIVEN, OMITTED
 from scorelab.data.settings import ResponseSettings
 from scorelab.errors import InputError
-from scorelab.names import quote, some
+from scorelab.names import match, quote, some, suggest
 from scorelab.responses import MIN_GROUP, Form, Responses
 
+_DROPPED = "background missing"
 _MIXER = 6364136223846793005
 
 
@@ -35,35 +36,34 @@ def read_responses(settings: ResponseSettings) -> Responses:
     >>> read_responses(settings_from("subscore_structure", {"responses": answers, "items": "Q*"}))
     Responses(3 people, 1 form, 2 items)
     """
-    intake, raws = Intake(settings), {}
+    intake = Intake(settings)
     try:
         raws = _score(intake)
-        eligible = {name: raw.responded() for name, raw in raws.items()}
         if settings.same_people():
-            eligible = match_people(intake, raws, eligible)
-        faults: list[str] = []
-        weights = {n: read_weights(raw, eligible[n], settings, faults) for n, raw in raws.items()}
-        clusters = {n: read_clusters(raw, eligible[n], settings, faults) for n, raw in raws.items()}
-        intake.problems += faults[:2]
-        background = read_groups(intake, raws)
+            match_people(intake, list(raws.values()))
+        for raw in raws.values():
+            if settings.sum_columns():
+                raw.leave_out("total or anchor score missing", _incomplete(raw))
+            read_clusters(intake, raw)
+            read_weights(intake, raw)
+        everybody = read_groups(intake, raws.values())
     except InputError as error:
         intake.problems += error.problems
     intake.refuse(*settings.other_problems())
     items = _name_items(intake, raws)
-    layout, options = layout_of(intake, items, raws), option_table(settings, raws)
-    forms, left_out = {}, {}
-    for name in list(raws):
-        raw = raws.pop(name)
-        kept, dropped = _who_stays(
-            intake, name, raw, eligible[name], background[name], weights[name]
-        )
-        if dropped.any():
-            left_out[name] = _section_sums(raw, dropped)
-        design = [weights[name], clusters[name], read_persons(raw, name, settings)]
-        forms[name] = _form(intake, name, raw, np.flatnonzero(kept), background[name], design)
+    layout, backgrounds = layout_of(intake, items, raws), _who_stays(intake, raws, everybody)
+    left_out = {
+        name: _section_sums(intake, raw) for name, raw in raws.items() if raw.left[_DROPPED].any()
+    }
+    forms = {name: _form(intake, raws.pop(name), own) for name, own in backgrounds.items()}
+    if weights := [form.weights for form in forms.values() if form.weights is not None]:
+        joined = np.concatenate(weights)
+        mean = (joined / len(joined)).sum()
+        for each in weights:
+            each /= mean
     lowest = settings.lowest_score or 0
     read = Responses(
-        _same_groups(_mean_weight_one(forms)),
+        forms,
         _item_table(intake, items),
         left_out=left_out,
         unit=intake.unit,
@@ -74,15 +74,27 @@ def read_responses(settings: ResponseSettings) -> Responses:
             if item.max_score
         },
         layout=layout,
-        options=options,
+        options=pd.DataFrame(intake.options, columns=["variable", "option", "group"]),
         no_passages=settings.passages == "none",
         blanks_declared=settings.omitted is not None,
         zeros_declared=zeros_known(intake),
         ratings=intake.ratings,
         settings=settings,
     )
-    _note_design(intake, read)
+    if clusters := [form.clusters for form in forms.values() if form.clusters is not None]:
+        if (count := len(pd.unique(np.concatenate(clusters)))) == 1:
+            raise InputError(
+                f"`cluster_column`: everybody has the same {some(settings.cluster_columns)}, which "
+                "gives no standard error. Name the school or centre, or remove the key."
+            )
+        intake.note("Sampled in", "clusters", count)
+    intake.note("On more than one form", "identifiers", read.recurring)
     return replace(read, log=intake.log())
+
+
+def read_scale(settings: Any, responses: Responses) -> pd.DataFrame | None:
+    """Each reference form's raw-to-scale table in each section, if the study has a scale."""
+    return settings.read_scale(responses)
 
 
 def _score(intake: Intake) -> dict[str, RawForm]:
@@ -97,15 +109,28 @@ def _score(intake: Intake) -> dict[str, RawForm]:
     if settings.task_column:
         tables = widen_ratings(intake, tables)
     choose_items(intake, tables)
-    intake.problems += check_rules(settings, [name for t in tables.values() for name in t.header])
+    columns = settings.group_columns + [name for t in tables.values() for name in t.header]
+    intake.problems += [
+        f"`collapse: {variable}` names no column. {suggest(variable, settings.group_columns)}"
+        for variable in settings.collapse
+        if match(variable, columns) is None
+    ]
     raws = score_tables(intake, tables)
-    for name in [name for name, raw in raws.items() if not raw.items]:
-        size = len(raws.pop(name).rows)
-        intake.note("Read", "people", size, name)
-        intake.note("Left out: no responses", "people", size, name)
+    for name, raw in list(raws.items()):
+        if raw.items:
+            raw.leave_out("no responses", ~np.any(list(raw.present.values()), axis=0))
+            continue
+        intake.note("Read", "people", raws.pop(name).table.size, name)
+        intake.note("Left out: no responses", "people", raw.table.size, name)
         if (settings.used_forms() or not raws) and not intake.problems:
             raise InputError(f"Form {quote(name)} has no responses. Check `items` and its rows.")
     return raws
+
+
+def _incomplete(raw: RawForm) -> np.ndarray:
+    """Who lacks a score in a section that they sat."""
+    gaps = raw.points == NOT_GIVEN
+    return np.any([gaps[at].any(axis=0) & raw.present[s] for s, at in raw.sections.items()], axis=0)
 
 
 def _name_items(intake: Intake, raws: dict[str, RawForm]) -> list[Item]:
@@ -122,106 +147,62 @@ def _name_items(intake: Intake, raws: dict[str, RawForm]) -> list[Item]:
 
 
 def _who_stays(
-    intake: Intake,
-    form: str,
-    raw: RawForm,
-    eligible: np.ndarray,
-    background: pd.DataFrame,
-    weights: np.ndarray | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Those who are analysed, and those who are left out only for their missing background."""
-    settings, kept = intake.settings, np.ones(len(raw.rows), bool)
-    unreported = np.any([~kept, *(c.array == NOT_REPORTED for _, c in background.items())], axis=0)
-    reasons = {"no responses": ~raw.responded(), "not on both forms": ~eligible}
-    if settings.sum_columns():
-        reasons["total or anchor score missing"] = raw.not_given > 0
-    if weights is not None:
-        reasons["weight of 0"] = weights == 0
-    reasons["background missing"] = unreported & (settings.missing_background == "drop")
-    intake.note("Read", "people", len(kept), form)
-    for reason, people in reasons.items():
-        leaving = kept & people
-        kept &= ~leaving
-        intake.note(f"Left out: {reason}", "people", leaving.sum(), form)
-    if not kept.any():
-        raise InputError(
-            f"Form {quote(form)} has nobody left once people with missing values are "
-            "dropped. Set `missing_background: keep`, or check `groups`."
-        )
-    intake.note("Analysed", "people", kept.sum(), form)
-    step = f"Analysed with some background {NOT_REPORTED}"
-    intake.note(step, "people", (kept & unreported).sum(), form)
-    note_blanks(intake, form, raw, kept, MIN_GROUP)
-    intake.note("On the form", "items", len(raw.items), form)
-    return kept, leaving
-
-
-def _mean_weight_one(forms: dict[str, Form]) -> dict[str, Form]:
-    if weights := [form.weights for form in forms.values() if form.weights is not None]:
-        joined = np.concatenate(weights)
-        mean = (joined / len(joined)).sum()
-        for each in weights:
-            each /= mean
-    return forms
-
-
-def _note_design(intake: Intake, read: Responses) -> None:
-    if clusters := [form.clusters for form in read.forms.values() if form.clusters is not None]:
-        if (count := len(pd.unique(np.concatenate(clusters)))) == 1:
+    intake: Intake, raws: dict[str, RawForm], everybody: pd.DataFrame
+) -> dict[str, pd.DataFrame]:
+    """Log who is analysed, and give each form's people only the groups that any of them is in."""
+    ends = np.cumsum([0, *(raw.table.size for raw in raws.values())])
+    spans = dict(zip(raws, map(slice, ends, ends[1:]), strict=True))
+    unreported = (everybody == NOT_REPORTED).any(axis=1).to_numpy(bool)
+    for form, raw in raws.items():
+        lacking = unreported[spans[form]]
+        raw.leave_out(_DROPPED, lacking & (intake.settings.missing_background == "drop"))
+        intake.note("Read", "people", raw.table.size, form)
+        for reason, people in raw.left.items():
+            intake.note(f"Left out: {reason}", "people", people.sum(), form)
+        if not raw.kept.any():
             raise InputError(
-                f"`cluster_column`: everybody has the same {some(intake.settings.cluster_columns)}"
-                ", which gives no standard error. Name the school or centre, or remove the key."
+                f"Form {quote(form)} has nobody left once people with missing values are "
+                "dropped. Set `missing_background: keep`, or check `groups`."
             )
-        intake.note("Sampled in", "clusters", count)
-    intake.note("On more than one form", "identifiers", read.recurring)
+        intake.note("Analysed", "people", raw.kept.sum(), form)
+        step = f"Analysed with some background {NOT_REPORTED}"
+        intake.note(step, "people", (raw.kept & lacking).sum(), form)
+        raw.note_blanks(intake, MIN_GROUP)
+        intake.note("On the form", "items", len(raw.items), form)
+    kept = np.concatenate([raw.kept for raw in raws.values()])
+    for variable, column in everybody.items():
+        sizes = column[kept].value_counts(sort=False)
+        everybody[variable] = column.cat.set_categories(list(sizes.index[sizes > 0]))
+    return {form: everybody[span] for form, span in spans.items()}
 
 
-def _section_sums(raw: RawForm, people: np.ndarray) -> pd.DataFrame:
-    points = raw.points.compress(people, axis=1).clip(0)
-    sums = {
-        section: np.where(raw.present[section][people], points[rows].sum(axis=0), np.nan)
-        for section, rows in raw.sections.items()
-    }
+def _section_sums(intake: Intake, raw: RawForm) -> pd.DataFrame:
+    scores = raw.scores(intake, np.flatnonzero(raw.left[_DROPPED]))[0].astype(float)
+    sums = {name: scores.iloc[:, at].sum(axis=1, min_count=1) for name, at in raw.sections.items()}
     return pd.DataFrame(sums).sort_values(list(sums), ignore_index=True)
 
 
-def _form(
-    intake: Intake,
-    name: str,
-    raw: RawForm,
-    people: np.ndarray,
-    background: pd.DataFrame,
-    design: list[np.ndarray | None],
-) -> Form:
-    """`design` has everybody's weights, clusters and identifiers."""
-    people = people[_canonical_order(raw.points, background, design, people)]
-    scores, omitted = raw.scores(people)
-    weights, clusters, persons = (each if each is None else each[people] for each in design)
+def _form(intake: Intake, raw: RawForm, background: pd.DataFrame) -> Form:
+    people = _canonical_order(raw, background)
+    scores, omitted = raw.scores(intake, people)
     return Form(
         scores,
         background.iloc[people].reset_index(drop=True),
         omitted if omitted.any() else None,
-        weights,
-        clusters,
-        persons,
-        intake.declared.places(raw.items, name) if intake.declared.listing else None,
-        raw.zeros,
+        positions=intake.declared.places(raw.items, raw.name) if intake.declared.listing else None,
+        zeros=raw.zeros,
+        **{name: each[people] for name, each in raw.design.items()},
     )
 
 
-def _canonical_order(
-    points: np.ndarray,
-    background: pd.DataFrame,
-    design: list[np.ndarray | None],
-    people: np.ndarray,
-) -> np.ndarray:
-    """Sort by a hash of the responses, so that seeded steps ignore the order of the file.
+def _canonical_order(raw: RawForm, background: pd.DataFrame) -> np.ndarray:
+    """Those kept, by a hash of their responses, so that seeded steps ignore the file's order.
 
     People with the same scores are ordered by their groups, each of which is known by its
     members' hashes and not by its name, and then by all else that can tell them apart.
     """
-    digest, blanks = np.zeros((2, points.shape[1]), np.int64)
-    for row, lowest in zip(points, points.min(axis=1), strict=True):
+    people, (digest, blanks) = np.flatnonzero(raw.kept), np.zeros((2, raw.table.size), np.int64)
+    for row, lowest in zip(raw.points, raw.points.min(axis=1), strict=True):
         digest *= _MIXER  # wraps around
         digest += row
         if lowest < 0 and (omitted := row == OMITTED).any():
@@ -240,22 +221,9 @@ def _canonical_order(
     same = digest[order[1:]] == digest[order[:-1]]
     at = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
     tied = order[at]
-    rest = [each[people[tied]] for each in (*design[::-1], blanks) if each is not None]
+    rest = [each[people[tied]] for each in (*raw.design.values(), blanks)]
     order[at] = tied[np.lexsort((*rest, ties[tied], digest[tied]))]
-    return order
-
-
-def _same_groups(forms: dict[str, Form]) -> dict[str, Form]:
-    """Drop the groups that nobody analysed is in, on any form."""
-    for variable, column in next(iter(forms.values())).background.items():
-        sizes = sum(
-            np.bincount(form.background[variable].array.codes, minlength=len(column.cat.categories))
-            for form in forms.values()
-        )
-        used = column.cat.categories[np.flatnonzero(sizes)]
-        for form in forms.values() if not np.all(sizes) else ():
-            form.background[variable] = form.background[variable].cat.set_categories(used)
-    return forms
+    return people[order]
 
 
 def _item_table(intake: Intake, items: list[Item]) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from scorelab.data import limits
 from scorelab.data.drafting import design
 from scorelab.data.drafting.columns import MOST_VALUES, Likely, item_columns
 from scorelab.data.files.columns import Column, Table
-from scorelab.data.layouts import merged
+from scorelab.data.intake import merged
 from scorelab.data.people.rows import people_only
 from scorelab.data.scores import sums
 from scorelab.data.scores.values import Token, score_token

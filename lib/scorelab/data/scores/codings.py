@@ -1,54 +1,85 @@
-"""The unit of scoring, each item's range of scores, and whether all start alike."""
+"""The unit of scoring and each item's range of scores. Whatever lies outside them is refused."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
 
+from scorelab.data import limits
+from scorelab.data.files.columns import SHEET_ERRORS
+from scorelab.data.intake import Intake
 from scorelab.data.items import Item
 from scorelab.data.raw_form import RawForm
 from scorelab.data.scores.points import Scorer
 from scorelab.data.scores.values import DECLARE, MANY, ROUNDING, stray
-from scorelab.names import quote, some
+from scorelab.names import fold, quote
 
 Ranges = dict[str, tuple[int, int]]
 ENOUGH = 30  # people, or zeros expected, before the lack of a value says anything
 MOST_STEPS = 200  # on one item
-_RECODE = (
-    "Recode them like the rest. If these are their real scores, set `lowest_score: 0`; if only "
-    "some items start at 1, give those a `min_score`."
+_ERRORS = set(map(fold, SHEET_ERRORS))
+_BROKEN = "is a spreadsheet's error. Mend or recalculate the formula, and save again"
+_TEXT = (
+    f"is not a score. {DECLARE}; if it is a chosen option, give the item a `key`, or make `items` "
+    "name only the columns of scores"
 )
+_WIDEN = ", or give the item's `max_score` or `min_score` as coded in the file"
 
 
-def score_ranges(
-    scorer: Scorer, items: list[Item], problems: list[str], derived: bool = False
-) -> tuple[Ranges, float]:
+def check_scores(scorer: Scorer, ranges: Ranges, unit: float) -> None:
+    """Refuse every response that is not one of its item's scores, or else an option."""
+    for item, seen in scorer.seen.items():
+        for value in seen:
+            if isinstance(value, str) and fold(value) in _ERRORS:
+                scorer.faults[_BROKEN].append((item, value))
+            elif isinstance(value, str) and not item.key:
+                scorer.faults[_TEXT].append((item, value))
+            elif not item.key and not scorer.intake.values:
+                (low, high), steps = ranges[item.name], round(np.clip(value, -1e9, 1e9) / unit)
+                if not low <= steps <= high or abs(value - steps * unit) > 2 * ROUNDING:
+                    fault = (
+                        f"is not among the item's scores, {low * unit:g} to {high * unit:g} in "
+                        f"steps of {unit:.3g}. {DECLARE}; otherwise correct it"
+                    )
+                    scorer.faults[fault + ("" if scorer.intake.saved else _WIDEN)].append(
+                        (item, value)
+                    )
+    scorer.report()
+
+
+def score_ranges(scorer: Scorer, items: list[Item], derived: bool = False) -> tuple[Ranges, float]:
     """Each item's lowest and highest score as coded, in multiples of the unit; and the unit.
 
-    Where scores are `derived`, as totals and means are, a lone fraction is no slip.
+    Values that look like codes or slips have no say. Where scores are `derived`, as totals and
+    means are, a lone fraction is no slip.
     """
-    scored = [item for item in items if not item.key]
-    study: Counter[float] = Counter()
-    for item in scored:
-        study.update(scorer.seen[item.name])
-    for item in scored:
-        if item.max_score is None and (value := stray(scorer.seen[item.name], study)) is not None:
-            remedy = f"{DECLARE}; if it is a score, give `max_score` in the items table"
-            scorer.refuse(item, value, f"stands apart from the other scores. {remedy}")
-    lowest = _lowest(scorer, scored, problems)
+    scores = {item: _possible(item, scorer.seen[item]) for item in items if not item.key}
+    study = sum(scores.values(), Counter[float]())
+    for item, own in scores.items():
+        if item.max_score is None and (cut := stray(own, study)) is not None:
+            scores[item] = Counter({value: n for value, n in own.items() if value < cut})
+    study, lowest = sum(scores.values(), Counter[float]()), _lowest(scorer, scores)
     ends = {item.name: (0.0, item.max_score or 1) for item in items}
-    for item in scored:
-        seen = scorer.seen[item.name]
+    for item, own in scores.items():
         low = lowest if item.min_score is None else item.min_score
-        if min(seen, default=low) < low:
-            scorer.refuse(item, min(seen), f"is below the lowest score, {low:g}. {DECLARE}")
-        ends[item.name] = low, item.max_score or max(seen, default=0)
+        ends[item.name] = low, item.max_score or max(own, default=0)
     unit = unit_of({*study, *(end for pair in ends.values() for end in pair)})
-    if unit != 1 and not scorer.faults and not derived:
-        _check_unit(scorer, scored, study, unit)
+    if not derived and (fractions := [value for value in study if value % 1]):
+        rarest = min(fractions, key=study.__getitem__)
+        usual = unit_of(study.keys() - {rarest} | {item.max_score or 0 for item in scores})
+        if study[rarest] == 1 and study.total() >= MANY and usual > 1.5 * unit:
+            unit = usual  # One slip would make it finer for everybody.
+        elif unit < 3 * ROUNDING or max(study) / unit > MOST_STEPS:
+            fault = "has no step in common with the other scores. Round them all, as to quarters"
+            scorer.faults[fault].append((next(i for i in scores if rarest in scores[i]), rarest))
     ranges = {name: (round(low / unit), round(high / unit)) for name, (low, high) in ends.items()}
     least = 2 if unit == 0.5 else 1  # of an item that nobody got right
     return {name: (lo, hi if hi > lo else lo + least) for name, (lo, hi) in ranges.items()}, unit
+
+
+def _possible(item: Item, seen: Counter) -> Counter[float]:
+    low, high = item.min_score or 0, (item.max_score or limits.MAX_SCORE) + ROUNDING
+    return Counter({v: n for v, n in seen.items() if isinstance(v, float) and low <= v <= high})
 
 
 def unit_of(scores: Collection[float]) -> float:
@@ -71,46 +102,17 @@ def unit_of(scores: Collection[float]) -> float:
     return float(units[0])
 
 
-def _check_unit(scorer: Scorer, items: list[Item], study: Counter[float], unit: float) -> None:
-    """One slip would make the unit finer for everybody, and continuous marks have no unit."""
-    rarest = min((value for value in study if value % 1), key=study.__getitem__, default=None)
-    if rarest is None:
-        return
-    item = next(item for item in items if rarest in scorer.seen[item.name])
-    declared = {item.max_score for item in items if item.max_score}
-    usual = unit_of(study.keys() - {rarest} | declared)
-    if study[rarest] == 1 and study.total() >= MANY and usual > 1.5 * unit:
-        fault = f"is the only score that is no multiple of {usual:.3g}. Correct or round it"
-        scorer.refuse(item, rarest, fault)
-    elif unit < 3 * ROUNDING or max(study) / unit > MOST_STEPS:
-        fault = "has no step in common with the other scores. Round them all, as to quarter points"
-        scorer.refuse(item, rarest, fault)
-
-
-def check_ranges(scorer: Scorer, items: list[Item], ranges: Ranges, unit: float) -> None:
-    """Refuse the scores that a finished study did not allow for."""
-    for item in (item for item in items if not item.key):
-        low, high = ranges[item.name]
-        for value in scorer.seen[item.name]:
-            steps = round(value / unit)
-            if not low <= steps <= high or abs(value - steps * unit) > 2 * ROUNDING:
-                allowed = f"{low * unit:g} to {high * unit:g} in steps of {unit:.3g}"
-                scorer.refuse(item, value, f"is not among the study's scores, {allowed}. {DECLARE}")
-
-
-def _lowest(scorer: Scorer, items: list[Item], problems: list[str]) -> int:
+def _lowest(scorer: Scorer, scores: dict[Item, Counter[float]]) -> int:
     """1 where every item is coded from 1, as rating scales often are."""
-    settings = scorer.settings
+    settings, problems = scorer.intake.settings, scorer.intake.problems
     if settings.lowest_score is not None:
         return settings.lowest_score
-    values = {v for item in items if item.min_score is None for v in scorer.seen[item.name]}
-    if not values or min(values) != 1:
-        return 0
+    values = {value for item, own in scores.items() if item.min_score is None for value in own}
     if values == {1}:
-        if settings.omitted != "wrong" and not scorer.faults:
-            problems.append(
-                "Every score is 1 or blank. If blank means wrong, set `omitted: wrong`."
-            )
+        if settings.omitted != "wrong" and all(scorer.seen[i] == own for i, own in scores.items()):
+            problems.append("Every score is 1 or blank. If blank is wrong, set `omitted: wrong`.")
+        return 0
+    if min(values, default=0) != 1:
         return 0
     if values == {1, 2}:
         problems.append(
@@ -126,39 +128,33 @@ def _lowest(scorer: Scorer, items: list[Item], problems: list[str]) -> int:
     return 1
 
 
-def coded_from_one(forms: Mapping[str, RawForm], unit: float) -> list[str]:
-    """The forms, or else the people, whose scores start at 1 while the others' start at 0."""
-    one = round(1 / unit)
-    rows = {
-        name: [j for j, item in enumerate(raw.items) if not item.key and item.min_score is None]
-        for name, raw in forms.items()
-    }
-    points = {name: forms[name].points for name in forms if rows[name]}
-    if not any(each.max() > one for each in points.values()):
-        return []
-    points = {name: each[rows[name]] for name, each in points.items()}
-    zeros = {name: np.count_nonzero(each == 0) for name, each in points.items()}
-    answers = {name: np.count_nonzero(each >= 0) for name, each in points.items()}
-    rate = sum(zeros.values()) / max(1, sum(answers[name] for name in points if zeros[name]))
-    top = max((each.max() for name, each in points.items() if zeros[name]), default=0)
-    # An able form may lack zeros too, but then it has few ones, and no score that others lack.
-    if shifted := [
-        name
-        for name, each in points.items()
-        if not zeros[name] and rate * answers[name] >= ENOUGH and each.max() > one
-        if np.count_nonzero(each == one) >= (1 if each.max() > top else ENOUGH)
-    ]:
-        return [
-            f"On form {some(shifted)} scores start at 1, but on the other forms at 0. {_RECODE}"
-        ]
-    for name, each in points.items():
-        if (people := _one_higher(each, one)).size:
-            return [
-                f"{forms[name].place(people[0])}: this person's scores on form {quote(name)} run "
-                f"from 1 to one more than those of anybody who has a 0 ({len(people):,} such "
-                f"people). {_RECODE}"
-            ]
-    return []
+def check_coded_alike(intake: Intake, forms: Collection[RawForm]) -> None:
+    """Refuse a form, or else people, whose scores start at 1 while the others' start at 0."""
+    one = round(1 / intake.unit)
+    plain = {item for raw in forms for item in raw.items if intake.ranges[item.name][0] == 0}
+    plain = {i for i in plain if not (i.key or i.reverse) and i.min_score is None}
+    if all(intake.ranges[item.name][1] <= one for item in plain):
+        return
+    points = {raw: raw.points[[item in plain for item in raw.items]] for raw in forms}
+    with_zeros = [each for each in points.values() if (each == 0).any()]
+    zeros = sum(np.count_nonzero(each == 0) for each in with_zeros)
+    rate = zeros / max(1, sum(np.count_nonzero(each >= 0) for each in with_zeros))
+    top = max((each.max() for each in with_zeros), default=0)
+    for raw, each in points.items():
+        if (each == 0).any():
+            people = _one_higher(each, one)
+        else:  # An able form may lack zeros too, but has few ones, and no score that others lack.
+            expected = rate * np.count_nonzero(each >= 0) >= ENOUGH and each.max() > one
+            shifted = expected and (each == one).sum() >= (1 if each.max() > top else ENOUGH)
+            people = np.arange(raw.table.size if shifted else 0)
+        if people.size:
+            intake.problems.append(
+                f"{raw.table.name}, {raw.table.place(people[0])}: the scores of {people.size:,} "
+                f"people on form {quote(raw.name)} start at 1, but the others' at 0. Recode them "
+                "like the rest. If these are their real scores, set `lowest_score: 0`; if only "
+                "some items start at 1, give those a `min_score`."
+            )
+            return
 
 
 def _one_higher(points: np.ndarray, one: int) -> np.ndarray:

@@ -1,15 +1,9 @@
 """Whether chosen options are written as their keys are. If not, they would all score 0."""
 
-from collections.abc import Callable, Mapping
-
 import numpy as np
-import pandas as pd
 
-from scorelab.data.files.columns import Column
-from scorelab.data.items import Item
-from scorelab.data.raw_form import RawForm
-from scorelab.data.scores.points import Scorer
-from scorelab.data.scores.values import DECLARE, WORDS, Token, keys_of, shown
+from scorelab.data.scores.points import Answers, Scorer
+from scorelab.data.scores.values import DECLARE, WORDS, Token, shown
 from scorelab.names import quote, some, tidy
 
 MOST_OPTIONS = 12  # an item with more different answers is typed, not chosen
@@ -23,48 +17,48 @@ _CASE = (
 )
 
 
-def check_keys(
-    scorer: Scorer, items: list[Item], forms: Mapping[str, RawForm], trusted: bool
-) -> list[str]:
-    """Refuse keys that nobody chose, and options of another kind than their keys.
-
-    `trusted` keys have been through a study, so a few people who miss them prove nothing.
-    """
-    keys = {item: keys_of(item, scorer.settings.match_case) for item in items if item.key}
-    options = {option for item in keys for option in scorer.seen[item.name]}
+def check_options(scorer: Scorer, forms: dict[str, list[Answers]]) -> None:
+    """Refuse keys that nobody chose, and options that are foreign to their item or person."""
+    keys = {item: scorer.keys(item) for item in scorer.seen if item.key}
     every_key = {key for own in keys.values() for key in own}
+    options = {option for item in keys for option in scorer.seen[item]}
+    # The keys, and the usual options that go with them but happen to be no item's key.
+    offered = every_key.union(*(alphabet for alphabet in _ALPHABETS if every_key & alphabet))
+    marks = all(len(shown(key)) == 1 for key in every_key)  # to choose, and not to type
+    # Once keys have been through a study, a few people who miss them prove nothing.
+    doubted = not scorer.intake.saved or (marks and not options <= offered)
+    for form, answers in forms.items():
+        keyed = [each for each in answers if each.item.key and each.said]
+        for each in keyed:
+            if (said := set(each.said.values())).intersection(keys[each.item]):
+                continue
+            many = each.column.counts()[list(each.said)].sum() >= ENOUGH
+            if many or (doubted and options.isdisjoint(keys[each.item])):
+                scorer.intake.problems.append(
+                    f"On form {quote(form)} nobody chose the key {quote(each.item.key)} of "
+                    f"{quote(each.item.name)}, only {some(sorted(map(shown, said)))}. {_RECODE}; "
+                    "or correct the key, or remove it if the responses are already scored. An "
+                    "item whose options were reordered needs a name of its own."
+                )
+                scorer.faults.pop(_UNLIKE, None)
+                return
+        chosen = [each for each in keyed if len(scorer.seen[each.item]) <= MOST_OPTIONS]
+        for each in chosen if scorer.intake.settings.match_case is None else ():
+            _check_case(scorer, each)
+        if len(chosen) >= 3 and (marks or len(chosen) >= len(keyed) / 2):
+            _check_people(scorer, chosen, offered, fewest=0 if marks else 30)
+    codes, odd = [], []
     choices = all(isinstance(key, str) or 0 <= key <= 6 for key in every_key)
-    doubted = not trusted or (all(map(_is_mark, every_key)) and not options <= _offered(every_key))
-    odd = []
     for item, own in keys.items():
-        seen = scorer.seen[item.name]
-        # In a small group, nobody may have chosen a key that other items show to exist.
-        if doubted and seen and options.isdisjoint(own):
-            return [
-                f"Item {quote(item.name)} has the key {quote(item.key)}, which is not among its "
-                f"responses ({some(sorted(map(shown, seen)))}). {_RECODE}; or correct the key, or "
-                "remove it if the responses are already scored."
-            ]
         kinds = set(map(_kind, own))
-        for value in seen:
+        for value in scorer.seen[item]:
             if choices and isinstance(value, float) and not 0 <= value <= 6:
-                scorer.refuse(item, value, f"is not like the other options. {DECLARE}")
+                codes.append((item, value))
             elif None not in kinds and _kind(value) not in (None, *kinds):
                 odd.append((item, value))
-    # One such value is a mark for an omission or for two answers. Several are another coding.
-    for item, value in odd if len({value for _, value in odd}) > 1 else ():
-        scorer.refuse(item, value, _UNLIKE)
-    return [] if scorer.faults else _never_right(forms)
-
-
-def _is_mark(option: Token) -> bool:
-    """Whether it is a letter or digit to choose, and not something to type."""
-    return len(shown(option)) == 1
-
-
-def _offered(keys: set[Token]) -> set[Token]:
-    """The keys, and the usual options that go with them but happen to be no item's key."""
-    return keys.union(*(options for options in _ALPHABETS if keys & options))
+    # One odd value is a mark for an omission or for two answers. Several are another coding.
+    if refused := codes + (odd if len({value for _, value in odd}) > 1 else []):
+        scorer.faults[_UNLIKE] += refused
 
 
 def _kind(option: Token) -> str | None:
@@ -73,70 +67,34 @@ def _kind(option: Token) -> str | None:
     return f"letter {option.isascii()}" if len(option) == 1 and option.isalpha() else None
 
 
-def _never_right(forms: Mapping[str, RawForm]) -> list[str]:
-    for name, raw in forms.items():
-        keyed = [(item, row) for item, row in zip(raw.items, raw.points, strict=True) if item.key]
-        if never := [i.name for i, row in keyed if row.max() == 0 and (row == 0).sum() >= ENOUGH]:
-            return [
-                f"On form {quote(name)} nobody chose the key of {some(never)}. {_RECODE}, or "
-                "correct the key. An item whose options were reordered needs a name of its own."
-            ]
-    return []
+def _check_people(scorer: Scorer, chosen: list[Answers], offered: set[Token], fewest: int) -> None:
+    """Refuse a person whose answers are mostly neither `offered` nor used by the abler people.
 
-
-def check_answers(
-    scorer: Scorer, keyed: list[tuple[Item, Column, np.ndarray]], place: Callable[[int], str]
-) -> None:
-    """Refuse options that only case tells apart, and people with a vocabulary of their own.
-
-    `keyed` has each item with its column and the points that it earned. The usual vocabulary is
-    the keys, and whatever the abler people answer.
+    With under `fewest` of those, it is not known which options there are.
     """
-    everything = len(keyed)
-    keyed = [each for each in keyed if len(scorer.seen[each[0].name]) <= MOST_OPTIONS]
-    said: list[dict[int, Token]] = []  # each item's options, by their codes in its column
-    for item, column, _ in keyed:
-        codes = np.flatnonzero(column.counts()).tolist()
-        read = {code: scorer.response(item, column, code) for code in codes}
-        said.append({code: value for code, value in read.items() if not isinstance(value, int)})
-        if scorer.settings.match_case is None:
-            _check_case(scorer, item, column, said[-1], place)
-    if len(keyed) < 3:
+    if all(offered.issuperset(each.said.values()) for each in chosen):
         return
-    right, answered, foreign = np.zeros((3, len(keyed[0][2])), np.int16)
-    for *_, points in keyed:
-        right += points > 0
-        answered += points >= 0
+    points = np.array([each.each(scorer.keys(each.item).count, np.int8) for each in chosen])
+    right, answered = (points > 0).sum(axis=0), (points >= 0).sum(axis=0)
     share = right / np.maximum(answered, 3)
     able = (share >= share.max() / 2) & (right > 0)
-    usual = {key for item, *_ in keyed for key in keys_of(item, scorer.settings.match_case)}
-    if not all(map(_is_mark, usual)) and (able.sum() < 30 or len(keyed) < everything / 2):
-        return  # the answers may be typed
-    usual = _offered(usual)
-    for (_, column, _), options in zip(keyed, said, strict=True):
-        usual.update(options[code] for code in pd.unique(column.codes[able]) if code in options)
-    for (_, column, _), options in zip(keyed, said, strict=True):
-        foreign += np.isin(column.codes, [c for c, value in options.items() if value not in usual])
-    for person in np.flatnonzero(foreign > np.maximum(answered / 2, 2))[:1]:
-        for (item, column, _), options in zip(keyed, said, strict=True):
-            if (code := column.codes[person]) in options and options[code] not in usual:
-                scorer.refuse(item, options[code], _UNLIKE, place(person))
+    usual = offered | {e.said.get(c, "") for e in chosen for c in np.unique(e.column.codes[able])}
+    foreign = np.array([each.each(lambda v: v not in usual, np.int8) > 0 for each in chosen])
+    odd = (foreign.sum(axis=0) > np.maximum(answered / 2, 2)) & (able.sum() >= fewest)
+    for person in np.flatnonzero(odd)[:1]:
+        for each in (chosen[j] for j in np.flatnonzero(foreign[:, person])):
+            scorer.faults[_UNLIKE].append((each.item, each.said[each.column.codes[person]]))
 
 
-def _check_case(
-    scorer: Scorer,
-    item: Item,
-    column: Column,
-    options: dict[int, Token],
-    place: Callable[[int], str],
-) -> None:
+def _check_case(scorer: Scorer, answers: Answers) -> None:
     """A few people's `paris` is careless typing. Many people's may be another option."""
-    counts, texts = column.counts(), column.shown()
-    least = max(3, 0.05 * counts[list(options)].sum())
-    listed = set(map(tidy, (item.key or "").split("|")))
-    for key in keys_of(item):
-        if isinstance(key, float) or key in WORDS or (len(key) == 1 < len(set(options.values()))):
+    item, table, column, said, _ = answers
+    for key in scorer.keys(item):
+        if isinstance(key, float) or key in WORDS or (len(key) == 1 < len(set(said.values()))):
             continue
-        common = {texts[c]: c for c, said in options.items() if said == key and counts[c] >= least}
-        for text in sorted(common.keys() - listed)[: len(common) > 1]:
-            scorer.refuse(item, text, _CASE, place(int(np.argmax(column.codes == common[text]))))
+        counts, texts = column.counts(), column.shown()
+        least = max(3, 0.05 * counts[list(said)].sum())
+        common = {texts[c]: c for c, value in said.items() if value == key and counts[c] >= least}
+        listed = set(map(tidy, (item.key or "").split("|")))
+        for text in sorted(common.keys() - listed) if len(common) > 1 else ():
+            scorer.intake.fault(table, column, column.codes == common[text], _CASE, "item")

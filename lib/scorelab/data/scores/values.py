@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from scorelab.data.items import Item
-from scorelab.data.settings import ResponseSettings
-from scorelab.names import BLANKS, fold, number, tidy
+from scorelab.names import fold, number, tidy
 
 Token = str | float
 BLANK, OMITTED, NOT_GIVEN = -1, -2, -3
@@ -39,18 +38,6 @@ def score_token(text: str) -> Token:
 
 def keys_of(item: Item, match_case: bool | None = False) -> list[Token]:
     return [token(key, match_case) for key in item.key.split("|")] if item.key else []
-
-
-def code_meanings(settings: ResponseSettings) -> dict[Token, int]:
-    """The values that are no response, each as BLANK, OMITTED or NOT_GIVEN."""
-    codes: dict[Token, int] = dict.fromkeys(BLANKS, BLANK)
-    for names, meaning in (
-        (settings.missing_codes, BLANK),
-        (settings.omitted_codes, OMITTED),
-        (settings.not_given_codes, NOT_GIVEN),
-    ):
-        codes |= {token(name): meaning for name in names}
-    return codes
 
 
 def stray(scores: Mapping[float, int], study: Mapping[float, int]) -> float | None:
