@@ -58,7 +58,7 @@ def artefacts(
     An artefact is named if the patterns take, beyond noise, two thirds of a contrast, or a third
     of it where they leave less than the `practical` size; the worse they fit, the more they must
     take. `blocks` numbers the items that share a place in the booklets, and is −1 for the others.
-    A `declared` part stands together by design, so the order within it must show the pattern too.
+    A `declared` part stands together by design, so the order within one must show the pattern too.
     """
     raw = estimate(tally(folds, codes))[0]
     if np.isnan(raw).all():
@@ -76,16 +76,19 @@ def artefacts(
     )
     gone &= (raw > 0) & (drop > noise_bar(folds, BEYOND_NOISE) * se)
     artefact = by_kind.idxmax().where(gone, "")
-    for code in np.flatnonzero(np.broadcast_to(declared, len(raw) - 1) & gone[:-1]):
-        if artefact[code] in ORDERS and not _follows_order(folds, codes == code, artefact[code]):
-            artefact[code] = ""
-    if np.all(declared) and artefact.iloc[-1] not in set(artefact[:-1]):
-        artefact.iloc[-1] = ""
+    own = np.broadcast_to(declared, len(raw) - 1)
+    for kind in ORDERS:
+        blamed = (artefact == kind).to_numpy()
+        if not any(_in_order(folds, codes == c, kind) for c in np.flatnonzero(blamed[:-1] & own)):
+            artefact[blamed & np.append(own, own.all())] = ""
     return pd.DataFrame({"contrast_adjusted": raw - drop, "artefact": artefact})
 
 
-def _follows_order(folds: Folds, members: np.ndarray, kind: str) -> bool:
-    """Does the order of a part's items show this pattern better than nearly any other order?"""
+def _in_order(folds: Folds, members: np.ndarray, kind: str) -> bool:
+    """Does the order of a part's items show this pattern better than nearly any other order?
+
+    A time limit shows too where the earlier half of the items hardly go together.
+    """
     sums, counts = (whole[np.ix_(members, members)] for whole in folds.whole)
     strength = _loss(folds, _share(folds)) if kind == TIME else folds.loading
     i, j = np.nonzero(np.triu(counts > 0))
@@ -93,6 +96,9 @@ def _follows_order(folds: Folds, members: np.ndarray, kind: str) -> bool:
     weight = counts[i, j] * scale**2
     surplus = sums[i, j] * scale - weight * (sums[i, j] @ scale) / max(weight.sum(), 1e-9)
     place, rng = folds.data.items["position"][members].rank().to_numpy(), np.random.default_rng(0)
+    early = np.maximum(place[i], place[j]) <= len(place) / 2
+    if kind == TIME and sums[i, j] @ early < 2 * PRACTICAL * (counts[i, j] @ early):
+        return True
     orders = [place, *(rng.permutation(place) for _ in range(SHUFFLES))]
     fits = np.array([surplus @ ORDERS[kind](order[i], order[j]) for order in orders])
     return bool(np.mean(fits >= fits[0] - 1e-9) < BY_CHANCE)
