@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from scorelab.data import limits
-from scorelab.data.files.columns import Request, Table
+from scorelab.data.files.columns import Request
 from scorelab.data.files.formats import read_file
 from scorelab.data.locations import is_pattern, locate
 from scorelab.data.settings import ResponseSettings, Settings
@@ -31,10 +30,9 @@ from scorelab.names import (
 )
 
 SECTION = "Test"
-_FIELDS = (
-    *("item", "section", "type", "passage", "max_score", "min_score"),
-    *("key", "form", "reverse", "position"),
-)
+_LABELS = "type", "passage", "key"
+_NUMBERS = "position", "min_score", "max_score"
+_FIELDS = "item", "section", "form", "reverse", *_LABELS, *_NUMBERS
 _TRUTH = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "x", "reverse", "reversed"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", *BLANKS), False),
@@ -83,15 +81,10 @@ class Declared:
         """
         own = self._rows.get(fold(form), {}) if form else {}
         rows = [own.get(item.column, self._rows[None].get(item.column, 0)) for item in items]
-        keys: list[Any] = [rows]
-        if self.positions:
-            declared = [self.positions[row] for row in rows]
-            keys.append(declared)
-            sections = pd.factorize(np.array([item.section for item in items]))[0]
-            firsts = pd.Series(declared).groupby(sections).min()
-            if firsts.duplicated().any():
-                keys.append(sections)
-        return np.lexsort(keys).argsort() + 1
+        declared = pd.Series([self.positions[row] if self.positions else 0 for row in rows])
+        sections = pd.factorize(np.array([item.section for item in items]))[0]
+        restart = any(self.positions) and declared.groupby(sections).min().duplicated().any()
+        return np.lexsort((rows, declared, sections * restart)).argsort() + 1
 
     @cached_property
     def _rows(self) -> dict[str | None, dict[str, int]]:
@@ -131,8 +124,7 @@ def declare(settings: ResponseSettings, problems: list[str]) -> Declared:
     if given is None and settings.key and settings.answers:
         given = [f"Q{i + 1}" for i in range(len(settings.key.replace(" ", "")))]
     if isinstance(given, list) and not any(map(is_pattern, given)):
-        items = [Item(name, name) for name in {fold(name): name for name in given}.values()]
-        return Declared(items)
+        return Declared([Item(name, name) for name in {fold(n): n for n in given}.values()])
     if given is None or isinstance(given, list) or is_pattern(given):
         return Declared(patterns=given if isinstance(given, list) else [given or "*"])
     return _read_items(locate(settings, given), settings, problems)
@@ -156,144 +148,111 @@ def _field(name: str) -> str:
 def _read_items(
     source: Path | pd.DataFrame, settings: ResponseSettings, problems: list[str]
 ) -> Declared:
-    request = Request(
-        lambda name: _field(name) in _FIELDS,
-        limits.TABLE_ROWS,
-        settings.items_sheet,
-        "items_sheet",
-        settings.encoding,
-    )
+    faults: list[str] = []
+    file, rows = _rows(source, settings, faults)
+    needed = [name for name in ("section", "position") if any(name in r for r in rows.values())]
+    listed: dict[tuple[str, str], Item] = {}  # by form and name
+    positions, differing = [], []
+    for place, row in rows.items():
+        if "item" not in row:
+            faults.append(f"{place} has no item name. Add it or remove the row.")
+            continue
+        if match(row["item"], settings.exclude_items):  # It needs no points, section or position.
+            row = {"section": SECTION, "position": "0"} | row | {"max_score": ""}
+        faults += [
+            f"{place}: item {quote(row['item'])} has no {name}. Give it for all items or for none."
+            for name in needed
+            if name not in row
+        ]
+        item, position = _item(row, place, faults)
+        first = listed.setdefault(key := (row.get("form", ""), item.name), item)
+        if first is item:
+            positions.append(position)
+        elif item.section in (first.section, *first.also):
+            faults.append(f"{place} lists item {quote(item.name)} a second time. Keep one.")
+        else:
+            listed[key] = replace(first, also=(*first.also, item.section))
+            if replace(item, section=first.section, also=first.also) != first:
+                differing.append(item.name)
+    items: dict[str, Item] = {}
+    for item in listed.values():
+        if items.setdefault(item.name, item) != item and not settings.same_people():
+            differing.append(item.name)
+    if differing:
+        faults.append(
+            f"{file} describes {some(differing)} differently on different rows. Make them agree, "
+            "or give different items different names."
+        )
+    if not items:
+        raise InputError(f"{file} lists no items. Add one row for each.")
+    passages = Counter(item.passage for item in items.values() if item.passage)
+    if settings.passages == "none" and (shared := [name for name, n in passages.items() if n > 1]):
+        faults.append(f"`passages` is none, but items share the passage {some(shared)}. Remove it.")
+    problems += faults[:10]
+    listing = [(form, item) for (form, _), item in listed.items()]
+    return Declared([*items.values()], [], listing, positions)
+
+
+def _rows(
+    source: Path | pd.DataFrame, settings: ResponseSettings, faults: list[str]
+) -> tuple[str, dict[str, dict[str, str]]]:
+    """The table's name, and by its place each row's filled cells, in their usual spelling."""
+    sheet = settings.items_sheet, "items_sheet"
+    request = Request(lambda n: _field(n) in _FIELDS, limits.TABLE_ROWS, *sheet, settings.encoding)
     table = read_file(source, request, "`items`")
     cells = {_field(name): column.cells() for name, column in table.columns.items()}
     if broken := table.broken_cells(table.columns.values()):
         raise InputError(*broken)
     if "item" not in cells:
-        raise InputError(
-            f"{table.name} has no column 'item', only {some([n for n in table.header if n])}. "
-            "Give that name to the column of item names."
-        )
+        raise InputError(table.lacks("item", "`items`"))
     spare = [name for name in table.header if _field(name) not in _FIELDS]
-    problems += [
+    faults += [
         f"{table.name} has a column {quote(near)}. Did you mean {name!r}? Rename it either way."
         for name in ("section", "type", "passage", "max_score", "key", "reverse", "position")
         if name not in cells and (near := nearest(name, spare, 0.84))
     ]
-    for name in ("section", "type", "passage"):
-        usual = usual_spellings(Counter(cells.get(name, [])))
-        cells[name] = [usual[fold(cell)] for cell in cells.get(name, [])]
     # A leading apostrophe keeps a name such as =1 from being a formula in a spreadsheet.
     cells["item"] = [re.sub("^'(?=[=+@-])", "", cell) for cell in cells["item"]]
-    sectioned = any(cells["section"])
-    items: dict[str, Item] = {}
-    listing: list[tuple[str, Item]] = []
-    positions: list[float] = []
-    positioned = any(fold(cell) not in BLANKS for cell in cells.get("position", []))
-    sections: dict[tuple[str, str], list[str]] = {}  # of each item on each form
-    faults: list[str] = []
-    for i in range(table.size):
-        row = {name: column[i] for name, column in cells.items() if column and column[i]}
-        if not row:
-            continue
-        place = f"{table.name}, {table.place(i)}"
-        if "item" not in row:
-            faults.append(f"{place} has no item name. Add it or remove the row.")
-            continue
-        if excluded := match(row["item"], settings.exclude_items):
-            row.pop("max_score", None)  # often 0, for an unscored item
-        elif sectioned and "section" not in row:
-            faults.append(f"{place}: item {quote(row['item'])} has no section. Give it one.")
-        if positioned:
-            position = number(row.get("position", ""))
-            if position is None and not excluded:
-                faults.append(
-                    f"{place}: position is {quote(row.get('position', ''))}. Give a number for "
-                    "every item, or for none."
-                )
-            positions.append(position or 0)
-        item = _item(row, table, i, faults)
-        first = items.setdefault(fold(item.name), item)
-        form = row.get("form", "")
-        item = replace(item, name=first.name, column=first.column)
-        own = sections.setdefault((fold(form), first.name), [])
-        if item.section in own:
-            faults.append(f"{place} lists item {quote(item.name)} a second time. Keep one.")
-        elif replace(item, section=first.section) != first and (own or not settings.same_people()):
-            faults.append(
-                f"{place} describes item {quote(item.name)} differently from its first row. "
-                "Make them agree, or give different items different names."
-            )
-        if own:  # a further section of an item that is listed already
-            del positions[len(listing) :]
-        else:
-            listing.append((form, item))
-        own.append(item.section)
-    listing = [(on, replace(i, also=tuple(sections[fold(on), i.name][1:]))) for on, i in listing]
-    items = {}
-    for _, item in listing:
-        first = items.setdefault(fold(item.name), item)
-        if (item.section, item.also) != (first.section, first.also) and not settings.same_people():
-            faults.append(
-                f"{table.name} describes item {quote(item.name)} differently on two forms. Give "
-                "it the same sections on each."
-            )
-    faults += _joined_sections(table.name, set(cells["section"]))
-    problems += faults[:10]
-    if not items:
-        raise InputError(f"{table.name} lists no items. Add one row for each.")
-    shared = Counter(item.passage for item in items.values() if item.passage)
-    if settings.passages == "none" and max(shared.values(), default=0) > 1:
-        problems.append(
-            f"`passages` is none, but in {table.name} several items share the passage "
-            f"{quote(shared.most_common(1)[0][0])}. Remove the key, or the column."
-        )
-    return Declared(list(items.values()), listing=listing, positions=positions)
-
-
-def _joined_sections(file: str, sections: set[str]) -> list[str]:
-    """Sections such as Reading|Speaking, which would pass for skills of their own."""
-    return [
-        f"{file} has the section {quote(name)}. List such an item on one row for each of its "
+    for name, own in cells.items():
+        if name in _NUMBERS:
+            cells[name] = ["" if fold(cell) in BLANKS else cell for cell in own]
+        elif name != "key":
+            usual = usual_spellings(Counter(own))
+            cells[name] = [usual[fold(cell)] for cell in own]
+    sections = sorted(set(cells.get("section", [])))
+    faults += [  # Reading|Speaking would pass for a skill of its own.
+        f"{table.name} has the section {quote(name)}. List such an item on one row for each of its "
         "sections, or rename the section."
-        for name in sorted(sections)
+        for name in sections
         if len(parts := re.split("[|;,+/&]", name)) > 1
         if "|" in name or set(map(fold, parts)) <= set(map(fold, sections))
     ]
+    rows = ({name: own[i] for name, own in cells.items() if own[i]} for i in range(table.size))
+    return table.name, {f"{table.name}, {table.place(i)}": r for i, r in enumerate(rows) if r}
 
 
-def _item(row: dict[str, str], table: Table, i: int, faults: list[str]) -> Item:
-    def points(name: str, least: float) -> float | None:
-        if fold(row.get(name, "")) in BLANKS:
-            return None
-        value = number(row[name])
-        if value is None or not least <= value <= limits.MAX_SCORE:
-            faults.append(
-                f"{table.name}, {table.place(i)}: {name} is {quote(row[name])}. Give a number "
-                f"from {least:g} to {limits.MAX_SCORE}, or list the item in `exclude_items`."
-            )
-            return None
-        return value
-
-    def label(name: str) -> str | None:
-        return None if row.get(name) == "NA" else row.get(name)  # as R writes an empty cell
-
+def _item(row: dict[str, str], place: str, faults: list[str]) -> tuple[Item, float]:
+    """One row's item, and its position."""
+    position, low, top = (number(row.get(name, "")) for name in _NUMBERS)
     reverse = _TRUTH.get(fold(row.get("reverse", "")))
-    if reverse is None or (reverse and label("key")):
-        remedy = "Give true or false." if reverse is None else "An item with a key is not reversed."
-        faults.append(
-            f"{table.name}, {table.place(i)}: reverse is {quote(row['reverse'])}. {remedy}"
-        )
-    lowest = points("min_score", 0)
-    return Item(
-        row["item"],
-        row["item"],
-        row.get("section", SECTION),
-        label("type"),
-        label("passage"),
-        points("max_score", (lowest or 0) + 0.01),
-        lowest,
-        label("key"),
-        bool(reverse),
-    )
+    # R writes an empty cell as NA.
+    kind, passage, key = (None if row.get(n) == "NA" else row.get(n) for n in _LABELS)
+    limit = f"{limits.MAX_SCORE}, or list the item in `exclude_items`"
+    for name, sound, remedy in (
+        ("position", position is not None, "a number"),
+        ("min_score", low is not None and 0 <= low <= limits.MAX_SCORE, f"0 to {limit}"),
+        (
+            "max_score",
+            (low or 0) < (top or 0) <= limits.MAX_SCORE,
+            f"over {low or 0:g}, to {limit}",
+        ),
+        ("reverse", reverse is False or (reverse and not key), "false, or true if it has no key"),
+    ):
+        if row.get(name) and not sound:
+            faults.append(f"{place}: {name} is {quote(row[name])}. Give {remedy}.")
+            low = top = None  # so that the responses are not judged by them
+    name, section = row["item"], row.get("section", SECTION)
+    return Item(name, name, section, kind, passage, top, low, key, bool(reverse)), position or 0
 
 
 def with_key(items: list[Item], key: str | None, problems: list[str]) -> list[Item]:

@@ -51,11 +51,9 @@ def known_encoding(name: str) -> str:
 
 
 def _source(value: Any) -> Any:
-    if isinstance(value, pd.DataFrame):
-        return value
-    if isinstance(value, str | Path):
-        return str(value)
-    raise ValueError("should be the name of one file")
+    if not isinstance(value, str | Path | pd.DataFrame):
+        raise ValueError("should be the name of one file")
+    return str(value) if isinstance(value, Path) else value
 
 
 def either(mapping: Any, other: Any) -> PlainValidator:
@@ -87,8 +85,7 @@ def _band(value: dict[str, float]) -> dict[str, float]:
     return value
 
 
-_BOUNDS = TypeAdapter(dict[str, Number])
-_Band = Annotated[Any, PlainValidator(lambda value: _band(_BOUNDS.validate_python(value)))]
+_Band = Annotated[dict[str, Number], AfterValidator(_band)]
 _NAMES = TypeAdapter(Names)
 
 
@@ -143,7 +140,9 @@ class ResponseSettings(Settings):
     """What both studies of item responses take."""
 
     example: Name | None = None
-    responses: Annotated[Any, either(dict[Name, Source], Source)] = None
+    responses: Annotated[
+        Any, either(Annotated[dict[Name, Source], Field(min_length=1)], Source)
+    ] = None
     items: Annotated[Any, PlainValidator(_items)] = None
     form_column: Name | None = None
     groups: Annotated[list[NameOrNames], BeforeValidator(listed)] = []
@@ -195,39 +194,33 @@ class ResponseSettings(Settings):
         return self.id_column or ("id" if self.layout == "long" else None)
 
     def conflicts(self) -> list[str]:
-        found = []
-        if self.responses is None or (isinstance(self.responses, dict) and not self.responses):
-            found.append("`responses` is missing. Name the response file, or one file a form.")
-        elif isinstance(self.responses, dict):
-            found += repeats("responses", list(self.responses))
-        if self.items is None and not self.items_implied():
-            found.append(
-                '`items` is missing. Name the items table, or give a column pattern such as "Q*".'
+        rated, by_form = self.rater_column or self.task_column, isinstance(self.responses, dict)
+        found = [
+            f"`{key}` is missing. Name {what}."
+            for key, needed, what in (
+                ("responses", True, "the response file, or one file a form"),
+                ("items", not self.items_implied(), 'the items table, or a pattern such as "Q*"'),
+                ("id_column", rated or self.same_people(), "the column that identifies a person"),
+                ("task_column", rated, "the column with each rating's task"),
+                ("rater_column", rated, "the column with each rating's rater"),
             )
+            if needed and getattr(self, "person_column" if key == "id_column" else key) is None
+        ]
+        found += repeats("responses", list(self.responses) if by_form else [])
         found += repeats("groups", [" by ".join(sorted(listed(entry))) for entry in self.groups])
         found += [line for entry in self.groups for line in repeats("groups", listed(entry))]
         if fold(TOTAL) in map(fold, self.variables):
             found.append(f"`groups`: {TOTAL!r} is the whole group's name. Rename that column.")
         codes = self.missing_codes + self.omitted_codes + self.not_given_codes
         found += repeats("missing_codes`, `omitted_codes` and `not_given_codes", codes)
-        if self.same_people() and not self.person_column:
+        if rated and (self.answers or self.layout == "long" or self.sum_columns()):
             found.append(
-                "`id_column` is missing. Name the column that matches people across forms."
+                "With `rater_column`, each criterion or item has a column. Remove `layout`, "
+                "`answers` and any key that names columns of totals."
             )
-        if self.rater_column or self.task_column:
-            found += [
-                f"`{key}` is missing. A row for each rating names a person, a task and a rater."
-                for key in ("id_column", "task_column", "rater_column")
-                if not getattr(self, key)
-            ]
-            if self.answers or self.layout == "long" or self.sum_columns():
-                found.append(
-                    "With `rater_column`, each criterion or item has a column. Remove `layout`, "
-                    "`answers` and any key that names columns of totals."
-                )
         if self.answers and self.layout == "long":
             found.append("`answers` needs one row a person. Remove it or `layout: long`.")
-        if isinstance(self.sheet, dict) and not isinstance(self.responses, dict):
+        if isinstance(self.sheet, dict) and not by_form:
             found.append("`sheet` names a sheet for each form, so give `responses` by form too.")
         return found
 

@@ -2,9 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -19,44 +17,32 @@ _BACKGROUND = re.compile(
     r"(cov|gender|sex|male|female|age|grade|group|language|lang|country|region|school|class|"
     r"ethnicity|race|education|repeater|total|sum|weight|wave|year)(?![a-z])"
 )
-_SCORES = re.compile(r"score|point|pts|mark|correct|credit")
-_AFFIXES = r"([^\W\d_]+[\W_]+)(.+)()", r"()(.+?)([ ._\[(-]+[^\W\d_]+\W*)"
+# A name's question is its number, or what follows its first word, or what precedes its last.
+_QUESTION = r"(\D*)(\d+)(\D*)", r"([^\W\d_]+[\W_]+)(.+)()", r"()(.+?)([ ._\[(-]+[^\W\d_]+\W*)"
 _OUT_OF = r"/(\d+[.,]\d\d)$", r" / ([\d.,]+)$"  # in a header, and in a cell
 
 
-@dataclass
 class Likely:
     """A column that may be an item: how often it holds each number from 0, and each other text."""
 
-    column: Column
-    forms: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.name = self.column.name
-        self.scores: Counter[float] = Counter()
-        self.others: Counter[str] = Counter()
-        for text, count in zip(self.column.values, self.column.counts().tolist(), strict=True):
+    def __init__(self, column: Column) -> None:
+        self.column, self.name = column, column.name
+        self.scores, self.others = Counter[float](), Counter[str]()
+        for text, count in zip(column.values, column.counts().tolist(), strict=True):
             if count and (value := score_token(text)) not in BLANKS:
                 if isinstance(value, float) and value >= 0:
                     self.scores[value] += count
                 else:
                     self.others[tidy(text)] += count
         self.size = self.scores.total() + self.others.total()
-
-    @cached_property
-    def lettered(self) -> bool:
         letters = sum(n for text, n in self.others.items() if re.fullmatch("[a-htn]", fold(text)))
-        return letters > 0.7 * self.size
+        self.lettered = letters > 0.7 * self.size
+        self.numeric = self.scores.total() > 0.3 * self.size
 
-    @property
-    def numeric(self) -> bool:
-        return self.scores.total() > 0.3 * self.size
-
-    def within(self, most: float) -> bool:
-        return sum(n for value, n in self.scores.items() if value <= most) > 0.4 * self.size
-
-    def numbers(self) -> np.ndarray:
-        return sums.numbers(self.column.take(sums.sample_rows(len(self.column.codes), 100)), ())
+    def within(self, most: float = limits.MAX_SCORE) -> bool:
+        """Whether it holds options, or scores up to `most`."""
+        scores = sum(n for value, n in self.scores.items() if value <= most)
+        return self.lettered or scores > 0.4 * self.size
 
     def top_and_codes(self, study: Counter[float]) -> tuple[float | None, list[str]]:
         """Its highest score, if that is known, and the values that may mean no response."""
@@ -70,112 +56,83 @@ class Likely:
         return top or None, [*(f"{v:g}" for v in self.scores if v > top), *self.others]
 
 
-def item_columns(columns: dict[str, Column]) -> tuple[list[Likely], dict[str, list[str]]]:
-    """The likely items, and by pattern the families of columns that only describe them."""
-    likely = {name: Likely(c) for name, c in columns.items() if len(c.values) <= MOST_VALUES}
-    families = _families(list(columns))
-    spare, chosen, aside = {}, set[str](), set[str]()
-    for lead, other in _parallel(families, likely):
-        if aside.isdisjoint(families[lead].values()) and not _same_test(
-            lead, other, families, likely
-        ):
-            chosen.update(families[lead].values())
-            # A question that earns no points, such as a person's class, is a column like any.
-            scored = (
-                q for q, name in families[lead].items() if name in likely and likely[name].size
-            )
-            names = [
-                families[other][question] for question in scored if question in families[other]
-            ]
-            if not (aside | chosen).issuperset(names):
-                spare[other] = names
-            aside.update(names)
-    likely = {
-        name: each
-        for name, each in likely.items()
-        if name in chosen or not (name in aside or _BACKGROUND.match(fold(name)))
-    }
-    series: dict[str, list[Likely]] = defaultdict(list)
-    for name, each in likely.items():
-        if re.search(r"\d", name):
-            series[re.split(r"\d", fold(name))[0]].append(each)
-    # A numbered series is taken whole. Beside one, any other column must have a wrong answer.
-    whole = [
-        members
-        for members in series.values()
-        if np.mean([each.lettered or each.within(limits.MAX_SCORE) for each in members]) >= 0.5
-    ]
-    if chosen or any(len(members) > 2 for members in whole):
-        chosen |= {each.name for own in whole for each in own if own[1:] or 0 in each.scores}
-    elif len(plain := {n for n, each in likely.items() if each.lettered or each.within(10)}) > 2:
-        chosen = plain
-    else:
-        chosen = {each.name for members in series.values() if members[2:] for each in members}
-    return [each for name, each in likely.items() if name in chosen and each.size], spare
+class _Family:
+    """Columns that differ only in their question, as "Points*" has {"1": "Points1", ...}."""
 
-
-def _families(names: list[str]) -> dict[str, dict[str, str]]:
-    """Columns that differ only in their question, as "Points*": {"1": "Points1", ...}."""
-    found: dict[str, dict[str, str]] = defaultdict(dict)
-    for name in names:
-        for pattern in (r"(\D*)(\d+)(\D*)", *_AFFIXES):
-            if parts := re.fullmatch(pattern, name):
-                found[f"{parts[1]}*{parts[3]}"][parts[2]] = name
-    found = {pattern: members for pattern, members in found.items() if len(members) > 2}
-    questions = {question for members in found.values() for question in members}
-    return found | {"*": {name: name for name in names if name in questions}}
-
-
-def _parallel(
-    families: dict[str, dict[str, str]], likely: dict[str, Likely]
-) -> Iterator[tuple[str, str]]:
-    """Pairs of families for the same questions. The one more like scores comes first."""
-
-    def merit(pattern: str) -> tuple:
-        own = [likely[name] for name in families[pattern].values() if name in likely]
-        varied = [each for each in own if len(each.scores) + len(each.others) > 1]
-        scores = [each for each in varied if each.numeric]
-        most = len(families[pattern]) / 2
-        return (
-            len(scores) > most and bool(_SCORES.search(fold(pattern))),
-            sum(0 in each.scores for each in scores) > most,
-            sum(each.lettered for each in varied) > most,
-            len(varied) > most,
-            -len(pattern),
+    def __init__(self, pattern: str, names: dict[str, str], likely: dict[str, Likely]) -> None:
+        self.pattern, self.names = pattern, names
+        own = {question: likely[name] for question, name in names.items() if name in likely}
+        self.codes = {question: each.column.codes[:500] for question, each in own.items()}
+        varied = [each for each in own.values() if len(each.scores) + len(each.others) > 1]
+        self.numeric, half = [each for each in varied if each.numeric], len(names) / 2
+        said = re.search("score|point|pts|mark|correct|credit", fold(pattern))
+        self.merit = (  # as scores: they are called so, have wrong answers, or are options
+            len(self.numeric) > half and bool(said),
+            sum(0 in each.scores for each in self.numeric) > half,
+            sum(each.lettered for each in varied) > half,
+            len(varied) > half,
         )
 
-    merits = {pattern: merit(pattern) for pattern in families}
-    ranked = sorted(families, key=merits.__getitem__, reverse=True)
-    for i, lead in enumerate(ranked):
-        for other in ranked[i + 1 :] if any(merits[lead][:3]) else ():
-            ours, theirs = families[lead].keys(), families[other].keys()
-            if len(ours & theirs) >= max(3, 0.6 * len(ours if other == "*" else ours | theirs)):
-                yield lead, other
+    def describes(self, lead: "_Family") -> bool:
+        """Whether it says more about the same questions. Further items, as R1 beside L1, are as
+        much like scores as `lead`, or rise with it."""
+        ours, theirs = self.names.keys(), lead.names.keys()
+        if len(ours & theirs) < max(3, 0.6 * len(theirs if self.pattern == "*" else ours | theirs)):
+            return False
+        short, long = sorted((self.pattern, lead.pattern), key=len)
+        extends = re.search(rf"(?<![^\W_]){re.escape(short)}(?![^\W_])", long)
+        if extends or lead.merit[0] > self.merit[0]:
+            return True
+        if self.merit[2] and lead.numeric:  # Options belong to the scores that they settle.
+            pairs = ((self.codes[q], lead.codes[q]) for q in self.codes.keys() & lead.codes.keys())
+            cells = [set(zip(options, scores, strict=True)) for options, scores in pairs]
+            return all(len(dict(each)) in (1, len(each)) for each in cells)
+        return self.merit < lead.merit and self._totals() @ lead._totals() < 0.2
+
+    def _totals(self) -> np.ndarray:
+        """Some people's totals, standardised so that a product is a correlation."""
+        totals = np.zeros(1000)
+        for each in self.numeric:
+            rows = np.linspace(0, len(each.column.codes) - 1, len(totals)).astype(int)
+            totals += sums.numbers(each.column.take(rows), ())
+        totals -= totals.mean()
+        return totals / (np.linalg.norm(totals) or 1)
 
 
-def _same_test(
-    lead: str, other: str, families: dict[str, dict[str, str]], likely: dict[str, Likely]
-) -> bool:
-    """Whether a family holds further items, as L1 and R1 do, and not more about the same ones."""
-    named = [bool(_SCORES.search(fold(pattern))) for pattern in (lead, other)]
-    names = [(name, families[other].get(question, "")) for question, name in families[lead].items()]
-    pairs = [(likely[a], likely[b]) for a, b in names if a in likely and b in likely]
-    if named[0] > named[1] or len(pairs) < len(names) / 2:
-        return False
-    if any(_extends(a.name, b.name) or _extends(b.name, a.name) for a, b in pairs):
-        return False
-    ours, theirs = zip(*pairs, strict=True)
-    if not any(each.numeric for each in theirs):  # Options that settle the scores are no others.
-        cells = [
-            set(zip(b.column.codes[:500], a.column.codes[:500], strict=True)) for a, b in pairs
-        ]
-        return any(1 < len(dict(each)) < len(each) for each in cells)
-    totals = [sum(each.numbers() for each in family) for family in (ours, theirs)]
-    if not np.ptp(totals, axis=1).all():
-        return bool(np.ptp(totals[1]))
-    lowest = [np.median([min(each.scores, default=0) for each in own]) for own in (ours, theirs)]
-    return bool(lowest[0] == lowest[1] or np.corrcoef(totals)[0, 1] > 0.2)
+def item_columns(columns: dict[str, Column]) -> tuple[list[Likely], list[list[str]]]:
+    """The likely items, and the families of columns that only describe them."""
+    likely = {name: Likely(c) for name, c in columns.items() if len(c.values) <= MOST_VALUES}
+    likely = {name: each for name, each in likely.items() if each.size}
+    spare, chosen, aside = [], set[str](), set[str]()
+    for lead, other in combinations(_families(list(columns), likely), 2):
+        if any(lead.merit[:3]) and aside.isdisjoint(lead.names.values()) and other.describes(lead):
+            chosen.update(lead.names.values())
+            # A question that earns no points, such as a person's class, is a column like any.
+            names = [name for q, name in other.names.items() if q in lead.codes]
+            if not (aside | chosen).issuperset(names):
+                spare.append(names)
+            aside.update(names)
+    rest = [e for name, e in likely.items() if not (name in aside or _BACKGROUND.match(fold(name)))]
+    series: dict[str, list[Likely]] = defaultdict(list)
+    for each in rest:
+        if stem := re.match(r"(\D*)\d", fold(each.name)):
+            series[stem[1]].append(each)
+    # A numbered series is taken whole. Beside one, any other column must have a wrong answer.
+    whole = [own for own in series.values() if np.mean([each.within() for each in own]) >= 0.5]
+    if chosen or any(own[2:] for own in whole):
+        chosen |= {each.name for own in whole for each in own if own[1:] or 0 in each.scores}
+    elif len(chosen := {each.name for each in rest if each.within(10)}) < 3:
+        chosen = {each.name for own in series.values() if own[2:] for each in own}
+    return [each for name, each in likely.items() if name in chosen], spare
 
 
-def _extends(name: str, other: str) -> bool:
-    return bool(re.search(rf"(?<![^\W_]){re.escape(other)}(?![^\W_])", name))
+def _families(names: list[str], likely: dict[str, Likely]) -> list[_Family]:
+    """Every family of three or more, the most like scores first. "*" is the bare questions."""
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for name in names:
+        for parts in filter(None, (re.fullmatch(pattern, name) for pattern in _QUESTION)):
+            found[f"{parts[1]}*{parts[3]}"][parts[2]] = name
+    questions = {question for own in found.values() if len(own) > 2 for question in own}
+    found["*"] = {name: name for name in names if name in questions}
+    families = [_Family(pattern, own, likely) for pattern, own in found.items() if len(own) > 2]
+    return sorted(families, key=lambda each: (each.merit, -len(each.pattern)), reverse=True)

@@ -3,25 +3,41 @@
 import csv
 import os
 import textwrap
-from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from scorelab.data import limits
-from scorelab.data.drafting.design import may_be_design
-from scorelab.data.drafting.survey import MOST_GROUPS, Survey, survey
+from scorelab.data.drafting.survey import CLUSTERS, PERSON, Survey, is_called, survey
 from scorelab.data.files.columns import Request
 from scorelab.data.files.formats import read_file
 from scorelab.data.settings import known_encoding
 from scorelab.errors import InputError
-from scorelab.names import natural, number, quote, some
+from scorelab.names import natural, quote, some
 
-MOST_FORMS = 6  # more forms than this suggest an item pool, not an equating
+# The keys that every draft shows: an example for when none was guessed, and a remark.
+_KEYS = {
+    "study": ("", "score_equity or subscore_structure"),
+    "responses": ("", ""),
+    "items": ("", "remove any row that is not an item"),
+    "form_column": ("form", "each person's form"),
+    "new_form": ("A", "score equity only: the form to study"),
+    "reference_forms": (["B"], "the forms to equate it to"),
+    "scale": ("scale.csv", "score equity only: columns raw and scale"),
+    "groups": ([], "to compare; an inner list crosses its variables"),
+    "collapse": ({"age": {"21 or less": {"below": 22}, "22 or more": {"from": 22}}}, ""),
+    "weight_column": ("weight", "without it, everybody counts alike"),
+    "cluster_column": ("school", "without it, people count as drawn one by one"),
+    "missing_codes": ([99], "values that mean no response"),
+    "omitted": ("wrong", "or not_given; unset, doubtful blanks are queried"),
+    "zeros": ("earned", "or absent; unset, a pile of zero scores is queried"),
+    "passages": ("none", "if no items share a text, a recording or a stem"),
+    "exclude_items": (["Q99"], "items that are not scored"),
+}
 
 
 @dataclass(frozen=True)
@@ -50,7 +66,7 @@ def draft(responses: str | Path, folder: str | Path = ".", encoding: str | None 
         limits.LONG_ROWS,
         sheet_key=None,
         encoding=encoding,
-        skim=lambda name: not may_be_design(name),
+        skim=lambda name: not is_called(name, PERSON, *CLUSTERS),
         people=True,
     )
     table = read_file(responses, request, "RESPONSES")
@@ -61,162 +77,55 @@ def draft(responses: str | Path, folder: str | Path = ".", encoding: str | None 
             f"{some(list(table.columns))}. Items hold scores or option letters; "
             "long data has the columns id, item and resp."
         )
-    if len(found.items) > limits.ITEMS:
-        raise InputError(f"{table.name} has over {limits.ITEMS:,} items, the limit.")
-    found.keys |= {k: v for k, v in (("sheet", table.sheet), ("encoding", encoding)) if v}
+    limits.check(table.name, len(found.items), limits.ITEMS, "items")
     suffixes = (f"-{n}" if n > 1 else "" for n in count(1))
     pairs = ((folder / f"study{s}.yml", folder / f"items{s}.csv") for s in suffixes)
     study_file, items_file = next(pair for pair in pairs if not any(map(os.path.lexists, pair)))
     source, home = responses.absolute(), folder.absolute()
     source = source.relative_to(home) if source.is_relative_to(home) else source
-    notes = [f"{step} ({unit}: {count:,})." for step, unit, count in table.notes]
+    own = {"responses": source.as_posix(), "items": items_file.name, "sheet": table.sheet}
+    found.keys |= {key: value for key, value in (own | {"encoding": encoding}).items() if value}
+    found.findings += [f"{step} ({unit}: {count:,})." for step, unit, count in table.notes]
+    rows = _item_rows(found)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with items_file.open("x", encoding="utf-8-sig", newline="") as file:
-            csv.writer(file).writerows(_item_rows(found))
+            csv.writer(file).writerows(rows)
         with study_file.open("x", encoding="utf-8") as file:
-            file.write("\n".join(_study_lines(found, source, items_file.name)) + "\n")
+            file.write("\n".join(_study_lines(found)) + "\n")
     except OSError as error:
         raise InputError(
             f"Cannot write in {quote(home.name)} ({error.strerror}). Work in a folder of your own."
         ) from None
-    return Draft(study_file, items_file, [*_findings(found), *notes])
+    return Draft(study_file, items_file, found.findings)
 
 
 def _item_rows(found: Survey) -> list[list[Any]]:
+    """The items table. What it leaves to the user is added to the findings."""
     header = ["item", "section", "type", "passage", "max_score", "key", "reverse", "n_forms"]
-    rows: list[list[Any]] = [header]
-    for item in found.items:
-        name = f"'{item.name}" if item.name[0] in "=+-@" else item.name  # never a formula
-        top = found.readings[item.name][0]
-        rows.append([name, "", "", "", top and f"{top:g}", "", "", len(item.forms) or 1])
+    rows, readings = list[Any]([header]), found.readings()
+    for name, (top, _) in readings.items():
+        shown = f"'{name}" if name[0] in "=+-@" else name  # never a formula
+        rows.append([shown, "", "", "", top and f"{top:g}", "", "", len(found.forms[name]) or 1])
+    found.findings.insert(1, f"{len(readings):,} likely items: {some(list(readings), 4)}.")
+    if codes := sorted({code for _, own in readings.values() for code in own}, key=natural):
+        found.offers["missing_codes"] = codes[:20]
+        found.findings.append(
+            f"Not plainly scores: {some(codes)}. Confirm them in `missing_codes`."
+        )
+    if keyless := sum(not item.numeric for item in found.items):
+        found.findings.append(f"{keyless} items hold options. Fill in their keys in the table.")
     return rows
 
 
-def _codes(found: Survey) -> list[str]:
-    return sorted({code for _, codes in found.readings.values() for code in codes}, key=natural)
-
-
-def _findings(found: Survey) -> list[str]:
-    names = [item.name for item in found.items]
-    lines = [f"{found.rows:,} rows, with {len(names):,} likely items: {some(names, 4)}."]
-    if found.forms:
-        common = sum(len(item.forms) > 1 for item in found.items)
-        lines.append(f"Forms: {some(list(found.forms))}; {common} items are on more than one.")
-    if found.families:
-        firsts = some([columns[0] for columns in found.families.values()])
-        lines.append(f"Left out, as more about the same questions: {firsts} and their like.")
-    if found.sums:
-        lines.append(f"Left out, as sums of other columns: {some(found.sums)}.")
-    lines.append(f"Background variables: {some(found.groups) or 'none'}.")
-    lines += found.sampling.findings
-    if codes := _codes(found):
-        lines.append(f"Not plainly scores: {some(codes)}. Confirm them in `missing_codes`.")
-    if keyless := sum(not item.numeric for item in found.items):
-        lines.append(f"{keyless} items hold chosen options. Fill in their keys in the items table.")
-    return lines
-
-
-def _line(key: str, value: Any, remark: str = "", on: bool = True) -> str:
-    typed = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=2**30)
-    line = f"{'' if on else '# '}{key}: {typed.strip()[1:-1]}"
-    return f"{line:<34}  # {remark}" if remark else line
-
-
-def _comment(text: str) -> list[str]:
-    return textwrap.wrap(text, 98, initial_indent="# ", subsequent_indent="#   ")
-
-
-def _study_lines(found: Survey, source: Path, items: str) -> list[str]:
-    new, references = _links(found)
-    study, other = "score_equity", "subscore_structure"
-    chosen = bool(references or (len(found.forms) < 2 and found.groups))
-    if not chosen:
-        study, other = other, study
-    lines = [
-        "# Drafted by `scorelab init`. Every line is a guess, so check it.",
-        "# To use a line that starts with #, remove the # and the space after it.",
-        _line("study", study, f"or {other}"),
-        _line("responses", source.as_posix()),
-        _line("items", items, f"{len(found.items)} likely items; remove any row that is not one"),
-        *(
-            _line("items", pattern, f"{len(names)} other columns for them", False)
-            for pattern, names in found.families.items()
-            if pattern != "*"
-        ),
-        *(_line(key, value) for key, value in found.keys.items()),
-        "",
-    ]
-    if found.forms:
-        sizes = Counter(form for item in found.items for form in item.forms)
-        for form, rows in list(found.forms.items())[:MOST_GROUPS]:
-            shared = f", {references[form]} shared with {quote(new)}" if form in references else ""
-            lines += _comment(f"Form {quote(form)}: {rows:,} rows, {sizes[form]} items{shared}.")
-    else:
-        lines.append("# No column of forms was found. For one form, score_equity checks the items.")
-        lines.append(_line("form_column", "form", on=False))
-    lines += [
-        _line(
-            "new_form", new, "score equity only: the form to study", chosen and bool(found.forms)
-        ),
-        _line("reference_forms", list(references) or ["B"], "to equate to", bool(references)),
-        _line("scale", "scale.csv", "score equity only: columns raw and scale", False),
-        "",
-        *_background_lines(found),
-        "",
-        *_sampling_lines(found),
-        "",
-    ]
-    if codes := _codes(found):
-        holders = [name for name, (_, own) in found.readings.items() if own]
-        lines += _comment(f"CHECK: {some(holders)} hold values that are not plainly scores.")
-    return [
-        *lines,
-        _line("missing_codes", codes[:20] or [99], "values that mean no response", False),
-        _line("omitted", "wrong", "or not_given; unset, doubtful blanks are queried", False),
-        _line("zeros", "earned", "or absent; unset, a pile of zero scores is queried", False),
-        _line("passages", "none", "if no items share a text, a recording or a stem", False),
-        _line("exclude_items", [found.items[-1].name], "items that are not scored", False),
-    ]
-
-
-def _links(found: Survey) -> tuple[str, dict[str, int]]:
-    """The likely new form, and how many items each other form shares with it."""
-    names = list(found.forms)
-    if not names:
-        return "A", {}
-    new = names[-1] if names[-1][:2] in ("19", "20") else names[0]  # the latest year, if dated
-    shared = Counter(form for item in found.items if new in item.forms for form in item.forms)
-    linked = {form: shared[form] for form in names if form != new and shared[form]}
-    if "design" in found.sampling.keys:  # the same people need no common items
-        linked = {form: shared[form] for form in names if form != new}
-    return new, linked if len(names) <= MOST_FORMS else {}
-
-
-def _background_lines(found: Survey) -> list[str]:
-    groups, lines = found.groups, []
-    bands: list[str] = []
-    for name, sizes in list(found.background.items())[:40]:
-        numbers = [x for text in sizes.elements() if (x := number(text)) is not None]
-        if name in groups:
-            listed = ", ".join(f"{quote(g)} ({sizes[g]:,})" for g in sorted(sizes, key=natural))
-            lines += _comment(f"{quote(name)}: {listed}")
-        elif len(sizes) > 1:
-            lines += _comment(f"{quote(name)} has {len(sizes):,} values, so it is not in `groups`.")
-            if not bands and len(numbers) > 0.9 * sizes.total() > 3 * len(sizes):
-                middle = round(float(np.median(numbers)))
-                rule = {f"Below {middle}": {"below": middle}, f"{middle} or more": {"from": middle}}
-                bands = [_line("collapse", {name: rule}, on=False)]
-    if len(pair := sorted(groups, key=lambda name: len(found.background[name]))[:2]) == 2:
-        lines += _comment(f"An inner list crosses its variables, as in {_line('groups', [pair])}")
-    return [*lines, _line("groups", groups, "the background variables to compare"), *bands]
-
-
-def _sampling_lines(found: Survey) -> list[str]:
-    keys = found.sampling.keys
-    offers = {
-        "weight_column": ("weight", "none found, so everybody counts alike"),
-        "cluster_column": ("school", "none found, so people count as drawn one by one"),
-    }
-    lines = offers | found.sampling.offers | keys
-    return [_line(key, value, remark, key in keys) for key, (value, remark) in lines.items()]
+def _study_lines(found: Survey) -> Iterator[str]:
+    yield "# Drafted by `scorelab init`. Every line is a guess, so check it."
+    yield "# To use a key that starts with #, remove the # and the space after it.\n"
+    values = {key: example for key, (example, _) in _KEYS.items()} | found.offers | found.keys
+    for key, value in values.items():
+        typed = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, width=2**30)
+        line = f"{'' if key in found.keys else '# '}{key}: {typed.strip()[1:-1]}"
+        yield f"{line:<34}  # {remark}" if (remark := _KEYS.get(key, ("", ""))[1]) else line
+    yield "\n# What was found:"
+    for finding in found.findings:
+        yield from textwrap.wrap(finding, 98, initial_indent="# ", subsequent_indent="#   ")

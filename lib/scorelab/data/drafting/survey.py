@@ -2,216 +2,262 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from scorelab.data import limits
-from scorelab.data.drafting import design
 from scorelab.data.drafting.columns import MOST_VALUES, Likely, item_columns
 from scorelab.data.files.columns import Column, Table
 from scorelab.data.intake import merged
 from scorelab.data.people.rows import people_only
 from scorelab.data.scores import sums
-from scorelab.data.scores.values import Token, score_token
-from scorelab.names import BLANKS, fold, natural
+from scorelab.data.scores.values import score_token
+from scorelab.names import BLANKS, fold, natural, quote, some
+from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
 
-_FORM = re.compile(r"(test)?(form|book|booklet|version|administration)(id|no|name|code|number)?")
-_ITEM = re.compile(r"(item|question)(id|name)?")
-_RESPONSE = re.compile(r"resp|response|score|answer|correct")
-_RATER = re.compile(r"(rater|marker|examiner|scorer|judge|assessor|grader)(id|no|name|code)?")
-_TASK = re.compile(r"(task|prompt|essay|topic)(id|no|name|code|number)?")
-MOST_GROUPS = 12  # a variable with more is offered, not chosen
+MOST_GROUPS = 12  # a variable with more is not chosen
+MOST_FORMS = 6  # more forms than this suggest an item pool, not an equating
+PERSON = "id|(id|cnt)stud?|person|student|candidate|examinee|subject|participant|user|login|email"
+_KINDS = "psu|cluster", "school|sch|centre|center|institution|site|campus", "class(room)?"
+CLUSTERS = [f"(id|cnt|test|exam)?({kind})" for kind in _KINDS]
+_FORM = "(test)?(form|book|booklet|version|administration)"
+_WEIGHT = "(final|sampling|sample|student|survey|case|tot|p)*(weights?|wgt|wght|wt)|w|wfstuwt"
 
 
 @dataclass
 class Survey:
-    """`keys` says how to read the file; `background` has each other column's group sizes.
+    """The study's `keys`, those that are only `offers`, and the `findings` behind them.
 
-    `families` are the columns, by pattern, that say something else about the same questions.
+    `rest` are the columns that have no role yet. `forms` has the forms that each item is on.
     """
 
-    rows: int
-    sampling: design.Design
-    sums: list[str] = field(default_factory=list)
-    keys: dict[str, str] = field(default_factory=dict)
-    forms: dict[str, int] = field(default_factory=dict)
+    rest: dict[str, Column]
+    keys: dict[str, Any] = field(default_factory=dict)
+    offers: dict[str, Any] = field(default_factory=dict)
+    findings: list[str] = field(default_factory=list)
     items: list[Likely] = field(default_factory=list)
-    families: dict[str, list[str]] = field(default_factory=dict)
-    background: dict[str, Counter[str]] = field(default_factory=dict)
+    forms: dict[str, set[str]] = field(default_factory=dict)
 
-    @property
-    def groups(self) -> list[str]:
-        """The background variables with few enough groups, and large enough, to compare."""
-        return [
-            name
-            for name, sizes in self.background.items()
-            if 1 < len(sizes) <= MOST_GROUPS and sizes.total() >= 10 * len(sizes)
-        ]
+    def named(self, words: str) -> Column | None:
+        return next((column for name, column in self.rest.items() if is_called(name, words)), None)
 
-    @cached_property
+    def use(self, **columns: Column) -> None:
+        for key, column in columns.items():
+            self.keys[key] = column.name
+            self.rest.pop(column.name, None)
+
     def readings(self) -> dict[str, tuple[float | None, list[str]]]:
         """Each item's highest score, and its values that may mean no response."""
-        study: Counter[float] = Counter()
-        for item in self.items:
-            study.update(item.scores)
+        study = sum((item.scores for item in self.items), Counter[float]())
         return {item.name: item.top_and_codes(study) for item in self.items}
 
 
+def is_called(name: str, *words: str) -> bool:
+    """Whether a name is one of these, but for its punctuation and an ending such as ID."""
+    pattern = f"({'|'.join(words)})(id|code|no|nr|name|number|address)?"
+    return bool(re.fullmatch(pattern, re.sub(r"[\W_]", "", fold(name))))
+
+
 def survey(table: Table) -> Survey:
-    rest = dict(table.columns)
+    """Roles go by the columns' names, and items and groups by their values."""
     if table.size <= limits.PEOPLE:
-        responses = {item.name: list[Token]() for item in item_columns(rest)[0]}
-        rest = dict(people_only(table, responses, BLANKS, []).columns)
-
-    def claim(pattern: re.Pattern[str]) -> Column | None:
-        names = (name for name in rest if pattern.fullmatch(design.plain(name)))
-        name = next(names, None)
-        return rest.pop(name) if name else None
-
-    found = Survey(len(next(iter(rest.values())).codes), design.sampling(rest))
-    form, person, item = claim(_FORM), claim(design.PERSON), claim(_ITEM)
-    response = claim(_RESPONSE) if person and item else None
-    rater = claim(_RATER) if person else None
-    task = (claim(_TASK) or item) if rater else None
-    criteria = []
+        items = item_columns(table.columns)[0]
+        table = people_only(table, {item.name: [] for item in items}, BLANKS, [])
+    found = Survey(dict(table.columns), findings=[f"{table.size:,} rows."])
+    _sampling(found)
+    form, person = found.named(_FORM), found.named(PERSON)
+    for column in filter(None, (form, person)):
+        found.rest.pop(column.name)
+    item, response = found.named("item|question"), found.named("resp|response|score|answer|correct")
+    rater = found.named("rater|marker|examiner|scorer|judge|assessor|grader")
+    task = found.named("task|prompt|essay|topic") or item
+    people: Any = slice(None)
     if person and task and rater:
-        found.keys = {
-            "id_column": person.name,
-            "task_column": task.name,
-            "rater_column": rater.name,
-        }
-        rest |= {response.name: response} if response else {}
-        criteria = _criteria(rest, person, task, form)
-    if person and item and response and not criteria:
-        found.keys = {
-            "layout": "long",
-            "id_column": person.name,
-            "item_column": item.name,
-            "response_column": response.name,
-        }
-        form = _note_forms(found, form)
-        found.items = _long_items(merged(item), response, form, found)
+        found.use(id_column=person, task_column=task, rater_column=rater)
+        who = [column.codes for column in (person, form) if column]
+        people = np.unique(who, axis=1, return_index=True)[1]
+        _wide_items(found, _criteria(found.rest, who, task))
+    elif person and item and response:
+        found.keys["layout"] = "long"
+        found.use(id_column=person, item_column=item, response_column=response)
     else:
-        named = {each.name for each in criteria}
-        found.items, found.families = item_columns(
-            {n: c for n, c in rest.items() if n not in named}
-        )
-        found.items += criteria
-        aside = {name for names in found.families.values() for name in names}
-        rest = {n: c for n, c in rest.items() if n not in aside or n in found.readings}
-        found.sums = _sum_columns(rest, found.readings)
-        rest = {n: c for n, c in rest.items() if n not in (*found.readings, *found.sums)}
-        found.items = [item for item in found.items if item.name not in found.sums]
-        del found.readings
-        form = _note_forms(found, form or _form_by_blanks(rest, [i.column for i in found.items]))
-        for each in found.items:
-            each.forms = _forms_of(each.column, form, found)
-        if not found.items and (strings := next(filter(_holds_strings, rest.values()), None)):
-            found.keys["answers"] = strings.name
-            size = Counter(map(len, strings.values[1:])).most_common(1)[0][0]
-            options = np.zeros(1, int), ["A"]
-            found.items = [Likely(Column(f"Q{j + 1}", *options)) for j in range(size)]
-    people = _first_rows(person, form) if person and task else slice(None)
-    for name, column in rest.items():
-        if name not in found.keys.values() and len(column.values) <= 10 * limits.LEVELS:
-            found.background[name] = _sizes(column.take(people))
+        _wide_items(found, [])
+        form = form or _form_by_blanks(found)
+    form = merged(form) if form and 1 < len(_sizes(form)) <= limits.FORMS else None
+    if item and response and "layout" in found.keys:
+        _long_items(found, merged(item), response, form)
+    else:
+        found.forms = {each.name: _forms_of(each.column, form) for each in found.items}
+    if form:
+        found.use(form_column=form)
+    _groups(found, people)
     if person:
-        groups = [merged(rest[name]) for name in found.groups]
-        design.note_identifiers(found.sampling, person, form, groups, long=bool(response or task))
+        _identifiers(found, person, form)
+    _equating(found, _sizes(form) if form else {})
     return found
 
 
-def _first_rows(person: Column, form: Column | None) -> np.ndarray:
-    who = [column.codes for column in (person, form) if column]
-    return np.unique(who, axis=1, return_index=True)[1]
+def _sampling(found: Survey) -> None:
+    if weight := found.named(_WEIGHT):
+        found.use(weight_column=weight)
+        found.findings.append(f"Sampling weights: {quote(weight.name)}.")
+    country = found.named("(id)?(country|cnt|cntry|state|region|district)")
+    for cluster in filter(None, map(found.named, CLUSTERS)):  # the widest holds the others
+        parts = [cluster]
+        if country and _distinct(country, cluster) > 1.2 * _distinct(cluster):
+            parts = [country, cluster]  # Numbers that restart name different schools.
+        names, count = [part.name for part in parts], _distinct(*parts)
+        if count >= FEWEST_CLUSTERS:
+            found.keys["cluster_column"] = names if names[1:] else cluster.name
+            found.findings.append(f"Sampled in {count:,} clusters: {some(names)}.")
+            del found.rest[cluster.name]
+            return
 
 
-def _criteria(
-    columns: dict[str, Column], person: Column, task: Column, form: Column | None
-) -> list[Likely]:
+def _distinct(*columns: Column) -> int:
+    return len(pd.DataFrame({column.name: column.codes for column in columns}).drop_duplicates())
+
+
+def _criteria(columns: dict[str, Column], who: list[np.ndarray], task: Column) -> list[Likely]:
     """In a file with a row for each rating, the marks that differ between a person's tasks."""
-    rows = np.flatnonzero(_answered(task))
-    who = [column.codes[rows] for column in (person, form) if column]
-    likely = (Likely(c.take(rows)) for c in columns.values() if len(c.values) <= MOST_VALUES)
+    rows = _answered(task)
+    who = [codes[rows] for codes in who]
     return [
-        Likely(columns[each.name])
-        for each in likely
-        if each.within(limits.MAX_SCORE) and len(each.scores) > 1
-        if pd.Series(each.column.codes).groupby(who).nunique().max() > 1
+        each
+        for each in (Likely(c) for c in columns.values() if len(c.values) <= MOST_VALUES)
+        if each.within() and len(each.scores) > 1
+        if pd.Series(each.column.codes[rows]).groupby(who).nunique().max() > 1
     ]
 
 
-def _sum_columns(columns: dict[str, Column], items: dict[str, tuple]) -> list[str]:
-    """The columns that add up items, whether or not they look like items themselves."""
-    if not items:
-        return []
-    rows, names = sums.sample_rows(len(columns[next(iter(items))].codes), len(columns)), [*columns]
-    codes = {name: set(map(score_token, own)) for name, (_, own) in items.items()}
-    sample = [sums.numbers(column.take(rows), codes.get(n, ())) for n, column in columns.items()]
-    found = sums.find_sums(np.transpose(sample))
-    return [names[j] for j, parts in sorted(found.items()) if any(names[k] in items for k in parts)]
+def _wide_items(found: Survey, criteria: list[Likely]) -> None:
+    """The columns that are items, less those that describe them or add them up."""
+    rated = {each.name for each in criteria}
+    items, families = item_columns({n: c for n, c in found.rest.items() if n not in rated})
+    found.items = items + criteria
+    readings = found.readings()
+    aside = {name for names in families for name in names} - readings.keys()
+    names = [name for name in found.rest if name not in aside]
+    totals = []
+    if readings:
+        rows = sums.sample_rows(len(found.items[0].column.codes), len(names))
+        codes = {name: set(map(score_token, own)) for name, (_, own) in readings.items()}
+        sample = [sums.numbers(found.rest[name].take(rows), codes.get(name, ())) for name in names]
+        parts = sorted(sums.find_sums(np.transpose(sample)).items())
+        totals = [names[j] for j, own in parts if any(names[k] in readings for k in own)]
+    found.items = [item for item in found.items if item.name not in totals]
+    found.rest = {name: found.rest[name] for name in names if name not in (*readings, *totals)}
+    if families:
+        firsts = some([names[0] for names in families])
+        found.findings.append(f"Left out, as more about the same questions: {firsts} and so on.")
+    if totals:
+        found.findings.append(f"Left out, as sums of other columns: {some(totals)}.")
+    for column in () if found.items else list(found.rest.values()):
+        texts = column.values[1:200]
+        size, alike = (Counter(map(len, texts)).most_common(1) or [(0, 0)])[0]
+        options = set("".join(texts).upper()) - set(" ._-*")
+        if size >= 5 and alike > max(10, 0.7 * len(texts)) and len(options) <= 7:
+            found.use(answers=column)
+            letters = Column("", np.zeros(len(column.codes), np.uint8), ["A"])
+            found.items = [Likely(replace(letters, name=f"Q{j + 1}")) for j in range(size)]
+            break
 
 
-def _sizes(column: Column) -> Counter[str]:
-    column = merged(column)
-    sizes: Counter[str] = Counter()
-    for label, count in zip(column.shown(), column.counts().tolist(), strict=True):
-        if label and count:
-            sizes[label] += count
-    return sizes
-
-
-def _note_forms(found: Survey, form: Column | None) -> Column | None:
-    if form is None or not 1 < len(sizes := _sizes(form)) <= limits.FORMS:
-        return None
-    found.keys["form_column"] = form.name
-    found.forms = {name: sizes[name] for name in sorted(sizes, key=natural)}
-    return merged(form)
+def _long_items(found: Survey, item: Column, response: Column, form: Column | None) -> None:
+    parts = np.split(np.argsort(item.codes, kind="stable"), np.cumsum(item.counts())[:-1])
+    rows = {name: own for name, own in zip(item.shown(), parts, strict=True) if name and len(own)}
+    for name in sorted(rows, key=natural)[: limits.ITEMS + 1]:
+        column = replace(response.take(rows[name]), name=name)
+        found.items.append(Likely(column))
+        found.forms[name] = _forms_of(column, form and form.take(rows[name]))
 
 
 def _answered(column: Column) -> np.ndarray:
     return np.array([fold(value) not in BLANKS for value in column.values])[column.codes]
 
 
-def _form_by_blanks(others: dict[str, Column], items: list[Column]) -> Column | None:
+def _sizes(column: Column) -> dict[str, int]:
+    """How many rows have each label, in natural order."""
+    sizes = zip(column.shown(), merged(column).counts().tolist(), strict=True)
+    return {label: n for label, n in sorted(sizes, key=lambda s: natural(s[0])) if label and n}
+
+
+def _forms_of(item: Column, form: Column | None) -> set[str]:
+    if form is None:
+        return set()
+    return set(np.array(form.shown(), object)[np.bincount(form.codes[_answered(item)]).nonzero()])
+
+
+def _form_by_blanks(found: Survey) -> Column | None:
     """The column whose values best say which items a person left blank."""
-    sample = slice(None, None, 1 + len(items[0].codes) // 5000) if items else slice(0)
-    answered = np.array([_answered(item.take(sample)) for item in items], float)
-    if not items or not (spread := answered.var(axis=1).sum()):
-        return None
-    best, least = None, 0.3 * spread
-    for column in others.values():
-        codes = column.codes[sample]
-        if len(column.values) <= min(limits.LEVELS, len(codes) // 10):
-            parts = (answered[:, codes == code] for code in np.unique(codes))
-            left = sum(part.var(axis=1).sum() * part.shape[1] for part in parts) / len(codes)
-            if left < least:
+    size = len(found.items[0].column.codes) if found.items else 0
+    rows = slice(None, None, 1 + size // 5000)
+    answered = pd.DataFrame({i.name: _answered(i.column.take(rows)) * 1.0 for i in found.items})
+    best, least = None, 0.3 * answered.var().sum()
+    for column in found.rest.values():
+        if least and len(column.values) <= min(limits.LEVELS, len(answered) // 10):
+            means = answered.groupby(column.codes[rows]).transform("mean")
+            if (left := (answered - means).var().sum()) < least:
                 best, least = column, left
     return best
 
 
-def _holds_strings(column: Column) -> bool:
-    sample = column.values[1:200]
-    lengths = Counter(map(len, sample)).most_common(1)
-    same = bool(lengths) and lengths[0][0] >= 5 and lengths[0][1] > 0.7 * len(sample)
-    return same and len(sample) > 10 and len(set("".join(sample).upper()) - set(" ._-*")) <= 7
+def _groups(found: Survey, people: Any) -> None:
+    """The background variables with few enough groups, and large enough, to compare."""
+    found.keys["groups"], others = [], []
+    for name, column in found.rest.items():
+        sizes = _sizes(column.take(people)) if len(column.values) <= limits.LEVELS else {}
+        if 1 < len(sizes) <= min(MOST_GROUPS, sum(sizes.values()) / 10):
+            found.keys["groups"].append(name)
+            found.findings.append(f"Groups by {quote(name)}: {_counted(sizes)}.")
+        else:
+            others.append(name)
+    if others:
+        found.findings.append(f"Not used: {some(others, 2 * MOST_GROUPS)}.")
 
 
-def _forms_of(item: Column, form: Column | None, found: Survey) -> list[str]:
-    if form is None:
-        return []
-    on = set(np.array(form.shown(), object)[np.bincount(form.codes[_answered(item)]).nonzero()])
-    return [name for name in found.forms if name in on]
+def _counted(sizes: dict[str, int]) -> str:
+    return ", ".join(f"{quote(label)} ({size:,})" for label, size in [*sizes.items()][:MOST_GROUPS])
 
 
-def _long_items(item: Column, response: Column, form: Column | None, found: Survey) -> list[Likely]:
-    parts = np.split(np.argsort(item.codes, kind="stable"), np.cumsum(item.counts())[:-1])
-    items = []
-    for name, rows in zip(item.shown()[: limits.ITEMS + 2], parts, strict=False):
-        if name and len(rows):
-            own = Column(name, response.codes[rows], response.values)
-            items.append(Likely(own, _forms_of(own, form and form.take(rows), found)))
-    return sorted(items, key=lambda each: natural(each.name))
+def _identifiers(found: Survey, person: Column, form: Column | None) -> None:
+    """Say what it means that identifiers recur, if they do."""
+    rows = pd.DataFrame({"who": person.codes, "form": form.codes if form else 0})[person.filled()]
+    if "id_column" not in found.keys and rows.duplicated().any():
+        found.findings.append(f"{quote(person.name)} repeats within a form.")
+        found.keys.setdefault("cluster_column", person.name)
+        return
+    rows = rows.drop_duplicates()
+    again = rows.loc[rows["who"].duplicated(keep=False), "who"]
+    labels = [merged(found.rest[name]).codes[again.index] for name in found.keys["groups"]]
+    agree = [pd.Series(own).groupby(again.to_numpy()).nunique().eq(1).mean() for own in labels]
+    if len(again) and max(agree, default=1) < 0.9:
+        found.findings.append(f"{quote(person.name)} seems to start again on each form.")
+        return
+    found.use(id_column=person)
+    if len(again):
+        found.findings.append(f"{again.nunique():,} identifiers are on more than one form.")
+        chosen = found.keys if agree else found.offers
+        if len(again) > 0.8 * len(rows):
+            chosen["design"] = "single_group"
+        else:
+            chosen.setdefault("cluster_column", person.name)
+
+
+def _equating(found: Survey, sizes: dict[str, int]) -> None:
+    """Which study it is: one that equates linked forms, or has one form and groups, is equity."""
+    names, linked = list(sizes), []
+    if names:
+        new = names[-1] if names[-1][:2] in ("19", "20") else names[0]  # the latest year, if dated
+        shared = {form for own in found.forms.values() if new in own for form in own}
+        if len(names) <= MOST_FORMS:  # The same people need no common items.
+            linked = [n for n in names if n != new and (n in shared or "design" in found.keys)]
+        common = sum(len(own) > 1 for own in found.forms.values())
+        found.findings.append(f"Forms: {_counted(sizes)}; {common} items are on more than one.")
+        chosen = found.keys if linked else found.offers
+        chosen |= {"new_form": new, "reference_forms": linked or [n for n in names[:2] if n != new]}
+    equity = linked or (not names and found.keys["groups"])
+    found.keys["study"] = "score_equity" if equity else "subscore_structure"
