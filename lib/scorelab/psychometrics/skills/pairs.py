@@ -104,10 +104,8 @@ def _score_counts(blocks: Sequence[Block], items: int, fold: Array, w: Array) ->
     for rows, columns, scores in blocks:
         entries = w[rows].astype(np.float32), (fold[rows], np.arange(len(rows)))
         by_fold = csr_array(entries, (len(counts), len(rows)))
-        tops = np.nanmax(scores, axis=0, initial=0)
-        for score in range(int(tops.max(initial=0)) + 1):
-            reached = scores if (tops >= score).all() else scores[:, tops >= score]
-            counts[:, columns[tops >= score], score] += by_fold @ (reached == score)
+        for score in range(width):
+            counts[:, columns, score] += by_fold @ (scores == score)
     return counts
 
 

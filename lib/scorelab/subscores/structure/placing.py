@@ -19,10 +19,8 @@ def on_whole_forms(data: DataSet, codes: np.ndarray) -> np.ndarray:
     known = pd.Series(codes, data.items.index).reindex(items.index)
     if not (new := known.isna().to_numpy()).any() or codes.max() < 1:
         return known.fillna(0).to_numpy(int)
-    placed, kind = (
-        known.where(known >= 0),
-        items.groupby(["section", "type"], dropna=False).ngroup(),
-    )
+    placed = known.where(known >= 0)
+    kind = items.groupby(["section", "type"], dropna=False).ngroup()
     agreed = placed.groupby(kind).agg(lambda own: own.value_counts(normalize=True).max())
     together = ~(kind.map(agreed) < AGREED) & (kind.nunique() > 1)
     passage = pd.factorize(items["passage"])[0]

@@ -69,10 +69,8 @@ def compare_models(data: DataSet, partition: Partition) -> tuple[pd.DataFrame, p
     pairs, general, count = data.pairs, np.ones((len(member), 1), bool), len(partition.names)
     tied = tied_pairs(pairs, member, data.items["passage"])[0]
     one = fit_factors(pairs, general, tied)
-    rows, parts = (
-        [{"model": "one skill", "rmsr": one.rmsr, **_shares(one, data, general[:, 0])}],
-        [],
-    )
+    rows = [{"model": "one skill", "rmsr": one.rmsr, **_shares(one, data, general[:, 0])}]
+    parts = []
     if count > 1:
         rows += [{"model": "correlated skills", "rmsr": fit_factors(pairs, member, tied).rmsr}]
         both = fit_factors(pairs, np.hstack([general, member]), tied, oblique=False)

@@ -18,9 +18,10 @@ from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.skills import given
 from scorelab.psychometrics.skills.pairs import deal, standard_error
 from scorelab.subscores.settings import Demands
+from scorelab.subscores.value.prmse import MOST_ITEMS
 from scorelab.subscores.value.splits import SplitFit
 
-MOST_ITEMS = 500  # the longest extension that is looked at
+LENGTHS = ["items", "items_taken", "points"]
 RELATED = 0.6  # the least correlation at which parts may share a score
 LEAST_GAIN = 0.01  # in PRMSE over the total
 SAME_SKILL = 0.95  # parts that correlate so highly need one score between them
@@ -56,19 +57,15 @@ class Sums:
         # Each item's own error comes first, and then what tied pairs share, in both orders.
         first, second = np.r_[items, i, j], np.r_[items, j, i]
         errors = np.hstack([pairs.variance - common, *[factors.error_covariance] * 2])
-        also = np.r_[
-            np.ones(len(items)), *[pairs.people[factors.tied] / pairs.takers[k] for k in (i, j)]
-        ]
+        both = pairs.people[factors.tied]
+        also = np.r_[np.ones(len(items)), both / pairs.takers[i], both / pairs.takers[j]]
         cells = csr_array((member[first, :, None] * member[second, None]).reshape(len(first), -1))
         shape = len(errors), member.shape[1], member.shape[1]
         taken = shares * factors.pattern.T[:count]
-        lengths = {
-            "items": factors.pattern.sum(axis=0)[:count],
-            "items_taken": taken.sum(axis=1),
-            "points": taken @ fit.model.curves.highest,
-        }
+        sizes = factors.pattern.sum(axis=0)[:count]
+        lengths = sizes, taken.sum(axis=1), taken @ fit.model.curves.highest
         return cls(
-            pd.DataFrame(lengths, pd.Index(fitted.names, name="cluster")),
+            pd.DataFrame(dict(zip(LENGTHS, lengths, strict=True)), fitted.member.columns),
             fit.measured[:count],
             fit.correlations,
             np.stack([member.T * share @ fit.points for share in shares], axis=1),
@@ -80,38 +77,21 @@ class Sums:
     def of_totals(cls, scores: pd.DataFrame, reliability: pd.Series, sampling: Sampling) -> "Sums":
         """From people's section totals, with no gaps, and reliabilities that are taken as known."""
         (fold, inflation), w, count = deal(sampling), sampling.w, scores.shape[1]
-        centred = scores.to_numpy(float) - w @ scores.to_numpy(float) / len(w)
-        sums = np.array(
-            [
-                centred[fold == f].T * w[fold == f] @ centred[fold == f]
-                for f in range(fold.max() + 1)
-            ]
-        )
+        x = scores.to_numpy(float) - w @ scores.to_numpy(float) / len(w)
+        sums = np.array([x[fold == f].T * w[fold == f] @ x[fold == f] for f in np.unique(fold)])
         whole = sums.sum(axis=0) / len(w)
         moves = (sums - np.bincount(fold, w)[:, None, None] * whole) * inflation / len(w)
-        covariance, known = (
-            np.vstack([[whole], whole + moves]),
-            reliability[scores.columns].to_numpy(float),
-        )
-        variance, member = (
-            np.einsum("rkk->rk", covariance),
-            np.vstack([np.eye(count), np.ones(count)]),
-        )
-        sd = np.sqrt(variance * known)
-        correlations = np.where(np.eye(count), 1, covariance / sd[:, :, None] / sd[:, None])
-        errors = member * (variance * (1 - known))[:, None] @ member.T
-        unknown = pd.DataFrame(
-            np.nan, scores.columns.rename("cluster"), ["items", "items_taken", "points"]
-        )
-        slopes, errors = (
-            part[:, None].repeat(count, axis=1) for part in (member * sd[:, None], errors)
-        )
+        covariance = np.vstack([[whole], whole + moves])
+        variance = np.einsum("rkk->rk", covariance)
+        sd = np.sqrt(variance * reliability[scores.columns].to_numpy(float))
+        member = np.vstack([np.eye(count), np.ones(count)])
+        errors = member * (variance - sd**2)[:, None] @ member.T
         return cls(
-            unknown,
+            pd.DataFrame(np.nan, scores.columns, LENGTHS),
             np.ones(count, bool),
-            correlations,
-            slopes,
-            errors,
+            np.where(np.eye(count), 1, covariance / sd[:, :, None] / sd[:, None]),
+            (member * sd[:, None])[:, None].repeat(count, axis=1),
+            errors[:, None].repeat(count, axis=1),
             min(sampling.df, len(sd) - 2),
         )
 
@@ -119,9 +99,8 @@ class Sums:
         """The subscore's, the total's and the augmented subscore's, each as replicates by parts."""
         k = np.arange(len(self.parts))
         with_skills = self.slopes @ self.correlations[:, None]
-        covariance = (
-            with_skills @ self.slopes.mT + self.errors + 1e-9 * np.eye(self.errors.shape[-1])
-        )
+        covariance = with_skills @ self.slopes.mT + self.errors
+        covariance += 1e-9 * np.eye(covariance.shape[-1])
         with_own = np.einsum("rksk->rks", with_skills[..., : len(k)])
         alone = np.clip(with_own**2 / np.einsum("rkss->rks", covariance), 0, 1)
         weights = np.linalg.solve(covariance[..., :-1, :-1], with_own[..., :-1, None])[..., 0]
@@ -155,7 +134,7 @@ def value_for_people(sums: Sums, demands: Demands) -> pd.DataFrame:
     have to take `more_items` like its own, or it could `join` other parts.
     """
     least, (own, total, augmented) = demands.reliability, sums.prmse()
-    table = sums.parts.reset_index()
+    table = sums.parts.reset_index(names="cluster")
     measures = {
         "reliability": own,
         "prmse_total": total,

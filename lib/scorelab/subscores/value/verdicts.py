@@ -180,7 +180,9 @@ def _scores(
     scores = pd.concat(kinds, ignore_index=True)
     scores["bar"] = np.where(scores["report"] == Report.AUGMENTED, LEAST_GAIN, 0)
     beats = (scores["gain"] >= LEAST_GAIN) & (scores["gain_low"] > scores["bar"])
-    reliable, might = scores["reliability"] >= demands.reliability, scores["gain_high"] > LEAST_GAIN
+    reliable = scores["reliability"] >= demands.reliability
+    # Few groups leave any gain possible, so theirs is open only if the estimate would do.
+    might = scores["gain_high"].where(scores["unit"] == "people", scores["gain"]) >= LEAST_GAIN
     scores["is_reliable"] = np.where(reliable, Answer.YES, Answer.NO)
     scores["beats_total"] = np.select([beats, might], [Answer.YES, Answer.OPEN], Answer.NO)
     scores["passes"] = scores["allowed"] & reliable & beats
@@ -198,11 +200,8 @@ def _scores(
 def _verdict(part: Any, scores: list[Any]) -> dict[str, Any]:
     """What follows from the part's first score."""
     best, groups = scores[0], [score for score in scores if score.report == Report.GROUPS]
-    reason, needed, alone = (
-        part.reason,
-        part.needed,
-        best.passes and best.report == Report.INDIVIDUALS,
-    )
+    reason, needed = part.reason, part.needed
+    alone = best.passes and best.report == Report.INDIVIDUALS
     report = Report.UNDECIDED if best.might_pass or part.is_skill == Answer.OPEN else Report.NOT
     if part.is_skill == Answer.YES and best.report == Report.GROUPS:
         reason = _reason(next(score for score in scores if score.report == Report.AUGMENTED))
