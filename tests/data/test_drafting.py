@@ -136,3 +136,22 @@ def test_a_draft_in_another_encoding(desk):
     path = desk.csv(desk.frame.assign(language=["한국어", "영어"] * 60), encoding="cp949")
     settings = data.load_study(data.draft(path, desk.folder, "cp949").study_file)
     assert "한국어" in set(data.read_responses(settings).forms["2014"].background["language"])
+
+
+def test_a_draft_asks_for_an_encoding_that_it_cannot_know(desk):
+    path = desk.csv(desk.frame.assign(language=["Русский", "Иной"] * 60), encoding="cp1251")
+    with pytest.raises(InputError, match=r"not in Unicode.*--encoding"):
+        data.draft(path, desk.folder)
+    with pytest.raises(InputError, match="should be an encoding's name"):
+        data.draft(path, desk.folder, "russian")
+
+
+@pytest.mark.parametrize("kind", ["options", "ratings from 1"])
+def test_a_section_of_another_kind_is_not_taken_for_a_family(quiz, tmp_path, kind):
+    rng, right = np.random.default_rng(0), quiz.filter(like="Q")
+    cells = rng.choice(list("ABCD"), right.shape)
+    if kind != "options":
+        cells = 1 + rng.binomial(4, right.mean(axis=1).to_numpy()[:, None], right.shape)
+    other = pd.DataFrame(cells, columns=[f"S{j + 1}" for j in range(10)])
+    quiz.join(other).to_csv(path := tmp_path / "mixed.csv", index=False)
+    assert pd.read_csv(drafted(path)[0].items_file)["item"].tolist() == [*right, *other]

@@ -101,6 +101,9 @@ def test_faults_in_the_items_table(desk):
         (pd.concat([desk.items, desk.items[:1]]), "row 10 lists item 'L1' a second time"),
         (desk.items.assign(max_score="one"), "row 2: max_score is 'one'"),
         (desk.items.replace({"Reading": ""}), "row 6: item 'R1' has no section"),
+        (desk.items.assign(min_score=1), "row 2: max_score is '1'"),
+        (desk.items.assign(reverse="maybe"), "row 2: reverse is 'maybe'"),
+        (pd.concat([desk.items, desk.items[:1].assign(form="Old", type="x")]), "'L1' differently"),
         (desk.items.assign(form="Old"), "Form 'Old' has no responses to 'L1'"),
     ):
         assert expected in desk.refusal(items=desk.csv(items, "items.csv"))

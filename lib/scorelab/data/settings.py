@@ -42,14 +42,6 @@ def listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float | datetime.date) else value
 
 
-def known_encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except LookupError:
-        raise ValueError("should be an encoding's name, such as cp1250 or cp932") from None
-    return name
-
-
 def _source(value: Any) -> Any:
     if not isinstance(value, str | Path | pd.DataFrame):
         raise ValueError("should be the name of one file")
@@ -169,7 +161,7 @@ class ResponseSettings(Settings):
     key: Name | None = None
     sheet: NameOrNamed = None
     items_sheet: Name | None = None
-    encoding: Annotated[Name, AfterValidator(known_encoding)] | None = None
+    encoding: Name | None = None
     match_case: bool | None = None
 
     @property
@@ -195,11 +187,12 @@ class ResponseSettings(Settings):
 
     def conflicts(self) -> list[str]:
         rated, by_form = self.rater_column or self.task_column, isinstance(self.responses, dict)
+        implied = self.layout == "long" or (self.answers and self.key) or self.sum_columns()
         found = [
             f"`{key}` is missing. Name {what}."
             for key, needed, what in (
                 ("responses", True, "the response file, or one file a form"),
-                ("items", not self.items_implied(), 'the items table, or a pattern such as "Q*"'),
+                ("items", not implied, 'the items table, or a pattern such as "Q*"'),
                 ("id_column", rated or self.same_people(), "the column that identifies a person"),
                 ("task_column", rated, "the column with each rating's task"),
                 ("rater_column", rated, "the column with each rating's rater"),
@@ -225,10 +218,6 @@ class ResponseSettings(Settings):
         return found
 
     # What a study can tell the reader.
-
-    def items_implied(self) -> bool:
-        """Whether `items` may be left out."""
-        return self.layout == "long" or bool(self.answers and self.key)
 
     def used_forms(self) -> list[str] | None:
         """The forms to read, if not all of them."""

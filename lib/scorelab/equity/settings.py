@@ -163,9 +163,6 @@ class EquitySettings(ResponseSettings):
             found = found or [f"`replication`: {line}" for line in error.problems]
         return found
 
-    def items_implied(self) -> bool:
-        return self.score_columns is not None or super().items_implied()
-
     def used_forms(self) -> list[str]:
         return [self.new_form, *self.reference_forms]
 

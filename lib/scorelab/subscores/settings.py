@@ -57,8 +57,5 @@ class SubscoreSettings(ResponseSettings):
             found.append("`section_scores` takes the place of `items`. Remove one.")
         return found + repeats("section_scores", list(self.section_scores))
 
-    def items_implied(self) -> bool:
-        return self.section_scores is not None or super().items_implied()
-
     def sum_columns(self) -> list[Item]:
         return [Item(name, name, name, min_score=ANY_NUMBER) for name in self.section_scores or ()]

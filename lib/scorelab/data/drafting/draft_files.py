@@ -15,7 +15,6 @@ from scorelab.data import limits
 from scorelab.data.drafting.survey import CLUSTERS, PERSON, Survey, is_called, survey
 from scorelab.data.files.columns import Request
 from scorelab.data.files.formats import read_file
-from scorelab.data.settings import known_encoding
 from scorelab.errors import InputError
 from scorelab.names import natural, quote, some
 
@@ -57,10 +56,6 @@ class Draft:
 def draft(responses: str | Path, folder: str | Path = ".", encoding: str | None = None) -> Draft:
     """Write study.yml and items.csv into `folder`, under numbered names if those are taken."""
     responses, folder = Path(responses), Path(folder)
-    try:
-        encoding = encoding and known_encoding(encoding)
-    except ValueError as error:
-        raise InputError(f"`encoding` is {quote(encoding)}: {error}.") from None
     request = Request(
         lambda name: True,
         limits.LONG_ROWS,

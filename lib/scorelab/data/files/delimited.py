@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.csv
 from bs4.dammit import UnicodeDammit
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from scorelab.data import limits
 from scorelab.data.files.collecting import Chunk, Opened
@@ -174,24 +174,13 @@ def _blocks(
 
 def _parse_regular(chunk: str, delimiter: str, width: int, positions: list[int]) -> Chunk | None:
     """The fast path, or None if some row's length differs from the header's."""
-    data = chunk.encode()
+    data, types = chunk.encode(), {str(i): pa.string() for i in positions}
+    names = list(map(str, range(width)))
+    reading = ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
+    parsing = ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False)
+    converting = ConvertOptions(check_utf8=False, include_columns=[*types], column_types=types)
     try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(
-                column_names=list(map(str, range(width))),
-                use_threads=False,
-                block_size=len(data) + 1,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                include_columns=list(map(str, positions)),
-                column_types={str(i): pa.string() for i in positions},
-            ),
-        ).combine_chunks()
+        table = read_csv(pa.py_buffer(data), reading, parsing, converting).combine_chunks()
     except pa.ArrowInvalid:
         return None
     return {i: cells.chunk(0) for i, cells in zip(positions, table.columns, strict=True)}

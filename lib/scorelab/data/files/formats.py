@@ -29,6 +29,7 @@ from scorelab.names import nearest, number, quote
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PACKAGES = {".sav": "sav", ".zsav": "sav", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
 _WHERE = "Name a file, not a folder. In a study file, paths start from that file's folder."
+_CODE_PAGES = "Western is cp1252, Cyrillic cp1251, Japanese cp932, Korean cp949, Chinese gbk."
 _DAMAGED = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
@@ -36,6 +37,12 @@ def read_file(source: Path | pd.DataFrame, request: Request, name: str = "") -> 
     """The wanted columns of a file or DataFrame. `name` stands for a DataFrame in messages."""
     if isinstance(source, pd.DataFrame):
         return collect(f"the {name} DataFrame", _open_frame(source), request)
+    try:
+        "".encode(request.encoding or "utf-8")
+    except LookupError:
+        raise InputError(
+            f"`encoding` is {quote(request.encoding)}: should be an encoding's name. {_CODE_PAGES}"
+        ) from None
     file, suffix = source.absolute().name, source.suffix.lower()
     try:
         if not source.is_file():
@@ -59,8 +66,7 @@ def read_file(source: Path | pd.DataFrame, request: Request, name: str = "") -> 
     except UnicodeError:
         raise InputError(
             f"{file} is not in {request.encoding or 'Unicode'}. Save it as CSV UTF-8, or name its "
-            "`encoding` (--encoding for init and score): cp1252 is Western, cp1250 Central "
-            "European, cp1251 Cyrillic, cp932 Japanese, cp949 Korean and gbk Chinese."
+            f"`encoding` (--encoding for init and score). {_CODE_PAGES}"
         ) from None
     except _DAMAGED as error:
         reason = getattr(error, "strerror", None) or str(error).replace(str(source), file)
