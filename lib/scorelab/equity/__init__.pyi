@@ -1,6 +1,5 @@
 from . import figures as figures
 from . import power as power
-from . import table_figures as table_figures
 from .analysis.bands import Differences as Differences
 from .analysis.bands import band_ranges as band_ranges
 from .analysis.bands import bands as bands

@@ -19,7 +19,7 @@ from scorelab.equity.analysis.standard_errors import root
 from scorelab.equity.design.anchors import FEWEST_ANCHORS
 from scorelab.equity.design.spread import Screening, Spread
 from scorelab.equity.design.structure import EVERYONE, Design
-from scorelab.equity.design.tasks import LEAST_RATING, Tasks, units
+from scorelab.equity.design.tasks import Tasks, units
 from scorelab.equity.thresholds import FALSE_DRIFT, MATERIAL_DRIFT, ODDS_SOUND, STANDS_APART
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.inference import critical_t
@@ -103,7 +103,7 @@ def screen_link(design: Design, tasks: Tasks, form: str, tests: int) -> Screenin
     noise = _noise(design, tasks, fits, items, pair, link)
 
     # Marking can change for all rated anchors at once, so they get no vote beside objective ones.
-    objective = tasks.items.loc[items, "max_score"].to_numpy() < LEAST_RATING
+    objective = ~tasks.items.loc[items, "rated"].to_numpy()
     voters = member @ objective if objective.sum() >= FEWEST_ANCHORS else everything
     df = degrees_of_freedom(design, tasks.name, sides, EVERYONE)
     critical = critical_t(FALSE_DRIFT / tests / 4, df)  # two terms, each with two sides

@@ -21,7 +21,6 @@ from scorelab.memo import remembered
 from scorelab.prose import counted
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.curves import Array
-from scorelab.psychometrics.irt.equating import LinkedEquivalents
 from scorelab.reporting import Block, Column, Plotted, Table, say, skipped
 from scorelab.responses import TOTAL
 
@@ -47,7 +46,7 @@ class Conversions(Plotted):
     links: Links
     equivalents: dict[Cell, Array]
     scales: dict[tuple[str, str], Scale]
-    derivatives: dict[Cell, LinkedEquivalents]
+    derivatives: dict[Cell, irt.Equivalents]
 
     def cells(self, section: str, subgroup: Subgroup) -> list[Cell]:
         """The links that this population has."""
@@ -181,7 +180,7 @@ def convert(design: Design) -> Conversions:
     return equate_groups(design, link_groups(design, calibrate_groups(design)))
 
 
-def along(design: Design, cell: Cell, form_link: FormLink) -> LinkedEquivalents:
+def along(design: Design, cell: Cell, form_link: FormLink) -> irt.Equivalents:
     """Equate through the curves of the items that count toward each raw score."""
     new, reference = (
         design.sections[cell.section].samples[f] for f in (design.new_form, cell.form)

@@ -77,7 +77,7 @@ class ScoreTable(Plotted):
         return found
 
     def draw(self) -> "equity.figures.Figure":
-        return equity.table_figures.table_error(self.design, self.table)
+        return equity.figures.table_error(self.design, self.table)
 
     def view(self) -> Block:
         shown = [self._side_by_side(name) for name in self.ways]

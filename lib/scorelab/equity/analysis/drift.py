@@ -111,7 +111,7 @@ class Drift(Plotted):
         return {ANCHORS: self.anchors} | effect
 
     def draw(self) -> "equity.figures.Figure":
-        return equity.table_figures.anchors(self.anchors.dropna(subset="drift"))
+        return equity.figures.anchors(self.anchors.dropna(subset="drift"))
 
     def view(self) -> Block:
         if self.anchors.empty:

@@ -8,13 +8,14 @@ import pandas as pd
 
 from scorelab.equity import columns
 from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.indices import score_frequencies
 from scorelab.equity.analysis.score_table import PASS_RATE, RAW_CUT, derived, typical
 from scorelab.equity.analysis.standard_errors import Errors, sampling_errors
 from scorelab.equity.analysis.verdicts import MATTERS, cut_verdicts, verdicts
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design
 from scorelab.equity.methods import CHOICES, Method
 from scorelab.equity.thresholds import CLEARLY_BETTER
-from scorelab.equity.wording import naming, on, subgroups_of
+from scorelab.equity.wording import naming, subgroups_of
 from scorelab.prose import counted
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped, table
 
@@ -30,14 +31,12 @@ METHODS_CUTS = Table(
     "Every verdict at a pass mark under each other method.",
     *(METHOD, *columns.KEY, *JUDGED, columns.CUT_SCORE, columns.DIFFERENCE),
 )
-
-
 METHODS_TABLE = Table(
     "methods_score_table",
-    "The score table under each other method, overall and at each section's pass marks.",
+    "The score table under each other method, with each section's pass marks.",
     *(METHOD, columns.SECTION, columns.CUT_SCORE),
-    Column("difference", "Its scores less the study's own, on average or at the study's raw cut"),
-    Column("se", "Its whole standard error, typically or there", "Error"),
+    Column("difference", "Its mean score less the study's own"),
+    Column("se", "Its whole standard error, at a typical score", "Error"),
     *(RAW_CUT, PASS_RATE),
 )
 CHOSEN = "as chosen"
@@ -117,15 +116,13 @@ def _stacked(tables: dict[str, pd.DataFrame], at_cuts: bool = True) -> pd.DataFr
 
 def _against(errors: Errors, own: Errors) -> Iterator[tuple]:
     """Another method's score table beside the study's own, as rows of METHODS_TABLE."""
-    tables = (derived(each).groupby("section", sort=False) for each in (errors, own))
-    for (name, rows), (_, chosen) in zip(*tables, strict=True):
-        share = own.conversions.frequencies(name, EVERYONE)
-        share, difference = share / share.sum(), rows["scale"] - chosen["scale"]
-        yield name, np.nan, share @ difference, typical(errors).at[name, "se"], np.nan, np.nan
-        for cut in own.design.cut_scores.get(name, ()):
-            passes, there = rows["passes"] >= cut, (chosen["passes"] >= cut).idxmax()
-            figures = difference[there], rows.at[there, "se"], rows["raw"][passes].min()
-            yield name, cut, *figures, share @ passes
+    for name, rows in derived(errors).groupby("section", sort=False):
+        share = score_frequencies(own.design, name, EVERYONE).share
+        difference = share @ (rows["scale"] - own.conversions.within_limits(name, EVERYONE))
+        for cut in own.design.cut_scores.get(name) or [np.nan]:
+            passes = rows["passes"] >= cut
+            at_cut = (rows["raw"][passes].min(), share @ passes) if passes.any() else (np.nan,) * 2
+            yield name, cut, difference, typical(errors).at[name, "se"], *at_cut
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -147,18 +144,14 @@ class OtherMethods(Result):
         return {declared: rows[declared.names] for declared, rows in found.items() if len(rows)}
 
     def _scores_shown(self) -> Block:
-        """The table overall, and the raw cut at each pass mark."""
-        rows, design = self.scores.set_index(["section", "method"]), self.errors.design
-        shown = rows.loc[rows["cut_score"].isna(), ["difference", "se"]]
-        for cut, its in rows.groupby("cut_score"):
-            shown[f"Raw cut for {cut:g}"] = its["raw_cut"].map("{:g}".format, na_action="ignore")
+        design = self.errors.design
+        rows = self.scores.dropna(axis=1, how="all")
+        rows = rows if len(design.sections) > 1 else rows.drop(columns="section")
         caption = (
             "The score table by each method: its mean difference from the study's own, and its "
             f"typical standard error, in {design.score_unit}."
         )
-        shown = shown.sort_index(level="section", sort_remaining=False, kind="stable")
-        shown = shown if len(design.sections) > 1 else shown.droplevel("section")
-        return table(shown, caption, headings={"se": "Error"}, csv=METHODS_TABLE.name)
+        return METHODS_TABLE.show(rows, caption)
 
     def view(self) -> Block:
         if self.scores.empty:
@@ -173,30 +166,21 @@ class OtherMethods(Result):
         return say(self._scores_shown(), table(counts, caption, mark=counts["changed"] > 0))
 
     def findings(self) -> list[Finding]:
-        return [*self._on_the_table(), *self._on_the_verdicts()]
-
-    def _on_the_table(self) -> Iterator[Finding]:
         if self.scores.empty:
-            return
-        design, said = self.errors.design, []
-        for name, rows in self.scores.groupby("section", sort=False):
-            low, high = rows.loc[rows["cut_score"].isna(), "difference"].agg(["min", "max"]).abs()
-            said.append(
-                f"The mean score{on(design, name)} would be up to {low:.2f} {design.score_unit} "
-                f"lower or {high:.2f} higher."
-            )
-            for cut, raw in rows.dropna(subset="raw_cut").groupby("cut_score")["raw_cut"]:
-                takes = (
-                    f"{raw.min():g} to {raw.max():g}"
-                    if raw.nunique() > 1
-                    else f"{raw.min():g} under all"
-                )
-                said.append(f"The pass mark of {cut:g} takes a raw score of {takes}.")
-        tried = counted(self.scores["method"].nunique(), "method")
-        text = f"The score table was made by {tried}. {' '.join(said)}"
-        yield Finding(
-            Urgency.BACKGROUND, "The table by other methods", text, (self._scores_shown(),)
+            return []
+        design, scores = self.errors.design, self.scores
+        text = (
+            f"The score table was made by {counted(scores['method'].nunique(), 'method')}. They "
+            f"move a mean score by up to {scores['difference'].abs().max():.2f} {design.score_unit}"
         )
+        raw_cuts = scores.groupby(["section", "cut_score"])["raw_cut"].nunique()
+        text += (
+            f", and {(raw_cuts > 1).sum()} of {counted(len(raw_cuts), 'raw cut')}."
+            if len(raw_cuts)
+            else "."
+        )
+        tables = Finding(Urgency.BACKGROUND, "Other methods", text, (self._scores_shown(),))
+        return [tables, *self._on_the_verdicts()]
 
     def _on_the_verdicts(self) -> list[Finding]:
         if self.table["obstacle"].notna().all():

@@ -12,7 +12,7 @@ from scorelab.equity.thresholds import FEW_TASKS
 from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.responses import Responses
 
-LEAST_RATING = 3  # steps; an item that is worth fewer is taken to be marked objectively
+LEAST_RATING = 3  # points, in as many steps; an item worth fewer is taken as objective
 TASK_SCORES = 15  # steps into which a long task is divided, for screening
 
 
@@ -22,6 +22,11 @@ def units(items: pd.DataFrame) -> pd.Series:
     return passage.astype(object).fillna(items.index.to_series()).astype(str)
 
 
+def rated(responses: Responses) -> pd.Series:
+    """By item, whether it is taken to be marked by raters."""
+    return responses.items["max_score"] * min(responses.unit, 1) >= LEAST_RATING - 1e-6
+
+
 def few_tasks(section: str, responses: Responses, settings: Any) -> bool:
     """Whether a section is equated from its total and anchor scores, whatever the others are.
 
@@ -29,11 +34,12 @@ def few_tasks(section: str, responses: Responses, settings: Any) -> bool:
     task's criteria share for the ability, and another task's on another form. It is fitted all the
     same if the study file asks for it, and can mean no other section.
     """
-    items = responses.items.loc[responses.forms[settings.new_form].scores.columns]
-    rated = {name: _mostly_rated(rows) for name, rows in items.groupby("section")}
-    keys = {"equating", "model", "linking"} if all(rated.values()) else {"equating"}
+    items = responses.items.assign(rated=rated(responses))
+    items = items.loc[responses.forms[settings.new_form].scores.columns]
+    few = {name: _mostly_rated(rows) for name, rows in items.groupby("section")}
+    keys = {"equating", "model", "linking"} if all(few.values()) else {"equating"}
     asked = Method.of(settings).uses_items and bool(keys & settings.model_fields_set)
-    if not rated[section] or asked or settings.score_columns or settings.bank is not None:
+    if not few[section] or asked or settings.score_columns or settings.bank is not None:
         return False
     own = responses.items.index[responses.items["section"] == section]
     blanks = (responses.forms[f].scores.filter(own).isna() for f in settings.used_forms())
@@ -41,17 +47,17 @@ def few_tasks(section: str, responses: Responses, settings: Any) -> bool:
 
 
 def _mostly_rated(items: pd.DataFrame) -> bool:
-    rated = items[items["max_score"] >= LEAST_RATING]
-    most = 2 * rated["max_score"].sum() > items["max_score"].sum()
-    return bool(most) and units(rated).nunique() <= FEW_TASKS
+    tasks = items[items["rated"]]
+    most = 2 * tasks["max_score"].sum() > items["max_score"].sum()
+    return bool(most) and units(tasks).nunique() <= FEW_TASKS
 
 
 @dataclass(frozen=True)
 class Tasks:
     """A section as an item model can take it, with each rated task's criteria summed to one item.
 
-    `items` has each such item's `passage` and `max_score`, and the `width` of one of its scores in
-    the section's own steps. `owner` gives, for each of the section's own items, the one it is in.
+    `items` has each such item's `passage`, whether it is `rated`, and the `width` of one of its
+    scores in the section's own steps. `owner` maps the section's own items to these.
     """
 
     name: str
@@ -66,10 +72,10 @@ class Tasks:
         longest = max(len(sample.items) for sample in section.samples.values())
         if not design.has_items or longest > MOST_ITEMS:
             return None
-        known = design.responses.items
+        known = design.responses.items.assign(rated=rated(design.responses))
         items = known[known["section"] == name]
-        rated = items["max_score"].groupby(units(items)).transform("min") >= LEAST_RATING
-        owner = units(items).where(rated, items.index.to_series())
+        is_task = items["rated"].groupby(units(items)).transform("all")
+        owner = units(items).where(is_task, items.index.to_series())
         # A task that is an anchor only in part is taken as its items.
         for anchors in section.anchors.values():
             whole = pd.Series(items.index.isin(anchors), items.index).groupby(owner)
@@ -78,10 +84,10 @@ class Tasks:
         if design.banked or (len(top) == len(items) and top.max() <= MAX_POINTS):
             return cls(name, section, items.assign(width=1), items.index.to_series())
         width = np.ceil(top / TASK_SCORES)
-        passage = units(items).groupby(owner, sort=False).first()
+        table = items.assign(passage=units(items)).groupby(owner)[["passage", "rated"]].first()
         samples = {form: _summed(sample, owner, width) for form, sample in section.samples.items()}
         anchors = {form: pd.Index(owner[its].unique()) for form, its in section.anchors.items()}
-        table = pd.DataFrame({"passage": passage, "max_score": top, "width": width})
+        table = table.assign(width=width)
         return cls(name, replace(section, samples=samples, anchors=anchors), table, owner)
 
     def by_item(self, table: pd.DataFrame) -> pd.DataFrame:

@@ -36,9 +36,6 @@ class Equivalents(Result):
         return table(scores.iloc[spaced], caption)
 
 
-LinkedEquivalents = Equivalents
-
-
 def true_score(new: Curves, reference: Curves, tops: tuple[int, int]) -> Derived:
     """Find the ability whose expected total is x, and take its expected total on the reference.
 
