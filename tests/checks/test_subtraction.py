@@ -31,7 +31,7 @@ def protected(request, monkeypatch):
 
     monkeypatch.setattr(disclosure, "_pooled", cache(disclosure._pooled.__wrapped__))
     if request.param == "unprotected":
-        monkeypatch.setattr(disclosure, "without_rare_labels", lambda forms: (forms, {}))
+        monkeypatch.setattr(disclosure, "without_rare_labels", lambda forms: forms)
         monkeypatch.setattr(disclosure, "protect", hide_small_groups)
         monkeypatch.setattr(disclosure, "without_rare_takers", lambda forms, _: (forms, 0))
     return request.param == "protected"

@@ -159,7 +159,7 @@ def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
             points = raw.points[rows][:, raw.present[section]].clip(0)
             scores = extremes.steps_from_zero(points, np.array(tops), saved.unit)
             level = FALSE_ALARMS / len(forms) / len(raw.sections)
-            if scores is not None and (question := extremes.doubtful_zeros(scores, level)):
+            if question := extremes.doubtful_zeros(scores, level):
                 intake.problems.append(f"Form {quote(form)}, section {quote(section)}: {question}")
     return forms
 

@@ -52,9 +52,7 @@ def read_responses(settings: ResponseSettings) -> Responses:
     intake.refuse(*settings.other_problems())
     items = _name_items(intake, raws)
     layout, backgrounds = layout_of(intake, items, raws), _who_stays(intake, raws, everybody)
-    left_out = {
-        name: _section_sums(intake, raw) for name, raw in raws.items() if raw.left[_DROPPED].any()
-    }
+    left_out = {name: _section_sums(raw) for name, raw in raws.items() if raw.left[_DROPPED].any()}
     forms = {name: _form(intake, raws.pop(name), own) for name, own in backgrounds.items()}
     if weights := [form.weights for form in forms.values() if form.weights is not None]:
         joined = np.concatenate(weights)
@@ -176,10 +174,13 @@ def _who_stays(
     return {form: everybody[span] for form, span in spans.items()}
 
 
-def _section_sums(intake: Intake, raw: RawForm) -> pd.DataFrame:
-    scores = raw.scores(intake, np.flatnonzero(raw.left[_DROPPED]))[0].astype(float)
-    sums = {name: scores.iloc[:, at].sum(axis=1, min_count=1) for name, at in raw.sections.items()}
-    return pd.DataFrame(sums).sort_values(list(sums), ignore_index=True)
+def _section_sums(raw: RawForm) -> pd.DataFrame:
+    points = raw.points.compress(raw.left[_DROPPED], axis=1)
+    sums = pd.DataFrame(
+        {s: points[at].clip(0).sum(axis=0) for s, at in raw.sections.items()}, dtype=float
+    )
+    sat = pd.DataFrame(raw.present)[raw.left[_DROPPED]].to_numpy()
+    return sums.where(sat).sort_values(list(sums), ignore_index=True)
 
 
 def _form(intake: Intake, raw: RawForm, background: pd.DataFrame) -> Form:

@@ -19,26 +19,27 @@ from scorelab.responses import MIN_GROUP as MIN_GROUP
 from scorelab.responses import Form
 
 
-def without_rare_labels(forms: dict[str, Form]) -> tuple[dict[str, Form], dict[str, int]]:
-    """Forms without the labels that under 10 people have in all, and by variable who lost one."""
-    everybody = pd.concat([form.background for form in forms.values()])
+def without_rare_labels(forms: dict[str, Form]) -> dict[str, Form]:
+    """Forms without the labels that under 10 people have in all, since those may name them."""
+    everybody = pd.concat(form.background for form in forms.values())
     sizes = {str(name): column.value_counts(sort=False) for name, column in everybody.items()}
-    rare = {name: n[n < MIN_GROUP] for name, n in sizes.items() if n.min() < MIN_GROUP}
+    if not (
+        rare := {v: list(n.index[n < MIN_GROUP]) for v, n in sizes.items() if n.min() < MIN_GROUP}
+    ):
+        return forms
     changed = {}
-    for name, form in forms.items() if rare else ():
-        background = form.background.copy()
-        for variable, labels in rare.items():
-            background[variable] = background[variable].cat.remove_categories(list(labels.index))
-        changed[name] = replace(form, background=background)
-    return forms | changed, {name: int(n.sum()) for name, n in rare.items() if n.any()}
+    for name, form in forms.items():
+        kept = {v: form.background[v].cat.remove_categories(labels) for v, labels in rare.items()}
+        changed[name] = replace(form, background=form.background.assign(**kept))
+    return changed
 
 
-def withhold_labels(form: Form, sections: NDArray) -> Form:
+def withhold_labels(form: Form, section_of: pd.Series) -> Form:
     """The form without the labels that its groups' statistics would give away, item by item.
 
     A sum of sections is known for those who sat them all, and so sets apart those who did not.
     """
-    labels = _labels(form.background)
+    labels, sections = _labels(form.background), section_of[form.scores.columns].to_numpy()
     given = ~np.isnan(form.scores.to_numpy())
     views = [np.ones(len(given), dtype=bool)]
     if not given.all():

@@ -68,8 +68,6 @@ class Cells:
 
     def gram(self, weights: NDArray) -> NDArray:
         """X'WX, for the indicators X of the sets."""
-        if (x := _indicators(self.sets, self.size)) is not None:
-            return x.T * weights @ x
         gram, repeated = np.zeros((self.size, self.size)), np.tile(weights, len(self.sets))
         for row in self.sets:
             pairs = (row * self.size + self.sets).ravel()
@@ -107,18 +105,7 @@ class Cells:
 
 def quadratic(matrix: NDArray, sets: NDArray) -> NDArray:
     """x'Mx for the indicators x of each cell."""
-    if (x := _indicators(sets, len(matrix))) is not None:
-        return np.einsum("cs,cs->c", x @ matrix, x)
     return np.sum([matrix[row, sets].sum(axis=0) for row in sets], axis=0)
-
-
-def _indicators(sets: NDArray, size: int) -> NDArray | None:
-    """Cells by sets, unless that is so sparse or large that looking up the sets is quicker."""
-    if size > 16 * len(sets) or size * sets.shape[1] > 2**23:
-        return None
-    indicators = np.zeros((sets.shape[1], size))
-    indicators[np.arange(sets.shape[1]), sets] = sets > 0
-    return indicators
 
 
 def _provably_safe(basis: NDArray, counts: NDArray) -> bool:

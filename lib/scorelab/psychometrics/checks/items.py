@@ -1,8 +1,6 @@
 """Item statistics, and what they show: copies, wrong keys and reversed items."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,12 +8,11 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from scorelab.prose import listed
-from scorelab.psychometrics.checks.record import Check
+from scorelab.psychometrics.checks.result import COPIES, WRONG_KEYS, Check
 from scorelab.psychometrics.checks.sheets import Part, Sheet, design_effect
 from scorelab.psychometrics.checks.timing import last_run
-from scorelab.psychometrics.disclosure import MIN_GROUP
+from scorelab.responses import MIN_GROUP
 
-COPIES, WRONG_KEYS = "copied items", "wrong keys"
 COPY_BINARY, COPY = 0.95, 0.99  # correlations; two ratings of one essay may well reach 0.95
 COPY_SPREAD = 12  # people times variance, below which two items can agree by chance
 AGAINST = 0.005  # the chance that an item which measures nothing is taken for miskeyed
@@ -30,68 +27,79 @@ class Moments:
     def __init__(self, sheet: Sheet) -> None:
         self.sheet, w = sheet, sheet.sampling.w.astype(np.float32)
         self.n = np.count_nonzero(sheet.given, axis=1)
-        complete = self.n.min() == len(w)
-        self.weight = (
-            np.full(len(self.n), len(w)) if complete else np.maximum(sheet.given @ w, 1e-9)
-        )
+        self.weight = np.maximum(sheet.given @ w, 1e-9)
         self.mean = (sheet.points @ w / self.weight).astype(np.float32)
         self.products = np.zeros((len(self.n),) * 2)
         member = sheet.sections[:, None] == np.array([part.section for part in sheet.parts])
         self.totals = np.empty((len(sheet.parts), len(w)), dtype=np.float32)
         for start in range(0, len(w), BLOCK):
             people = slice(start, start + BLOCK)
-            centred = sheet.points[:, people] - self.mean[:, None]
-            if not complete:
-                centred *= sheet.given[:, people]
+            centred = (sheet.points[:, people] - self.mean[:, None]) * sheet.given[:, people]
             self.totals[:, people] = member.T.astype(np.float32) @ centred
             centred *= np.sqrt(w[people])
             self.products += centred @ centred.T
         self.squares = np.diag(self.products)
 
-    @cached_property
-    def item_rest(self) -> NDArray:
-        """Each item's correlation with the rest of its section, among those given it."""
-        r, w = np.full(len(self.n), np.nan), self.sheet.sampling.w
-        for part, total in zip(self.sheet.parts, self.totals, strict=True):
-            at, sums = part.items, np.column_stack([w * total, w * total**2]).astype(np.float32)
-            first, second = sums.sum(axis=0) if part.given.all() else (part.given @ sums).T
-            with_rest = self.products[np.ix_(at, at)].sum(axis=1) - self.squares[at]
-            rest = second - first**2 / self.weight[at] - 2 * with_rest - self.squares[at]
-            varies = (self.squares[at] > 1e-6) & (rest > 1e-4 * second)
-            r[at[varies]] = with_rest[varies] / np.sqrt((self.squares[at] * rest)[varies])
-        return r.clip(-1, 1)
+    def statistics(self) -> dict[str, NDArray]:
+        """The columns of item_statistics.csv, of which nothing is shown for under 10 people.
 
-    def columns(self) -> dict[str, NDArray]:
-        """The rows of item_statistics.csv. Nothing is shown of under 10 people."""
+        The rest are for `wrong_keys`: each item's part, its agreement with it, and the precision.
+        """
         sheet, w = self.sheet, self.sheet.sampling.w.astype(np.float32)
-        omitted = not_reached = np.zeros(len(self.n))
-        if sheet.omitted is not None or sheet.unreached is not None:
-            unreached = np.zeros_like(sheet.given) if sheet.unreached is None else sheet.unreached
-            blank = unreached if sheet.omitted is None else sheet.omitted & sheet.given
-            unreached = unreached | last_run(blank, sheet.given)
+        item_rest, omitted, not_reached, fisher, precision = np.zeros((5, len(self.n)))
+        parts = np.empty(len(self.n), object)
+        for part, total in zip(sheet.parts, self.totals, strict=True):
+            item_rest[part.items], parts[part.items] = self._item_rest(part, total), part
+            if len(part.items) >= FEWEST_ITEMS:
+                fisher[part.items], precision[part.items] = self._agreement(part, total)
+        if (blank := sheet.omitted & sheet.given).any() or sheet.unreached.any():
+            unreached = sheet.unreached | last_run(blank, sheet.given)
             offered = np.maximum((sheet.given | unreached) @ w, 1e-9)
             omitted, not_reached = (blank & ~unreached) @ w / offered, unreached @ w / offered
-        values = {
-            "mean": self.mean * sheet.responses.unit,
-            "item_rest": self.item_rest,
-            "omitted": omitted,
-            "not_reached": not_reached,
-        }
-        shown = self.n >= MIN_GROUP
+        values = np.array([self.mean * sheet.responses.unit, item_rest, omitted, not_reached])
+        shown = np.where(self.n >= MIN_GROUP, values.round(6), np.nan)
         return {
-            "form": np.full(len(shown), sheet.name, dtype=object),
+            "form": np.full(len(self.n), sheet.name, dtype=object),
             "item": sheet.items,
             "section": sheet.sections,
             "n": self.n,
-            **{
-                name: np.where(shown, x.astype(float).round(6), np.nan)
-                for name, x in values.items()
-            },
+            **dict(zip(["mean", "item_rest", "omitted", "not_reached"], shown, strict=True)),
+            "part": parts,
+            "fisher": fisher,
+            "precision": precision,
         }
 
+    def _item_rest(self, part: Part, total: NDArray) -> NDArray:
+        """Each item's correlation with the rest of its section, among those given it."""
+        at, w, squares = part.items, self.sheet.sampling.w, self.squares[part.items]
+        sums = np.column_stack([w * total, w * total**2]).astype(np.float32)
+        first, second = sums.sum(axis=0) if part.given.all() else (part.given @ sums).T
+        with_rest = self.products[np.ix_(at, at)].sum(axis=1) - squares
+        rest = second - first**2 / self.weight[at] - 2 * with_rest - squares
+        varies = (squares > 1e-6) & (rest > 1e-4 * second)
+        return (with_rest / np.sqrt(np.where(varies, squares * rest, np.nan))).clip(-1, 1)
 
-def item_statistics(forms: Sequence[dict[str, NDArray]]) -> pd.DataFrame:
-    return pd.DataFrame({name: np.concatenate([f[name] for f in forms]) for name in forms[0]})
+    def _agreement(self, part: Part, total: NDArray) -> tuple[NDArray, NDArray]:
+        """Fisher's z of each item of a section with the rest, and the precision of that.
+
+        Reversed items would cancel the sound ones in the rest, so the worst is turned round,
+        until all agree. The smaller camp is then the one that is against the section.
+        """
+        at = part.items
+        sd = np.sqrt(np.maximum(self.squares[at], 1e-9))
+        r = self.products[np.ix_(at, at)] / np.outer(sd, sd)
+        np.fill_diagonal(r, 0)
+        sign, varies = np.ones(len(at)), self.squares[at] > 1e-6
+        while (agreement := sign * (r @ sign)).min() < -1e-9:
+            sign[agreement.argmin()] *= -1
+        sign *= np.copysign(1, sign @ varies)
+        rest = np.sqrt(np.maximum(agreement.sum() - 2 * agreement + varies.sum() - 1, 1e-9))
+        correlation, camp, others = r @ sign / rest, sign < 0, (sign > 0) & varies
+        # A camp gathered from noise agrees with itself, so it is judged against the others alone.
+        correlation[camp] = r[camp] @ others / np.sqrt(max(others @ r @ others + others.sum(), 1))
+        effect = design_effect(total**2, part.sheet.sampling) if camp.any() else 1.0
+        precision = np.maximum(self.n[at] / effect - 3, 0) * (self.n[at] >= MIN_GROUP)
+        return np.arctanh(correlation.clip(-0.999, 0.999)), precision
 
 
 def copies(moments: Moments) -> Iterator[Check]:
@@ -113,82 +121,32 @@ def copies(moments: Moments) -> Iterator[Check]:
         )
         if not sheet.keep_raw_scores:
             detail = f"{seen} The pair would pass for a skill, so {name} is left out."
-            yield part.check(COPIES, "handled", detail, items=(name,), count=1)
+            yield part.check(COPIES, "handled", detail, items=(name,))
         elif sheet.sections[copy] == sheet.sections[original]:
             detail = (
                 f"{seen} One answer counted twice distorts the conversion. Mend the file, or list "
                 "one of them in `exclude_items`."
             )
-            yield part.check(COPIES, "failed", detail, items=(name,), count=1)
+            yield part.check(COPIES, "failed", detail, items=(name,))
 
 
-class Agreement(NamedTuple):
-    """Fisher's z of each item of a section with the rest, and the precision of that."""
-
-    part: Part
-    fisher: NDArray
-    precision: NDArray
-
-
-def agreements(moments: Moments) -> Iterator[Agreement]:
-    for part, total in zip(moments.sheet.parts, moments.totals, strict=True):
-        if len(part.items) >= FEWEST_ITEMS:
-            yield _agreement(moments, part, total)
-
-
-def wrong_keys(judged: Sequence[Agreement]) -> Iterator[Check]:
+def wrong_keys(table: pd.DataFrame) -> Iterator[Check]:
     """Items that fall as the rest of their section rises: on one form, or over all of them."""
-    if not judged:
-        return
-    names = np.concatenate([part.sheet.items[part.items] for part, _, _ in judged])
-    fisher = np.concatenate([section.fisher for section in judged])
-    size = np.concatenate([section.precision for section in judged])
-    item = pd.factorize(names)[0]
-    pooled = np.bincount(item, fisher * size) / np.sqrt(np.maximum(np.bincount(item, size), 1))
-    on_form = fisher * np.sqrt(size) < ndtri(AGAINST / np.bincount(item)[item])
-    wrong = on_form | (pooled[item] < ndtri(AGAINST)) & (fisher < 0)
-    ends = np.cumsum([len(part.items) for part, _, _ in judged])
-    for (part, _, _), marked in zip(judged, np.split(wrong, ends[:-1]), strict=True):
-        if marked.any():
-            yield _wrong_keys(part, tuple(part.sheet.items[part.items[marked]]))
-
-
-def _agreement(moments: Moments, part: Part, total: NDArray) -> Agreement:
-    """Reversed items would cancel the sound ones in the rest, so the worst is turned round.
-
-    That goes on until all agree. The smaller camp is then the one that is against the section.
-    """
-    at = part.items
-    sd = np.sqrt(np.maximum(moments.squares[at], 1e-9))
-    r = moments.products[np.ix_(at, at)] / np.outer(sd, sd)
-    np.fill_diagonal(r, 0)
-    sign, varies = np.ones(len(at)), moments.squares[at] > 1e-6
-    while (agreement := sign * (r @ sign)).min() < -1e-9:
-        sign[agreement.argmin()] *= -1
-    rest = np.sqrt(np.maximum(agreement.sum() - 2 * agreement + varies.sum() - 1, 1e-9))
-    correlation = np.copysign(1, sign @ varies) * (r @ sign) / rest
-    # A camp gathered from noise agrees with itself, so it is judged against the others alone.
-    camp = sign * np.copysign(1, sign @ varies) < 0
-    if camp.any():
-        others = ~camp & varies
-        correlation[camp] = r[camp] @ others / np.sqrt(max(others @ r @ others + others.sum(), 1))
-    effect = design_effect(total**2, part.sheet.sampling) if camp.any() else 1.0
-    size = np.maximum(moments.n[at] / effect - 3, 0) * (moments.n[at] >= MIN_GROUP)
-    return Agreement(part, np.arctanh(correlation.clip(-0.999, 0.999)), size)
-
-
-def _wrong_keys(part: Part, names: tuple[str, ...]) -> Check:
-    one = len(names) == 1
-    rest = len(part.items) - len(names)
-    seen = f"{listed(names, None)} {'falls' if one else 'fall'} as the other {rest} items rise."
+    rows = table[[len(part.items) >= FEWEST_ITEMS for part in table["part"]]]
+    item, fisher, precision = pd.factorize(rows["item"])[0], rows["fisher"], rows["precision"]
+    pooled = np.bincount(item, fisher * precision) / np.bincount(item, precision).clip(1) ** 0.5
+    on_form = fisher * np.sqrt(precision) < ndtri(AGAINST / np.bincount(item)[item])
+    wrong = rows[on_form | (pooled[item] < ndtri(AGAINST)) & (fisher < 0)]
     remedy = "Check the key, or mark an item that is scored the other way round as `reverse`."
-    if not one and len(names) > TOO_MANY * len(part.items):
-        detail = f"{seen} That is {len(names)} of {len(part.items)}, so the sum means little."
-        return part.check(WRONG_KEYS, "failed", f"{detail} {remedy}", items=names, count=len(names))
-    treatment = (
-        f"{'It stays' if one else 'They stay'} in the raw score, but cannot link forms."
-        if part.sheet.keep_raw_scores
-        else f"{'It is' if one else 'They are'} left out."
-    )
-    detail = f"{seen} {treatment} {remedy}"
-    return part.check(WRONG_KEYS, "handled", detail, items=names, count=len(names))
+    for _, own in wrong.groupby(["form", "section"], sort=False):
+        part, names = own["part"].iloc[0], tuple(own["item"])
+        verb, it = ("falls", "It") if len(names) == 1 else ("fall", "Each")
+        seen = (
+            f"{listed(names, None)} {verb} as the other {len(part.items) - len(names)} items rise."
+        )
+        outcome, treatment = "handled", f"{it} is left out."
+        if len(names) > max(1, TOO_MANY * len(part.items)):
+            outcome, treatment = "failed", "With so many, the sum means little."
+        elif part.sheet.keep_raw_scores:
+            treatment = f"{it} stays in the raw score, but cannot link forms."
+        yield part.check(WRONG_KEYS, outcome, f"{seen} {treatment} {remedy}", items=names)

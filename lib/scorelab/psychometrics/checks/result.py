@@ -1,24 +1,27 @@
-"""The step "Can these data carry the study?", as both studies show it."""
+"""What the checks found, which results rest on it, and how both studies show it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import pandas as pd
 
 from scorelab.prose import counted, listed
-from scorelab.psychometrics.checks import coverage, extremes, items, timing
-from scorelab.psychometrics.checks.record import Check, Checks
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, coded, note, say
 from scorelab.responses import MIN_GROUP
 
+Outcome = Literal["passed", "handled", "failed"]
+Scope = str | Collection[str] | None
+NEVER_GIVEN, ABSENTEES, COPIES = "items never given", "absentees", "copied items"
+WRONG_KEYS, TIME_LIMIT, EXTREMES = "wrong keys", "time limit", "floors and ceilings"
 CASES_SHOWN, ITEMS_SHOWN = 5, 10
 PASSED = {
-    coverage.NEVER_GIVEN: "No item is blank or 0 for a whole subgroup.",
-    extremes.ABSENTEES: "No pile of zeros is left unexplained.",
-    items.COPIES: "No item repeats another.",
-    items.WRONG_KEYS: "No item falls as the rest of its section rises.",
-    timing.TIME_LIMIT: "Few people, if any, end on a run of blanks or of improbable zeros.",
-    extremes.EXTREMES: "No large share of people has the lowest or the highest possible score.",
+    NEVER_GIVEN: "No item is blank or 0 for a whole subgroup.",
+    ABSENTEES: "No pile of zeros is left unexplained.",
+    COPIES: "No item repeats another.",
+    WRONG_KEYS: "No item falls as the rest of its section rises.",
+    TIME_LIMIT: "Few people, if any, end on a run of blanks or of improbable zeros.",
+    EXTREMES: "No large share of people has the lowest or the highest possible score.",
 }
 
 READING_LOG = Table(
@@ -53,6 +56,68 @@ ITEM_STATISTICS = Table(
     Column("omitted", "The share of blanks that were read as wrong", percent=True),
     Column("not_reached", "The share of zeros past a time limit", percent=True),
 )
+
+
+@dataclass(frozen=True)
+class Check:
+    """One finding. `detail` says in whole sentences what was seen and what to do about it.
+
+    It bears on one `section`, `form` and `subgroup` (a variable and a group), or on all of them
+    where that is None. `items` are those it names, and `count` is how many things it affects.
+    """
+
+    name: str
+    outcome: Outcome
+    detail: str
+    section: str | None = None
+    form: str | None = None
+    subgroup: tuple[str, str] | None = None
+    items: tuple[str, ...] = ()
+    count: int = 0
+
+
+class Checks(tuple[Check, ...]):
+    """The checks of a study. A study adds its own with `+`."""
+
+    def __add__(self, more: Iterable[Check]) -> "Checks":  # type: ignore[override]
+        return Checks((*self, *more))
+
+    def failed(
+        self, section: Scope = None, form: Scope = None, subgroup: tuple[str, str] | None = None
+    ) -> "Checks":
+        """The failed checks that bear on a result from these sections and forms (None: any).
+
+        A check of one subgroup bears on that subgroup alone, unless `subgroup` is None.
+        """
+        return Checks(
+            check
+            for check in self
+            if check.outcome == "failed"
+            and _within(check.section, section)
+            and _within(check.form, form)
+            and (subgroup is None or check.subgroup in (None, subgroup))
+        )
+
+    @property
+    def reason(self) -> str:
+        """A few words for the table of a verdict that these failed checks withhold."""
+        names = ", ".join(dict.fromkeys(check.name for check in self))
+        return names and f"failed check: {names}"
+
+    def to_frame(self) -> pd.DataFrame:
+        """The gravest first. A check is listed as passed only if it found nothing anywhere."""
+        found = {check.name for check in self if check.outcome != "passed"}
+        rows = [
+            (c.name, c.outcome, c.detail, c.section, c.form, *(c.subgroup or (None, None)), c.count)
+            for c in sorted(self, key=lambda check: check.outcome)  # failed, handled, passed
+            if c.outcome != "passed" or c.name not in found
+        ]
+        columns = ["check", "outcome", "detail", "section", "form", "variable", "group", "count"]
+        return pd.DataFrame(rows, columns=columns)
+
+
+def _within(name: str | None, scope: Scope) -> bool:
+    return name is None or scope is None or name in ([scope] if isinstance(scope, str) else scope)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -103,7 +168,7 @@ class DataChecks(Result):
         failed = {check.name for check in self.checks.failed()}
         kinds: dict[str, list[Check]] = {}
         for check in sorted(self.checks, key=lambda c: (c.outcome != "failed", -c.count)):
-            is_fault = check.name in PASSED and check.name not in {*failed, extremes.EXTREMES}
+            is_fault = check.name in PASSED and check.name not in {*failed, EXTREMES}
             if check.outcome == "failed" or (check.outcome == "handled" and is_fault):
                 kinds.setdefault(check.name, []).append(check)
         return [

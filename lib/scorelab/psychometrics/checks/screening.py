@@ -2,25 +2,26 @@
 
 from dataclasses import dataclass, field, fields, replace
 
+import numpy as np
 import pandas as pd
 
 from scorelab.prose import counted
 from scorelab.psychometrics import disclosure
 from scorelab.psychometrics.checks import coverage, extremes, items, timing
-from scorelab.psychometrics.checks.record import Check, Checks
-from scorelab.psychometrics.checks.result import PASSED as PASSED
-from scorelab.psychometrics.checks.result import DataChecks
+from scorelab.psychometrics.checks.result import (
+    COPIES,
+    PASSED,
+    WRONG_KEYS,
+    Check,
+    Checks,
+    DataChecks,
+)
 from scorelab.psychometrics.checks.sheets import Sheet
-from scorelab.psychometrics.disclosure import MIN_GROUP
 from scorelab.reporting import Block
-from scorelab.responses import Form, Responses
+from scorelab.responses import MIN_GROUP, Responses
 
-COLUMNS = ["section", "max_score"]
 SMALL_GROUPS = "small remainders"
-SET_ASIDE = {
-    items.COPIES: "a copy of another item",
-    items.WRONG_KEYS: "scored against the rest of its section",
-}
+SET_ASIDE = {COPIES: "a copy of another item", WRONG_KEYS: "scored against the rest of its section"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -57,93 +58,56 @@ def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
         if responses.keep_raw_scores == keep_raw_scores:
             return responses
         responses = responses.source
-    responses, checks = _without_rare_labels(responses)
-    agreements: list[items.Agreement] = []
-    forms, statistics = {}, []
-    declared = {item: tuple(row) for item, *row in responses.items[COLUMNS].itertuples()}
-    for name in responses.forms:
-        sheet = Sheet(name, responses, keep_raw_scores, declared)
+    source = replace(responses, forms=disclosure.without_rare_labels(responses.forms))
+    checks, forms, statistics = list[Check](), {}, []
+    declared = {item: row for item, *row in source.items[["section", "max_score"]].itertuples()}
+    for name in source.forms:
+        sheet = Sheet(name, source, keep_raw_scores, declared)
         for part in dict.fromkeys([sheet.whole, *sheet.parts]):
             checks += extremes.absentees(part)
-        checks += coverage.never_given(sheet)
+        for part in sheet.parts:
+            checks += coverage.never_given(part)
         checks += timing.time_limits(sheet)
-        checks += extremes.floors_and_ceilings(sheet)
+        # A conversion needs every section, and a structure only the whole form.
+        for part in sheet.parts if keep_raw_scores else [sheet.whole]:
+            checks += extremes.floors_and_ceilings(part)
         moments = items.Moments(sheet)
         checks += items.copies(moments)
-        agreements += items.agreements(moments)
-        statistics.append(moments.columns())
+        statistics.append(moments.statistics())
         forms[name] = sheet.close()
-    checks += items.wrong_keys(agreements)
+    table = pd.DataFrame({c: np.concatenate([s[c] for s in statistics]) for c in statistics[0]})
+    checks += items.wrong_keys(table)
     checks += [Check(name, "passed", detail) for name, detail in PASSED.items()]
-    table = items.item_statistics(statistics)
-    forms, protection = (
-        _protect_groups(forms, responses.items["section"])
-        if keep_raw_scores
-        else _protect_pool(forms, table)
-    )
-    set_aside = [
-        (check.form, item, SET_ASIDE[check.name])
-        for check in checks
-        if check.name in SET_ASIDE
-        for item in check.items
-    ]
+    if keep_raw_scores:  # Equating shows items by form and by group.
+        forms = {
+            n: disclosure.withhold_labels(f, source.items["section"]) for n, f in forms.items()
+        }
+    else:  # A structure shows items by form and pooled. Its groups are protected score by score.
+        forms, count = disclosure.without_rare_takers(forms, table)
+        detail = (
+            f"Left out: {counted(count, 'answer')} on forms where under {MIN_GROUP} people took "
+            "the item, since the pool less the other forms would give them away."
+        )
+        checks += [Check(SMALL_GROUPS, "handled", detail, count=count)] if count else []
+    pairs = [(form.background, forms[name].background) for name, form in responses.forms.items()]
+    lost = pd.DataFrame([a.count() - b.count() for a, b in pairs if a is not b]).sum()
+    for variable, count in lost[lost > 0].items():
+        detail = (
+            f"{count:,} people count in the total group but in no group of {variable}, so that no "
+            f"label, and no subtraction of tables, leads back to under {MIN_GROUP} people."
+        )
+        checks.append(Check(SMALL_GROUPS, "handled", detail, count=count))
+    aside = [(c.form, i, SET_ASIDE[c.name]) for c in checks if c.name in SET_ASIDE for i in c.items]
     left_out = {
         name: sums.where(sums.notna() & (sums.count() >= MIN_GROUP))
-        for name, sums in responses.left_out.items()
+        for name, sums in source.left_out.items()
     }
-    read = {each.name: getattr(responses, each.name) for each in fields(Responses)}
-    read.update(forms=forms, left_out=left_out)
+    read = {each.name: getattr(source, each.name) for each in fields(Responses)}
     return Screened(
-        **read,
-        source=responses,
+        **read | {"forms": forms, "left_out": left_out},
+        source=source,
         keep_raw_scores=keep_raw_scores,
-        checks=Checks(checks) + protection,
-        set_aside=pd.DataFrame(set_aside, columns=["form", "item", "reason"]),
-        item_statistics=table,
-    )
-
-
-def _without_rare_labels(responses: Responses) -> tuple[Responses, list[Check]]:
-    """A label that few people have may name them, so nothing that is shown may know it."""
-    forms, lost = disclosure.without_rare_labels(responses.forms)
-    checks = [
-        Check(
-            SMALL_GROUPS,
-            "handled",
-            f"Labels of {variable} that under {MIN_GROUP} people have are not shown. Those people "
-            f"({count:,} in all) count in the total group only.",
-            count=count,
-        )
-        for variable, count in lost.items()
-    ]
-    return replace(responses, forms=forms), checks
-
-
-def _protect_pool(forms: dict[str, Form], takers: pd.DataFrame) -> tuple[dict[str, Form], Checks]:
-    """A structure shows items by form and pooled. Its groups are protected score by score."""
-    forms, count = disclosure.without_rare_takers(forms, takers)
-    detail = (
-        f"Left out: {counted(count, 'answer')} on forms where under {MIN_GROUP} people took the "
-        "item, since the pool less the other forms would give them away."
-    )
-    return forms, Checks([Check(SMALL_GROUPS, "handled", detail, count=count)] if count else [])
-
-
-def _protect_groups(forms: dict[str, Form], sections: pd.Series) -> tuple[dict[str, Form], Checks]:
-    """Equating shows items by form and by group."""
-    shown = {
-        name: disclosure.withhold_labels(form, sections.loc[form.scores.columns].to_numpy())
-        for name, form in forms.items()
-    }
-    lost = [forms[name].background.count() - shown[name].background.count() for name in forms]
-    return shown, Checks(
-        Check(
-            SMALL_GROUPS,
-            "handled",
-            f"{count:,} people count in the total group but in no group of {variable}, so that no "
-            f"subtraction of one table from another leads back to under {MIN_GROUP} people.",
-            count=count,
-        )
-        for variable, count in pd.DataFrame(lost).sum().items()
-        if count
+        checks=Checks(checks),
+        set_aside=pd.DataFrame(aside, columns=["form", "item", "reason"]),
+        item_statistics=table.loc[:, :"not_reached"],
     )

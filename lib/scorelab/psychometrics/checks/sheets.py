@@ -1,81 +1,60 @@
-"""One section of one form, in the shape that the checks work on."""
+"""One form, and each of its sections, in the shape that the checks work on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import betainc
 
-from scorelab.psychometrics.checks.record import Check, Outcome
-from scorelab.psychometrics.disclosure import MIN_GROUP
+from scorelab.psychometrics.checks.result import Check, Outcome
 from scorelab.psychometrics.sampling import Sampling
-from scorelab.responses import Form, Responses
+from scorelab.responses import MIN_GROUP, Form, Responses
 
 Mask = NDArray[np.bool_]
 FALSE_ALARMS = 1e-3  # the chance, for each check of a whole study, that noise alone sets it off
 
 
-@dataclass
 class Sheet:
     """A form's answers while they are checked: items, in the order of the test, by people.
 
-    `points` is 0 wherever `given` is False. `withdraw` is the only way to change them.
+    `points` is 0 wherever `given` is False, and `withdraw` is the only way to change them. `parts`
+    are the sections, and `level` is the significance level for one of them. `groups` has the
+    members of every subgroup that is large enough to be named. `declared` has each item's section
+    and highest score.
     """
 
-    name: str
-    responses: Responses
-    keep_raw_scores: bool
-    declared: dict[str, tuple]  # each item's section and highest score
-    changed: bool = field(default=False, init=False)
-
-    def __post_init__(self) -> None:
-        self.form = form = self.responses.forms[self.name]
-        self.order = np.argsort(self.responses.positions(self.name).array)
+    def __init__(
+        self, name: str, responses: Responses, keep_raw_scores: bool, declared: dict
+    ) -> None:
+        self.name, self.responses, self.keep_raw_scores = name, responses, keep_raw_scores
+        self.form = form = responses.forms[name]
+        self.order = np.argsort(responses.positions(name).array)
         self.items = form.scores.columns.to_numpy()[self.order]
-        sections, top = zip(*(self.declared[item] for item in self.items), strict=True)
+        sections, top = zip(*map(declared.__getitem__, self.items), strict=True)
         self.sections, self.top = np.array(sections, dtype=object), np.array(top)
-        order = slice(None) if (np.diff(self.order) > 0).all() else self.order
-        self.points = np.ascontiguousarray(form.scores.to_numpy(dtype=np.float32).T[order])
+        self.points = form.scores.to_numpy(dtype=np.float32).T[self.order]
         self.given = ~np.isnan(self.points)
-        if not self.given.all():
-            self.points = np.where(self.given, self.points, 0)
-        self.omitted = None if form.omitted is None else np.ascontiguousarray(form.omitted.T[order])
-        self.unreached: Mask | None = None
-        self.sampling: Sampling = form.sampling
-
-    @cached_property
-    def parts(self) -> list["Part"]:
-        """The sections."""
-        names = dict.fromkeys(self.sections.tolist())
-        return [Part(self, name, np.flatnonzero(self.sections == name)) for name in names]
-
-    @cached_property
-    def whole(self) -> "Part":
-        parts = self.parts
-        return parts[0] if len(parts) == 1 else Part(self, None, np.arange(len(self.items)))
-
-    @cached_property
-    def groups(self) -> dict[tuple[str, str], Mask]:
-        """The members of every subgroup that is large enough to be named."""
-        found = {}
-        for variable, column in self.form.background.items():
-            codes = column.array.codes
+        np.putmask(self.points, ~self.given, 0)
+        self.omitted, self.unreached = np.zeros((2, *self.given.shape), bool)
+        if form.omitted is not None:
+            self.omitted = form.omitted.T[self.order]
+        self.sampling, self.changed = form.sampling, False
+        self.parts = [
+            Part(self, s, np.flatnonzero(self.sections == s)) for s in dict.fromkeys(sections)
+        ]
+        self.whole = Part(self, None, np.arange(len(top))) if self.parts[1:] else self.parts[0]
+        self.level = FALSE_ALARMS / len(responses.forms) / len(self.parts)
+        self.groups: dict[tuple[str, str], Mask] = {}
+        for variable, column in form.background.items():
+            codes, names = column.array.codes, column.array.categories.tolist()
             for code in np.flatnonzero(np.bincount(codes + 1)[1:] >= MIN_GROUP):
-                found[str(variable), str(column.array.categories[code])] = codes == code
-        return found
-
-    @property
-    def level(self) -> float:
-        """The significance level for one section of this form."""
-        return FALSE_ALARMS / len(self.responses.forms) / len(self.parts)
+                self.groups[str(variable), str(names[code])] = codes == code
 
     def withdraw(self, items: NDArray, where: Mask) -> None:
         """Count these answers as not given. `where` is people, or these items by people."""
-        if not self.changed:
-            self.points = self.points.copy()
         self.points[items] *= ~where
         self.given[items] &= ~where
         self.changed = True
@@ -111,26 +90,27 @@ class Part:
     def given(self) -> Mask:
         return self.take(self.sheet.given)
 
-    def populations(self) -> Iterator[tuple[tuple[str, str] | None, Mask]]:
-        """Everyone who sat this part, then those of each subgroup."""
+    def populations(self) -> Iterator[tuple[tuple[str, str] | None, str, Mask]]:
+        """Everyone who sat this part, then those of each subgroup, with words for them."""
         present = np.asarray(self.given.any(axis=0))
-        yield None, present
-        for subgroup, members in self.sheet.groups.items():
-            yield subgroup, members & present
+        yield None, "people", present
+        for (variable, group), members in self.sheet.groups.items():
+            yield (variable, group), f"people in “{group}” ({variable})", members & present
 
     def check(self, name: str, outcome: Outcome, detail: str, **more: Any) -> Check:
         """A finding about this part, led by its place as far as the study has several."""
-        sheet = self.sheet
-        places = [f"form {sheet.name}"] * (len(sheet.responses.forms) > 1)
-        places += [f"section {self.section}"] * (self is not sheet.whole)
+        places = [f"form {self.sheet.name}"] if len(self.sheet.responses.forms) > 1 else []
+        if self is not self.sheet.whole:
+            places.append(f"section {self.section}")
         detail = f"{', '.join(places)}: {detail}" if places else detail
-        return Check(
-            name, outcome, detail[0].upper() + detail[1:], self.section, sheet.name, **more
-        )
+        more["count"] = int(more.get("count", len(more.get("items", ()))))
+        detail = detail[0].upper() + detail[1:]
+        return Check(name, outcome, detail, self.section, self.sheet.name, **more)
 
 
-def named(subgroup: tuple[str, str]) -> str:
-    return f"“{subgroup[1]}” ({subgroup[0]})"
+def beyond(hits: float, misses: float, share: float, level: float, effect: float = 1.0) -> bool:
+    """Whether the share of hits is above `share` beyond noise, by the binomial distribution."""
+    return bool(hits > 0 and betainc(hits / effect, misses / effect + 1, share) < level)
 
 
 def design_effect(values: NDArray, sampling: Sampling) -> float:

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from scorelab.psychometrics.checks.extremes import beyond
-from scorelab.psychometrics.checks.record import Check
-from scorelab.psychometrics.checks.sheets import Mask, Part, Sheet
+from scorelab.psychometrics.checks.result import TIME_LIMIT, Check
+from scorelab.psychometrics.checks.sheets import Mask, Part, Sheet, beyond
 
-TIME_LIMIT = "time limit"
 FEWEST_ITEMS, FEWEST_PEOPLE = 10, 100
 NOTABLE = 0.02  # the share of people from which a time limit is treated
 TAILS = (4, 5, 6, 8, 10, 12, 16, 24, 32, 48)  # lengths of the end of a test that are tried
@@ -23,38 +21,27 @@ def time_limits(sheet: Sheet) -> Iterator[Check]:
     together = [part for part in sheet.parts if np.ptp(part.items) < len(part.items)]
     for part in dict.fromkeys([sheet.whole, *together]):
         for find, sign in [(_blank_ends, "blanks"), (_zero_ends, "an improbable run of zeros")]:
-            if (unreached := find(part)) is not None and unreached.any():
-                yield _treat(part, unreached, sign)
-
-
-def _treat(part: Part, unreached: Mask, sign: str) -> Check:
-    sheet = part.sheet
-    count, present = int(unreached.any(axis=0).sum()), part.given.any(axis=0).sum()
-    if sheet.unreached is None:
-        sheet.unreached = np.zeros_like(sheet.given)
-    sheet.unreached[part.items] |= unreached
-    if sheet.keep_raw_scores:
-        treatment = (
-            "Those items stay wrong, as in the reported score, so a subgroup that works more "
-            "slowly may differ for that reason."
-        )
-    else:
-        sheet.withdraw(part.items, unreached)
-        treatment = (
-            f"Those {unreached.sum():,} answers count as not given, so that speed is not taken "
-            "for a skill."
-        )
-    detail = (
-        f"{count:,} of {present:,} people ({count / present:.0%}) end on {sign}, as if they met a "
-        f"time limit. {treatment}"
-    )
-    return part.check(TIME_LIMIT, "handled", detail, count=count)
-
-
-def _open(part: Part) -> Mask:
-    """The answers that were given, and are not yet known to be unreached."""
-    unreached = part.sheet.unreached
-    return part.given if unreached is None else part.given & ~part.take(unreached)
+            unreached = find(part, part.given & ~part.take(sheet.unreached))
+            if unreached is None or not (count := np.count_nonzero(unreached.any(axis=0))):
+                continue
+            present = part.given.any(axis=0).sum()
+            sheet.unreached[part.items] |= unreached
+            if sheet.keep_raw_scores:
+                treatment = (
+                    "Those items stay wrong, as in the reported score, so a subgroup that works "
+                    "more slowly may differ for that reason."
+                )
+            else:
+                sheet.withdraw(part.items, unreached)
+                treatment = (
+                    f"Those {unreached.sum():,} answers count as not given, so that speed is not "
+                    "taken for a skill."
+                )
+            detail = (
+                f"{count:,} of {present:,} people ({count / present:.0%}) end on {sign}, as if "
+                f"they met a time limit. {treatment}"
+            )
+            yield part.check(TIME_LIMIT, "handled", detail, count=count)
 
 
 def last_run(marked: Mask, given: Mask) -> Mask:
@@ -68,11 +55,11 @@ def last_run(marked: Mask, given: Mask) -> Mask:
     return run
 
 
-def _blank_ends(part: Part) -> Mask | None:
+def _blank_ends(part: Part, given: Mask) -> Mask | None:
     """The blanks that people end on, if more end on two than omit two in a row early on."""
-    if part.sheet.omitted is None or len(part.items) < TAILS[0]:
+    if part.sheet.form.omitted is None or len(part.items) < TAILS[0]:
         return None
-    omitted = part.take(part.sheet.omitted) & _open(part)
+    omitted = part.take(part.sheet.omitted) & given
     run = last_run(omitted, part.given)
     stopped, half = int((run.sum(axis=0) >= 2).sum()), len(run) // 2
     early = (omitted[:half] & omitted[1 : half + 1]).sum() / half
@@ -80,19 +67,17 @@ def _blank_ends(part: Part) -> Mask | None:
     return run if notable and beyond(stopped, early, 0.5, part.sheet.level) else None
 
 
-def _zero_ends(part: Part) -> Mask | None:
+def _zero_ends(part: Part, given: Mask) -> Mask | None:
     """The improbable runs of zeros that people end on, if many able people do.
 
     A harder or different skill at the end lowers scores there smoothly. A time limit leaves a
     spike at 0, even among those who did best until then.
     """
-    if len(part.items) < FEWEST_ITEMS or part.sheet.sampling.n < FEWEST_PEOPLE:
-        return None
-    given, earned, half = _open(part), part.points > 0, len(part.items) // 2
+    earned, half = part.points > 0, len(part.items) // 2
     tails = [length for length in TAILS if length <= half]
     taken = given[:half].sum(axis=0, dtype=np.int16)
     people = taken > half / 2
-    if people.sum() < FEWEST_PEOPLE:
+    if len(part.items) < FEWEST_ITEMS or people.sum() < FEWEST_PEOPLE:
         return None
     start = part.points[:half].sum(axis=0) / np.maximum(taken, 1)
     ranked = np.sort(start[people])
