@@ -155,3 +155,13 @@ def test_a_section_of_another_kind_is_not_taken_for_a_family(quiz, tmp_path, kin
     other = pd.DataFrame(cells, columns=[f"S{j + 1}" for j in range(10)])
     quiz.join(other).to_csv(path := tmp_path / "mixed.csv", index=False)
     assert pd.read_csv(drafted(path)[0].items_file)["item"].tolist() == [*right, *other]
+
+
+def test_a_draft_gives_up_on_columns_of_too_many_values(quiz, tmp_path, monkeypatch):
+    for limit, value in {"ITEMS": 15, "VALUES": 200}.items():
+        monkeypatch.setattr(f"scorelab.data.limits.{limit}", value)
+    monkeypatch.setattr("scorelab.data.files.delimited.BLOCK", 300)
+    monkeypatch.setattr("scorelab.data.files.delimited.HEADER_SEARCH", 5)
+    quiz.to_csv(path := tmp_path / "many.csv", index=False)
+    draft, settings = drafted(path)
+    assert settings.groups == ["track"] and "240 rows" in str(draft)

@@ -1,5 +1,6 @@
 """The declared items: from a table, a list of names or patterns, or a key."""
 
+import fnmatch
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -98,7 +99,8 @@ class Declared:
     def test(self) -> Callable[[str], bool]:
         """Whether a column's name is an item's."""
         names = {fold(item.criterion or item.column) for item in self.items}
-        regex = re.compile("|".join(map(_regex, self.patterns)) or "(?!)")
+        wild = (fnmatch.translate(fold(each).replace("[", "[[]")) for each in self.patterns)
+        regex = re.compile("|".join(wild) or "(?!)")
         return lambda name: fold(name) in names or bool(regex.fullmatch(fold(name)))
 
     def among(self, names: Iterable[str]) -> list[Item]:
@@ -107,13 +109,6 @@ class Declared:
             return self.items
         spelling = {fold(name): name for name in sorted(filter(self.test(), names), reverse=True)}
         return [Item(name, name) for name in sorted(spelling.values(), key=natural)]
-
-
-def _regex(pattern: str) -> str:
-    # Atomic groups keep a pattern with many stars from backtracking for ever.
-    first, *rest = (re.escape(part).replace(r"\?", ".") for part in fold(pattern).split("*"))
-    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
-    return f"{first}{middle}.*{rest[-1]}" if rest else first
 
 
 def declare(settings: ResponseSettings, problems: list[str]) -> Declared:

@@ -44,7 +44,8 @@ def open_delimited(path: Path, request: Request, stack: ExitStack) -> Opened:
 
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH))
     file = stack.enter_context(path.open("rb"))
-    text = _as_text(stack.enter_context(_unpacked(path, file)), request.encoding)
+    stream = stack.enter_context(_unpacked(path, file))
+    text = stack.enter_context(_as_text(stream, request.encoding))
     lines = [_line(path, text).removeprefix("\ufeff") for _ in range(4 * HEADER_SEARCH)]
     lines, head = list(filter(None, lines)), "".join(lines)
     if "\0" in head[:20] or head.count("\0") > len(head) / 5:

@@ -16,14 +16,11 @@ SCORE = " [Score]"  # how a quiz export marks the points that belong to a questi
 
 def find_header(rows: Sequence[Sequence[str]], request: Request) -> tuple[int, int]:
     """The first row that holds most of the wanted names, and how many it holds."""
-    hits = [len(_wanted(row[: limits.COLUMNS], request)) for row in rows]
+    held = (set(names(row[: limits.COLUMNS])) - {""} for row in rows)
+    hits = [len({fold(name) for name in own if request.wanted(name)}) for own in held]
     sizes = hits if any(hits) else [len(set(row) - {""}) for row in rows]
     most = max(sizes, default=0)
     return next(((i, hits[i]) for i, size in enumerate(sizes) if size > 0.6 * most), (0, 0))
-
-
-def _wanted(row: Sequence[str], request: Request) -> set[str]:
-    return {fold(name) for name in set(names(row)) if name and request.wanted(name)}
 
 
 def names(row: Sequence[str]) -> list[str]:
