@@ -7,8 +7,8 @@ for `paper`, and each of their people ten times for `tenfold`. The interfaces ar
 
   reading   a new process that only reads and checks the files
   function  a new process that reads them and calls the library, drawing nothing
-  notebook  plain papermill
-  command   scorelab run, with its page and workbook; then with weights and clusters too
+  notebook  plain papermill, to the report
+  command   scorelab run, which adds the method page; then with weights and clusters too
 """
 
 import argparse
@@ -110,7 +110,7 @@ def main(sizes, seed):
             "reading": ["-c", READ],
             "function": ["-c", READ + FUNCTIONS[study]],
             "notebook": ["-m", "papermill", shipped("notebooks", f"{study}.ipynb")]
-            + ["out.ipynb", "-f", "study.yml"],
+            + ["out.ipynb", "-p", "study_file", "study.yml", "-p", "output_dir", "by_papermill"],
             "command": ["-m", "scorelab", "run", "study.yml", "--out", "report"],
         }
         for size in sizes:
@@ -129,7 +129,8 @@ def main(sizes, seed):
             cells = (
                 f"{k} {run.seconds:5.1f} s {run.gigabytes:4.2f} GB" for k, run in found.items()
             )
-            print(f"{study:19}{size:8}", *cells, sep="   ", flush=True)
+            ratio = f"notebook / command {found['notebook'].seconds / found['command'].seconds:.2f}"
+            print(f"{study:19}{size:8}", *cells, ratio, sep="   ", flush=True)
         if len(sampled_runs) == 2:
             ratio = sampled_runs["tenfold"].seconds / sampled_runs["paper"].seconds
             print(f"With weights and clusters, ten times the people take {ratio:.1f}x as long.")

@@ -72,9 +72,12 @@ def compare(scores, skills):
         print(f"Largest difference in a correlation: {largest:.4f}")
 
 
+def main(seed):
+    print(f"\nThe confirmatory model, seed {seed}")
+    compare(*simulated(np.random.default_rng(seed)))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: fresh")
-    seed = parser.parse_args().seed
-    print(f"The confirmatory model, seed {seed}")
-    compare(*simulated(np.random.default_rng(seed)))
+    main(parser.parse_args().seed)

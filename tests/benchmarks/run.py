@@ -2,7 +2,7 @@
 
     python tests/benchmarks/run.py [--seed N]
 
-It takes about fifteen minutes. The peers are TAM and Python mirt's SQUAREM, if they are installed.
+It takes about fifteen minutes. The peers are TAM, lavaan and Python mirt, if they are installed.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import secrets
 import calibration
 import growth
 import interfaces
+import lavaan
 import raters
 import since_release
 
@@ -18,10 +19,11 @@ parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: fresh")
 seed = parser.parse_args().seed
 
-studies = since_release.main("f27164e", seed)
+studies = since_release.main("34248a1", seed)
 growth.main(growth.CASES, seed)
 interfaces.main(interfaces.SIZES, seed)
 fits = calibration.compare("2pl", seed, ["R TAM", "Python mirt, SQUAREM"])
+lavaan.main(seed)
 raters.main(seed, tam="R TAM" in fits)
 if "R TAM" in fits:
     whole = studies["score_equity", "the paper's size"]

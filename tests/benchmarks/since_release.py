@@ -1,6 +1,6 @@
-"""From file to report, beside the first release, in the same run and on the same files.
+"""From file to report, beside an earlier commit, in the same run and on the same files.
 
-    python tests/benchmarks/since_release.py [--commit f27164e] [--seed N]
+    python tests/benchmarks/since_release.py [--commit 34248a1] [--seed N]
 
 Each time is the least of two, with the two versions taking turns. Needs a git clone.
 """
@@ -40,7 +40,7 @@ def main(commit, seed):
                 folder = Path(tempfile.mkdtemp(dir=name))
                 real = data == "PISA 2009"
                 keys = write_pisa(study, folder) if real else write_stand_in(study, folder, seed, 1)
-                then = {key: value for key, value in keys.items() if key != "cluster_column"}
+                then = {key: value for key, value in keys.items() if key != "source"}
                 runs = [
                     (run_study(folder, then, old / "lib").seconds, run_study(folder, keys).seconds)
                     for _ in range(2)
@@ -54,6 +54,6 @@ def main(commit, seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--commit", default="f27164e")
+    parser.add_argument("--commit", default="34248a1")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="default: fresh")
     main(**vars(parser.parse_args()))
