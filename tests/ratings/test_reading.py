@@ -157,3 +157,10 @@ def test_zeros_that_raters_gave_are_earned(marking):
     rows.loc[rows["person"] < 60, marking.criteria] = 0
     scores = screen(marking.read(rows)).forms["all"].scores
     assert (scores.sum(axis=1, min_count=1) == 0).sum() >= 60
+
+
+def test_weak_people_who_never_reach_the_top_are_not_taken_for_another_coding(marking):
+    rows = marking.ratings(np.zeros(3), people=200, twice=0)
+    has_zero = rows[marking.criteria].min(axis=1).groupby(rows["person"]).transform("min") == 0
+    rows.loc[has_zero, marking.criteria] = rows[marking.criteria].clip(upper=4)
+    assert len(marking.read(rows).forms["all"].scores) == 200

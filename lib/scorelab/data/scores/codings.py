@@ -141,8 +141,8 @@ def check_coded_alike(intake: Intake, forms: Collection[RawForm]) -> None:
     rate = zeros / max(1, sum(np.count_nonzero(each >= 0) for each in with_zeros))
     top = max((each.max() for each in with_zeros), default=0)
     for raw, each in points.items():
-        if (each == 0).any():
-            people = _one_higher(each, one)
+        if (each == 0).any():  # A script's criteria agree so well that weak people miss the top.
+            people = np.zeros(0, int) if intake.settings.task_column else _one_higher(each, one)
         else:  # An able form may lack zeros too, but has few ones, and no score that others lack.
             expected = rate * np.count_nonzero(each >= 0) >= ENOUGH and each.max() > one
             shifted = expected and (each == one).sum() >= (1 if each.max() > top else ENOUGH)
