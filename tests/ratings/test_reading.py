@@ -161,6 +161,6 @@ def test_zeros_that_raters_gave_are_earned(marking):
 
 def test_weak_people_who_never_reach_the_top_are_not_taken_for_another_coding(marking):
     rows = marking.ratings(np.zeros(3), people=200, twice=0)
-    has_zero = rows[marking.criteria].min(axis=1).groupby(rows["person"]).transform("min") == 0
-    rows.loc[has_zero, marking.criteria] = rows[marking.criteria].clip(upper=4)
+    marks = np.random.default_rng(0).integers(5, size=(len(rows), 4))
+    rows[marking.criteria] = marks + (rows[["person"]] >= 60).to_numpy()
     assert len(marking.read(rows).forms["all"].scores) == 200
