@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 from scorelab import InputError
-from scorelab.psychometrics.disclosure import MIN_GROUP, protect, shown_people
-from scorelab.psychometrics.remainders import Cells
+from scorelab.psychometrics.disclosure import MIN_GROUP, Cells, protect, shown_people
 
 
 def indicators(labels):

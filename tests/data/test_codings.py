@@ -79,6 +79,11 @@ def test_a_sum_is_no_item(quiz, read_one, refusal, column):
     assert total(read_one(frame, exclude_items="Q11")) == quiz[ITEMS].sum().sum()
 
 
+def test_a_sum_is_found_among_many_small_forms(quiz, refusal):
+    frame = quiz.assign(Q11=quiz[ITEMS].sum(axis=1), form=np.arange(240) % 12)
+    assert "'Q11' is no item" in refusal(frame, form_column="form")
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_sound_ratings_are_never_refused(read_one, seed):
     rng = np.random.default_rng(seed)

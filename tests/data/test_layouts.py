@@ -46,7 +46,7 @@ def test_long_refusals(desk):
     twice = desk.csv(pd.concat([long, long[:1]]))
     message = desk.refusal(twice, layout="long")
     assert "row 2, column 'id': '1' has item 'L1' twice" in message
-    assert f"the next is row {len(long) + 2}" in message
+    assert f"The next of 2 such is row {len(long) + 2}" in message
     assert "set `layout: long`" in desk.refusal(long)
     long.loc[0, "language"] = "Basque"
     assert "'1' has more than one 'language'" in desk.refusal(long, layout="long")

@@ -89,7 +89,7 @@ def test_other_faults_in_the_responses(desk):
     assert "The column 'language' is empty" in desk.refusal(desk.frame.assign(language=""))
     assert "also matches 'region'" in desk.refusal(desk.frame.assign(region=1), items=["L*", "R*"])
     nobody = desk.changed(desk.frame["form"] == "Old", desk.names, None)
-    assert "Form 'Old' has no responses" in desk.refusal(nobody)
+    assert "Form 'Old' has nobody left, for no responses (60)" in desk.refusal(nobody)
     unsure = desk.changed(0, "age", 99)
     assert "puts '99' in 'old' and 'missing_codes'" in desk.refusal(unsure, missing_codes=[99])
 
@@ -149,7 +149,7 @@ def test_every_problem_is_found_in_one_pass(desk):
 
 def test_limits(desk, monkeypatch):
     many = pd.concat([desk.frame] * 2).assign(language=np.arange(240))
-    assert "'language' has 240 groups, over the limit of 200" in desk.refusal(many)
+    assert "'language' has over 200 groups, the limit" in desk.refusal(many)
     for limit in ("PEOPLE", "ITEMS", "FORMS", "COLUMNS", "CELLS", "VALUES", "LINE_LENGTH"):
         with monkeypatch.context() as patch:
             patch.setattr(limits, limit, 1)

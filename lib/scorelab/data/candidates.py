@@ -25,7 +25,6 @@ from scorelab.psychometrics.checks.sheets import FALSE_ALARMS
 MODEL_FILE = "scoring_model.json"
 MODEL_VERSION = 2  # version 1 held the answer keys, and is still read
 DAMAGED = f"{MODEL_FILE} is damaged. Run the study again."
-_ADVICE = "If you change the study file for this, name it with --study."
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +67,7 @@ def read_candidates(
         raise InputError(DAMAGED) from None
     forms = _score(intake, saved)
     if intake.problems and study is None:
-        intake.refuse(_ADVICE)
+        intake.problems.append("If you change the study file for this, name it with --study.")
     intake.refuse()
     if not forms:
         raise InputError("The file holds no candidates.")
@@ -79,7 +78,7 @@ def read_candidates(
         intake.note("Read", "people", raw.table.size, form)
         raw.note_blanks(intake, fewest=1)
         table = raw.scores(intake, np.arange(raw.table.size))[0].reindex(columns=saved.forms[form])
-        scores[form] = table.set_axis(people.index.get_indexer(_rows(raw)))
+        scores[form] = table.set_axis(people.index.get_indexer(raw.rows))
     people = people.reset_index(drop=True).iloc[:, : 1 + (len(saved.forms) > 1)]
     return Candidates(people, scores, saved.unit, intake.log())
 
@@ -92,13 +91,8 @@ def _restore(saved: Layout, study: ResponseSettings | None, **own: Any) -> Intak
     keys["form_column"] = keys["form_column"] or ("form" if len(saved.forms) > 1 else None)
     if not fold(usual := saved.keys.get("encoding") or "utf").startswith("utf"):
         own["encoding"] = own["encoding"] or usual
-    try:
-        given = {key: value for key, value in (keys | own).items() if value is not None}
-        intake = Intake(ResponseSettings(study="", **given), ranges=saved.ranges, unit=saved.unit)
-    except ValidationError as error:
-        if error.errors()[0]["loc"] == ("encoding",):
-            raise InputError("--encoding should be a name such as cp1252 or cp932.") from None
-        raise
+    given = {key: value for key, value in (keys | own).items() if value is not None}
+    intake = Intake(ResponseSettings(study="", **given), ranges=saved.ranges, unit=saved.unit)
     named = {item.name: item for item in _with_keys(saved, study, intake)}
     scored = {name: named[name] for name in saved.ranges if name not in saved.unscored}
     intake.everything, intake.items = list(named.values()), list(scored.values())
@@ -140,7 +134,7 @@ def _with_keys(saved: Layout, study: ResponseSettings | None, intake: Intake) ->
 
 def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
     sheet = saved.keys.get("sheet")
-    tables = read_files(intake, usual_sheet=sheet if isinstance(sheet, str) else None)
+    tables = read_files(intake, sheet if isinstance(sheet, str) else None)
     intake.refuse()
     if formless := not tables[None].find(intake.settings.form_column or ""):
         tables = {ONLY_FORM: tables[None]}
@@ -182,15 +176,11 @@ def _only_form(intake: Intake, names: list[str]) -> str:
     return fits[0]
 
 
-def _rows(raw: RawForm) -> pd.Index:
-    return pd.RangeIndex(raw.table.size) if raw.table.rows is None else pd.Index(raw.table.rows)
-
-
 def _identifiers(intake: Intake, raw: RawForm) -> pd.DataFrame:
     """Each person's identifier and form, by their row in the file."""
     name = intake.settings.person_column
     if column := raw.table.columns.get(name or ""):
         typed = pd.array(column.values, "str").take(column.codes)
     else:
-        typed = (_rows(raw) + 1).astype("str").array
-    return pd.DataFrame({name or "row": typed, "form": match(raw.name, intake.saved)}, _rows(raw))
+        typed = pd.array(raw.rows + 1, "str")
+    return pd.DataFrame({name or "row": typed, "form": match(raw.name, intake.saved)}, raw.rows)

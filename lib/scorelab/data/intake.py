@@ -62,11 +62,7 @@ class Intake:
         if bad.any() and not any(fault in line for line in self.problems):
             first, *rest = np.flatnonzero(bad)[:2]
             text = tidy(column.values[column.codes[first]])
-            more = (
-                f" There are {bad.sum():,} such; the next is {table.place(rest[0])}."
-                if rest
-                else ""
-            )
+            more = f" The next of {bad.sum():,} such is {table.place(rest[0])}." if rest else ""
             self.problems.append(
                 f"{table.name}, {table.place(first)}, {noun} {quote(column.name)}: "
                 f"{quote(text) if text else 'a blank'} {fault}.{more}"
@@ -129,8 +125,8 @@ class Intake:
         ]
 
 
-def read_files(intake: Intake, **usual: Any) -> dict[str | None, Table]:
-    """Each form's file, or under None the one file of all forms. `usual` is for the `Request`."""
+def read_files(intake: Intake, usual_sheet: str | None = None) -> dict[str | None, Table]:
+    """Each form's file, or under None the one file of all forms."""
     settings, roles = intake.settings, intake.roles()
     sources: dict[str | None, Any] = {None: settings.responses}
     if isinstance(settings.responses, dict):
@@ -144,17 +140,14 @@ def read_files(intake: Intake, **usual: Any) -> dict[str | None, Table]:
         limits.PEOPLE if people else limits.LONG_ROWS,
         encoding=settings.encoding,
         people=people,
-        **usual,
+        usual_sheet=usual_sheet,
     )
     tables: dict[str | None, Table] = {}
     for form, source in sources.items():
-        sheet = settings.sheet
-        if isinstance(sheet, dict):
-            sheet = sheet.get(match(form or "", sheet))
+        sheet, file = settings.sheet, locate(settings, source)
+        sheet = sheet.get(match(form or "", sheet)) if isinstance(sheet, dict) else sheet
         try:
-            table = read_file(
-                locate(settings, source), replace(request, sheet=sheet), "`responses`"
-            )
+            table = read_file(file, replace(request, sheet=sheet), "`responses`")
         except InputError as error:
             intake.problems += error.problems
             continue
@@ -213,11 +206,9 @@ def split_forms(intake: Intake, table: Table, form: str | None) -> dict[str, np.
         return {}
     column = merged(replace(column, values=column.shown()))
     counts = column.counts()
-    if (count := np.count_nonzero(counts[1:])) > limits.FORMS:
-        raise InputError(
-            f"{table.name}: {quote(column.name)} names {count:,} forms, over the limit of "
-            f"{limits.FORMS:,}. Check `form_column`."
-        )
+    limits.check(
+        table.name, int(np.sum(counts[1:] > 0)), limits.FORMS, "forms", "Check `form_column`."
+    )
     order = np.argsort(column.codes, kind="stable").astype(np.int32)
     parts = zip(column.values, np.split(order, counts.cumsum()), strict=False)
     rows = {name: part for name, part in parts if len(part)}

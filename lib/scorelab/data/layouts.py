@@ -9,7 +9,6 @@ import pandas as pd
 from scorelab.data import limits
 from scorelab.data.files.columns import Column, Table
 from scorelab.data.intake import Intake
-from scorelab.errors import InputError
 from scorelab.names import BLANKS, fold, match, quote, some
 
 _NO_ANSWER = " ._-"
@@ -38,12 +37,8 @@ def widen(
         wide, who = by_person(intake, part)
         what = which[item.codes[rows]]
         used = np.flatnonzero(np.bincount(what, minlength=len(names)) + bool(intake.saved))
-        if wide.size > limits.PEOPLE or wide.size * len(used) > limits.CELLS:
-            raise InputError(
-                f"{table.name} has {wide.size:,} people by {len(used):,} items on one form, over "
-                f"the limit of {limits.PEOPLE:,} people or {limits.CELLS:,} cells. Give "
-                "`form_column`, or use a sample."
-            )
+        remedy = "Give `form_column`, or use a sample."
+        limits.check(table.name, wide.size * len(used), limits.CELLS, "cells on one form", remedy)
         slot = np.zeros(len(names) + 1, np.int32)  # the last is for all undeclared items
         slot[used] = np.arange(len(used))
         cell, declared = slot[what] * np.int32(wide.size) + who, what < len(names)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from scorelab.data import limits
 from scorelab.data.files.columns import Table
@@ -21,6 +22,7 @@ from scorelab.errors import InputError
 from scorelab.names import fold, match, natural, quote, some, suggest
 
 FEW = 5  # candidates, of whom all may have skipped an item
+SMALL = 150  # people on a form, who may be too few to show a sum
 
 
 def score_tables(intake: Intake, tables: dict[str | None, Table]) -> dict[str, RawForm]:
@@ -33,11 +35,8 @@ def score_tables(intake: Intake, tables: dict[str | None, Table]) -> dict[str, R
         for name, table in _wide_forms(scorer, tables.pop(key), key):
             forms[name], answers[name] = _read_form(scorer, name, table)
     cells = sum(table.size * len(answers[name]) for name, table in forms.items())
-    if sum(table.size for table in forms.values()) > limits.PEOPLE or cells > limits.CELLS:
-        raise InputError(
-            f"The study is over the limit of {limits.PEOPLE:,} people or {limits.CELLS:,} "
-            "responses. Use a sample."
-        )
+    limits.check("The study", sum(table.size for table in forms.values()), limits.PEOPLE, "people")
+    limits.check("The study", cells, limits.CELLS, "responses")
     items = list({each.item.name: each.item for own in answers.values() for each in own}.values())
     if any(item.min_score == ANY_NUMBER for item in items):
         numbers = {v for seen in scorer.seen.values() for v in seen if isinstance(v, float)}
@@ -112,18 +111,23 @@ def _read_form(scorer: Scorer, form: str, table: Table) -> tuple[Table, list[Ans
 
 
 def _check_sums(scorer: Scorer, forms: dict[str, list[Answers]]) -> None:
-    """Refuse the items that add up others, and forget their scores."""
+    """Refuse the items that add up others, and forget their scores. Small forms are pooled too."""
+    samples = []
     for own in forms.values():
         if any(len(each.said) > 2 and not each.item.key for each in own):
             rows = sums.sample_rows(own[0].table.size, len(own))
             scores = [each.each(partial(scorer.score, each.item), float, rows) for each in own]
-            for j, addends in sums.find_sums(np.transpose(scores).clip(0)).items():
-                if scorer.seen.pop(own[j].item, None):
-                    scorer.intake.problems.append(
-                        f"{own[j].table.name}: {quote(own[j].item.column)} is no item: it adds up "
-                        f"{some([own[k].item.column for k in addends], 3)}. List it in "
-                        "`exclude_items`."
-                    )
+            samples.append(pd.DataFrame(np.transpose(scores), columns=[each.item for each in own]))
+    if len(small := [sample for sample in samples if len(sample) < SMALL][:40]) > 1:
+        samples.append(pd.concat(small).fillna(0))
+    for sample in samples:
+        for j, addends in sums.find_sums(sample.to_numpy().clip(0)).items():
+            if scorer.seen.pop(total := sample.columns[j], None):
+                scorer.intake.problems.append(
+                    f"{quote(total.column)} is no item: it adds up "
+                    f"{some([item.column for item in sample.columns[addends]], 3)}. List it in "
+                    "`exclude_items`."
+                )
 
 
 def _check_items(intake: Intake, raw: RawForm) -> None:

@@ -17,7 +17,7 @@ BLOCK_ITEMS, BLOCK_PEOPLE, BLOCK_SHARE = 3, 10, 0.05
 
 @dataclass(eq=False)
 class RawForm:
-    """People in the order of the file. `table` has the columns that describe them.
+    """People in the order of the file. `table` describes them, and `rows` numbers them there.
 
     `points` is items by people, with the codes of `scores.values` for blanks. `sections` has each
     section's items, and `present` who answered any of them. `design` is what a `Form` takes of
@@ -36,11 +36,12 @@ class RawForm:
         self.present = {s: self.points[at].max(axis=0) >= 0 for s, at in self.sections.items()}
         self.zeros: dict[str, int] = {}  # by section, how many were read as absent
         self.design: dict[str, np.ndarray] = {}
+        self.rows = np.arange(self.table.size) if self.table.rows is None else self.table.rows
         self.kept = np.ones(self.table.size, bool)
         self.left: dict[str, np.ndarray] = {}
 
     def leave_out(self, reason: str, people: np.ndarray) -> None:
-        self.left[reason] = self.kept & people
+        self.left[reason] = self.left.get(reason, False) | (self.kept & people)
         self.kept &= ~people
 
     def settle_blanks(self, intake: Intake, external: set[str]) -> None:

@@ -20,6 +20,7 @@ from scorelab.data.scores.values import NOT_GIVEN, OMITTED
 from scorelab.data.settings import ResponseSettings
 from scorelab.errors import InputError
 from scorelab.names import match, quote, some, suggest
+from scorelab.prose import listed
 from scorelab.responses import MIN_GROUP, Form, Responses
 
 _DROPPED = "background missing"
@@ -39,19 +40,14 @@ def read_responses(settings: ResponseSettings) -> Responses:
     intake = Intake(settings)
     try:
         raws = _score(intake)
-        if settings.same_people():
-            match_people(intake, list(raws.values()))
-        for raw in raws.values():
-            if settings.sum_columns():
-                raw.leave_out("total or anchor score missing", _incomplete(raw))
-            read_clusters(intake, raw)
-            read_weights(intake, raw)
         everybody = read_groups(intake, raws.values())
     except InputError as error:
         intake.problems += error.problems
     intake.refuse(*settings.other_problems())
+    backgrounds = _who_stays(intake, raws, everybody)
+    raws = {name: raws[name] for name in backgrounds}
     items = _name_items(intake, raws)
-    layout, backgrounds = layout_of(intake, items, raws), _who_stays(intake, raws, everybody)
+    layout = layout_of(intake, items, raws)
     left_out = {name: _section_sums(raw) for name, raw in raws.items() if raw.left[_DROPPED].any()}
     forms = {name: _form(intake, raws.pop(name), own) for name, own in backgrounds.items()}
     if weights := [form.weights for form in forms.values() if form.weights is not None]:
@@ -96,13 +92,10 @@ def read_scale(settings: Any, responses: Responses) -> pd.DataFrame | None:
 
 
 def _score(intake: Intake) -> dict[str, RawForm]:
-    """The forms that somebody sat."""
+    """Each form's scores and sampling design."""
     settings = intake.settings
-    try:
-        intake.declared = declare(settings, intake.problems)
-    finally:
-        tables = read_files(intake)  # for their problems, even if the items table has some
-    if not tables:
+    intake.declared = declare(settings, intake.problems)
+    if not (tables := read_files(intake)):
         raise InputError
     if settings.task_column:
         tables = widen_ratings(intake, tables)
@@ -114,21 +107,17 @@ def _score(intake: Intake) -> dict[str, RawForm]:
         if match(variable, columns) is None
     ]
     raws = score_tables(intake, tables)
-    for name, raw in list(raws.items()):
-        if raw.items:
-            raw.leave_out("no responses", ~np.any(list(raw.present.values()), axis=0))
-            continue
-        intake.note("Read", "people", raws.pop(name).table.size, name)
-        intake.note("Left out: no responses", "people", raw.table.size, name)
-        if (settings.used_forms() or not raws) and not intake.problems:
-            raise InputError(f"Form {quote(name)} has no responses. Check `items` and its rows.")
+    for raw in raws.values():
+        raw.leave_out("no responses", ~np.any(list(raw.present.values()), axis=0))
+    if settings.same_people():
+        match_people(intake, list(raws.values()))
+    for raw in raws.values():
+        for section, at in raw.sections.items() if settings.sum_columns() else ():
+            gaps = (raw.points[at] == NOT_GIVEN).any(axis=0) & raw.present[section]
+            raw.leave_out("total or anchor score missing", gaps)
+        read_clusters(intake, raw)
+        read_weights(intake, raw)
     return raws
-
-
-def _incomplete(raw: RawForm) -> np.ndarray:
-    """Who lacks a score in a section that they sat."""
-    gaps = raw.points == NOT_GIVEN
-    return np.any([gaps[at].any(axis=0) & raw.present[s] for s, at in raw.sections.items()], axis=0)
 
 
 def _name_items(intake: Intake, raws: dict[str, RawForm]) -> list[Item]:
@@ -158,9 +147,13 @@ def _who_stays(
         for reason, people in raw.left.items():
             intake.note(f"Left out: {reason}", "people", people.sum(), form)
         if not raw.kept.any():
+            del spans[form]
+            if spans and not intake.settings.used_forms():
+                continue
+            reasons = (f"{why} ({n.sum():,})" for why, n in raw.left.items() if n.any())
             raise InputError(
-                f"Form {quote(form)} has nobody left once people with missing values are "
-                "dropped. Set `missing_background: keep`, or check `groups`."
+                f"Form {quote(form)} has nobody left, for {listed(reasons)}. Check `items` and its "
+                "rows, or `groups` and `missing_background`."
             )
         intake.note("Analysed", "people", raw.kept.sum(), form)
         step = f"Analysed with some background {NOT_REPORTED}"
@@ -176,11 +169,9 @@ def _who_stays(
 
 def _section_sums(raw: RawForm) -> pd.DataFrame:
     points = raw.points.compress(raw.left[_DROPPED], axis=1)
-    sums = pd.DataFrame(
-        {s: points[at].clip(0).sum(axis=0) for s, at in raw.sections.items()}, dtype=float
-    )
+    sums = pd.DataFrame({s: points[at].clip(0).sum(axis=0) for s, at in raw.sections.items()})
     sat = pd.DataFrame(raw.present)[raw.left[_DROPPED]].to_numpy()
-    return sums.where(sat).sort_values(list(sums), ignore_index=True)
+    return sums.astype(float).where(sat).sort_values(list(sums), ignore_index=True)
 
 
 def _form(intake: Intake, raw: RawForm, background: pd.DataFrame) -> Form:
@@ -236,15 +227,7 @@ def _item_table(intake: Intake, items: list[Item]) -> pd.DataFrame:
     intake.note("Reversed", "items", sum(item.reverse for item in items))
     intake.note("Scored with a key", "items", sum(bool(item.key) for item in items))
     intake.note("Coded from 1 or more, recounted from 0", "items", np.count_nonzero(lows))
-    return pd.DataFrame(
-        {
-            "section": [item.section for item in items],
-            "type": pd.array([item.type for item in items], dtype="str"),
-            "passage": pd.array([item.passage for item in items], dtype="str"),
-            "max_score": highs - lows,
-            "position": intake.declared.places(items),
-            "reverse": [item.reverse for item in items],
-            "also": [item.also for item in items],
-        },
-        index=pd.Index([item.name for item in items], name="item"),
-    )
+    table = pd.DataFrame(map(vars, items), pd.Index([item.name for item in items], name="item"))
+    table = table.assign(max_score=highs - lows, position=intake.declared.places(items))
+    columns = ["section", "type", "passage", "max_score", "position", "reverse", "also"]
+    return table[columns].astype({"type": "str", "passage": "str"})

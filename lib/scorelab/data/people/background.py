@@ -33,12 +33,8 @@ def read_groups(intake: Intake, forms: Collection[RawForm]) -> pd.DataFrame:
     for variable, crossed in settings.variables.items():
         if single.keys() >= set(crossed):
             everybody[variable] = groups = reduce(_cross, map(single.__getitem__, crossed))
-            if len(groups.categories) > limits.LEVELS:
-                intake.problems.append(
-                    f"{quote(variable)} has {len(groups.categories):,} groups, over the limit of "
-                    f"{limits.LEVELS}. Band or merge them with `collapse`, or take it out of "
-                    "`groups`."
-                )
+            remedy = "Band or merge them with `collapse`, or take it out of `groups`."
+            limits.check(quote(variable), len(groups.categories), limits.LEVELS, "groups", remedy)
     return everybody
 
 
@@ -96,22 +92,18 @@ def _assign(
     rules = rules_for(variable, settings)
     bands = {group: rule for group, rule in rules.items() if isinstance(rule, dict)}
     known = [label for _, label in cells] + [value for value, label in cells if value != label]
-    listed, unmatched = defaultdict(list), []
-    for group in (group for group in rules if group not in bands):
-        for option in rules[group]:
-            if found := match(option, known):
-                listed[fold(found)].append(group)
-            else:
-                unmatched.append((option, group))
+    options = [(o, g, match(o, known)) for g in rules if g not in bands for o in rules[g]]
+    listed = defaultdict(list)
+    for _, group, found in options:
+        listed[found and fold(found)].append(group)
     missing = {"", NOT_REPORTED, *map(fold, settings.group_missing_codes or [])}
+    missing |= names.BLANKS if bands else set()
     suspect = set(map(fold, settings.missing_codes if settings.group_missing_codes is None else []))
     own = {fold(group): group for group in rules}
     assigned, unnamed, unclear = {}, [], defaultdict(list)
     for value, label in cells:
         groups = listed.get(fold(label)) or listed.get(fold(value)) or []
-        if not groups and (
-            missing & {fold(value), fold(label)} or (bands and fold(value) in names.BLANKS)
-        ):
+        if not groups and missing & {fold(value), fold(label)}:
             groups = [NOT_REPORTED]
         elif not groups and bands:
             groups = [group for group, band in bands.items() if _holds(band, names.number(value))]
@@ -121,9 +113,8 @@ def _assign(
             unnamed += [] if fold(label) in own else [label]
         if len(set(groups)) != 1:
             unclear[" and ".join(map(quote, groups)) or "no band"].append(value)
-        assigned[value, label] = (
-            groups[0] if groups and fold(groups[0]) != NOT_REPORTED else NOT_REPORTED
-        )
+        group = groups[0] if groups else NOT_REPORTED
+        assigned[value, label] = NOT_REPORTED if fold(group) == NOT_REPORTED else group
     intake.problems += [
         f"{where} puts {some(sorted(values, key=names.natural))} in {groups}. Give each value one "
         "group; a band includes `from` but not `below`. List what means no answer here in "
@@ -131,13 +122,12 @@ def _assign(
         for groups, values in unclear.items()
     ]
     # An option that nobody chose is harmless, unless it may be a misspelling of one left over.
-    unnamed = unnamed[: limits.LEVELS]
+    unnamed, used = unnamed[: limits.LEVELS], {group for _, group, found in options if found}
     intake.problems += [
         f"{where}: nobody has the option {quote(option)}. {suggest(option, unnamed)} If "
         "nobody chose it, remove it, or name every other option in `collapse`."
-        for option, group in unmatched
-        if unnamed
-        and (not any(group in each for each in listed.values()) or names.nearest(option, unnamed))
+        for option, group, found in options
+        if unnamed and not found and (group not in used or names.nearest(option, unnamed))
     ][:5]
     return assigned
 

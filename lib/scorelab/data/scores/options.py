@@ -7,6 +7,7 @@ from scorelab.data.scores.values import DECLARE, WORDS, Token, shown
 from scorelab.names import quote, some, tidy
 
 MOST_OPTIONS = 12  # an item with more different answers is typed, not chosen
+MOST_NUMBERED = 6  # options; a higher number among them is a code
 ENOUGH = 50  # answers to an item, of which one at least is right
 _ALPHABETS: tuple[set[Token], ...] = set("abcde"), {1.0, 2.0, 3.0, 4.0, 5.0}
 _RECODE = "Write everybody's answers as the keys are written"
@@ -47,24 +48,12 @@ def check_options(scorer: Scorer, forms: dict[str, list[Answers]]) -> None:
             _check_case(scorer, each)
         if len(chosen) >= 3 and (marks or len(chosen) >= len(keyed) / 2):
             _check_people(scorer, chosen, offered, fewest=0 if marks else 30)
-    codes, odd = [], []
-    choices = all(isinstance(key, str) or 0 <= key <= 6 for key in every_key)
-    for item, own in keys.items():
-        kinds = set(map(_kind, own))
-        for value in scorer.seen[item]:
-            if choices and isinstance(value, float) and not 0 <= value <= 6:
-                codes.append((item, value))
-            elif None not in kinds and _kind(value) not in (None, *kinds):
-                odd.append((item, value))
-    # One odd value is a mark for an omission or for two answers. Several are another coding.
-    if refused := codes + (odd if len({value for _, value in odd}) > 1 else []):
-        scorer.faults[_UNLIKE] += refused
-
-
-def _kind(option: Token) -> str | None:
-    if isinstance(option, float):
-        return "number"
-    return f"letter {option.isascii()}" if len(option) == 1 and option.isalpha() else None
+    if all(isinstance(key, str) or 0 <= key <= MOST_NUMBERED for key in every_key):
+        for item, own in keys.items():  # Among letters, only 0 is a number that marks an omission.
+            top = 0 if marks and all(isinstance(key, str) for key in own) else MOST_NUMBERED
+            for value in scorer.seen[item]:
+                if isinstance(value, float) and not 0 <= value <= top:
+                    scorer.faults[_UNLIKE].append((item, value))
 
 
 def _check_people(scorer: Scorer, chosen: list[Answers], offered: set[Token], fewest: int) -> None:

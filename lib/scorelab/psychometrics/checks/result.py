@@ -6,7 +6,7 @@ from typing import Literal
 
 import pandas as pd
 
-from scorelab.prose import counted, listed
+from scorelab.prose import listed
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, coded, note, say
 from scorelab.responses import MIN_GROUP
 
@@ -133,19 +133,8 @@ class DataChecks(Result):
 
     def view(self) -> Block:
         table = self.checks.to_frame()
-        failed, handled = (
-            table.loc[table["outcome"] == outcome, "check"].unique()
-            for outcome in ("failed", "handled")
-        )
-        if len(failed):
-            summary = note(
-                f"{counted(len(failed), 'check')} failed ({listed(failed)}). The verdicts that "
-                f"rest on {'it' if len(failed) == 1 else 'them'} are withheld."
-            )
-        elif len(handled):
-            summary = say(f"No check failed. Handled, and counted below: {listed(handled)}.")
-        else:
-            summary = say(f"All {table['check'].nunique()} checks passed.")
+        names = table.groupby("outcome", sort=False)["check"].unique()
+        summary = f"Checks: {listed(f'{len(own)} {outcome}' for outcome, own in names.items())}."
         shown = table.groupby(["check", "outcome"]).head(CASES_SHOWN)
         more = " The CSV file has every case." if len(shown) < len(table) else ""
         checks = CHECKS.show(
@@ -154,7 +143,8 @@ class DataChecks(Result):
             columns=["outcome", "detail"],
             mark=shown["outcome"] == "failed",
         )
-        return say(summary, checks, self.weakest_items())
+        withheld = note(f"{summary} The verdicts that rest on a failed check are withheld.")
+        return say(withheld if "failed" in names else summary, checks, self.weakest_items())
 
     def weakest_items(self) -> Block:
         return ITEM_STATISTICS.show(
@@ -182,7 +172,5 @@ class DataChecks(Result):
 def details(checks: Iterable[Check], most: int) -> Block:
     """The first few cases of one check."""
     cases = list(dict.fromkeys(check.detail for check in checks))
-    if len(cases) > most:
-        every = "both" if len(cases) == 2 else f"all {len(cases):,}"
-        return coded(" ".join([*cases[:most], f"The table `checks.csv` lists {every} cases."]))
-    return coded(" ".join(cases))
+    more = f" The table `checks.csv` has {len(cases) - most:,} more." if cases[most:] else ""
+    return coded(" ".join(cases[:most]) + more)
