@@ -45,7 +45,7 @@ def never_given(part: Part) -> Iterator[Check]:
 def _kinds(part: Part, inside: Mask, outside: Mask) -> dict[str, list[int]]:
     """The items that are "blank", "not given" or "0" for those `inside`, beyond all chance."""
     sheet, found, members = part.sheet, dict[str, list[int]](), np.flatnonzero(inside)
-    if min(len(members), np.count_nonzero(outside)) < MIN_GROUP:
+    if min(len(members), int(outside.sum())) < MIN_GROUP:
         return found
     earned = part.points[:, members[:: len(members) // GLANCE + 1]] > 0
     suspects = part.items[earned.sum(axis=1) <= (1 - NEARLY_ALL) * earned.shape[1]]

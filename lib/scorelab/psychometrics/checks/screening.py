@@ -103,8 +103,9 @@ def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
         for name, sums in source.left_out.items()
     }
     read = {each.name: getattr(source, each.name) for each in fields(Responses)}
+    read.update(forms=forms, left_out=left_out)
     return Screened(
-        **read | {"forms": forms, "left_out": left_out},
+        **read,
         source=source,
         keep_raw_scores=keep_raw_scores,
         checks=Checks(checks),
