@@ -1,6 +1,8 @@
 """What the report says: each sentence with a result that calls for it, and one that does not."""
 
+import re
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,17 +13,19 @@ import scorelab
 from scorelab import InputError, equity
 from scorelab.equity import conclusion, overview, power
 from scorelab.equity.accounts import accounts
-from scorelab.equity.analysis.causes import Kind
+from scorelab.equity.analysis.calibration import Cell, Note
+from scorelab.equity.analysis.causes import Kind, likely_cause
 from scorelab.equity.analysis.replication import read_together
 from scorelab.equity.analysis.verdicts import Obstacle
 from scorelab.equity.design.structure import EVERYONE
 from scorelab.equity.methods import Method
 from scorelab.equity.power.scenarios import FOCAL
 from scorelab.reporting import Finding, Urgency
+from scorelab.responses import Responses
 
 SMALL = {"section": "Test", "variable": "group", "n": 500, "resd": 0.1, "real": False}
 SMALL |= {"mean_diff": 0.1, "mean_diff_se": 0.1, "verdict": "negligible", "obstacle": None}
-SMALL |= {"n_needed": np.nan, "cut_score": 12, "pass_rate": 0.2, "pass_rate_own": 0.29}
+SMALL |= {"p": 0.01, "n_needed": np.nan, "cut_score": 12, "pass_rate": 0.2, "pass_rate_own": 0.29}
 OPEN = {"resd": 0.4, "verdict": "inconclusive"}
 REAL = OPEN | {"real": True, "mean_diff": 0.4}
 LARGE = {"resd": 0.9, "mean_diff": 0.8, "real": True, "verdict": "matters"}
@@ -65,6 +69,28 @@ def audited(total, group=None):
     return said(equity.Audit(equity.example_errors(), table, table[:0]).findings())
 
 
+def spans(**keys):
+    run = {"section": "Test", "variable": "group", "group": "a", "raw_from": 3, "raw_to": 5}
+    design = replace(equity.example_errors().design, **keys)
+    return said(overview.at_some_scores(design, pd.DataFrame([run])))
+
+
+def repeated(identifiers):
+    with mock.patch.object(Responses, "recurring", identifiers):
+        return said(equity.describe(equity.example_errors().design).findings())
+
+
+def odd(subgroup):
+    note = Note(Cell("Test", "new", subgroup), "Q7", "negative slope", "kept")
+    return said(replace(equity.example_errors().conversions.links, notes=[note]).findings())
+
+
+def through(p):
+    links = pd.DataFrame({"reference_form": ["B", "C"], "resd": [0.1, 0.9], "p_links_agree": p})
+    cause = likely_cause(FOCAL, pd.DataFrame({"likely_source": []}), links, pd.DataFrame())
+    return cause.said(equity.example_errors().design)
+
+
 MANY = [f"group {k}" for k in range(26)]
 CASES = """
 For practical purposes, scores mean the same for every group | headline() | headline(lead="But.")
@@ -98,6 +124,11 @@ neither confirmed nor faulted | audited(OPEN) | audited(TOO_FEW)
 the reported scores hold | audited({}) | audited(OPEN)
 For 1 group, the scores that were reported are not | audited({}, LARGE) | audited(LARGE, LARGE)
 Whether they suit a stays open | audited({}, OPEN) | audited({})
+matter for a at raw scores of 3 to 5 | spans() | others()
+Give any pass marks as `cut_scores` | spans(cut_scores={}) | spans()
+More than one form holds 12 identifiers | repeated(12) | repeated(0)
+Q7 did not behave | odd(EVERYONE) | odd(FOCAL)
+largest against form C | through(0.001) | through(0.4)
 """  # noqa: E501
 
 
@@ -114,6 +145,7 @@ def test_a_sentence_appears_only_when_it_is_true(case):
         (LARGE, LARGE, "matters"),
         (LARGE, OPEN, "matters"),
         (OPEN, LARGE, "matters"),
+        (OPEN | {"p": 0.3}, LARGE, "samples disagree"),
         (LARGE, {}, "samples disagree"),
         ({}, LARGE, "samples disagree"),
         (LARGE, LARGE | {"mean_diff": -0.8}, "samples disagree"),
@@ -149,6 +181,26 @@ def test_the_paragraph_names_the_form_that_is_truly_easier(analyse, drift, favou
     assert f"on form new are {'easier' if drift > 0 else 'harder'}" in text
     changed = equity.score_changes(errors.conversions).iloc[0]["changed"]
     assert f"{changed:.0%} would score {'lower' if drift > 0 else 'higher'}" in text
+
+
+def test_a_gap_that_changes_direction_favours_neither_form(analyse):
+    """The new form spreads the focal group out: its weak do worse there, and its strong better."""
+    sample = power.sample(RANDOM, seed=3)
+    scores = sample.forms["new"].scores
+    focal = scores.iloc[: RANDOM.focal]
+    scores.iloc[: RANDOM.focal, :8] = np.tile(focal.sum(axis=1) > 10, (8, 1)).T.astype("float32")
+    text = told(analyse(sample, design="random_groups", dtm=0.3))["focal"].finding().text
+    more, less = map(
+        int, re.search(r"more around a raw score of (\d+), less at (\d+)", text).groups()
+    )
+    assert "Neither form is favoured" in text and "either form and" in text and less < 10 < more
+
+
+def test_a_gap_that_only_the_second_sample_shows_to_matter_says_so():
+    errors = equity.example_errors()
+    table = equity.verdicts(errors).assign(verdict="inconclusive", real=False, reading="matters")
+    diagnosis = equity.diagnose(errors, equity.flagged(errors.design, table))
+    assert "second sample shows it" in accounts(diagnosis, table, None)[0]._opening()
 
 
 def test_leaked_anchors_favour_the_new_form_though_the_groups_own_table_says_otherwise(analyse):

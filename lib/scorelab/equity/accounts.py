@@ -118,7 +118,7 @@ class Account:
 
     def _opening(self) -> str:
         if self.reading == MATTERS and MATTERS not in set(self.rows["verdict"]):
-            return "The gap matters: the second sample shows it, and this one does not rule it out."
+            return "The gap matters: the second sample shows it clearly, and this one supports it."
         return OPENINGS[self.reading]
 
     def _gap(self, row: Any) -> str:

@@ -125,7 +125,10 @@ def _answer(design: Design, table: pd.DataFrame, cuts: pd.DataFrame, qualified: 
         same = "For practical purposes, scores mean the same for every group studied."
         return tallies if qualified else [same]
     if NEGLIGIBLE in readings:
-        return ["No unfairness is shown, but not every group is cleared.", *tallies]
+        return [
+            "No gap between the forms is shown to matter, but not every group is cleared.",
+            *tallies,
+        ]
     return ["These data cannot tell whether scores mean the same for every group."]
 
 

@@ -46,9 +46,6 @@ class Series:
     pooled: pd.DataFrame
     shares_forms: bool
 
-    def _repr_html_(self) -> str:
-        return self.pooled.to_html(index=False, float_format="{:.2f}".format)
-
 
 def pool(administrations: Mapping[str, Administration]) -> Series:
     """Pool every subgroup that two or more administrations could judge.

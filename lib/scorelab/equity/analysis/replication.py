@@ -61,8 +61,8 @@ class SecondSample(Result):
         if not self.settings.replication:
             return []
         rule = (
-            "A gap is taken to matter if it does in either sample, unless the other rules it out "
-            "or points clearly the other way. Then the samples disagree."
+            "A gap is taken to matter if it does in either sample, as long as the first shows a "
+            "gap and neither rules it out. Otherwise the samples disagree."
         )
         return [Finding(Urgency.ASSUMED, "Second sample", f"{self._agreement()} {rule}")]
 
@@ -94,8 +94,9 @@ def read_together(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     """The `second` table of verdicts, for the subgroups of the `first`, with one `reading`.
 
     A difference matters if it does in either sample, unless the other finds it negligible or
-    clearly opposite. A negligible one stays so unless the second sample flags it. Where a sample
-    has an obstacle, the first sample's verdict stands.
+    clearly opposite. If only the second says so, the first must show it too, by its unadjusted p;
+    or two samples would double the false alarms. A negligible difference stays so unless the
+    second sample flags it. Where a sample has an obstacle, the first sample's verdict stands.
     """
     one, two = first.merge(second[KEYS]), first[KEYS].merge(second)
     noise = np.hypot(one["mean_diff_se"], two["mean_diff_se"])
@@ -105,7 +106,7 @@ def read_together(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     cleared = (one["verdict"] == NEGLIGIBLE) | (two["verdict"] == NEGLIGIBLE)
     stays_clear = (one["verdict"] == NEGLIGIBLE) & ~unresolved(two)
     reading = np.select(
-        [matters & (cleared | opposite), matters, stays_clear],
+        [matters & (cleared | opposite | (one["p"] >= ALPHA)), matters, stays_clear],
         [DISAGREE, MATTERS, NEGLIGIBLE],
         INCONCLUSIVE,
     )
