@@ -31,6 +31,7 @@ def test_distinct_sections_from_file_to_report(run, rng, tmp_path):
     assert result.findings.startswith("All 3 sections earn a score of their own. Report R, L and W")
     assert "for lack of a section: 10 more" in result.findings
     assert "scorelab score" not in result.findings
+    assert "beside the total" in result.findings and "Keep one total" not in result.findings
     value = pd.read_csv(tmp_path / "tables/added_value_declared.csv")
     sd, r = np.array([4, 5, 3]), np.array([*GIVEN.values()])
     true = np.outer(sd * r**0.5, sd * r**0.5) * np.where(np.eye(3), 1, 0.6)

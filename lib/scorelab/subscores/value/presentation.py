@@ -246,6 +246,8 @@ def _steps(source: str, verdicts: pd.DataFrame) -> Block:
         ]
     if verdict.isin(FOR_PEOPLE).any() and verdicts["items"].notna().all():
         steps += ["Score candidates with `scorelab score RESULTS RESPONSES --out scores.csv`."]
+    elif verdict.isin(FOR_PEOPLE).any():
+        steps += ["Give each candidate the advised scores beside the total."]
     if (verdict == Report.GROUPS).any():
         steps += ["For groups, publish `skill_means.csv`. Averaged scores flatten a profile."]
     wanting = verdicts[~verdict.isin(REPORTED) | (verdicts["join"] != "")].query("needed != ''")
