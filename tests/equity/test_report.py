@@ -111,10 +111,10 @@ large enough to matter for a. | others(OPEN) | others(TOO_FEW)
 about 3 times as many people | others(dict(OPEN, n_needed=1500)) | others(OPEN)
 a: fewer than 100 test takers on a form. Merge | others(TOO_FEW) | others(OPEN)
 Merge | others(TOO_FEW) | others(dict(OPEN, obstacle="failed check: wrong keys"))
-negligible there for 3 of the 3 | at_mark() | at_mark(OPEN)
+negligible for | at_mark(OPEN, OPEN) | at_mark(OPEN, OPEN, OPEN)
 The gap there matters for a. | at_mark(LARGE) | at_mark(REAL)
 moves the pass rate, for a. | at_mark(dict(real=True)) | at_mark(dict(real=True, pass_rate_own=0.205))
-The data cannot tell for a and b. | at_mark(OPEN, TOO_FEW) | at_mark(OPEN)
+cannot tell whether the gap there matters for a and b. | at_mark(OPEN, TOO_FEW) | at_mark(OPEN)
 differ by up to 0.40 standard deviations | presumed("tucker", effect_size=-0.4) | presumed(effect_size=-0.4)
 shared with form old 1 correlate under 0.7 | presumed(r_new=0.6) | presumed()
 Scores on the two forms correlate 0.70 | presumed(r_forms=0.7) | presumed(r_forms=0.9)
@@ -210,21 +210,22 @@ def test_leaked_anchors_favour_the_new_form_though_the_groups_own_table_says_oth
     account = told(errors)["focal"]
     assert set(account.suspects["Test"]) >= {"I001", "I002", "I003", "I004"}
     text = account.finding().text
-    assert "own table is then not the fair one" in text and "favoured by form new" in text
+    assert "own table is not the fair one" in text and "favoured by form new" in text
     assert "would score lower" in text and "`exclude_items`" in text
 
 
-def test_no_form_is_named_when_every_anchor_is_at_fault(analyse):
+def test_both_readings_are_given_when_the_anchors_differ_as_a_block(analyse):
     leak = power.Scenario(1500, 6000, 48, drifting=12, drift=0.3)
     text = told(analyse(power.sample(leak, seed=1)))["focal"].finding().text
-    assert "not the fair one" in text and "do not rescore" in text and "favoured by" not in text
+    assert "which set is at fault" in text and "favoured by" not in text
+    assert "form new gave it too little" in text and "each form's own reviewed" in text
 
 
 def test_nor_is_one_named_when_the_anchors_cannot_be_looked_into(analyse):
     errors = analyse(power.sample(power.Scenario(750, 3000, 48, drifting=4, drift=1.0), seed=0))
     untraced = equity.diagnose(errors, [])
     text = accounts(untraced, equity.verdicts(errors), None)[0].finding().text
-    assert "cannot tell which form" in text and "favoured by" not in text
+    assert "can point the wrong way" in text and "favoured by" not in text
 
 
 def test_a_group_that_only_echoes_another_is_told_so(analyse, regroup):

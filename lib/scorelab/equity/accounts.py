@@ -31,11 +31,9 @@ OPENINGS = {
     INCONCLUSIVE: "The gap is real, and may or may not be large enough to matter.",
 }
 MISLED = (
-    "The link reads an advantage on the items that the forms share as ability. The group's own "
-    "table is then not the fair one, and can point the wrong way."
+    "The link reads that as ability, so the group's own table is not the fair one, and can point "
+    "the wrong way. What follows is corrected for this."
 )
-CORRECTED = "What follows is corrected for that."
-UNKNOWN = "So these data cannot tell which form favours the group."
 WITH_GUESSING = {
     MATTERS: "still matters",
     NEGLIGIBLE: "is negligible",
@@ -67,7 +65,7 @@ class Account:
     @cached_property
     def suspects(self) -> dict[str, tuple[str, ...]]:
         """For each score on which anchors are or may be the cause, those known to be at fault."""
-        kinds = (Kind.ANCHORS, Kind.UNTRACED) if self.design.method.anchored else ()
+        kinds = (Kind.ANCHORS, Kind.BLOCK, Kind.UNTRACED) if self.design.method.anchored else ()
         return {name: c.suspects for name, c in self.causes.items() if c.kind in kinds}
 
     @cached_property
@@ -104,7 +102,7 @@ class Account:
         if self.suspects:
             size, where = rows["size"].iloc[0], on(self.design, rows["section"].iloc[0])
             lies = f"This group's own table lies {size:.2f} points from everybody's{where}."
-            told = [lies, *why, MISLED, CORRECTED if sizes else UNKNOWN, *sizes]
+            told = [lies, *why, MISLED, *sizes] if sizes else [lies, *why, self._either(rows)]
         text = " ".join([*told, f"Scores already issued: {self._advice()}"])
         return Finding(Urgency.ACT if self.reading == MATTERS else Urgency.OPEN, topic, text)
 
@@ -115,6 +113,17 @@ class Account:
         curves = [errors.conversions.scale(name, EVERYONE) - self.fair[name] for name in sections]
         own = Comparison.with_total(errors, row.section, self.subgroup, row.cut_score)
         return replace(own, curve=np.concatenate(curves))
+
+    def _either(self, rows: pd.DataFrame) -> str:
+        """Both readings of a gap that the anchors may or may not have caused."""
+        row, errors = next(rows.itertuples()), self.diagnosis.errors
+        own = Comparison.with_total(errors, row.section, self.subgroup, row.cut_score)
+        how = "too little" if own.mean > 0 else "too much"
+        return (
+            f"If the shared items are sound, its own table is the fair one, and form "
+            f"{self.design.new_form} gave it {how if _one_way(own) else 'the wrong scores'}. If "
+            "they are not, its own table is not the fair one, and can point the wrong way."
+        )
 
     def _opening(self) -> str:
         if self.reading == MATTERS and MATTERS not in set(self.rows["verdict"]):
@@ -176,7 +185,7 @@ class Account:
         if all(cause.kind == Kind.RATERS for cause in self.causes.values()):
             return "have the scripts marked again, and run the study again."
         if not self.fair:
-            return "do not rescore by the group's own table. Have the shared items reviewed."
+            return "have both the shared items and each form's own reviewed, before you rescore."
         if self.suspects:
             items = listed(item for items in self.suspects.values() for item in items)
             return f"equate again without {items} (`exclude_items`), and correct those that change."

@@ -52,6 +52,7 @@ PARTS = [
 QUESTION = "Does a score mean the same for every group?"
 MOST_NAMED = 10  # groups, in the headline
 MEND = "Use no withheld result. Mend what the failed check names, and run again."
+PROVISIONAL = "They may be mere effects of what failed, and can change once that is mended."
 CARRY_ON = "Nothing here calls for a change: keep one score table, and study the next form too."
 LOOK_FURTHER = "Draw no conclusion on fairness from this run."
 
@@ -76,7 +77,7 @@ def conclude(settings: EquitySettings, *results: Result) -> Study:
     rest = [*fairness, *others[len(urgent) :]]
     if design.checks.failed():  # A reassurance would mislead, and a caution may be its symptom.
         rest = [finding for finding in rest if finding.urgency != Urgency.CLEAR]
-        urgent += [Finding(Urgency.FAILED, "The rest", "Read on only once every check passes.")]
+        urgent += [Finding(Urgency.FAILED, "The other findings", PROVISIONAL)]
     found = [*urgent, *rest]
     remedies = [f.step for f in urgent if f.step and f.urgency == Urgency.FAILED]
     steps = [*remedies, MEND] if design.checks.failed() else _steps(found, table, told)

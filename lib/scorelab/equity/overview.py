@@ -27,7 +27,7 @@ ROW_LABEL = 32  # characters a line
 
 def introduction(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
     """The terms that the findings on the groups use, with the figure."""
-    if table["resd"].isna().all():
+    if table["resd"].isna().all() or (design.checks.failed() and table["obstacle"].notna().all()):
         return
     text = (
         f"One score table converts everybody's raw scores on form {design.new_form}. It was made "

@@ -22,7 +22,8 @@ MOST_NAMED = 4  # items
 class Kind(Enum):
     ECHO = auto()  # another group moves the total
     RATERS = auto()
-    ANCHORS = auto()
+    ANCHORS = auto()  # a few of them
+    BLOCK = auto()  # the anchors as a whole or, just as well, the items of one form alone
     ITEMS = auto()
     SPREAD = auto()  # no few items account for it
     UNTRACED = auto()
@@ -32,7 +33,7 @@ class Kind(Enum):
 class Cause:
     """Its `kind`, the rows of the `items` that add most to it, and the group that it echoes.
 
-    `suspects` are the anchors that a sound link leaves out, if they can be told from the others,
+    `suspects` are the anchors that a sound link leaves out,
     and `advantage` is the score points that they give the group on the new form.
     `worst_link` is the reference form with the largest difference, if the links disagree.
     """
@@ -53,6 +54,8 @@ class Cause:
             Kind.RATERS: "The likely cause is the raters to whom its scripts went",
             Kind.ITEMS: "The likely cause is that",
             Kind.ANCHORS: "The likely cause lies in the anchors, the items that link the forms",
+            Kind.BLOCK: "The group does differently on the items that the forms share and on one "
+            "form's own items, and the data cannot tell which set is at fault",
             Kind.SPREAD: "No few items account for it",
             Kind.UNTRACED: "The cause was not traced",
         }[self.kind]
@@ -78,8 +81,10 @@ def likely_cause(
     clear, anchor = z.abs() > CLEAR_EFFECT, items["anchor"]
     ranked = items[z > CLEAR_EFFECT].sort_values("share", ascending=False)
     if items.loc[anchor, "share"].sum() >= ACCOUNTS_FOR:
+        suspects = items[anchor & (z > SUSPECT_ANCHOR)]
         told_apart = items.loc[anchor & clear, "share"].sum() >= ACCOUNTS_FOR
-        suspects = items[anchor & (z > SUSPECT_ANCHOR) & told_apart]
+        if not told_apart or 2 * len(suspects) > anchor.sum():
+            return Cause(Kind.BLOCK, worst_link=worst)
         at_fault = tuple(suspects["item"]), suspects["advantage"].sum()
         return Cause(Kind.ANCHORS, ranked[ranked["anchor"]], *at_fault, worst_link=worst)
     kind = Kind.ITEMS if items.loc[clear, "share"].sum() >= ACCOUNTS_FOR else Kind.SPREAD

@@ -119,13 +119,19 @@ class PassMarks(Result):
             small &= ~moving
             kinds = {
                 "The gap there matters for": matters,
-                "It is small, but moves the pass rate, for": moving,
-                "The data cannot tell for": ~(matters | moving | small),
+                "The gap there is small, but moves the pass rate, for": moving,
+                "The data cannot tell whether the gap there matters for": ~(
+                    matters | moving | small
+                ),
             }
-            text = f"The gap is negligible there for {small.sum()} of the {len(rows)} groups."
-            for statement, these in kinds.items():
-                if these.any():
-                    text += f" {statement} {naming(design, subgroups_of(rows[these]))}."
+            said = [
+                f"{statement} {naming(design, subgroups_of(rows[these]))}."
+                for statement, these in kinds.items()
+                if these.any()
+            ]
+            if small.any():
+                said.append(f"The gap there is negligible for {small.sum()} of {len(rows)} groups.")
+            text = " ".join(said)
             urgency = Urgency.CLEAR if small.all() else Urgency.OPEN
             finding = Finding(urgency, f"Pass mark {cut:g}{on(design, score)}", text)
             if moving.any():
