@@ -90,7 +90,8 @@ def test_two_equal_camps_of_anchors_are_shown_side_by_side(analyse):
     errors = analyse(forms(5, [0.8] * 6))
     assert failed(errors) == ["anchor drift"] and equity.score_table(errors).empty
     ways = errors.conversions.design.sections["Test"].ways.loc[15, "old"]
-    assert abs(ways["through the drifted anchors"] - ways["as chosen"]) > 3
+    assert abs(np.ptp(ways.filter(like="through I"))) > 3
+    assert not equity.anchor_drift(errors.design)["drifted"].any()
 
 
 def test_a_misfitting_model_shows_in_the_error(analyse):
@@ -153,7 +154,7 @@ def test_last_years_table_brings_its_error(tmp_path):
         return equity.score_table(equity.sampling_errors(convert(design)))
 
     (first := table(7)).to_csv(tmp_path / "scale.csv", index=False)
-    second = table(8, scale=str(tmp_path / "scale.csv"), score_step=1)
+    second = table(8, scale=str(tmp_path / "scale.csv"))
     assert first["se_scale"].max() == 0
     assert second["se_scale"][10:20].mean() == pytest.approx(first["se"][10:20].mean(), rel=0.15)
 
@@ -239,3 +240,12 @@ def test_a_withheld_table_is_shown_in_each_way_with_a_remedy(analyse):
     (finding,) = delivered.findings()
     assert delivered.table.empty and "`model: 2pl`" in finding.step
     assert "from total scores alone" in finding.evidence[0].text
+
+
+def test_a_failed_check_of_the_data_withholds_the_table(analyse):
+    sample = forms(16)
+    sample.forms["new"].scores["I20"] = sample.forms["new"].scores["I21"]
+    errors = analyse(sample, cut_scores=[15])
+    delivered = equity.deliver(errors)
+    assert failed(errors) == ["copied items"] and delivered.table.empty and delivered.marks.empty
+    assert [finding.lead for finding in delivered.findings()] == ["There is no score table."]

@@ -127,11 +127,9 @@ def screen_link(design: Design, tasks: Tasks, form: str, tests: int) -> Screenin
     table = pd.DataFrame(dict(zip(COLUMNS, [*values, ~sound[unit]], strict=True)), items)
     to_raw = _raw_points(design, tasks, fits[design.new_form].curves)
     pulls = pd.DataFrame(gaps.pulls(sound)[..., 0] @ to_raw.T, names)
-    rival = to_raw @ gaps.link(~sound)[:, 0]
     return Screening(
         tasks.by_item(table.assign(anchor=names[unit])),
         pulls,
-        rival,
         to_raw @ gaps.link(everything)[:, 0],
         _spread(gaps, sound, voters, to_raw),
     )

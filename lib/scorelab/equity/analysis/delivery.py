@@ -12,7 +12,6 @@ from scorelab.equity.analysis.method_comparison import better_method
 from scorelab.equity.analysis.score_table import (
     SCORE_TABLE,
     SIGN_OFF,
-    delivered,
     score_table,
     sign_off,
     typical,
@@ -20,7 +19,7 @@ from scorelab.equity.analysis.score_table import (
 from scorelab.equity.analysis.standard_errors import Errors
 from scorelab.equity.analysis.ways import PARTS, Ways
 from scorelab.equity.columns import RAW, REFERENCE_FORM, SCALE, SECTION
-from scorelab.equity.design.structure import EVERYONE, Design
+from scorelab.equity.design.structure import Design
 from scorelab.equity.thresholds import LARGE_ERROR
 from scorelab.equity.wording import forms, listed, on
 from scorelab.reporting import (
@@ -88,14 +87,11 @@ class ScoreTable(Plotted):
         return say(*shown) if shown else skipped("There is no score table.")
 
     def findings(self) -> list[Finding]:
-        design, found = self.design, [self._contradiction(name) for name in self.ways]
-        sound = [
-            s
-            for s in delivered(design)
-            if not design.checks.failed(design.reported[s], None, EVERYONE)
-        ]
-        if sections := [name for name in self.table["section"].unique() if name in sound]:
-            found.append(self._summary(sections, self.marks[self.marks["section"].isin(sound)]))
+        sections = list(self.table["section"].unique())
+        lacking = [name for name in self.design.sections if name not in sections]
+        found = [self._withheld(name) for name in lacking if self.design.reference_forms]
+        if sections:
+            found.append(self._summary(sections))
         return [*found, *filter(None, map(self._caution, sections))]
 
     def _show(self, declared: Table, rows: pd.DataFrame, caption: str, **options: Any) -> Block:
@@ -122,9 +118,10 @@ class ScoreTable(Plotted):
         rows["raw_cut"] = rows["raw_cut"].map("{:g}".format, na_action="ignore")
         return self._show(SIGN_OFF, rows, caption) if len(rows) else say()
 
-    def _summary(self, sections: list[str], marks: pd.DataFrame) -> Finding:
+    def _summary(self, sections: list[str]) -> Finding:
         """The table at its least certain pass mark, or else overall. It leads a plain equating."""
-        design, se = self.design, typical(self.errors).loc[sections, "se"]
+        design, marks = self.design, self.marks
+        se = typical(self.errors).loc[sections, "se"]
         where, error, said = f"a typical score{on(design, se.idxmax())}", se.max(), []
         if marks["se"].notna().any():
             mark = marks.loc[marks["se"].idxmax()]
@@ -180,15 +177,16 @@ class ScoreTable(Plotted):
         design, row = self.design, typical(self.errors).loc[name]
         if row["se"] <= max(design.dtm(name), LARGE_ERROR * Ways(self.errors.conversions, name).sd):
             return None
-        part, lead = row[PARTS].idxmax(), f"The score table{on(design, name)} is uncertain."
         text = (
-            f"The score table{on(design, name)} may well be off by {row['se']:.1f} "
-            f"{design.score_unit}, mostly through {SOURCES[part]}."
+            f"The score table{on(design, name)} has a standard error of {row['se']:.1f} "
+            f"{design.score_unit}, and may be off by twice that. Most of it comes from "
+            f"{SOURCES[row[PARTS].idxmax()]}."
         )
         step = self._remedy(name) or (
-            f"Decide how to treat results{on(design, name)} within two standard errors of a pass "
-            "mark, before any is issued."
+            "Before issuing results, decide how to treat those within two standard errors of a "
+            "pass mark."
         )
+        lead = "The score table is uncertain."
         return Finding(Urgency.CAUTION, "An uncertain table", text, (), step, lead)
 
     def _remedy(self, name: str) -> str | None:
@@ -209,12 +207,20 @@ class ScoreTable(Plotted):
             )
         return None
 
-    def _contradiction(self, name: str) -> Finding:
-        where = on(self.design, name)
-        text = f"The ways to convert raw scores{where} should agree, and do not."
+    def _withheld(self, name: str) -> Finding:
+        lead = f"There is no score table{on(self.design, name)}."
+        if name not in self.ways:
+            return Finding(
+                Urgency.FAILED,
+                "No score table",
+                f"A check failed{on(self.design, name)}.",
+                lead=lead,
+            )
+        text = f"The ways to convert raw scores{on(self.design, name)} should agree, and do not."
         step = self._remedy(name) if name in self.design.equated else None
-        evidence, lead = (self._side_by_side(name),), f"There is no score table{where}."
-        return Finding(Urgency.FAILED, "No score table", text, evidence, step, lead)
+        return Finding(
+            Urgency.FAILED, "No score table", text, (self._side_by_side(name),), step, lead
+        )
 
     def _side_by_side(self, name: str) -> Block:
         """The ways, at the raw scores of people from the bottom to the top."""

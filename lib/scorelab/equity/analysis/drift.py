@@ -1,14 +1,13 @@
 """The screening of the anchors as a step of the study."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from scorelab import equity
-from scorelab.equity.analysis.conversions import Conversions, by_raw_score, convert
-from scorelab.equity.analysis.indices import score_frequencies
+from scorelab.equity.analysis.conversions import Conversions, by_raw_score
 from scorelab.equity.analysis.link_checks import EQUIVALENCE
 from scorelab.equity.analysis.ways import Ways
 from scorelab.equity.columns import ITEM, RAW, REFERENCE_FORM, SCALE, SECTION
@@ -16,7 +15,6 @@ from scorelab.equity.design.structure import EVERYONE, Design
 from scorelab.equity.wording import listed, on
 from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import details
-from scorelab.psychometrics.irt.curves import Array
 from scorelab.reporting import Block, Column, Finding, Plotted, Table, Urgency, figure, say, skipped
 
 ANCHORS = Table(
@@ -85,17 +83,17 @@ def screening_effect(conversions: Conversions) -> pd.DataFrame:
         drift = design.sections[name].drift
         if not any(table["drifted"].any() for table in drift.values()):
             continue
-        every = {form: table.index for form, table in drift.items()}
-        sound = {form: table.index[~table["drifted"]] for form, table in drift.items()}
-        scales = (_through(design, name, anchors) for anchors in (every, sound))
-        share = score_frequencies(design, name, EVERYONE).share
-        values[name,] = conversions.scale(name, EVERYONE), *scales, share
+        ways, every, sound = Ways(conversions, name), [], []
+        for form, own in ways.through.items():
+            items = drift.get(form)
+            every.append(own if items is None else ways.linked_by(form, items.index))
+            sound.append(
+                own if items is None else ways.linked_by(form, items.index[~items["drifted"]])
+            )
+        links = slice(None if ways.section.scales else 1)  # with no scale, all follow the first
+        scales = (np.mean(tables[links], axis=0) for tables in (every, sound))
+        values[name,] = conversions.scale(name, EVERYONE), *scales, ways.share
     return by_raw_score(design, ["section"], ["scale", "scale_all", "scale_sound", "share"], values)
-
-
-def _through(design: Design, name: str, anchors: dict[str, pd.Index]) -> Array:
-    section = replace(design.sections[name], anchors=design.sections[name].anchors | anchors)
-    return convert(replace(design, sections={name: section}, subgroups=())).scale(name, EVERYONE)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -138,13 +136,7 @@ class Drift(Plotted):
             name for name in design.equated if not design.checks.failed(name, None, EVERYONE)
         ]
         if not sections or not design.reference_forms:
-            text = "Some items that the forms share pull the scores up, and others down."
-            disputed = self.anchors[~self.anchors["section"].isin(design.equated)]
-            return (
-                [Finding(Urgency.ACT, "Shared items", text, (self._ranked(disputed),))]
-                if len(disputed)
-                else []
-            )
+            return []
         found = [
             self._drifted(name) for name in self.effect["section"].unique() if name in sections
         ]

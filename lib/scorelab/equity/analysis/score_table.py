@@ -41,7 +41,9 @@ SIGN_OFF = Table(
     Column("raw_cut_se", "The same in raw points of the new form", "In raw points"),
     PASS_RATE,
     Column("pass_rate_reference", "That on the reference forms", "Reference", 1, percent=True),
-    Column("pass_rate_lower", "Were the raw cut a point lower", "Cut − 1", 1, percent=True),
+    Column(
+        "pass_rate_lower", "Were the cut a raw point (or step) lower", "Cut − 1", 1, percent=True
+    ),
     Column("pass_rate_higher", "Were it a point higher", "Cut + 1", 1, percent=True),
     Column("consistency", "The share with the same result twice", "Same result", 0, percent=True),
 )
@@ -64,8 +66,8 @@ def score_table(errors: Errors) -> pd.DataFrame:
 
 
 def delivered(design: Design) -> list[str]:
-    """The reported scores that get a score table."""
-    sound = {name for name in design.equated if design.sections[name].ways is None}
+    """The reported scores that get a score table: those on which no failed check bears."""
+    sound = {name for name in design.equated if not design.checks.failed(name, None, EVERYONE)}
     return [score for score, sections in design.reported.items() if sound.issuperset(sections)]
 
 

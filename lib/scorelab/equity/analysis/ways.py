@@ -12,11 +12,13 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity.analysis.calibration import Cell
-from scorelab.equity.analysis.conversions import Conversions, tally
+from scorelab.equity.analysis.conversions import Conversions, along, from_tables, tally
 from scorelab.equity.analysis.indices import score_frequencies
+from scorelab.equity.analysis.linking import through
 from scorelab.equity.analysis.standard_errors import Errors, scale_factor
 from scorelab.equity.design.spread import Spread
 from scorelab.equity.design.structure import EVERYONE, Design, Section
+from scorelab.prose import listed
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.observed.classical import levine_equipercentile
@@ -57,6 +59,15 @@ class Ways:
         """The study's own conversion through each reference form, within the scale's limits."""
         cells = self.conversions.cells(self.name, EVERYONE)
         return {c.form: self.conversions.through(c).clip(*self.section.limits) for c in cells}
+
+    def linked_by(self, form: str, anchors: pd.Index) -> Array:
+        """That through one form, if these items were its anchors."""
+        design, cell = self.design, Cell(self.name, form, EVERYONE)
+        if link := self.conversions.links.form_links.get(cell):
+            scores = along(design, cell, through(design, link.new, link.reference, anchors)).scores
+        else:
+            scores = from_tables(design, cell, anchors)
+        return self.conversions.scales[self.name, form](scores)
 
     def without_model(self, form: str) -> Array:
         """The conversion from total and anchor scores alone, and below it any replicates."""
@@ -134,7 +145,7 @@ class Ways:
             return 0.0
         points = sample.anchor_total(anchors)
         moved = (points != sample.total(anchors)).any()  # unless screening dropped those anchors
-        sd = np.sqrt(np.cov(points, aweights=sample.sampling.w)) * self.design.points[self.name]
+        sd = np.sqrt(np.cov(points, aweights=sample.sampling.w)) * self.design.pointss[self.name]
         return float(section.marking[form].se * self.sd / sd) if moved else 0.0
 
     def _pooled(self, squares: Array) -> Array:
@@ -179,20 +190,22 @@ class Ways:
         return replace(design, sections={self.name: replace(section, samples=samples)})
 
     def side_by_side(self) -> pd.DataFrame:
-        """Each link's conversion in each way. Of the anchors, the two that pull most are shown."""
-        raw, tables = np.arange(len(self.share)), {}
+        """Each link's conversion in each way. Of the anchors, those that pull most are shown."""
+        tables = {}
         for form, own in self.through.items():
-            tables[form, "as chosen"], moves = own, {}
+            tables[form, "by the study's method"] = own
             if self.complete_cases is not None:
                 tables[form, "from total scores alone"] = self.without_model(form)[0]
-            if screening := self.section.screenings.get(form):
-                effect = self.drift(form).query("~drifted").set_index("anchor")["effect"]
-                extremes = effect.idxmax(), effect.idxmin()
-                moves = {f"without {a}": -screening.pulls.loc[a] for a in extremes}
-                if screening.table["drifted"].any():
-                    moves["through the drifted anchors"] = screening.rival
-            tables |= {(form, way): np.interp(raw + by, raw, own) for way, by in moves.items()}
-        table = pd.DataFrame(tables, raw * self.design.points[self.name])
+            if form not in self.section.screenings:
+                continue
+            items = self.drift(form)
+            extremes = items["anchor"][[items["effect"].idxmax(), items["effect"].idxmin()]]
+            sets = {f"without {name}": items[items["anchor"] != name] for name in extremes}
+            if items["drifted"].any():  # named alike, since either may be the sound set
+                halves = (half for _, half in items.groupby("drifted"))
+                sets = {f"through {listed(half['anchor'].unique(), 6)}": half for half in halves}
+            tables |= {(form, way): self.linked_by(form, its.index) for way, its in sets.items()}
+        table = pd.DataFrame(tables, np.arange(len(self.share)) * self.design.points)
         return table.rename_axis(index="raw", columns=["reference_form", "way"])
 
 

@@ -40,6 +40,10 @@ def section_scale(
     limits = float(possible.min()), float(possible.max())
     shown = visible_step(values) if scales else point
     step = settings.score_step or shown or 2 * (settings.dtm or 0)
+    if not step and table is not None and "reported" in table:  # last year's score table
+        reported = table.loc[table["section"] == name, "reported"].dropna().to_numpy()
+        step = visible_step(reported) or 0
+        step = step if step and not (reported % step).any() else 0
     if not step:
         problems.append(
             f"scale: the table for section {name} is unrounded, so it does not show the step "

@@ -17,7 +17,7 @@ from scorelab.errors import InputError
 from scorelab.names import fold, match, number, quote, some
 from scorelab.responses import Responses
 
-_FIELDS = ("section", "form", "raw", "scale", "se")
+_FIELDS = ("section", "form", "raw", "scale", "se", "reported")
 
 
 def read_scale_file(settings: Any, key: str = "scale") -> tuple[str, pd.DataFrame]:
@@ -37,6 +37,7 @@ def read_scale_file(settings: Any, key: str = "scale") -> tuple[str, pd.DataFram
     frame = frame[(frame["raw"] != "") | (frame["scale"] != "")]
     frame["se"] = frame["se"].replace("", "0") if key == "scale" else "0"
     kinds = {"raw": "a number from 0", "scale": "a number", "se": "a number from 0"}
+    frame["reported"] = frame["reported"].map(number).astype(float)
     for name, kind in kinds.items():
         values = frame[name].map(number).astype(float)
         bad = values.isna() | ((values < 0) & (name != "scale"))

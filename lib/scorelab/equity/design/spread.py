@@ -39,12 +39,11 @@ class Screening:
     """What the anchors of one link do to the conversion, in raw points of the new form.
 
     `table` is by item. `pulls` is anchors by raw scores: the conversion with each, less that
-    without it. `rival` and `with_all` are the conversions through the drifted anchors alone and
-    through all, less that through the sound ones. `spread` is that of the sound ones.
+    without it. `with_all` is the conversion through all of them, less that through the sound
+    ones. `spread` is that of the sound ones.
     """
 
     table: pd.DataFrame
     pulls: pd.DataFrame
-    rival: Array
     with_all: Array
     spread: Spread
