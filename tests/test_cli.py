@@ -16,6 +16,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from scorelab import data
 from scorelab.cli import main
+from scorelab.data.intake import ALL_FORMS
 from scorelab.errors import FULL_DISK
 from scorelab.reporting import read_table
 from scorelab.run import folder
@@ -313,6 +314,14 @@ def test_scores_are_safe_in_a_spreadsheet_and_replace_only_scores(tmp_path, monk
     assert main(["score", "results", "new.csv", "--out", "new.csv"]) == 2
     assert "would be lost" in capsys.readouterr().err
     assert (tmp_path / "new.csv").read_text() == "id,Q1,Q2\n1,0,1"
+
+
+def test_scoring_names_a_form_only_where_one_is_meant(tmp_path, monkeypatch, capsys):
+    log = pd.DataFrame([(ALL_FORMS, "Rounded", "responses", 4), ("A", "Read", "people", 2)])
+    scores = pd.DataFrame({"id": ["1", "2"]})
+    monkeypatch.setattr("scorelab.run.scores.score_file", lambda *_, **__: (scores, log))
+    assert main(["score", "results", "new.csv", "--out", str(tmp_path / "scores.csv")]) == 0
+    assert capsys.readouterr().out.startswith("Rounded (responses: 4)\nForm A: Read (people: 2)")
 
 
 def test_init_drafts_a_study_file_that_loads(tmp_path, monkeypatch, capsys):

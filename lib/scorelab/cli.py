@@ -117,6 +117,7 @@ def run(options: argparse.Namespace) -> int:
 
 def score(options: argparse.Namespace) -> int:
     """Score new candidates as a finished study prescribes."""
+    from scorelab.data.intake import ALL_FORMS
     from scorelab.run import scores
 
     scores.check_destination(options.out)
@@ -130,7 +131,8 @@ def score(options: argparse.Namespace) -> int:
     )
     scores.write(table, options.out)
     for form, step, unit, count in log.itertuples(index=False):
-        print(f"{f'Form {form}: ' if form else ''}{step} ({unit}: {count:,})")
+        place = "" if form in ("", ALL_FORMS) else f"Form {form}: "
+        print(f"{place}{step} ({unit}: {count:,})")
     print(f"Wrote {options.out}, with a row for each of {len(table):,} people.")
     return 0
 
