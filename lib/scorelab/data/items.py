@@ -232,19 +232,16 @@ def _item(row: dict[str, str], place: str, faults: list[str]) -> tuple[Item, flo
     reverse = _TRUTH.get(fold(row.get("reverse", "")))
     # R writes an empty cell as NA.
     kind, passage, key = (None if row.get(n) == "NA" else row.get(n) for n in _LABELS)
-    limit = f"{limits.MAX_SCORE}, or list the item in `exclude_items`"
+    most = limits.MAX_SCORE
     for name, sound, remedy in (
         ("position", position is not None, "a number"),
-        ("min_score", low is not None and 0 <= low <= limits.MAX_SCORE, f"0 to {limit}"),
-        (
-            "max_score",
-            (low or 0) < (top or 0) <= limits.MAX_SCORE,
-            f"over {low or 0:g}, to {limit}",
-        ),
+        ("min_score", low is not None and 0 <= low <= most, f"a number from 0 to {most}"),
+        ("max_score", (low or 0) < (top or 0) <= most, f"a number above the lowest, up to {most}"),
         ("reverse", reverse is False or (reverse and not key), "false, or true if it has no key"),
     ):
         if row.get(name) and not sound:
-            faults.append(f"{place}: {name} is {quote(row[name])}. Give {remedy}.")
+            unscored = " An unscored item goes in `exclude_items`." if top == 0 else ""
+            faults.append(f"{place}: {name} is {quote(row[name])}. Give {remedy}.{unscored}")
             low = top = None  # so that the responses are not judged by them
     name, section = row["item"], row.get("section", SECTION)
     return Item(name, name, section, kind, passage, top, low, key, bool(reverse)), position or 0
