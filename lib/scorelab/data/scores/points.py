@@ -28,8 +28,11 @@ class Answers(NamedTuple):
 
     def each(self, worth: Callable[[Token], Any], kind: Any, rows: Any = slice(None)) -> np.ndarray:
         """What each person's response is worth, or else the code of their blank."""
-        lookup = np.full(len(self.column.values), BLANK, kind)
-        lookup[[*self.blanks, *self.said]] = *self.blanks.values(), *map(worth, self.said.values())
+        lookup = np.zeros(len(self.column.values), kind)
+        for code, blank in self.blanks.items():
+            lookup[code] = blank
+        for code, response in self.said.items():
+            lookup[code] = worth(response)
         return lookup.take(self.column.codes[rows])
 
 
@@ -49,13 +52,14 @@ class Scorer:
 
     def read(self, item: Item, table: Table, column: Column) -> Answers:
         answers, counts = Answers(item, table, column, {}, {}), column.counts()
+        seen = self.seen[item]
         most = None if item.key or item.max_score or item.min_score == ANY_NUMBER else MOST_VALUES
         for code in counts.nonzero()[0][:most].tolist():
             if isinstance(value := self.response(item, column, code), int):
                 answers.blanks[code] = value
             else:
                 answers.said[code] = value
-                self.seen[item][value] += int(counts[code])
+                seen[value] += int(counts[code])
         self.answers[item].append(answers)
         return answers
 
