@@ -143,9 +143,9 @@ class ScoreTable(Plotted):
         )
         if design.subgroups:
             return Finding(Urgency.BACKGROUND, "The score table", text, evidence)
-        evidence += tuple(map(self._printed, sections))
+        printed = (*evidence, *map(self._printed, sections))
         step = "Report the new form's scores by the score table."
-        return Finding(Urgency.CLEAR, "The score table", text, evidence, step, lead)
+        return Finding(Urgency.CLEAR, "The score table", text, printed, step, lead)
 
     def _at_the_mark(self, mark: pd.Series) -> Iterator[str]:
         sentences = {

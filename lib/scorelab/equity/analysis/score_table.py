@@ -132,11 +132,9 @@ def _marks(errors: Errors, score: str) -> Iterator[tuple]:
 
 def _reported(conversions: Conversions, name: str, form: str | None = None) -> Array:
     """What is reported for each raw score, on the new form or on a reference `form`."""
-    section = conversions.design.sections[name]
+    section, scale = conversions.design.sections[name], conversions.within_limits(name, EVERYONE)
     if form in conversions.design.reference_forms:
         scale = conversions.scales[name, form](np.arange(section.samples[form].top + 1.0))
-    else:
-        scale = conversions.within_limits(name, EVERYONE)
     return reportable(scale, section.step, section.origin).round(9)
 
 

@@ -71,14 +71,15 @@ class Ways:
 
     def without_model(self, form: str) -> Array:
         """The conversion from total and anchor scores alone, and below it any replicates."""
-        design, cell, tables = self.complete_cases, Cell(self.name, form, EVERYONE), []
+        design, cell = self.complete_cases, Cell(self.name, form, EVERYONE)
+        tables: list[Array] = []
         assert design is not None
         for side in design.new_form, form:
             if side in design.banked:
                 tables.append(np.array([_implied_table(self.conversions, cell)] * len(tables[0])))
                 continue
             people, shape = tally(design, cell, side)
-            replicates = self.errors.bootstrap.tables(design, cell, side) if self.errors else []
+            replicates = self.errors.bootstrap.tables(design, cell, side) if self.errors else ()
             tables.append(np.array([people.sum(axis=1).reshape(shape), *replicates]))
         internal = design.method.design == "internal_anchor"
         scores = levine_equipercentile(*tables, internal=internal, degree=self.section.degree)
@@ -127,8 +128,8 @@ class Ways:
             links = links[:1]
         people = np.linalg.norm(scale_factor(self.errors, self.name, EVERYONE), axis=1)
         own = {form: self.anchors(form).error() for form in links}
-        anchors = sum(self._overlap(f, g) * own[f] * own[g] for f, g in product(links, repeat=2))
-        anchors = anchors / len(links) ** 2
+        pairs = product(links, repeat=2)
+        anchors = np.mean([self._overlap(f, g) * own[f] * own[g] for f, g in pairs], axis=0)
         # The links share the new form and its model, and their scale tables share a history.
         method = np.mean([self.method(form).error() for form in links], axis=0)
         inherited = np.mean([self._inherited(form) for form in links], axis=0)
@@ -145,7 +146,7 @@ class Ways:
             return 0.0
         points = sample.anchor_total(anchors)
         moved = (points != sample.total(anchors)).any()  # unless screening dropped those anchors
-        sd = np.sqrt(np.cov(points, aweights=sample.sampling.w)) * self.design.pointss[self.name]
+        sd = np.sqrt(np.cov(points, aweights=sample.sampling.w)) * self.design.points[self.name]
         return float(section.marking[form].se * self.sd / sd) if moved else 0.0
 
     def _pooled(self, squares: Array) -> Array:
@@ -205,7 +206,7 @@ class Ways:
                 halves = (half for _, half in items.groupby("drifted"))
                 sets = {f"through {listed(half['anchor'].unique(), 6)}": half for half in halves}
             tables |= {(form, way): self.linked_by(form, its.index) for way, its in sets.items()}
-        table = pd.DataFrame(tables, np.arange(len(self.share)) * self.design.points)
+        table = pd.DataFrame(tables, np.arange(len(self.share)) * self.design.points[self.name])
         return table.rename_axis(index="raw", columns=["reference_form", "way"])
 
 
