@@ -15,7 +15,7 @@ from scorelab.equity.design.structure import EVERYONE, Design
 from scorelab.equity.wording import listed, on
 from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import details
-from scorelab.reporting import Block, Column, Finding, Plotted, Table, Urgency, figure, say, skipped
+from scorelab.reporting import Block, Column, Finding, Plotted, Table, Urgency, skipped
 
 ANCHORS = Table(
     "anchors",
@@ -114,9 +114,7 @@ class Drift(Plotted):
     def view(self) -> Block:
         if self.anchors.empty:
             return skipped("No anchors were screened.")
-        caption = "Each anchor's drift. Above zero, it has become easier."
-        alt = "A dot for each anchor, by its difficulty and its drift."
-        return say(self._ranked(self.anchors), figure("anchor_drift", self.draw, caption, alt))
+        return self._ranked(self.anchors)
 
     def _ranked(self, anchors: pd.DataFrame) -> Block:
         design = self.conversions.design
