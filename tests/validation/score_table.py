@@ -2,10 +2,8 @@
 
     python tests/validation/score_table.py [PART] [--studies N] [--seed N] [--only TEXT]
 
-PART is `coverage`, `designs`, `hostile`, `chain`, `advice` or `consistency`. Every study has a test of its
-own: two forms of 40 items that share 12 anchors, with 3,000 people each and the new group 0.2 SD
-abler. The truth is the equipercentile link when the new group takes both forms, and coverage is
-averaged over that group's scores.
+PART is `coverage`, `designs`, `hostile`, `chain`, `advice` or `consistency`. score_table.md, beside
+this script, describes the studies and has the results.
 """
 
 import argparse
