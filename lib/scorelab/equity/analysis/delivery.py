@@ -12,6 +12,7 @@ from scorelab.equity.analysis.method_comparison import better_method
 from scorelab.equity.analysis.score_table import (
     SCORE_TABLE,
     SIGN_OFF,
+    delivered,
     score_table,
     sign_off,
     typical,
@@ -88,7 +89,7 @@ class ScoreTable(Plotted):
 
     def findings(self) -> list[Finding]:
         sections = list(self.table["section"].unique())
-        lacking = [name for name in self.design.sections if name not in sections]
+        lacking = [name for name in self.design.reported if name not in delivered(self.design)]
         found = [self._withheld(name) for name in lacking if self.design.reference_forms]
         if sections:
             found.append(self._summary(sections))
@@ -134,6 +135,10 @@ class ScoreTable(Plotted):
             "20. That error is shared by all who earn a raw score, and leaves out a person's own "
             "luck on the day."
         )
+        worst = self.table.loc[self.table["se"].idxmax()]
+        if worst["se"] > 2 * max(error, design.dtm(worst["section"])):
+            at = f"a raw score of {worst['raw']:g}{on(design, worst['section'])}"
+            said.append(f"At {at}, the error reaches {worst['se']:.2f}.")
         rated = [name for name in sections if design.method_of(name) != design.method]
         if rated:
             meaning += f" The few rated tasks of {listed(rated)} take {design.method_of(rated[0])}."
@@ -149,7 +154,7 @@ class ScoreTable(Plotted):
 
     def _at_the_mark(self, mark: pd.Series) -> Iterator[str]:
         sentences = {
-            "raw_cut_se": "It takes a raw score of {raw_cut:g}, give or take {raw_cut_se:.1f}.",
+            "raw_cut_se": "It takes a raw score of {raw_cut:g}, with an error of {raw_cut_se:.1f}.",
             "pass_rate": "{pass_rate:.1%} pass, and a raw point either way would make that "
             "{pass_rate_lower:.1%} or {pass_rate_higher:.1%}.",
             "pass_rate_reference": "On {forms}, {pass_rate_reference:.1%} passed.",

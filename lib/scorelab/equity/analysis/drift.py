@@ -146,7 +146,8 @@ class Drift(Plotted):
         screened = self.anchors[self.anchors["section"].isin(sections)].dropna(subset="drift")
         if len(screened) and not screened["drifted"].any():
             shared = counted(screened["item"].nunique(), "item")
-            text = f"None of the {shared} that the forms share changed much more than the others."
+            where = on(design, listed(screened["section"]))
+            text = f"None of the {shared} shared{where} changed much more than the others."
             found += [Finding(Urgency.BACKGROUND, "Shared items", text)]
         return [*found, Finding(Urgency.ASSUMED, "What the data cannot show", " ".join(unseen))]
 

@@ -174,11 +174,8 @@ class OtherMethods(Result):
             f"move a mean score by up to {scores['difference'].abs().max():.2f} {design.score_unit}"
         )
         raw_cuts = scores.groupby(["section", "cut_score"])["raw_cut"].nunique()
-        text += (
-            f", and {(raw_cuts > 1).sum()} of {counted(len(raw_cuts), 'raw cut')}."
-            if len(raw_cuts)
-            else "."
-        )
+        moved = f", and the raw cut at {(raw_cuts > 1).sum()} of the pass marks"
+        text += f"{moved}." if len(raw_cuts) else "."
         tables = Finding(Urgency.BACKGROUND, "Other methods", text, (self._scores_shown(),))
         return [tables, *self._on_the_verdicts()]
 
