@@ -127,7 +127,7 @@ Whether they suit a stays open | audited({}, OPEN) | audited({})
 matter for a at raw scores of 3 to 5 | spans() | others()
 Give any pass marks as `cut_scores` | spans(cut_scores={}) | spans()
 More than one form holds 12 identifiers | repeated(12) | repeated(0)
-Q7 did not behave | odd(EVERYONE) | odd(FOCAL)
+Q7 on form new (negative slope) | odd(EVERYONE) | odd(FOCAL)
 largest against form C | through(0.001) | through(0.4)
 """  # noqa: E501
 

@@ -18,7 +18,7 @@ from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.indices import score_frequencies
 from scorelab.equity.analysis.replication import read_together
 from scorelab.equity.design.structure import EVERYONE
-from scorelab.equity.power.scenarios import FOCAL, SECTION, Scenario, design, planted
+from scorelab.equity.power.scenarios import FOCAL, SECTION, Scenario, design
 from scorelab.psychometrics import irt
 
 BASE = Scenario(focal=750, total=3000, items=48, drifting=4, drift=1.0)
@@ -80,7 +80,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     fair = Scenario(focal=500, total=2000, items=24, drifting=2)
     small = replace(fair, focal=150, total=1000)
-    pairs = {"Fair": fair, "Fair, a group of 150": small, "At the DTM": planted(fair, 1)}
+    pairs = {"500 of 2,000": fair, "150 of 1,000": small}
     study, conditions = (leak, LEAKS) if options.part == "leaks" else (samples, pairs)
     for name, scenario in conditions.items():
         rows = pd.DataFrame(study(scenario, [options.seed, k]) for k in range(options.studies))

@@ -98,11 +98,11 @@ class Links(Plotted):
 
     def findings(self) -> list[Finding]:
         special, found = self.special_cases(), []
-        if len(odd := special[(special["variable"] == TOTAL) & special["item"].notna()]):
-            text = f"In the total group, {listed(odd['item'])} did not behave as an item should."
+        told = special["item"].isin(self.design.responses.set_aside["item"])  # by a check
+        if len(odd := special[(special["variable"] == TOTAL) & ~told].dropna(subset="item")):
+            cases = listed(f"{r.item} on form {r.form} ({r.event})" for r in odd.itertuples())
             step = "Check the key and the scoring of each odd item."
-            cited = SPECIAL_CASES.show(odd, "The odd items.", most=10)
-            found.append(Finding(Urgency.CAUTION, "Odd items", text, (cited,), step))
+            found.append(Finding(Urgency.CAUTION, "Odd items", f"{cases}.", step=step))
         if not all(link.converged for link in self.form_links.values()):
             text = "Some estimates did not converge. No verdict rests on them."
             found.append(Finding(Urgency.CAUTION, "Estimation", text))
