@@ -76,7 +76,7 @@ def conclude(settings: EquitySettings, *results: Result) -> Study:
     urgent = [finding for finding in others if finding.urgency <= Urgency.ACT]
     rest = [*fairness, *others[len(urgent) :]]
     if design.checks.failed():  # A reassurance would mislead, and a caution may be its symptom.
-        rest = [finding for finding in rest if finding.urgency != Urgency.CLEAR]
+        rest = [finding for finding in rest if finding.urgency != Urgency.CLEAR or finding.step]
         urgent += [Finding(Urgency.FAILED, "The other findings", PROVISIONAL)]
     found = [*urgent, *rest]
     remedies = [f.step for f in urgent if f.step and f.urgency == Urgency.FAILED]

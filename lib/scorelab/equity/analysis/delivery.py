@@ -146,10 +146,10 @@ class ScoreTable(Plotted):
             " ".join([lead, *said, meaning]),
             (self._marks_shown(), self._parts_shown()),
         )
+        step = "Report the new form's scores by the score table, `score_table.csv`."
         if design.subgroups:
-            return Finding(Urgency.BACKGROUND, "The score table", text, evidence)
+            return Finding(Urgency.BACKGROUND, "The score table", text, evidence, step)
         printed = (*evidence, *map(self._printed, sections))
-        step = "Report the new form's scores by the score table."
         return Finding(Urgency.CLEAR, "The score table", text, printed, step, lead)
 
     def _at_the_mark(self, mark: pd.Series) -> Iterator[str]:
