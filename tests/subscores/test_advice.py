@@ -122,10 +122,11 @@ def test_a_task_on_two_rows_counts_toward_both_sections(rng, run, tmp_path):
     assert list(scores["total"]) == list(table.sum(axis=1))
 
 
+@pytest.mark.parametrize("receptive", [[0, 1], [0, 0]])
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
-def test_rated_tasks_that_come_last_are_no_time_limit(rng, order):
+def test_rated_tasks_that_come_last_are_no_time_limit(rng, order, receptive):
     abilities = correlated_traits(3000, 4, 0.72, rng)
-    scores = simulate(abilities[:, :2], [25, 25], rng).scores
+    scores = simulate(abilities[:, receptive], [25, 25], rng).scores
     scores[["W1", "W2"]] = rated_tasks(abilities[:, 2], rng, 2, 15)
     scores[["S1", "S2", "S3", "S4"]] = rated_tasks(abilities[:, 3], rng, 4, 4)
     items = pd.DataFrame({"section": [*"R" * 25, *"L" * 25, *"P" * 6]}, scores.columns)

@@ -79,7 +79,9 @@ def artefacts(
     own = np.broadcast_to(declared, len(raw) - 1)
     for kind in ORDERS:
         blamed = (artefact == kind).to_numpy()
-        if not any(_in_order(folds, codes == c, kind) for c in np.flatnonzero(blamed[:-1] & own)):
+        # The part with the largest contrast is the source, and the others merely lack it.
+        source = np.argmax(np.where(blamed[:-1] & own, raw[:-1], -1))
+        if blamed.any() and not (blamed[source] and _in_order(folds, codes == source, kind)):
             artefact[blamed & np.append(own, own.all())] = ""
     return pd.DataFrame({"contrast_adjusted": raw - drop, "artefact": artefact})
 
