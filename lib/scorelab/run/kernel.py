@@ -114,7 +114,7 @@ def _ended_with_this_process(kernel: Any) -> Iterator[None]:
     if os.name != "posix":
         yield
         return
-    wait_then_end = f"read nothing; kill -s TERM -- -{kernel.provisioner.process.pid}"
+    wait_then_end = f"read nothing; kill -s TERM -- -{kernel.provisioner.process.pid} 2>&-"
     with subprocess.Popen(["sh", "-c", wait_then_end], stdin=subprocess.PIPE) as guard:
         try:
             yield
