@@ -5,7 +5,7 @@ from scipy.stats import multivariate_normal
 
 from scorelab import InputError, correlate
 from scorelab.examples.simulation import partial_credit, respond, school_effects
-from scorelab.psychometrics.irt import Curves, calibrate, log_likelihood
+from scorelab.psychometrics.irt import Curves, calibrate
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.skills import fit_skills
 from scorelab.psychometrics.skills.pairs import item_pairs, standard_error
@@ -34,10 +34,8 @@ def fitted():
 def test_correlation_and_scores_agree_with_plain_integration_over_both_skills(fitted):
     scores, skills, model = fitted
     theta = np.linspace(-6, 6, 81)
-    first, second = (
-        np.exp(log_likelihood(model.curves.take(at), scores.to_numpy()[:, at], theta).astype(float))
-        for at in (np.arange(8), np.arange(8, 14))
-    )
+    chances = model.curves.by_score(theta)[np.arange(14), scores.to_numpy(int)]
+    first, second = chances[:, :8].prod(axis=1), chances[:, 8:].prod(axis=1)
 
     def prior(rho):
         return multivariate_normal([0, 0], [[1, rho], [rho, 1]]).pdf(
