@@ -17,6 +17,9 @@ _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
 _THOUSANDS = re.compile(r"-?\d{1,3}(?:([,.])\d{3}(?!\1)[.,]\d+|([ '])\d{3}(?:[.,]\d+)?)")
 _TYPED = re.compile(r"[\d.+-][\w.:+-]{0,19}|yes|no|true|false|on|off|null")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+Token = str | float
+WORDS = {"true": 1, "correct": 1, "right": 1, "false": 0, "incorrect": 0, "wrong": 0}
+_OUT_OF = re.compile(r"(\S*) ?/ [\d.,]+")  # 1.00 / 2, but not the fraction 1/2
 
 
 def tidy(text: str) -> str:
@@ -117,3 +120,22 @@ def suggest(wanted: str, names: Iterable[str]) -> str:
     if near := nearest(wanted, names):
         return f"Did you mean {quote(near)}?"
     return f"Choose from {some(names, 12)}." if names else "There are none."
+
+
+@lru_cache(maxsize=2**12)
+def token(text: str, match_case: bool | None = False) -> Token:
+    """What two cells with the same response have in common."""
+    if (value := number(text)) is not None:
+        return value
+    return tidy(text) if match_case else fold(text)
+
+
+@lru_cache(maxsize=2**12)
+def score_token(text: str) -> Token:
+    """The same for an item that is already scored: a number, if the cell holds one."""
+    text = fold(text)
+    if marked := _OUT_OF.fullmatch(text):
+        text = marked[1]
+    if not text.strip("-\u2013\u2014"):  # a dash is how quiz exports write "not answered"
+        return ""
+    return float(WORDS[text]) if text in WORDS else token(text)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from scorelab import data
-from scorelab.data.scores.codings import unit_of
+from scorelab.data.scoring import unit_of
 
 TITLES = ["Who left", "Pick a verb", "Why", "Where is it", "Spell it"]
 TITLES += [f"{title} now" for title in TITLES]

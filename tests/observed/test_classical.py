@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from scorelab.psychometrics.irt import Curves, normal_grid, score_distribution
-from scorelab.psychometrics.observed.classical import (
+from scorelab.psychometrics.observed import (
     chained_equipercentile,
     chained_linear,
     frequency_estimation,

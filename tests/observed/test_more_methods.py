@@ -5,8 +5,7 @@ import pytest
 from scipy.optimize import brentq
 from scipy.stats import binom, norm
 
-from scorelab.psychometrics.observed import circle_arc, kernel, levine, tucker
-from scorelab.psychometrics.observed.continuisation import bandwidth
+from scorelab.psychometrics.observed import bandwidth, circle_arc, kernel, levine, tucker
 
 THETA = np.linspace(-6, 6, 121)
 

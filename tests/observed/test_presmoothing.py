@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from scorelab.psychometrics.observed.presmoothing import smooth, smooth_joint
+from scorelab.psychometrics.observed import smooth, smooth_joint
 
 X, V = np.indices((37, 13))
 POSSIBLE = (X >= V) & (X - V <= 24)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.psychometrics import observed
-from scorelab.psychometrics.observed.presmoothing import _fit, smooth
+from scorelab.psychometrics.observed import _fit, smooth
 
 
 def cubic(tables):

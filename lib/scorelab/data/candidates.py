@@ -7,24 +7,42 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
+from pydantic import PositiveFloat, ValidationError
 
 from scorelab.data.intake import ONLY_FORM, Intake, item_names, read_files
 from scorelab.data.items import Declared, Item, declare, with_key
-from scorelab.data.pipeline import score_tables
+from scorelab.data.people import RawForm
 from scorelab.data.ratings import widen_ratings, zeros_known
-from scorelab.data.raw_form import RawForm
-from scorelab.data.reading import read_responses
-from scorelab.data.saved import MEANINGS, SHAPE, Layout
-from scorelab.data.settings import ResponseSettings
+from scorelab.data.reading import MEANINGS, SHAPE, read_responses, score_tables
+from scorelab.data.settings import Keys, ResponseSettings
 from scorelab.errors import InputError
 from scorelab.names import fold, match, quote, some
-from scorelab.psychometrics.checks import extremes
-from scorelab.psychometrics.checks.sheets import FALSE_ALARMS
+from scorelab.psychometrics.checks.sheets import FALSE_ALARMS, doubtful_zeros, steps_from_zero
 
 MODEL_FILE = "scoring_model.json"
 MODEL_VERSION = 2  # version 1 held the answer keys, and is still read
 DAMAGED = f"{MODEL_FILE} is damaged. Run the study again."
+
+
+class Layout(Keys):
+    """How a study read its responses. It names no person, file or answer key.
+
+    `ranges` has the items that it scored, with their ends as coded, in multiples of `unit`. Of
+    those, the `unscored` only link forms, and the `keyed` need a key; `marks` is a checksum of how
+    many people got these right. `ignored` are its other columns, and other items of its long data.
+    """
+
+    keys: dict[str, Any]
+    unit: PositiveFloat
+    items: list[Item]
+    ranges: dict[str, tuple[int, int]]
+    patterns: list[str]
+    listing: list[tuple[str, str]]
+    ignored: list[str]
+    forms: dict[str, list[str]]
+    unscored: list[str] = []
+    keyed: list[str] = []
+    marks: int | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,9 +169,9 @@ def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
         for section, rows in raw.sections.items():
             tops = [high - low for low, high in (saved.ranges[raw.items[j].name] for j in rows)]
             points = raw.points[rows][:, raw.present[section]].clip(0)
-            scores = extremes.steps_from_zero(points, np.array(tops), saved.unit)
+            scores = steps_from_zero(points, np.array(tops), saved.unit)
             level = FALSE_ALARMS / len(forms) / len(raw.sections)
-            if question := extremes.doubtful_zeros(scores, level):
+            if question := doubtful_zeros(scores, level):
                 intake.problems.append(f"Form {quote(form)}, section {quote(section)}: {question}")
     return forms
 

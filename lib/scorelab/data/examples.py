@@ -1,4 +1,4 @@
-"""Where a shipped example's files are. They are written on demand, and read like any user's."""
+"""The shipped data. An example's files are written on demand, and read like any user's."""
 
 import hashlib
 from importlib import import_module
@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
 from platformdirs import user_cache_path
 
 from scorelab.errors import InputError
@@ -57,3 +58,9 @@ def _fingerprint() -> str:
     for source in _sources():
         digest.update(source.read_bytes())
     return digest.hexdigest()[:12]
+
+
+def published(name: str) -> pd.DataFrame:
+    """A table transcribed from one of the papers."""
+    path = shipped("data", "published", f"{name}.csv")
+    return pd.read_csv(path, keep_default_na=False, na_values=[""])

@@ -1,8 +1,8 @@
-"""A study's response files: their columns, and the rows of each form."""
+"""A study's response files, turned into a table for each form: a row a person, a column an item."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, filterfalse
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,28 @@ import pandas as pd
 from scorelab.data import limits
 from scorelab.data.files.columns import Column, Request, Table
 from scorelab.data.files.formats import read_file
-from scorelab.data.items import Declared, Item
-from scorelab.data.locations import locate
-from scorelab.data.people.rows import without_headers
-from scorelab.data.scores.values import score_token
-from scorelab.data.settings import ResponseSettings
+from scorelab.data.items import Declared, Item, with_key, without
+from scorelab.data.settings import ResponseSettings, locate
+from scorelab.data.summaries import without_headers
 from scorelab.errors import InputError
-from scorelab.names import BLANKS, fold, match, natural, quote, suggest, tidy, tidy_all
+from scorelab.names import (
+    BLANKS,
+    fold,
+    match,
+    natural,
+    nearest,
+    quote,
+    score_token,
+    some,
+    suggest,
+    tidy,
+    tidy_all,
+)
 
 ONLY_FORM, ALL_FORMS = "all", "All forms"
 MOST_PROBLEMS = 30
+_NO_ANSWER = " ._-"
+_RESTART = "If identifiers restart on each form, give `form_column`"
 
 
 @dataclass
@@ -246,3 +258,147 @@ def _hold_responses(intake: Intake, table: Table) -> np.ndarray:
             own = column.compact()
             holds |= np.array([score_token(value) not in BLANKS for value in own.values])[own.codes]
     return holds
+
+
+def choose_items(intake: Intake, tables: dict[str | None, Table]) -> None:
+    """Settle `intake.items` and `intake.everything`."""
+    settings, declared, first = intake.settings, intake.declared, next(iter(tables.values()))
+    names = [name for table in tables.values() for name in item_names(intake, table)]
+    if not (found := declared.among(names)):
+        if settings.answers:
+            raise InputError("`answers` needs the items in order. Give an items table or `key`.")
+        raise InputError(
+            f"`items`: nothing in {first.name} matches {some(declared.patterns)}. It has "
+            f"{some([*filter(None, names or first.header)], 10)}."
+        )
+    limits.check("`items`", len(found), limits.ITEMS, "items", "Name fewer.")
+    roles = {fold(name): key for name, key in intake.roles().items()}
+    for name in (item.column for item in found if fold(item.column) in roles):
+        raise InputError(f"{quote(name)} is both an item and in {roles[fold(name)]}. Remove one.")
+    intake.everything = with_key(found, settings.key, intake.problems)
+    intake.items = without(intake.everything, settings.exclude_items, intake.problems)
+    intake.note("Excluded by the study file", "items", len(found) - len(intake.items))
+    if not intake.items:
+        raise InputError("`exclude_items` leaves no items. Shorten it.")
+    complete = not isinstance(settings.responses, dict) or len(tables) == len(settings.responses)
+    if complete and not settings.answers:
+        _check_presence(intake, list(tables.values()), {fold(name): name for name in names})
+    # Q* also matches a column named qualification, which must not slip into the test.
+    named, own = set(map(fold, declared.patterns)), [item.name for item in intake.items]
+    odd = [name for name in own if not any(map(str.isdigit, name)) and fold(name) not in named]
+    if named and settings.layout == "wide" and 0 < len(odd) <= len(own) / 4:
+        intake.problems.append(
+            f"`items`: the pattern also matches {some(odd)}, unlike the numbered items. List it "
+            "in `exclude_items`, or by name beside the pattern if it is an item."
+        )
+
+
+def _check_presence(intake: Intake, tables: list[Table], names: dict[str, str]) -> None:
+    """Every declared item must be in some file, since a misspelt one would shorten the test."""
+    long, declared = intake.settings.layout == "long", {fold(i.column) for i in intake.items}
+    absent = [item.column for item in intake.items if fold(item.column) not in names]
+    others = names.values() if long else (name for table in tables for name in table.header)
+    spare = [name for name in dict.fromkeys(others) if name and fold(name) not in declared]
+    if intake.settings.optional_forms():  # whose items may be in no file, but not misspelt
+        unknown = list(filterfalse(intake.declared.test(), spare))[:200]
+        absent = [name for name in absent if nearest(name, unknown, 0.85)]
+    if absent:
+        intake.problems.append(
+            f"The responses have no {'row' if long else 'column'} for the item {some(absent)}. "
+            "Correct the name, list it in `exclude_items`, or set `layout: long` if each row is "
+            f"one response. Other names there: {some(spare) or 'none'}."
+        )
+    if long:
+        intake.note("In the file but not in the study", "items", len(spare))
+        intake.ignored = sorted(map(fold, spare))[: limits.ITEMS]
+
+
+def widen(
+    intake: Intake, table: Table, forms: dict[str, np.ndarray]
+) -> Iterator[tuple[str, Table]]:
+    """Each form's rows of long data as a wide table. Identifiers hold within a form only.
+
+    It has the items that somebody on the form has a row for, or for candidates every item.
+    """
+    settings = intake.settings
+    keys = (settings.person_column or "", settings.item_column, settings.response_column)
+    person, item, response = map(table.find, keys)
+    if not (person and item and response):
+        return
+    for column in (person, item):
+        intake.fault(table, column, ~column.filled(), "names nothing. Fill it in or remove the row")
+    names = list(dict.fromkeys(each.column for each in intake.items))
+    position = {fold(name): j for j, name in enumerate(names)}
+    which = np.array([position.get(fold(name), len(names)) for name in item.shown()], np.int16)
+    for form, rows in forms.items():
+        part = table.take(rows)
+        wide, who = by_person(intake, part)
+        what = which[item.codes[rows]]
+        used = np.flatnonzero(np.bincount(what, minlength=len(names)) + bool(intake.saved))
+        remedy = "Give `form_column`, or use a sample."
+        limits.check(table.name, wide.size * len(used), limits.CELLS, "cells on one form", remedy)
+        slot = np.zeros(len(names) + 1, np.int32)  # the last is for all undeclared items
+        slot[used] = np.arange(len(used))
+        cell, declared = slot[what] * np.int32(wide.size) + who, what < len(names)
+        codes = np.zeros((len(used), wide.size), response.codes.dtype)
+        codes.ravel()[cell] = 1
+        if np.count_nonzero(codes[used < len(names)]) < np.count_nonzero(declared):
+            twice = cell == cell[np.argmax(pd.Series(cell).duplicated() & declared)]
+            fault = f"has item {quote(names[what[twice][0]])} twice. Keep one row. {_RESTART}"
+            intake.fault(part, part.columns[person.name], twice, fault)
+        codes.ravel()[cell] = response.codes[rows]
+        for j, own in zip(used[used < len(names)], codes, strict=False):
+            wide.columns[names[j]] = replace(response, name=names[j], codes=own)
+        yield form, wide
+
+
+def by_person(intake: Intake, table: Table) -> tuple[Table, np.ndarray]:
+    """What describes the people of a table, in the order of their first rows; and each row's."""
+    person = table.find(intake.settings.person_column or "")
+    assert person is not None
+    who, ids = pd.factorize(person.codes)
+    first = np.empty(len(ids), np.intp)
+    first[who[::-1]] = np.arange(table.size)[::-1]
+    people, names = replace(table, columns={}).take(first), person.values
+    for column in filter(None, map(table.find, intake.descriptors())):
+        stated, own = column.codes > 0, np.zeros(len(ids), column.codes.dtype)
+        own[who[stated]] = column.codes[stated]
+        fault = f"has more than one {quote(column.name)}. Correct it. {_RESTART}"
+        intake.fault(table, person, stated & (column.codes != own[who]), fault)
+        people.columns[column.name] = replace(column, codes=own)
+    return replace(people, place=lambda i: f"person {quote(names[ids[i]])}"), who.astype(np.int32)
+
+
+def spell_out(intake: Intake, table: Table, form: str) -> Table:
+    """One form's rows, with its answer strings, if any, split into a column an item."""
+    for section, name in intake.answer_columns().items():
+        listed = [item for on, item in intake.declared.listing if not on or match(form, [on])]
+        items = listed if intake.declared.listing else intake.everything
+        if not (own := [i.column for i in items if fold(section) in ("", fold(i.section))]):
+            sections = some(list(dict.fromkeys(item.section for item in items))) or "none"
+            intake.problems.append(
+                f"`answers`: the items table has no items for {quote(name)} on form "
+                f"{quote(form)}. Check its `form` column, and its sections ({sections})."
+            )
+        elif column := table.find(name):
+            table = replace(table, columns=table.columns | _split(intake, table, column, own))
+    return table
+
+
+def _split(intake: Intake, table: Table, column: Column, items: list[str]) -> dict[str, Column]:
+    column, size = column.compact(), len(items)
+    strings = [text if len(text) == size else text.strip() for text in column.values]
+    wrong = np.array([len(text) != size and fold(text) not in BLANKS for text in strings])
+    fault = (
+        f"does not have one character for each of the {size} items. Write a full stop for no "
+        "answer, and store the column as text"
+    )
+    intake.fault(table, column, wrong[column.codes], fault)
+    whole = np.array([text if len(text) == size else " " * size for text in strings], f"U{size}")
+    columns = {}
+    for name, letters in zip(items, whole.view(np.uint32).reshape(-1, size).T, strict=True):
+        codes, points = pd.factorize(letters)
+        values = ["" if chr(point) in _NO_ANSWER else chr(point) for point in points]
+        small = codes.astype(np.min_scalar_type(len(values)))
+        columns[name] = Column(name, small[column.codes], values)
+    return columns

@@ -14,11 +14,11 @@ import pandas as pd
 from scorelab.data import limits
 from scorelab.data.files.columns import Request
 from scorelab.data.files.formats import read_file
-from scorelab.data.locations import is_pattern, locate
-from scorelab.data.settings import ResponseSettings, Settings
+from scorelab.data.settings import ResponseSettings, Settings, is_pattern, locate
 from scorelab.errors import InputError
 from scorelab.names import (
     BLANKS,
+    Token,
     fold,
     match,
     natural,
@@ -27,6 +27,7 @@ from scorelab.names import (
     quote,
     some,
     suggest,
+    token,
     usual_spellings,
 )
 
@@ -275,3 +276,7 @@ def without(items: list[Item], excluded: list[str], problems: list[str]) -> list
             )
         gone.update(hits)
     return [item for item in items if item.name not in gone]
+
+
+def keys_of(item: Item, match_case: bool | None = False) -> list[Token]:
+    return [token(key, match_case) for key in item.key.split("|")] if item.key else []

@@ -12,14 +12,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from scorelab.data import limits
+from scorelab.data import limits, scoring
 from scorelab.data.files.columns import Column, Table
-from scorelab.data.intake import Intake, item_names, split_forms
+from scorelab.data.intake import Intake, by_person, item_names, split_forms
 from scorelab.data.items import Declared, Item, without
-from scorelab.data.layouts import by_person
-from scorelab.data.people.sample_design import identities
-from scorelab.data.scores import codings
-from scorelab.data.scores.points import Scorer
+from scorelab.data.people import identities
+from scorelab.data.scoring import Scorer
 from scorelab.errors import InputError
 from scorelab.names import BLANKS, fold, natural, quote, some, usual_spellings
 from scorelab.responses import MIN_GROUP
@@ -213,8 +211,8 @@ def _cells(
                 points[points < 0] = np.nan
                 given = own.iloc[at].assign(item=j, code=column.codes[at], points=points)
                 parts.append(given if item.task else given.assign(rated=False, rescored=False))
-    scale = (intake.ranges, intake.unit) if intake.saved else codings.score_ranges(scorer, items)
-    codings.check_scores(scorer, *scale)
+    scale = (intake.ranges, intake.unit) if intake.saved else scoring.score_ranges(scorer, items)
+    scoring.check_scores(scorer, *scale)
     intake.refuse()
     cells = pd.concat(parts, ignore_index=True)
     sections = pd.Categorical([item.section for item in items], [*{i.section: 0 for i in items}])
@@ -234,7 +232,7 @@ def _widen(
     step = intake.unit
     if not intake.saved:
         usual = scripts["size"].where(scripts["size"].between(2, MOST_EXACT)).mode()
-        step = codings.unit_of(scored["points"][scored["rated"]].unique()) / min(usual, default=1)
+        step = scoring.unit_of(scored["points"][scored["rated"]].unique()) / min(usual, default=1)
     steps = (scripts["mean"] / step).round(6)
     rounded = np.count_nonzero(steps % 1)
     intake.note(f"Means of ratings rounded to steps of {step:.3g}", "responses", rounded)

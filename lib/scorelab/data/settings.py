@@ -1,4 +1,4 @@
-"""The keys that every study file shares. Each study adds its own, in its `settings.py`."""
+"""The keys that every study file shares, checked. Each study adds its own in its `settings.py`."""
 
 import datetime
 from collections.abc import Iterable, Mapping
@@ -15,14 +15,22 @@ from pydantic import (
     PlainValidator,
     PrivateAttr,
     TypeAdapter,
+    ValidationError,
 )
 
 from scorelab.data import limits
-from scorelab.names import fold, quote, tidy
+from scorelab.data.examples import example_folder
+from scorelab.data.study_keys import known_study, read_study
+from scorelab.errors import InputError
+from scorelab.examples import SIMULATED
+from scorelab.names import fold, match, quote, suggest, tidy
 from scorelab.responses import TOTAL
+from scorelab.shipped import shipped
+from scorelab.studies import settings_class
 
 if TYPE_CHECKING:
     from scorelab.data.items import Item
+_STAND_INS = {"score_equity": "equity_stand_in", "subscore_structure": "subscore_stand_in"}
 
 
 def _name(value: Any) -> Any:
@@ -185,6 +193,10 @@ class ResponseSettings(Settings):
     def person_column(self) -> str | None:
         return self.id_column or ("id" if self.layout == "long" else None)
 
+    def rules_for(self, variable: str) -> dict[str, Any]:
+        """The options or the band of each group that `collapse` makes of a column."""
+        return self.collapse.get(match(variable, self.collapse) or "", {})
+
     def conflicts(self) -> list[str]:
         rated, by_form = self.rater_column or self.task_column, isinstance(self.responses, dict)
         implied = self.layout == "long" or (self.answers and self.key) or self.sum_columns()
@@ -256,3 +268,114 @@ def repeats(keys: str, names: list[str]) -> list[str]:
     folded = [fold(name) for name in names]
     twice = dict.fromkeys(name for i, name in enumerate(names) if folded[i] in folded[:i])
     return [f"{quote(name)} is listed twice in `{keys}`. Keep one." for name in twice]
+
+
+def load_study(path: str | Path) -> Settings:
+    """Read and check a study file. Its paths are relative to its folder."""
+    return _load(Path(path), {})
+
+
+def settings_from(name: str, parameters: Mapping) -> Settings:
+    """Check the study's keys. One that is None counts as not given.
+
+    The keys change those of `study_file`, if that names a file or a shipped study. A shipped
+    study gives way whole to another study's keys, and to the shipped study of an `example`.
+    """
+    keys = {k: v for k, v in parameters.items() if v is not None}
+    is_whole = "responses" in keys or ("study" in keys and name not in _STAND_INS)
+    _check_study(keys.pop("study", name), name)
+    file = str(keys.pop("study_file", ""))
+    studies = {path.stem: path for path in sorted(shipped("data", "studies").rglob("*.yml"))}
+    if file and file not in studies:
+        if not Path(file).suffix and not Path(file).exists():
+            raise InputError(f"`study_file`: no study is {quote(file)}. {suggest(file, studies)}")
+        return _load(Path(file).expanduser(), keys, name)
+    if is_whole:
+        return _validate(name, keys)
+    if name in _STAND_INS and ("example" in keys or not file):
+        wanted = name, keys.get("example", _STAND_INS[name])
+        read = ((stem, *read_study(path)) for stem, path in studies.items())
+        file = next((stem for stem, of, own in read if (of, own.get("example")) == wanted), "")
+    named, base = read_study(studies[file]) if file else (name, {})
+    _check_study(named, name)
+    return _validate(name, base | keys)
+
+
+def _load(path: Path, changes: dict[str, Any], expected: str | None = None) -> Settings:
+    name, keys = read_study(path)
+    try:
+        _check_study(name, expected or name)
+        settings = _validate(name, keys | changes)
+    except InputError as error:
+        place = f"{path.name} with the parameters" if set(changes) - {"output_dir"} else path.name
+        raise InputError(*(f"{place}: {problem}" for problem in error.problems)) from None
+    settings._file = path.absolute()
+    return settings
+
+
+def _check_study(given: object, expected: str) -> None:
+    if fold(str(given)) != expected:
+        raise InputError(
+            f"`study` is {quote(given)}, but this notebook runs {expected!r}. "
+            "Use that study's notebook."
+        )
+
+
+def _validate(name: str, keys: dict[str, Any]) -> Settings:
+    model = settings_class(known_study(name))
+    problems = [
+        f"unknown key {quote(key)}. {suggest(key, model.model_fields)}"
+        for key in keys
+        if key not in model.model_fields
+    ]
+    known = {k: v for k, v in keys.items() if k in model.model_fields and v is not None}
+    try:
+        settings = model(**known)
+    except ValidationError as error:
+        faulty = {fault["loc"][0] for fault in error.errors()}
+        rest = model(**{key: value for key, value in known.items() if key not in faulty})
+        others = [line for line in rest.conflicts() if not any(f"`{k}`" in line for k in faulty)]
+        raise InputError(*problems, *map(_explain, error.errors()), *others) from None
+    if problems := problems + settings.conflicts():
+        raise InputError(*problems)
+    if not isinstance(settings, ResponseSettings) or settings.example in SIMULATED:
+        return settings.model_copy(update={"simulated": True})
+    return settings
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    place = ": ".join(str(part) for part in error["loc"] if not isinstance(part, int))
+    if error["type"] == "missing":
+        return f"`{place}` is missing. Add it."
+    if error["type"] == "extra_forbidden":
+        return f"unknown key `{place}`. Remove it or correct its spelling."
+    reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ").split(", unable")[0]
+    reason = reason.replace("a valid dictionary", "`name: value` pairs").replace("valid ", "")
+    return f"`{place}` is {quote(error['input'])}: {reason.replace('a integer', 'an integer')}."
+
+
+def is_pattern(value: Any) -> bool:
+    return isinstance(value, str) and ("*" in value or "?" in value)
+
+
+def locate(settings: ResponseSettings, source: str | pd.DataFrame) -> Path | pd.DataFrame:
+    """The file that a study's key names. A DataFrame stands for itself."""
+    if isinstance(source, pd.DataFrame):
+        return source
+    path = Path(source.strip().replace("\\", "/"))
+    if path.parts[:1] == ("~",):  # not ~$name.xlsx, which is a file
+        path = path.expanduser()
+    if settings.example:
+        return example_folder(settings.example, settings.seed) / path
+    return settings.folder / path
+
+
+def input_files(settings: Settings) -> dict[str, Path]:
+    """Every file that a study reads, by the name that its study file gives."""
+    if not isinstance(settings, ResponseSettings):
+        return settings.other_inputs()
+    given = settings.responses
+    sources = [*given.values()] if isinstance(given, dict) else [given]
+    sources += [settings.items, *settings.other_files()]
+    names = [name for name in sources if isinstance(name, str) and not is_pattern(name)]
+    return {name: Path(locate(settings, name)) for name in names}

@@ -22,8 +22,8 @@ from scorelab.data.settings import (
     choice,
     either,
     repeats,
+    settings_from,
 )
-from scorelab.data.study_file import settings_from
 from scorelab.equity.design import raw_scores
 from scorelab.equity.design.scale_file import read_scale, read_scale_file
 from scorelab.equity.methods import Method

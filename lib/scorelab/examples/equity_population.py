@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from scorelab.data.locations import published
+from scorelab.data.examples import published
 
 
 class Group(NamedTuple):

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from scorelab.data.locations import published
+from scorelab.data.examples import published
 from scorelab.examples.simulation import partial_credit, respond
 from scorelab.psychometrics.irt import Curves
 

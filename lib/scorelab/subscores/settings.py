@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from scorelab.data.items import Item
-from scorelab.data.scores.points import ANY_NUMBER
+from scorelab.data.scoring import ANY_NUMBER
 from scorelab.data.settings import Choice, Count, Name, Names, ResponseSettings, choice, repeats
 
 Share = Annotated[float, Field(gt=0, lt=1)]

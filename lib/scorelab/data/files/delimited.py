@@ -17,9 +17,7 @@ from bs4.dammit import UnicodeDammit
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from scorelab.data import limits
-from scorelab.data.files.collecting import Chunk, Opened
-from scorelab.data.files.columns import Column, Request
-from scorelab.data.files.headers import HEADER_SEARCH, find_header
+from scorelab.data.files.columns import HEADER_SEARCH, Chunk, Column, Opened, Request, find_header
 from scorelab.errors import InputError
 from scorelab.names import quote, some, tidy
 

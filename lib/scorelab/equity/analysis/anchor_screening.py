@@ -24,8 +24,8 @@ from scorelab.equity.thresholds import FALSE_DRIFT, MATERIAL_DRIFT, ODDS_SOUND, 
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.inference import critical_t
 from scorelab.psychometrics.irt.curves import Array
-from scorelab.psychometrics.irt.derivatives import gradient
 from scorelab.psychometrics.irt.influence import influences, inverse_information
+from scorelab.psychometrics.irt.likelihood import gradient
 
 COLUMNS = ["b_new", "b_reference", "drift", "se", "drifted"]
 THETA, DENSITY = irt.normal_grid()

@@ -21,7 +21,7 @@ from scorelab.equity.design.structure import EVERYONE, Design, Section
 from scorelab.prose import listed
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.curves import Array
-from scorelab.psychometrics.observed.classical import levine_equipercentile
+from scorelab.psychometrics.observed import levine_equipercentile
 
 PARTS = ["se_people", "se_anchors", "se_method", "se_scale"]
 NEARBY = 0.3  # SD of raw scores

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scorelab.data.locations import locate
+from scorelab.data.settings import locate
 from scorelab.equity.analysis.calibration import calibration
 from scorelab.equity.design import bank_file
 from scorelab.equity.design.anchors import FEWEST_ANCHORS

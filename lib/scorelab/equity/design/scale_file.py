@@ -10,7 +10,7 @@ import pandas as pd
 from scorelab.data import limits
 from scorelab.data.files.columns import Request
 from scorelab.data.files.formats import read_file
-from scorelab.data.locations import locate
+from scorelab.data.settings import locate
 from scorelab.equity.design.bank import banked_forms
 from scorelab.equity.design.raw_scores import top_score, unscored_items
 from scorelab.errors import InputError

@@ -1,4 +1,9 @@
-"""Marginal maximum likelihood for the Rasch, 2PL and 3PL models, with partial credit."""
+"""Marginal maximum likelihood for the Rasch, 2PL and 3PL models, with partial credit.
+
+Each model builds its E-step: a function of the current curves, the grid and
+`Curves.without_guessing`. That gives the expected number of people at each node, booklet by
+booklet, and the gradient of the marginal log likelihood in the shape of `Curves.table`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,24 +15,169 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from scorelab.errors import InputError
-from scorelab.psychometrics.irt import derivatives, estep
-from scorelab.psychometrics.irt.acceleration import SLOWEST_RATE, TOLERANCE, accelerate
 from scorelab.psychometrics.irt.curves import Array, Curves
-from scorelab.psychometrics.irt.likelihood import integration_grid
-from scorelab.psychometrics.irt.sample import Sample, arrange, earned_categories, refuse_codes
-from scorelab.psychometrics.irt.start import first_guess
+from scorelab.psychometrics.irt.likelihood import (
+    Likelihood,
+    earnable_steps,
+    gradient,
+    indicators,
+    information,
+    integration_grid,
+    normalise,
+)
+from scorelab.psychometrics.irt.sample import (
+    Sample,
+    arrange,
+    earned_categories,
+    first_guess,
+    refuse_codes,
+)
 from scorelab.psychometrics.scores import Scores, as_table
 from scorelab.reporting import Block, Plotted, say, table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+MAX_CYCLES = 500
+TOLERANCE = 2e-4  # how far any parameter may still be from its limit
+SLOWEST_RATE = 0.9
+EStep = Callable[[Curves, Array, Array], tuple[Array, Array]]
+BIN_WIDTH = 0.35  # of the weighted score; binning moves the estimates by about 0.0002
+WIDEST_FACTOR = 300  # in logs; the product of two such factors does not underflow
+
+
+def by_weighted_score(sample: Sample, start: Curves) -> EStep:
+    """For the 2PL and partial credit, where the posterior depends only on Σ slope·points.
+
+    People are shared between the two nearest of a few hundred values of that sum, so a cycle
+    costs two matrix-vector products and one small table of posteriors.
+    """
+    points, booklets = sample.floats, len(sample.given)
+
+    def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
+        score = points @ curves.slope.astype(np.float32)
+        offset = _offsets(sample, curves, theta, probability)
+        low, high = float(score.min()), float(score.max()) + 1e-3
+        bins = max(128 // booklets, 16, int((high - low) / BIN_WIDTH))
+        if booklets * bins < len(score):
+            position = (score - low) * (bins / (high - low))
+            cell = np.minimum(position.astype(np.intp), bins - 1)
+            upper = position - cell
+            if booklets > 1:
+                cell += sample.booklet * (bins + 1)
+            cells = booklets * (bins + 1)
+            moved = np.bincount(cell, sample.weighted(upper), cells)
+            people = np.bincount(cell, sample.weights, cells) - moved
+            people[1:] += moved[:-1]
+            values = low + np.arange(bins + 1) * ((high - low) / bins)
+            at_node, mean = _binned_posteriors(offset, theta, values, people)
+            ability = mean.take(cell) + upper * np.diff(mean).take(cell)
+        else:
+            everyone = sample.weighted(np.ones(len(score)))
+            at_node, ability = _posteriors(offset, theta, score, sample.booklet, everyone)
+        moment = sample.weighted(ability.astype(np.float32)) @ points
+        return at_node, _gradient(sample, curves, theta, probability, at_node, moment)
+
+    return step
+
+
+def by_total_score(sample: Sample, start: Curves) -> EStep:
+    """For the Rasch model, where people with one booklet and one total share a posterior."""
+    span = int(start.highest.sum()) + 1
+    totals = sample.points.sum(axis=1, dtype=np.min_scalar_type(span))
+    tally = np.bincount(sample.booklet * span + totals, sample.weights)
+    cells = np.flatnonzero(tally)
+    booklet, total = np.divmod(cells, span)
+
+    def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
+        score = total * curves.slope[0]
+        offset = _offsets(sample, curves, theta, probability)
+        at_node, _mean = _posteriors(offset, theta, score, booklet, tally[cells])
+        return at_node, _gradient(sample, curves, theta, probability, at_node, 0.0)
+
+    return step
+
+
+def by_person(sample: Sample, start: Curves) -> EStep:
+    """For the 3PL, where guessing makes the whole pattern of answers count."""
+    earned = indicators(start, sample.points)
+    item, points = earnable_steps(start)
+    firsts = np.searchsorted(sample.booklet, np.arange(len(sample.given)))
+
+    def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
+        likelihood = Likelihood(curves, theta)
+        posterior = sample.weighted(likelihood.of_booklets(earned, sample.given, sample.booklet))
+        at_node = np.add.reduceat(posterior, firsts, dtype=float)
+        counts = np.zeros(probability.shape)
+        counts[item, points] = earned.T @ posterior
+        counts[np.arange(len(counts)), curves.lowest] = sample.given.T @ at_node - counts.sum(1)
+        return at_node, gradient(curves, theta, probability, counts)
+
+    return step
+
+
+def _offsets(sample: Sample, curves: Curves, theta: Array, probability: Array) -> Array:
+    """Booklets by nodes: a log posterior is the weighted score times θ, less this."""
+    lowest = np.maximum(probability[np.arange(len(probability)), curves.lowest], 1e-300)
+    log_normaliser = (curves.slope * curves.lowest)[:, None] * theta - np.log(lowest)
+    return sample.given @ log_normaliser + theta**2 / 2
+
+
+def _posteriors(
+    offset: Array, theta: Array, score: NDArray, booklet: NDArray, people: NDArray
+) -> tuple[Array, Array]:
+    """People at each node by booklet, and the posterior mean at each weighted score."""
+    log_density = score[:, None] * theta
+    log_density -= offset if len(offset) == 1 else offset[booklet]
+    posterior = normalise(log_density)
+    mean = posterior @ theta
+    if len(offset) == 1:
+        return (people @ posterior)[None], mean
+    posterior *= people[:, None]
+    return np.add.reduceat(posterior, np.searchsorted(booklet, np.arange(len(offset)))), mean
+
+
+def _binned_posteriors(
+    offset: Array, theta: Array, values: Array, people: Array
+) -> tuple[Array, Array]:
+    """The same for every booklet at each of `values`.
+
+    Each posterior is one factor for its booklet times one for its value, so none need be formed.
+    """
+    if len(offset) == 1:
+        return _posteriors(offset, theta, values, np.zeros(len(values), np.intp), people)
+    typical = offset.mean(axis=0)
+    logs = typical - offset, values[:, None] * theta - typical
+    if np.ptp(logs[0], axis=1).max() > WIDEST_FACTOR:
+        booklet, place = np.divmod(np.arange(len(people)), len(values))
+        return _posteriors(offset, theta, values[place], booklet, people)
+    by_booklet, by_value = (
+        np.exp(np.maximum(part - part.max(axis=1, keepdims=True), -WIDEST_FACTOR - 30))
+        for part in logs
+    )
+    total = by_booklet @ by_value.T
+    at_node = by_booklet * (people.reshape(total.shape) / total @ by_value)
+    return at_node, (by_booklet * theta @ by_value.T / total).ravel()
+
+
+def _gradient(
+    sample: Sample,
+    curves: Curves,
+    theta: Array,
+    probability: Array,
+    at_node: Array,
+    moment: Array | float,
+) -> Array:
+    """Observed minus expected statistics: Σ points·θ for slopes, counts for intercepts."""
+    expected = probability * (sample.given.T @ at_node)[:, None]
+    slopes = moment - (expected @ theta) @ curves.points
+    return np.vstack([slopes, (sample.totals - expected.sum(axis=2)).T[1:]])
 
 
 @dataclass(frozen=True)
 class Model:
     """A model's E-step, and the mean and SD of its normal priors."""
 
-    expectation: Callable[[Sample, Curves], estep.EStep]
+    expectation: Callable[[Sample, Curves], EStep]
     slope_prior: tuple[float, float] | None  # None: one slope for all items, with no prior
     intercept_prior: tuple[float, float]  # the SD is for each point of the score
     guess_prior: tuple[float, float] | None = None  # on the logit of the floor
@@ -38,9 +188,9 @@ class Model:
 
 
 MODELS = {
-    "2pl": Model(estep.by_weighted_score, (1.0, 2.0), (0.0, 10.0)),
-    "rasch": Model(estep.by_total_score, None, (0.0, 10.0)),
-    "3pl": Model(estep.by_person, (1.5, 1.0), (0.0, 3.0), (-1.4, 0.5)),
+    "2pl": Model(by_weighted_score, (1.0, 2.0), (0.0, 10.0)),
+    "rasch": Model(by_total_score, None, (0.0, 10.0)),
+    "3pl": Model(by_person, (1.5, 1.0), (0.0, 3.0), (-1.4, 0.5)),
 }
 
 
@@ -186,14 +336,14 @@ def _em_cycle(
         curves = start.with_parameters(parameters)
         theta = max(theta, integration_grid(curves, sample.given)[0], key=len)
         probability = curves.without_guessing(theta)
-        at_node, gradient = expectation(curves, theta, probability)
+        at_node, ascent = expectation(curves, theta, probability)
 
         # M-step: one Fisher scoring step for each item, shortened where it is long.
         pull = precision * (mean - parameters)
-        gradient[free] += pull
+        ascent[free] += pull
         people = sample.given.T @ at_node
-        information = paired * derivatives.information(curves, theta, probability, people) + ridge
-        step = np.linalg.solve(information, (moving * gradient).T[..., None])[..., 0].T
+        curvature = paired * information(curves, theta, probability, people) + ridge
+        step = np.linalg.solve(curvature, (moving * ascent).T[..., None])[..., 0].T
         step /= np.maximum(1.0, np.abs(step).max(axis=0))
         size = (last**2).sum(axis=0)  # an item that keeps reversing its step takes half as much
         damping[((step * last).sum(axis=0) < -0.8 * size) & (size > 0.01)] /= 2
@@ -213,3 +363,40 @@ def _em_cycle(
         return parameters + (sd - 1) * directions[0] + centre / stiff[1] * directions[1]
 
     return cycle
+
+
+def accelerate(
+    cycle: Callable[[Array], Array],
+    parameters: Array,
+    least_rate: float,
+    tolerance: float = TOLERANCE,
+) -> tuple[Array, int, bool]:
+    """Iterate to the fixed point, extrapolating from the last few cycles (Anderson's method).
+
+    If each cycle shrinks the error by a rate r, a move m leaves m·r / (1 - r) still to go, and the
+    fit has converged when that is within `tolerance`. The rate is the slowest seen since the moves
+    became small, and at least `least_rate`.
+    """
+    results: list[Array] = []
+    moves: list[Array] = []
+    rate, reach = least_rate, 0.5
+    for count in range(1, MAX_CYCLES + 1):
+        result = cycle(parameters)
+        move = result - parameters
+        size = np.abs(move).max()
+        if moves and size < 0.02:
+            rate = min(max(rate, size / np.abs(moves[-1]).max()), SLOWEST_RATE)
+        if size * rate / (1 - rate) < tolerance and count > 1:
+            return result, count, True
+        if len(moves) > 1 and not move @ move < 2 * moves[-1] @ moves[-1]:
+            parameters, results, moves = results[-1], [], []  # overshot: take the plain step
+            reach = max(reach / 2, 0.01)
+            continue
+        results, moves = ([*results[-5:], result], [*moves[-5:], move]) if size < 0.3 else ([], [])
+        parameters = result
+        if len(moves) > 1:
+            mix = np.linalg.lstsq(np.diff(moves, axis=0).T, move, rcond=None)[0]
+            leap = mix @ np.diff(results, axis=0)
+            if (move - leap) @ move > 0:  # a leap against EM's own direction heads for a saddle
+                parameters = result - leap / max(1.0, np.abs(leap).max() / reach)
+    return result, MAX_CYCLES, False

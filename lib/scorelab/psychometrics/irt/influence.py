@@ -12,10 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lu_factor, lu_solve
 
-from scorelab.psychometrics.irt import derivatives
 from scorelab.psychometrics.irt.calibration import Calibration
 from scorelab.psychometrics.irt.curves import Array, Curves
-from scorelab.psychometrics.irt.likelihood import Likelihood, indicators, integration_grid
+from scorelab.psychometrics.irt.likelihood import (
+    Likelihood,
+    indicators,
+    information,
+    integration_grid,
+    score_terms,
+)
 from scorelab.psychometrics.scores import as_weights
 
 ENOUGH = 1536  # people, evenly spaced by total score, to estimate the information from
@@ -58,7 +63,7 @@ def inverse_information(
         lost[:items, :items] -= TIE * n * (np.eye(items) - 1 / items)
 
     # The Hessian with abilities known is taken at its expectation, which is exact but for guessing.
-    known = derivatives.information(curves, vectors.theta, vectors.probability, at_node)
+    known = information(curves, vectors.theta, vectors.probability, at_node)
     row, item, _ = curves.owners
     known[item, row, row] += fit.precision + 1e-6
     if not vectors.plain:
@@ -116,7 +121,7 @@ class _ScoreVectors:
     def __init__(self, curves: Curves, scores: NDArray) -> None:
         self.curves, self.theta = curves, integration_grid(curves)[0]
         self.probability = curves.without_guessing(self.theta)
-        terms = derivatives.score_terms(curves, self.theta, self.probability)
+        terms = score_terms(curves, self.theta, self.probability)
         self.base, self.gain = (term.astype(np.float32) for term in terms)
         self.complete = scores.dtype.kind != "f" or not np.isnan(scores).any()
         self.plain = self.complete and not curves.guess.any()

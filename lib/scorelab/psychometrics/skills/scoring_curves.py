@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtr, ndtri
 
-from scorelab.psychometrics.irt import derivatives
+from scorelab.psychometrics.irt import likelihood
 from scorelab.psychometrics.irt.curves import Array, Curves, normal_grid
 from scorelab.psychometrics.irt.sample import earned_categories
 from scorelab.psychometrics.skills.answers import points_per_sd, separate_passages
@@ -92,8 +92,8 @@ def _partial_credit(shares: Array, loading: Array) -> Curves:
     free = curves.free
     for _ in range(5):
         chance = curves.without_guessing(theta)
-        gradient = free * derivatives.gradient(curves, theta, chance, expected)
-        information = derivatives.information(curves, theta, chance, expected.sum(axis=1))
+        gradient = free * likelihood.gradient(curves, theta, chance, expected)
+        information = likelihood.information(curves, theta, chance, expected.sum(axis=1))
         information = information * (free.T[:, :, None] & free.T[:, None]) + 1e-7 * np.eye(
             len(free)
         )

@@ -8,9 +8,9 @@ import numpy as np
 
 from scorelab.data import limits
 from scorelab.data.files.columns import Column
-from scorelab.data.scores import sums
-from scorelab.data.scores.values import score_token, stray
-from scorelab.names import BLANKS, fold, number, tidy
+from scorelab.data.scoring import stray
+from scorelab.data.summaries import numbers
+from scorelab.names import BLANKS, fold, number, score_token, tidy
 
 MOST_VALUES = 250  # of a column that may be an item
 _BACKGROUND = re.compile(
@@ -94,7 +94,7 @@ class _Family:
         totals = np.zeros(1000)
         for each in self.numeric:
             rows = np.linspace(0, len(each.column.codes) - 1, len(totals)).astype(int)
-            totals += sums.numbers(each.column.take(rows), ())
+            totals += numbers(each.column.take(rows), ())
         totals -= totals.mean()
         return totals / (np.linalg.norm(totals) or 1)
 

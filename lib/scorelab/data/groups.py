@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,7 @@ from scorelab import names
 from scorelab.data import limits
 from scorelab.data.files.columns import Column
 from scorelab.data.intake import Intake
-from scorelab.data.raw_form import RawForm
-from scorelab.data.settings import ResponseSettings
+from scorelab.data.people import RawForm
 from scorelab.names import fold, match, quote, some, suggest, tidy
 from scorelab.responses import MIN_GROUP
 
@@ -38,13 +36,9 @@ def read_groups(intake: Intake, forms: Collection[RawForm]) -> pd.DataFrame:
     return everybody
 
 
-def rules_for(variable: str, settings: ResponseSettings) -> dict[str, Any]:
-    return settings.collapse.get(match(variable, settings.collapse) or "", {})
-
-
 def _group(intake: Intake, variable: str, columns: list[Column]) -> pd.Categorical:
     """The group of everybody in these columns."""
-    rules = rules_for(variable, intake.settings)
+    rules = intake.settings.rules_for(variable)
     options = (option for rule in rules.values() if isinstance(rule, list) for option in rule)
     named = set(map(fold, [*options, *(intake.settings.group_missing_codes or [])]))
     cells, codes = list[Cell](), []
@@ -89,7 +83,7 @@ def _assign(
 ) -> dict[Cell, str]:
     """The one group of each value. An option that no rule names stays a group of its own."""
     settings, where = intake.settings, f"`collapse: {variable}`"
-    rules = rules_for(variable, settings)
+    rules = settings.rules_for(variable)
     bands = {group: rule for group, rule in rules.items() if isinstance(rule, dict)}
     known = [label for _, label in cells] + [value for value, label in cells if value != label]
     options = [(o, g, match(o, known)) for g in rules if g not in bands for o in rules[g]]

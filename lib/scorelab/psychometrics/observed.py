@@ -17,12 +17,20 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy.special import ndtr, ndtri
 
 from scorelab.psychometrics.irt.equating import equipercentile
-from scorelab.psychometrics.observed.presmoothing import DEGREE, smooth, smooth_joint
 
 NO_VARIANCE = 1e-9
 NOBODY = 1e-5  # a smaller share of the people is an artefact of smoothing
+BANDWIDTHS = (0.3, 3.0)
+STEPS = 16  # grid points to a bandwidth; interpolating between them errs by under 0.0005
+DEGREE = 6  # moments kept of the total score and of the anchor score
+CROSS_DEGREE = 2  # products kept: x·v, x²·v, x·v² and x²·v²
+EVEN_SHARE = 1e-6  # spread over all possible cells first, so that a fit exists for any sample
+TOLERANCE = 1e-12  # on the Newton decrement: about the squared error of a standardised moment
+MAX_STEPS = 200
 
 
 def chained_equipercentile(
@@ -206,3 +214,156 @@ def _shares(counts: np.ndarray) -> np.ndarray:
 def _require_anchor(counts: np.ndarray) -> None:
     if counts.shape[-1] == 1:
         raise ValueError("Chained equating needs anchor scores.")
+
+
+def kernel(
+    new: np.ndarray, reference: np.ndarray, *, weight: float = 1.0, degree: int | None = DEGREE
+) -> np.ndarray:
+    """Frequency estimation with each score spread by a normal kernel, so that it has no kinks.
+
+    This is von Davier, Holland and Thayer's (2004) method. Tables along a leading axis share one
+    bandwidth, as is usual for a standard error.
+    """
+    x, y = synthetic_distributions(new, reference, weight, degree)
+    raw = np.arange(x.shape[-1])
+    pairs = zip(*_continuised(x), *_continuised(y), strict=True)
+    equated = [np.interp(np.interp(raw, at_x, z_x), z_y, at_y) for at_x, z_x, at_y, z_y in pairs]
+    return np.reshape(equated, x.shape)
+
+
+def bandwidth(shares: np.ndarray) -> float:
+    """The bandwidth whose density is nearest to the score probabilities, in least squares."""
+    from scipy.optimize import minimize_scalar
+
+    raw = np.arange(len(shares))
+
+    def penalty(h: float) -> float:
+        centres, shrink = _shrunk(shares, raw, h)
+        z = (raw[:, None] - centres) / (shrink * h)
+        density = np.exp(-(z**2) / 2) @ shares / (shrink * h * np.sqrt(2 * np.pi))
+        return ((density - shares) ** 2).sum()
+
+    return minimize_scalar(penalty, bounds=BANDWIDTHS, options={"xatol": 1e-6}).x
+
+
+def _continuised(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each distribution, a grid of scores and the normal deviates of their percentile ranks."""
+    shares = shares.reshape(-1, shares.shape[-1])
+    h, raw = bandwidth(shares.mean(axis=0)), np.arange(shares.shape[1])
+    grid = np.arange(-6 * h, raw[-1] + 6 * h, h / STEPS)
+    z = (grid - raw[:, None]) / h
+    below, above = shares @ ndtr(z), shares @ ndtr(-z)  # each is accurate in its own tail
+    deviates = np.sign(above - below) * ndtri(np.minimum(below, above).clip(1e-300))
+    return _shrunk(shares, grid, h)[0], deviates
+
+
+def _shrunk(shares: np.ndarray, scores: np.ndarray, h: float) -> tuple[np.ndarray, np.ndarray]:
+    """Scores drawn toward the mean by the factor that makes up for the kernel's variance."""
+    raw = np.arange(shares.shape[-1])
+    mean = (shares @ raw)[..., None]
+    variance = np.maximum((shares @ raw**2)[..., None] - mean**2, 1e-9)
+    shrink = np.sqrt(variance / (variance + h**2))
+    return mean + shrink * (scores - mean), shrink
+
+
+def smooth(counts: np.ndarray, degree: int = DEGREE) -> np.ndarray:
+    """Smoothed probabilities of one score, from counts of shape (..., X + 1)."""
+    return smooth_joint(counts[..., None], degree)[..., 0]
+
+
+def smooth_joint(counts: np.ndarray, degree: int = DEGREE) -> np.ndarray:
+    """Smoothed probabilities of total by anchor score, from counts of shape (..., X + 1, V + 1).
+
+    A cell's log probability is a polynomial in the scores (Holland and Thayer, 2000), whose maximum
+    likelihood fit keeps as many moments of the table as it has terms.
+
+    A short test or anchor gets a lower degree: half its maximum score, rounded up. With an
+    internal anchor, nobody's total is below their anchor score, or further above it than the
+    other items allow. A table that has nobody in those cells keeps them empty.
+    """
+    n_total, n_anchor = counts.shape[-2:]
+    tables = counts.reshape(-1, n_total * n_anchor).astype(float)
+    rest = np.subtract.outer(np.arange(n_total), np.arange(n_anchor)).ravel()
+    possible = (rest >= 0) & (rest <= n_total - n_anchor)
+    internal = ~tables[:, ~possible].any(axis=1)
+    terms = _terms(n_total, n_anchor, degree)
+
+    smoothed = np.zeros_like(tables)
+    for rows, cells in [(internal, possible), (~internal, np.ones_like(possible))]:
+        if rows.any():
+            block = np.ix_(rows, cells)
+            smoothed[block] = _fit(tables[block], terms[cells])
+    return smoothed.reshape(counts.shape)
+
+
+def _terms(n_total: int, n_anchor: int, degree: int) -> np.ndarray:
+    """Cells by polynomial terms, without the constant."""
+    x, v = (legvander(np.linspace(-1, 1, n), min(degree, n // 2)) for n in (n_total, n_anchor))
+    i, j = np.indices((x.shape[1], v.shape[1]))
+    kept = (i + j > 0) & ((i * j == 0) | (np.maximum(i, j) <= CROSS_DEGREE))
+    return np.kron(x, v)[:, kept.ravel()]
+
+
+def _fit(counts: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Fit each row of counts, starting from the fit to their average."""
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    shares = (1 - EVEN_SHARE) * shares + EVEN_SHARE / shares.shape[1]
+    average = shares.mean(axis=0)
+
+    # Terms that are orthonormal in the sample keep Newton's equations well conditioned. This
+    # also drops those that coincide, as when the anchor is nearly the whole test.
+    terms = terms - average @ terms
+    _, size, axes = np.linalg.svd(np.sqrt(average)[:, None] * terms, full_matrices=False)
+    distinct = size > 1e-9
+    terms = terms @ (axes[distinct].T / size[distinct])
+
+    start = _newton(average[None] @ terms, terms, np.zeros((1, terms.shape[1])))
+    weights = _newton(shares @ terms, terms, start.repeat(len(shares), axis=0))
+    return _probabilities(weights, terms)[0]
+
+
+def _probabilities(weights: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each model's cell probabilities, and the log of its normalising constant."""
+    p = weights @ terms.T
+    top = p.max(axis=1, keepdims=True)
+    p -= top
+    np.exp(np.maximum(p, -100, out=p), out=p)  # arithmetic on underflowing numbers is slow
+    total = p.sum(axis=1, keepdims=True)
+    p /= total
+    return p, (top + np.log(total))[:, 0]
+
+
+def _newton(moments: np.ndarray, terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weights whose model has these moments, by Newton steps that are cut until they help."""
+    n_terms = terms.shape[1]
+    first, second = np.triu_indices(n_terms)
+    products = terms[:, first] * terms[:, second]
+    rows = np.arange(len(moments))
+    p, constant = _probabilities(weights, terms)
+    for _ in range(MAX_STEPS):
+        fitted = p @ terms
+        information = np.empty((len(rows), n_terms, n_terms))
+        information[:, first, second] = information[:, second, first] = p @ products
+        information += 1e-10 * np.eye(n_terms) - fitted[:, :, None] * fitted[:, None, :]
+        gradient = moments[rows] - fitted
+        step = np.linalg.solve(information, gradient[..., None])[..., 0]
+
+        moving = (step * gradient).sum(axis=1) > TOLERANCE
+        if not moving.any():
+            break
+        rows, step, before = rows[moving], step[moving], constant[moving]
+        p, constant = _probabilities(weights[rows] + step, terms)
+        while (worse := constant - before > (step * moments[rows]).sum(axis=1) + 1e-10).any():
+            step[worse] /= 4
+            p[worse], constant[worse] = _probabilities(weights[rows[worse]] + step[worse], terms)
+        weights[rows] += step
+    return weights
+
+
+EQUATINGS: dict[str, Callable[..., np.ndarray]] = {
+    method.__name__: method
+    for method in (
+        *(chained_equipercentile, frequency_estimation, chained_linear, tucker),
+        *(kernel, levine, circle_arc),
+    )
+}

@@ -1,1 +1,0 @@
-"""Which rows are people, and their groups, weights, clusters and identities."""

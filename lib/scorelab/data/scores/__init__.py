@@ -1,1 +1,0 @@
-"""From cells to points, and the checks that every item and person is coded alike."""
