@@ -2,7 +2,7 @@ from .equity import power as power
 from .errors import InputError as InputError
 from .psychometrics import irt as irt
 from .psychometrics.irt import calibrate as calibrate
-from .psychometrics.ratings.raters import compare_raters as compare_raters
+from .psychometrics.raters import compare_raters as compare_raters
 from .psychometrics.skills import fit_skills as fit_skills
 from .run import batch as batch
 from .subscores import correlate as correlate

@@ -58,8 +58,8 @@ class Responses(Result):
     always whole.
 
     `ratings` is None unless the file has a row for each rating. It then has a row for each mark
-    on a criterion: form, id (as in `Form.persons`), task, rater, item, section, points (as coded),
-    and whether it was given when the script was `rescored`, and so is no part of `scores`.
+    on a criterion: form, id (as in `Form.persons`), task, rater, item, section, points (negated if
+    reversed), their range as `top`, and whether it is of a `rescored` script, so not in `scores`.
     """
 
     forms: dict[str, Form]

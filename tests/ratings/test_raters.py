@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from scorelab.examples.marking import allocate, rate
-from scorelab.psychometrics.ratings.raters import compare_raters
-from scorelab.psychometrics.ratings.variance import halo
+from scorelab.psychometrics.raters import compare_raters
+from scorelab.subscores.value.halo import halo
 
 SEVERITY = np.linspace(-0.5, 0.5, 8)
 
@@ -121,6 +121,6 @@ def test_a_halo_is_measured_only_where_a_second_rater_shows_it(marking):
         return halo(responses, pd.get_dummies(responses.items["section"]))
 
     lasting = 0.9 * 0.6**2  # a fifth of the people have two raters, who halve it
-    assert measured(halo=0.6).share[0, 0, 0] == pytest.approx(lasting / (1 + lasting), abs=0.05)
-    assert measured().share[0, 0, 0] == pytest.approx(0, abs=0.04)
-    assert measured(halo=0.6, twice=0).hidden.all() and not measured().hidden.any()
+    assert measured(halo=0.6)[0, 0, 0] == pytest.approx(lasting / (1 + lasting), abs=0.05)
+    assert measured()[0, 0, 0] == pytest.approx(0, abs=0.04)
+    assert np.isnan(measured(halo=0.6, twice=0)).all()

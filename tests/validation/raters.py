@@ -16,7 +16,7 @@ from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.marking import subgroup_marking
 from scorelab.examples.marking import CRITERIA, allocate, rate
 from scorelab.examples.simulation import partial_credit, respond
-from scorelab.psychometrics.ratings.raters import compare_raters
+from scorelab.psychometrics.raters import compare_raters
 
 KEYS = {"id_column": "person", "task_column": "task", "rater_column": "rater"}
 FORMS = {"form_column": "form", "new_form": "new", "reference_forms": ["old"]}
@@ -283,7 +283,7 @@ def halo(studies, rng):
         "Skills that correlate .7; four criteria": {"correlation": 0.7, "criteria": 4},
     }.items():
         advice = [advice_on(three_sections(rng, **how)) for _ in range(studies)]
-        warned = [each.splits[each.featured].halo.hidden.any() for each in advice]
+        warned = [each.splits[each.featured].halo.isna().any() for each in advice]
         yield {
             "Condition": name,
             "Recommended": f"{np.mean([each.source is not None for each in advice]):.0%}",

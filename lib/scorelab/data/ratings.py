@@ -12,12 +12,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from scorelab.data import limits, scoring
+from scorelab.data import limits
 from scorelab.data.files.columns import Column, Table
 from scorelab.data.intake import Intake, by_person, item_names, split_forms
 from scorelab.data.items import Declared, Item, without
 from scorelab.data.people import identities
-from scorelab.data.scoring import Scorer
+from scorelab.data.scoring import Scorer, check_scores, score_ranges, unit_of
 from scorelab.errors import InputError
 from scorelab.names import BLANKS, fold, natural, quote, some, usual_spellings
 from scorelab.responses import MIN_GROUP
@@ -65,7 +65,8 @@ def widen_ratings(intake: Intake, tables: dict[str | None, Table]) -> dict[str |
     marks = cells[cells["rated"] & cells["points"].notna()]
     _refuse_rows(forms, marks[marks["rater"].isna()], "has marks, but no rater")
     if len(marks):
-        intake.ratings = marks.drop(columns=["row", "person", "rated", "code"])
+        marks = marks.assign(points=marks["points"] * marks["sign"])
+        intake.ratings = marks.drop(columns=["row", "person", "rated", "j", "code", "sign"])
     again = rows[rows["rescored"] & rows["form"].isin(used)].drop_duplicates(_SCRIPT)
     intake.note("Rescored, which changes no mark", "scripts", len(again))
     cells = cells[cells["form"].isin(used) & ~cells["rescored"]]
@@ -198,7 +199,7 @@ def _cells(
 
     Marks are checked one by one here, since their mean could hide a fault.
     """
-    scorer, parts = Scorer(intake), [rows[:0].assign(item=0, code=0, points=0.0)]
+    scorer, parts = Scorer(intake), [rows[:0].assign(j=0, code=0, points=0.0)]
     for form, own in rows.groupby("form"):
         table, groups = forms[form], own.groupby("task").indices
         by_task = {fold(task): at for task, at in groups.items()}
@@ -209,15 +210,19 @@ def _cells(
                 answers = scorer.read(item, replace(table, columns={}).take(at), column.take(at))
                 points = answers.each(partial(scorer.score, item), float)
                 points[points < 0] = np.nan
-                given = own.iloc[at].assign(item=j, code=column.codes[at], points=points)
+                given = own.iloc[at].assign(j=j, code=column.codes[at], points=points)
                 parts.append(given if item.task else given.assign(rated=False, rescored=False))
-    scale = (intake.ranges, intake.unit) if intake.saved else scoring.score_ranges(scorer, items)
-    scoring.check_scores(scorer, *scale)
+    ranges, unit = (intake.ranges, intake.unit) if intake.saved else score_ranges(scorer, items)
+    check_scores(scorer, ranges, unit)
     intake.refuse()
-    cells = pd.concat(parts, ignore_index=True)
-    sections = pd.Categorical([item.section for item in items], [*{i.section: 0 for i in items}])
-    names = pd.Categorical.from_codes(cells["item"], [item.name for item in items])
-    return cells.assign(section=sections[cells["item"]], item=names)
+    about = pd.DataFrame(
+        [(i.name, i.section, -1 if i.reverse else 1, np.ptp(ranges[i.name]) or 1) for i in items],
+        columns=["item", "section", "sign", "top"],
+    )
+    about["top"] *= unit
+    for name in "item", "section":
+        about[name] = pd.Categorical(about[name], about[name].unique())
+    return pd.concat(parts, ignore_index=True).join(about, on="j")
 
 
 def _widen(
@@ -232,13 +237,13 @@ def _widen(
     step = intake.unit
     if not intake.saved:
         usual = scripts["size"].where(scripts["size"].between(2, MOST_EXACT)).mode()
-        step = scoring.unit_of(scored["points"][scored["rated"]].unique()) / min(usual, default=1)
+        step = unit_of(scored["points"][scored["rated"]].unique()) / min(usual, default=1)
     steps = (scripts["mean"] / step).round(6)
     rounded = np.count_nonzero(steps % 1)
     intake.note(f"Means of ratings rounded to steps of {step:.3g}", "responses", rounded)
     cells = cells.sort_values("points").drop_duplicates(keys).join(steps.round(), on=keys)
     wide: dict[str | None, Table] = {form: by_person(intake, t)[0] for form, t in forms.items()}
-    for (form, j), own in cells.groupby(["form", cells["item"].cat.codes]):
+    for (form, j), own in cells.groupby(["form", "j"]):
         name, column = items[j].column, forms[form].find(items[j].criterion or items[j].column)
         assert column is not None
         which, means = pd.factorize(own["mean"])

@@ -21,7 +21,7 @@ from scorelab.equity.settings import EquitySettings
 from scorelab.equity.wording import listed, naming, subgroups_of
 from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import DataChecks
-from scorelab.psychometrics.ratings.raters import Raters
+from scorelab.psychometrics.raters import Raters
 from scorelab.reporting import Block, Finding, Parts, Result, Study, Urgency, run_on
 from scorelab.reporting.blocks import wrap
 

@@ -12,7 +12,7 @@ import pandas as pd
 from scorelab.prose import listed
 from scorelab.psychometrics.checks import Screened
 from scorelab.psychometrics.checks.result import DataChecks
-from scorelab.psychometrics.ratings.raters import Raters
+from scorelab.psychometrics.raters import Raters
 from scorelab.reporting import Parts, Result, Study, Table, Urgency
 from scorelab.subscores.sample.data_sets import POOL
 from scorelab.subscores.sample.description import DataSets

@@ -9,9 +9,6 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.optimize import brentq
-from scipy.special import expit, logit
 
 from scorelab.equity import columns
 from scorelab.equity.design.anchors import FEWEST_ANCHORS
@@ -21,8 +18,7 @@ from scorelab.equity.thresholds import RATER_POINTS
 from scorelab.equity.wording import naming, on, subgroups_of
 from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA, holm
-from scorelab.psychometrics.ratings import severity
-from scorelab.psychometrics.ratings.severity import SCRIPT, Gap, fit_severities, totals
+from scorelab.psychometrics.raters import SCRIPT, Gap, Severities, criterion_marks, totals
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
 from scorelab.responses import MIN_GROUP
 
@@ -45,65 +41,50 @@ def allow_for_marking(design: Design) -> Design:
     """
     if design.responses.ratings is None:
         return design
-    sections, people = dict(design.sections), severity.everybody(design.responses)
-    forms = design.responses.forms
-    form_of = np.repeat(list(forms), [len(form.scores) for form in forms.values()])
-    for name, marks in severity.criterion_marks(design.responses).groupby("section"):
-        for form in [form for form in design.reference_forms if name in sections and form in forms]:
-            section, own = sections[name], marks[marks["form"].isin([design.new_form, form])]
-            anchors = section.anchors[form].intersection(own["item"].unique(), sort=False)
-            if anchors.empty:
-                continue
-            tasks = own.loc[own["item"].isin(anchors), "task"].unique()
-            rated = totals(own)
-            rescored = len(rated[rated["rescored"]].drop_duplicates(SCRIPT))
-            rated["new"] = (rated["rescored"] | (rated["form"] == design.new_form)) & (rescored > 0)
-            fit = fit_severities(rated, ["rater", "new"], ["form", "task"])
-            rated["share"] *= rated["task"].isin(tasks)
-            gap = fit.gap(rated, people, form_of == design.new_form, form_of == form)
-            if rescored:
-                known = rescored >= MIN_GROUP and not np.isnan(gap.points)
-                gap = gap._replace(rescored=rescored) if known else Gap()
-            by_items = design.method_of(name).uses_items
-            allowed = gap.p < ALPHA or bool(gap.rescored and not by_items)
-            section = replace(section, marking=section.marking | {form: gap._replace(used=allowed)})
-            if allowed and not by_items:
-                shifted = _remark(
-                    design, section.samples[form], anchors, gap.points / design.points[name]
-                )
-                section = replace(section, samples=section.samples | {form: shifted})
-            elif allowed:
-                aside = [(design.new_form, item, "marked differently") for item in anchors]
-                section = replace(
-                    section,
-                    anchors=section.anchors | {form: section.anchors[form].drop(anchors)},
-                    set_aside=section.set_aside | {form: section.set_aside[form] + aside},
-                )
-            sections[name] = section
+    sections, (marks, people) = dict(design.sections), criterion_marks(design.responses)
+    marks = marks[marks["person"] < people.n]
+    for name, form in product(sections, design.reference_forms):
+        section = sections[name]
+        own = marks[(marks["section"] == name) & marks["form"].isin([design.new_form, form])]
+        anchors = section.anchors[form].intersection(own["item"].unique(), sort=False)
+        if anchors.empty or form not in design.responses.forms:
+            continue
+        rated = totals(own)
+        rated["share"] *= rated["task"].isin(own.loc[own["item"].isin(anchors), "task"])
+        rescored = len(rated[rated["rescored"]].drop_duplicates(SCRIPT))
+        new = rated["form"] == design.new_form
+        rated["new"] = (rated["rescored"] | new) & (rescored > 0)
+        takers = np.isin(np.arange(people.n), rated["person"][new])
+        gap = Severities(rated, ["rater", "new"], ["form", "task"]).gap(people, takers, ~takers)
+        unknown = np.isnan(gap.points) or 0 < rescored < MIN_GROUP
+        by_items = design.method_of(name).uses_items
+        used = gap.p < ALPHA or bool(rescored and not by_items)
+        gap = Gap() if unknown else gap._replace(rescored=rescored, used=used)
+        changes: dict = {"marking": gap}
+        if gap.used and by_items:
+            aside = [(design.new_form, item, "marked differently") for item in anchors]
+            changes["set_aside"] = section.set_aside[form] + aside
+            changes["anchors"] = section.anchors[form].drop(anchors)
+        elif gap.used:
+            steps = gap.points / design.points[name]
+            changes["samples"] = _remark(design, section.samples[form], anchors, steps)
+        by_form = {key: getattr(section, key) | {form: value} for key, value in changes.items()}
+        sections[name] = replace(section, **by_form)
     return replace(design, sections=sections)
 
 
 def _remark(design: Design, sample: FormSample, items: pd.Index, steps: float) -> FormSample:
     """The sample with these items marked so many steps lower in all, for its anchor score alone.
 
-    Every mark moves equally in logits, so least near the ends. Totals are rounded at random, which
+    A mark moves as it would in logits, so least near the ends. Totals are rounded at random, which
     keeps their mean.
     """
     at, tops = sample.items.get_indexer(items), design.max_scores[items].to_numpy()
-    scores = sample.scores[:, at]
-    odds = logit((scores + 0.5) / (tops + 1))
-
-    def lowered(shift: float) -> NDArray:
-        return (expit(odds - shift) * (tops + 1) - 0.5).clip(0, tops)
-
-    def mean(marks: NDArray) -> float:
-        return float(np.average(marks.sum(axis=1), weights=sample.sampling.w))
-
-    wanted = np.clip(mean(scores) - steps, 0.01, tops.sum() - 0.01)
-    shift = brentq(lambda shift: mean(lowered(shift)) - wanted, -20, 20)
-    chance = np.random.default_rng(design.seed).random((len(scores), 1))
-    marks = sample.scores.copy()
-    marks[:, at] = np.diff(np.floor(lowered(shift).cumsum(axis=1) + chance), prepend=0)
+    marks, given = sample.scores.copy(), sample.scores[:, at]
+    give = (given + 0.5) * (tops + 0.5 - given) * (given > 0 if steps > 0 else given < tops)
+    lowered = given - steps * give / np.average(give.sum(axis=1), weights=sample.sampling.w)
+    chance = np.random.default_rng(design.seed).random((len(given), 1))
+    marks[:, at] = np.diff(np.floor(lowered.clip(0, tops).cumsum(axis=1) + chance), prepend=0)
     return replace(sample, remarked=marks)
 
 
@@ -116,23 +97,18 @@ def subgroup_marking(design: Design) -> pd.DataFrame:
     """
     rows = []
     if design.responses.ratings is not None and design.subgroups:
-        people, marks = (
-            severity.everybody(design.responses),
-            severity.criterion_marks(design.responses),
-        )
+        marks, people = criterion_marks(design.responses)
+        marks = marks[~marks["rescored"] & (marks["person"] < people.n)]
         background = pd.concat(form.background for form in design.responses.forms.values())
-        marks = marks[~marks["rescored"]]
         for (section, form), own in marks.groupby(["section", "form"]):
             rated = totals(own)
             for variable, labels in background.items():
                 rated["group"] = labels.array.codes[rated["person"]]
-                fit = fit_severities(rated, ["rater"], ["group", "task"])
-                for code, n in rated.groupby("group")["person"].nunique().items():
-                    if code >= 0 and n >= design.min_group_size:
-                        members = labels.array.codes == code
-                        gap = fit.gap(rated, people, members, np.ones_like(members))
-                        group = labels.array.categories[code]
-                        rows.append((section, variable, group, form, n, *gap[:3]))
+                fit = Severities(rated, ["rater"], ["group", "task"])
+                sizes = labels.iloc[rated["person"].unique()].value_counts(sort=False)
+                for group, n in sizes[sizes >= design.min_group_size].items():
+                    gap = fit.gap(people, labels.array == group, np.ones(people.n))
+                    rows.append((section, variable, group, form, n, *gap[:3]))
     table = pd.DataFrame(rows, columns=[*KEYS, "form", "n", "points", "se", "p"])
     table["p_adjusted"] = holm(table.pop("p").astype(float))
     large = table["points"].abs() >= RATER_POINTS
@@ -182,7 +158,8 @@ class Marking(Result):
                         f"The link to form {form} rests on unchanged marking. If all raters have "
                         "become harsher, that looks like a weaker cohort, and lowers its scores."
                     )
-                    text += f" {change}, through who marked. {done}" if gap.used else ""
+                    if gap.used:
+                        text += f" {change}, to judge by those who marked both forms. {done}"
                     step = (
                         f"Have form {design.new_form}'s raters mark again some 200 of form "
                         f"{form}'s scripts of the common tasks{on(design, name)}. Give a rater who "
@@ -196,9 +173,8 @@ class Marking(Result):
             where = f"{on(design, section)} in form {form}"
             # A group that met harsh raters leaves the mild ones to the rest, who are not named too.
             size = rows["points"].abs().where(rows["named"])
-            for row in rows[
-                2 * size >= size.groupby(rows["variable"]).transform("max")
-            ].itertuples():
+            largest = size.groupby(rows["variable"]).transform("max")
+            for row in rows[2 * size >= largest].itertuples():
                 group = naming(design, [Subgroup(row.variable, row.group)])
                 kind, did = ("harsher", "cost") if row.points > 0 else ("milder", "gave")
                 lead = f"{group} met {kind} raters than other people{where}."

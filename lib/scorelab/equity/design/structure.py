@@ -21,7 +21,7 @@ from scorelab.psychometrics.checks import Checks, Screened
 from scorelab.psychometrics.irt import Calibration
 from scorelab.psychometrics.irt.sample import MAX_POINTS, arrange, earned_categories
 from scorelab.psychometrics.observed import DEGREE
-from scorelab.psychometrics.ratings.severity import Gap
+from scorelab.psychometrics.raters import Gap
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.reporting import Block, Column, Result, Table, say
 from scorelab.responses import TOTAL

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from scorelab.psychometrics.ratings.variance import Halo
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
 from scorelab.reporting import Block, Finding, Result, Table, say
 from scorelab.subscores import scoring
@@ -39,7 +38,7 @@ class Judged:
     for_people: pd.DataFrame
     for_groups: pd.DataFrame
     verdicts: pd.DataFrame
-    halo: Halo | None = None
+    halo: pd.Series
 
     @property
     def worth(self) -> np.ndarray:

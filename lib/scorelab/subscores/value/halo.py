@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from scorelab.prose import listed
-from scorelab.psychometrics.ratings.variance import Halo, halo
+from scorelab.psychometrics.raters import RATING, SCRIPT, ZERO, criterion_marks, pairs
+from scorelab.psychometrics.skills.pairs import deal
 from scorelab.reporting import Finding, Urgency
+from scorelab.responses import Responses
 from scorelab.subscores.structure.distinctness import Answer
 from scorelab.subscores.value.person_value import SAME_SKILL, Sums
 from scorelab.subscores.value.splits import SplitFit
@@ -15,16 +17,39 @@ from scorelab.subscores.value.splits import SplitFit
 MOST = 0.9  # of a part's variance that is taken for halo, so that some skill is left to divide by
 
 
+def halo(responses: Responses, member: pd.DataFrame) -> np.ndarray:
+    """What sharing a rater adds across tasks to the covariances of parts, which `member` marks.
+
+    It is samples by parts by parts, in units of the parts' apparent true SDs: the estimate, then
+    replicates whose squared gaps from it add up to its variance. It is NaN where tasks shared
+    their raters, with no second marking to show what that did.
+    """
+    marks, people = criterion_marks(responses)
+    marks = marks[~marks["rescored"] & (marks["person"] < people.n)].set_index(["form", *RATING])
+    inside = member.reindex(marks["item"], fill_value=False).to_numpy()
+    values = pd.DataFrame(np.where(inside, marks[["points"]], np.nan), marks.index)
+    values = values.groupby(marks.index.names).mean()
+    values /= values.groupby(["form", "task"]).transform("std")
+    rated = values.index.to_frame(index=False)
+    rated["share"] = 1 / rated.groupby(SCRIPT)["rater"].transform("size")
+    weight, products, gaps = pairs(rated, values.to_numpy(), people, deal(people)[0])[:, 1:]
+    mix = weight / weight.sum(axis=0).clip(ZERO)  # of pairs of tasks with one rater, and with two
+    spread = np.sqrt(np.einsum("bkk->bk", np.nansum(mix * products, axis=0)).clip(0.01))
+    share = (gaps[1] - gaps[0]) * mix[0] / (spread[:, :, None] * spread[:, None])
+    share[1:] = share[0] - (share[1:] - share[0]) * np.sqrt(1 - 1 / max(len(share) - 1, 1))
+    return np.where(np.isnan(gaps[0]), 0, share)
+
+
 def allow_for_halo(
     fitted: SplitFit, sums: Sums, distinct: pd.DataFrame
-) -> tuple[Sums, pd.DataFrame, Halo | None]:
-    """The sums with the raters' share moved from skill to error, and what stays distinct."""
+) -> tuple[Sums, pd.DataFrame, pd.Series]:
+    """The sums with the halo moved from skill to error, what stays distinct, and its shares."""
     responses, member = fitted.data.responses, fitted.member
     if responses is None or responses.ratings is None:
-        return sums, distinct, None
+        return sums, distinct, pd.Series(dtype=float)
     count, skills = member.shape[1], sums.correlations.shape[1]
     found = halo(responses, pd.concat([member, ~member.any(axis=1)], axis=1).iloc[:, :skills])
-    share = found.share[np.arange(len(sums.correlations)) % len(found.share)].clip(max=MOST)
+    share = np.nan_to_num(found[np.arange(len(sums.correlations)) % len(found)]).clip(max=MOST)
     left = np.sqrt(1 - np.einsum("rkk->rk", share))
     allowed = replace(
         sums,
@@ -38,15 +63,13 @@ def allow_for_halo(
     reason = "Only its raters' impressions of people set it apart."
     verdict = {"distinct": Answer.NO, "real": False, "reason": reason}
     distinct.loc[distinct["cluster"].isin(merged), list(verdict)] = list(verdict.values())
-    return allowed, distinct, Halo(found.share[:, :count, :count], found.hidden.iloc[:count])
+    return allowed, distinct, pd.Series(np.diag(found[0])[:count], member.columns)
 
 
-def halo_findings(found: Halo | None) -> list[Finding]:
+def halo_findings(shares: pd.Series) -> list[Finding]:
     """What was allowed for, and where that could not be done."""
-    if found is None:
-        return []
-    findings, shares = [], pd.Series(np.diag(found.share[0]), found.hidden.index)
-    if hidden := listed(found.hidden.index[found.hidden]):
+    findings = []
+    if hidden := listed(shares.index[shares.isna()]):
         text = (
             f"In {hidden}, all of a person's tasks had the same rater. That rater's severity and "
             "impression of them cannot be told from their skill, and count here as skill. So the "

@@ -1,1 +1,0 @@
-"""Rated tasks: each rater's severity, and the raters' part in a score."""
