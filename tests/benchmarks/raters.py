@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab import compare_raters, data
-from scorelab.examples.marking import allocate, rate
+from scorelab.examples.simulation import allocate, rate
 
 
 def simulated(path, times, rng):

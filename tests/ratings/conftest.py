@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from scorelab import data
-from scorelab.examples.marking import CRITERIA, allocate, rate
+from scorelab.examples.simulation import CRITERIA, allocate, rate
 
 KEYS = {"id_column": "person", "task_column": "task", "rater_column": "rater"}
 

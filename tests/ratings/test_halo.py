@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from scorelab import subscores
-from scorelab.examples.marking import allocate, rate
+from scorelab.examples.simulation import allocate, rate
 
 simulation = runpy.run_path(str(Path(__file__).parents[1] / "validation" / "raters.py"))
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from scorelab.examples.marking import allocate, rate
+from scorelab.examples.simulation import allocate, rate
 from scorelab.psychometrics.raters import compare_raters
 from scorelab.subscores.value.halo import halo
 

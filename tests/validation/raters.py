@@ -14,8 +14,7 @@ import pandas as pd
 from scorelab import data, equity, subscores
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.marking import subgroup_marking
-from scorelab.examples.marking import CRITERIA, allocate, rate
-from scorelab.examples.simulation import partial_credit, respond
+from scorelab.examples.simulation import CRITERIA, allocate, partial_credit, rate, respond
 from scorelab.psychometrics.raters import compare_raters
 
 KEYS = {"id_column": "person", "task_column": "task", "rater_column": "rater"}

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from scorelab.examples.marking import CRITERIA, allocate, rate
-from scorelab.examples.simulation import partial_credit, respond
+from scorelab.examples.simulation import CRITERIA, allocate, partial_credit, rate, respond
 
 OLD, NEW = "2025", "2026"
 PEOPLE, RATERS, RESCORED = 1500, 12, 200

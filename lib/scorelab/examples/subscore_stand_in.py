@@ -47,25 +47,12 @@ BEND = ("URD", "reading", 0.3)
 
 def write(folder: Path, seed: int) -> None:
     """Write responses.parquet, with one row a response, and items.csv."""
-    responses, items = simulate(seed)
-    responses.to_parquet(folder / "responses.parquet", index=False)
-    items.to_csv(folder / "items.csv", index=False, lineterminator="\n")
-
-
-def true_skills(items: pd.DataFrame) -> pd.Series:
-    """The skill that each item really measures, given its type."""
-    return items["type"].map(_blueprint().set_index("type")["skill"])
-
-
-def simulate(seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Long responses and the items table."""
     rng = np.random.default_rng([seed, 2015])
     blueprint = _blueprint()
     bank = _bank(blueprint, rng)
     forms = _forms(blueprint, bank, rng)
     curves = _curves(bank["max_score"].to_numpy(), rng)
-    people = _people(list(forms), rng)
-    abilities = _abilities(people["first_language"], rng).to_numpy()
+    people, abilities = _people(list(forms), rng)
     skill = pd.Index(SKILLS).get_indexer(bank["skill"])
     parts = []
     for form, rows in people.groupby("form", observed=True).indices.items():
@@ -77,7 +64,14 @@ def simulate(seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     responses = people.iloc[person].reset_index(names="id")
     responses["item"] = pd.Categorical.from_codes(item, bank["item"])
     responses["resp"] = score.astype(np.int8)
-    return responses, bank[["item", "section", "type", "max_score"]]
+    responses.to_parquet(folder / "responses.parquet", index=False)
+    items = bank[["item", "section", "type", "max_score"]]
+    items.to_csv(folder / "items.csv", index=False, lineterminator="\n")
+
+
+def true_skills(items: pd.DataFrame) -> pd.Series:
+    """The skill that each item really measures, given its type."""
+    return items["type"].map(_blueprint().set_index("type")["skill"])
 
 
 def _blueprint() -> pd.DataFrame:
@@ -148,8 +142,8 @@ def _curves(top: np.ndarray, rng: np.random.Generator) -> Curves:
     return partial_credit(slope, np.where(step <= top[:, None], thresholds, np.inf))
 
 
-def _people(forms: list[str], rng: np.random.Generator) -> pd.DataFrame:
-    """Everyone's form and first language: Table 4 for the large forms, its mix for the others."""
+def _people(forms: list[str], rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
+    """Everyone's form and language, and their skills. Small forms have the mix of Table 4."""
     sizes = published("subscores_table2").set_index("data_set")["n"]
     large = published("subscores_table4").set_index("form")
     large = large.assign(Other=sizes - large["three_groups"])[list(LEVELS)].astype(int).to_numpy()
@@ -157,20 +151,10 @@ def _people(forms: list[str], rng: np.random.Generator) -> pd.DataFrame:
     small = rng.multinomial(sizes[POOL] - large.sum(), weights.ravel() / weights.sum())
     cell = np.arange(len(forms) * len(LEVELS)).repeat(np.concatenate([large.ravel(), small]))
     form, language = np.divmod(cell, len(LEVELS))
-    return pd.DataFrame(
-        {
-            "form": pd.Categorical.from_codes(form, forms),
-            "first_language": pd.Categorical.from_codes(language, list(LEVELS)),
-        }
-    )
-
-
-def _abilities(language: pd.Series, rng: np.random.Generator) -> pd.DataFrame:
-    level = language.map(LEVELS).astype(float)
-    overall = rng.normal(size=len(level))
-    abilities = pd.DataFrame(
-        {name: rng.normal(level + g * overall, np.sqrt(1 - g**2)) for name, g in SKILLS.items()}
-    )
+    people = pd.DataFrame({"form": pd.Categorical.from_codes(form, forms)})
+    people["first_language"] = pd.Categorical.from_codes(language, list(LEVELS))
+    level, overall = np.array(list(LEVELS.values()))[language], rng.normal(size=len(people))
+    skills = {s: rng.normal(level + g * overall, np.sqrt(1 - g**2)) for s, g in SKILLS.items()}
     group, skill, size = BEND
-    abilities[skill] += size * (language == group)
-    return abilities
+    skills[skill] += size * (language == list(LEVELS).index(group))
+    return people, np.column_stack(list(skills.values()))
