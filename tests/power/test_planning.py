@@ -86,8 +86,8 @@ def test_schools_raise_the_size(tmp_path, schools, low, high):
     scenario, observed = planned(tmp_path)
     needed = power.people_needed(scenario, observed)
     assert low < (needed["size_as_sampled"] / needed["size"]).mean() < high
-    assert "own sampling" in SampleSizes(None, needed).advice()
-    assert "own sampling" not in SampleSizes(None, power.people_needed(scenario)).advice()
+    assert "own sampling" in SampleSizes(None, needed).view().text
+    assert "own sampling" not in SampleSizes(None, power.people_needed(scenario)).view().text
 
 
 def test_what_cannot_be_planned_from_is_refused(tmp_path):

@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 
 from scorelab import data, power
-from scorelab.equity.power.study import ErrorRates, Guessing
-from scorelab.equity.power.trials import RULES
+from scorelab.equity.power.study import RULES, ErrorRates, Guessing
 
 NEEDED = pd.DataFrame(
     {"share": [0.25], "size": 9000, "design_effect": nan, "size_as_sampled": nan, "total": 36_000}
@@ -20,7 +19,7 @@ def rates(found, key="size", values=(200, 2000)):
         (value, violation, 0.1, rule, share * (rule == "matters"))
         for violation, shares in found.items()
         for value, share in zip(values, shares, strict=True)
-        for rule in [*RULES, "explained"]
+        for rule in RULES
     ]
     return pd.DataFrame(rows, columns=[key, "violation", "mean_resd", "rule", "rate"])
 
@@ -33,8 +32,7 @@ def rates(found, key="size", values=(200, 2000)):
         ("Add a true difference", {0: (0, 0)}, {2: (0, 1)}),
         ("subgroups of 2,000 a form are enough", {2: (0.5, 0.9)}, {2: (0.9, 0.5)}),
         ("more than 2,000 people a form", {2: (0.9, 0.5)}, {2: (0.5, 0.9)}),
-        ("On a fair test with a subgroup of 200", {0: (0, 0)}, {2: (0, 1)}),
-        ("2 DTM was said to matter in 50% with 200", {2: (0.5, 1)}, {0: (0.5, 1)}),
+        ("2 | 200 | 0 | 0 | 50 | 0", {2: (0.5, 1)}, {0: (0.5, 1)}),
     ],
 )
 def test_findings(words, with_it, without):
@@ -46,13 +44,14 @@ def test_findings(words, with_it, without):
     assert words not in text(without)
 
 
-def test_guessing_speaks_of_the_fair_test_only():
+def test_guessing_shows_each_condition_under_its_own_violation():
     table = rates({0: (0, 0.1), 2: (0.9, 0.8)}, "condition", ["no guessing", "guessing"])
     text = Guessing(None, table).view().text
-    assert "said to matter in 10%" in text and "said to matter in 80%" not in text
+    assert "0 | guessing | 0 | 0 | 10 |" in text and "2 | guessing | 0 | 0 | 80 |" in text
 
 
 def test_a_size_too_large_to_simulate_is_still_named(monkeypatch):
-    monkeypatch.setattr("scorelab.equity.power.sample_size.people_needed", lambda *_, **__: NEEDED)
-    text = repr(power.sample_sizes(power.simulation(data.settings_from("equity_power", {}))))
+    monkeypatch.setattr("scorelab.equity.power.trials.people_needed", lambda *_, **__: NEEDED)
+    sizes = power.sample_sizes(power.simulation(data.settings_from("equity_power", {})))
+    text = sizes.view().rendered()
     assert "Plan for 9,000 people" in text and "Cleared" not in text

@@ -36,7 +36,7 @@ def code_cells(study):
 
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
-    monkeypatch.setattr("scorelab.equity.power.trials.LARGEST_TRIED", 0)
+    monkeypatch.setattr("scorelab.equity.power.study.LARGEST_TRIED", 0)
     rng = np.random.default_rng(0)
     ability = rng.multivariate_normal([0, 0], [[1, 0.4], [0.4, 1]], 900).repeat(8, axis=1)
     right = rng.logistic(size=ability.shape) < rng.uniform(1, 2, 16) * ability + rng.normal(size=16)

@@ -6,10 +6,11 @@ Each RESULTS is the output folder of a score equity study, whose test is tried t
 """
 
 import argparse
+from dataclasses import replace
 
 from scorelab import data, power
 from scorelab.equity.methods import Method
-from scorelab.equity.power.trials import at_planned_sizes
+from scorelab.equity.power.trials import rates
 
 TESTS = {
     "60 items": power.Scenario(),
@@ -27,10 +28,11 @@ if __name__ == "__main__":
             data.settings_from("equity_power", {"test": folder})
         ).scenario
     for name, scenario in TESTS.items():
-        needed = power.people_needed(scenario, shares=[0.25], seed=7)
-        rates = at_planned_sizes(scenario, needed, options.studies, seed=7)
-        cleared, wrong = rates.set_index("rule")["rate"][["negligible", "matters"]]
+        size = int(power.people_needed(scenario, shares=[0.25], seed=7)["size"][0])
+        sized = replace(scenario, focal=size, total=4 * size)
+        found = rates("size", {size: sized}, [0], options.studies, seed=10)
+        cleared, wrong = found.set_index("rule")["rate"][["negligible", "matters"]]
         print(
-            f"{name}: {needed['size'][0]:,} people; cleared {cleared:.1%}, matters {wrong:.1%}",
+            f"{name}: {size:,} people; cleared {cleared:.1%}, matters {wrong:.1%}",
             flush=True,
         )

@@ -60,4 +60,4 @@ from .design.planning import plan as plan
 from .design.scales import Scale as Scale
 from .design.structure import Design as Design
 from .design.structure import Subgroup as Subgroup
-from .example import example_errors as example_errors
+from .power.trials import example_errors as example_errors

@@ -31,7 +31,9 @@ class Comparison:
     factor: Array
 
     @classmethod
-    def with_total(cls, errors: Errors, score: str, subgroup: Subgroup, cut: float) -> "Comparison":
+    def with_total(
+        cls, errors: Errors, score: str, subgroup: Subgroup, cut: float = np.nan
+    ) -> "Comparison":
         """Of the subgroup's conversion with the total group's."""
         errors.design.refuse_unknown(score, subgroup)
         found = curve(errors.conversions, score, subgroup)

@@ -128,7 +128,7 @@ class ItemBias(Result):
 def item_bias(design: Design) -> ItemBias:
     """Test every item for bias, and rank those that are flagged. See `dif`.
 
-    >>> from scorelab.equity.example import example_errors
+    >>> from scorelab.equity import example_errors
     >>> sorted(item_bias(example_errors().design).worst["item"])
     ['I001', 'I002']
     """
@@ -142,7 +142,7 @@ def dif(design: Design) -> pd.DataFrame:
     side has too few people who were given it, or too few clusters, for a verdict; and so is a
     comparison if the data failed a check that bears on it.
 
-    >>> from scorelab.equity.example import example_errors
+    >>> from scorelab.equity import example_errors
     >>> dif(example_errors().design).query("category == 'C'")["item"].tolist()
     ['I001', 'I002']
     """

@@ -1,5 +1,3 @@
-from .finished import simulation as simulation
-from .sample_size import people_needed as people_needed
 from .scenarios import Scenario as Scenario
 from .scenarios import design as design
 from .scenarios import planted as planted
@@ -9,6 +7,6 @@ from .study import error_rates as error_rates
 from .study import faults as faults
 from .study import guessing as guessing
 from .study import sample_sizes as sample_sizes
-from .trials import by_guessing as by_guessing
-from .trials import by_questionnaire_fault as by_questionnaire_fault
+from .study import simulation as simulation
 from .trials import by_size_and_violation as by_size_and_violation
+from .trials import people_needed as people_needed

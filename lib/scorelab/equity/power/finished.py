@@ -1,90 +1,75 @@
-"""The scenario that a power study's settings ask for, from a finished study if they name one."""
+"""The test of a finished score equity study, with its fits taken as the truth."""
 
 import json
-from dataclasses import dataclass, replace
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from scorelab.equity.design.bank_file import bank_curves, read_bank
+from scorelab.equity.design.scales import Scale
 from scorelab.equity.methods import CHOICES, Method
-from scorelab.equity.power import item_pool
-from scorelab.equity.power.scenarios import Scenario
-from scorelab.equity.power.settings import PowerSettings
+from scorelab.equity.power.scenarios import NEW, ItemPool
 from scorelab.errors import InputError
-from scorelab.names import quote
-from scorelab.prose import counted, listed
-from scorelab.reporting import Block, Finding, Result, Urgency, read_table, say
+from scorelab.names import match, quote, suggest
+from scorelab.reporting import read_table
+from scorelab.responses import TOTAL
+
+TABLES = ["design", "item_parameters", "calibrations", "links", "conversions_by_link", "indices"]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Simulation(Result):
-    """The `scenario` to simulate, and the subgroups `observed` in a finished study of its test."""
-
-    settings: PowerSettings
-    scenario: Scenario
-    observed: pd.DataFrame
-
-    @property
-    def largest(self) -> Scenario:
-        """The scenario with the largest of the subgroups."""
-        return replace(self.scenario, focal=max(self.settings.subgroup_sizes))
-
-    @property
-    def extremes(self) -> tuple[Scenario, list[float], int, int]:
-        """That scenario, no violation and the largest, and the number of studies and the seed."""
-        keys = self.settings
-        return self.largest, sorted({0.0, max(keys.violations)}), keys.studies, keys.seed
-
-    def view(self) -> Block:
-        return say(self._description())
-
-    def findings(self) -> list[Finding]:
-        terms = (
-            "RESD is how far a subgroup's own score conversion is from everybody's, in points, "
-            "and the DTM is the difference that matters."
-        )
-        return [Finding(Urgency.OPEN, "What was simulated", f"{terms} {self._description()}")]
-
-    def _description(self) -> str:
-        scenario, pool, studies = self.scenario, self.scenario.pool, self.settings.studies
-        whose = "the finished study's test, made fair" if scenario.own else "an invented test"
-        forms = counted(len(pool.anchors), "reference form")
-        if scenario.method.anchored:
-            forms += f", linked by {listed(map(len, pool.anchors.values()))} anchors"
-        return (
-            f"Each condition is {studies} simulated studies of {whose}: a new form of "
-            f"{len(pool.forms[item_pool.NEW])} items and {forms}. Each form has {scenario.total:,} "
-            f"test takers, analysed by {scenario.method}. The DTM is {pool.dtm:g} points. A rate "
-            f"from this many studies is good to about {98 / studies**0.5:.0f} percentage points "
-            "at worst."
-        )
-
-
-def simulation(settings: PowerSettings) -> Simulation:
-    """What the settings ask to have simulated: an invented test, or that of a finished study."""
-    return Simulation(settings, *_scenario(settings))
-
-
-def _scenario(settings: PowerSettings) -> tuple[Scenario, pd.DataFrame]:
-    """The scenario, and the rows of `indices` that a finished study has for its section."""
-    scenario = Scenario(total=settings.total_size, items=settings.n_items)
-    if settings.test is None:
-        return scenario, pd.DataFrame(columns=["n", "resd_noise", "share"])
-    folder = settings.folder / settings.test
-    tables = {"anchors": pd.DataFrame(columns=["section", "reference_form", "item", "used"])}
+def read_study(folder: Path, section: str | None) -> tuple[ItemPool, Method, pd.DataFrame]:
+    """A section's test and method, and its subgroups' indices. By default it is the first."""
     try:
         keys = json.loads((folder / "run.json").read_bytes())["parameters"]
         method = Method(**{key: keys[key] for key in CHOICES})
-        for name in [*item_pool.TABLES, "indices"]:
-            if name not in tables or (folder / "tables" / f"{name}.csv").exists():
-                tables[name] = read_table(folder, name)
+        screened = ["anchors"] if (folder / "tables" / "anchors.csv").exists() else []
+        tables = {name: read_table(folder, name) for name in TABLES + screened}
     except (OSError, ValueError, KeyError):
         raise InputError(
-            f"`test`: {quote(folder.name)} is not the whole output folder of a score equity study. "
-            "Name the folder that holds its run.json and tables."
+            f"`test`: {quote(folder.name)} is not the whole output folder of a study that equated "
+            "forms. Name the folder that holds its run.json and tables."
         ) from None
-    section, pool = item_pool.of_study(tables, settings.section)
-    everybody = tables["design"].query("section == @section")["n"].iloc[0]
-    subgroups = tables["indices"].query("section == @section and obstacle.isna()")
-    return replace(scenario, own=pool, method=method), subgroups.assign(
-        share=subgroups["n"] / everybody
-    )
+    if not len(fitted := tables["links"]["section"].unique()):
+        raise InputError(
+            "`test`: that study has no item parameters and links to simulate from. Run it with "
+            "'equating: true_score', on data that pass its checks."
+        )
+    if (name := match(section, fitted) if section else fitted[0]) is None:
+        raise InputError(
+            f"`section`: there is none called {quote(section)}. {suggest(str(section), fitted)}"
+        )
+    total = {
+        key: rows[(rows["section"] == name) & (rows.get("variable", TOTAL) == TOTAL)]
+        for key, rows in tables.items()
+    }
+    judged = tables["indices"].query("section == @name and obstacle.isna()")
+    return _pool(total), method, judged.assign(share=judged["n"] / total["design"]["n"].iloc[0])
+
+
+def _pool(total: dict[str, pd.DataFrame]) -> ItemPool:
+    """From the total group's rows. A common item keeps its new-form curve, so the test is fair."""
+    design, sd = total["design"].set_index("form"), total["calibrations"].set_index("form")["sd"]
+    new, bank, rows = design.index[0], read_bank(total["item_parameters"]), {}
+    constants = {new: (1.0, 0.0)}
+    constants |= {r.reference_form: (r.slope, r.intercept) for r in total["links"].itertuples()}
+    called = {form: f"old {k}" if k else NEW for k, form in enumerate(constants)}
+    for form, (slope, shift) in constants.items():  # onto the new form's scale
+        part = bank[total["item_parameters"]["form"].to_numpy() == form]
+        curves = bank_curves(part["curves"]).rescale(1 / slope, -shift / slope)
+        rows[called[form]] = part.assign(curves=[curves.take([i]) for i in range(len(part))])
+    items = pd.concat(rows.values()).drop_duplicates("item")
+    names, anchors, scales = pd.Index(items["item"]), {}, {}
+    forms = {form: names.get_indexer(part["item"]) for form, part in rows.items()}
+    for form, table in total["conversions_by_link"].groupby("reference_form", sort=False):
+        common = np.intersect1d(forms[NEW], forms[called[form]])
+        if "anchors" in total:
+            unused = total["anchors"].query("reference_form == @form and not used")["item"]
+            common = common[~names[common].isin(unused)]
+        point = table["raw"].iloc[1]
+        raw = np.arange(design.at[form, "top_score"] / point + 1)
+        scale = np.interp(raw * point, table["equivalent"], table["scale"])
+        anchors[called[form]], scales[called[form]] = common, Scale(raw, scale)
+    abilities = {called[f]: (-b / a, sd.get(f, sd[new]) / a) for f, (a, b) in constants.items()}
+    curves = bank_curves(items["curves"])
+    return ItemPool(curves, forms, anchors, abilities, scales, design.at[new, "dtm"])

@@ -1,16 +1,17 @@
 """Simulated score equity studies whose truth is known: one section and one grouping variable."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.optimize import brentq
 
 from scorelab.equity.design.planning import plan
+from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import Design, Subgroup
 from scorelab.equity.methods import Method
-from scorelab.equity.power.item_pool import NEW, ItemPool, invented
 from scorelab.equity.settings import EquitySettings
 from scorelab.errors import InputError
 from scorelab.examples.simulation import respond, school_effects
@@ -19,9 +20,35 @@ from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.sampling import identify
 from scorelab.responses import Form, Responses
 
-SECTION, VARIABLE = "Test", "group"
+NEW, SECTION, VARIABLE = "new", "Test", "group"
 FOCAL = Subgroup(VARIABLE, "focal")
 LABELS = ["focal", "other", "not reported"]
+
+
+@dataclass(frozen=True)
+class ItemPool:
+    """True item curves, and each form's items as positions among them. The new form comes first.
+
+    The rest is by reference form, except `abilities`, which has each form's mean and SD where they
+    are not 0 and 1. Without `scales`, scores are raw points.
+    """
+
+    curves: irt.Curves
+    forms: dict[str, Array]
+    anchors: dict[str, Array]
+    abilities: dict[str, tuple[float, float]]
+    scales: dict[str, Scale] = field(default_factory=dict)
+    dtm: float = 0.5
+
+    @property
+    def names(self) -> pd.Index:
+        return pd.Index([f"I{k + 1:03}" for k in range(len(self.curves.slope))], name="item")
+
+    def eased(self, items: Array, logits: float | Array) -> irt.Curves:
+        """The curves, with the items at these positions easier by so many logits."""
+        by = logits * np.isin(np.arange(len(self.curves.slope)), items)
+        intercept = self.curves.intercept + np.outer(by, self.curves.points)
+        return replace(self.curves, intercept=intercept)
 
 
 @dataclass(frozen=True)
@@ -62,14 +89,28 @@ class Scenario:
     @cached_property
     def pool(self) -> ItemPool:
         """The test, made `harder` and open to `guessing`."""
-        recipe = self.items, self.references, self.slope_spread, self.partial_credit, self.test_seed
-        pool = self.own or invented(*recipe)
-        curves, (new, *old) = pool.curves, pool.forms.values()
-        only_new = np.isin(np.arange(len(curves.slope)), np.setdiff1d(new, np.concatenate(old)))
-        curves = _eased(curves, -self.harder * curves.slope * only_new)
+        pool = self.own or self._invented()
+        only_new = reduce(np.setdiff1d, pool.forms.values())
+        curves = pool.eased(only_new, -self.harder * pool.curves.slope)
         guess = np.maximum(curves.guess, self.guessing * (curves.highest == 1))
         abilities = pool.abilities if self.method.anchored else {}
         return replace(pool, curves=replace(curves, guess=guess), abilities=abilities)
+
+    def _invented(self) -> ItemPool:
+        """Log-normal slopes of median 1.1 and N(0, 0.8²) difficulties. A quarter are anchors."""
+        rng, items, linking = np.random.default_rng(self.test_seed), self.items, self.items // 4
+        size = (self.references + 1) * items
+        slope = 1.1 * rng.lognormal(0, self.slope_spread, size)
+        curves = irt.Curves.dichotomous(slope, rng.normal(0, 0.8, size))
+        if (graded := rng.random(size) < self.partial_credit).any():
+            one = curves.intercept[:, 1]
+            steps = [0 * one, one + 0.5 * graded, np.where(graded, 2 * one, -np.inf)]
+            curves = irt.Curves(slope, np.column_stack(steps), curves.guess)
+        anchors = {f"old {k + 1}": k * linking + np.arange(linking) for k in range(self.references)}
+        forms = {NEW: np.arange(items)}
+        for k, (form, common) in enumerate(anchors.items(), start=1):
+            forms[form] = np.append(common, k * items + np.arange(linking, items))
+        return ItemPool(curves, forms, anchors, {NEW: (0.1, 1.0)})
 
     def among_anchors(self, part: slice) -> NDArray[np.bool_]:
         """Which of the new form's items are in this part of some link's anchors.
@@ -88,7 +129,7 @@ class Scenario:
 def sample(scenario: Scenario, seed: int | list[int]) -> Responses:
     """Fresh people for every form, or one single group."""
     rng, pool, n = np.random.default_rng(seed), scenario.pool, scenario.total
-    names, focal, forms = _names(pool), np.arange(n) < scenario.focal, {}
+    names, focal, forms = pool.names, np.arange(n) < scenario.focal, {}
     paired, school = scenario.method.design == "single_group", np.arange(n) * scenario.schools // n
     for place, (form, positions) in enumerate(pool.forms.items()):
         if not (paired and place):
@@ -100,9 +141,11 @@ def sample(scenario: Scenario, seed: int | list[int]) -> Responses:
             shift += np.outer([1 - focal.mean(), -focal.mean()], drift)
             shift += scenario.among_anchors(slice(-1, -1 - scenario.leaked, -1))
         advantage = (shift / curves.slope)[(~focal).astype(int)] if shift.any() else None
+        clusters = None
         if scenario.schools:
             effects = school_effects(school, len(positions), scenario.school_sd, rng)
             advantage = effects if advantage is None else effects + advantage
+            clusters = identify(np.arange(scenario.schools) + place * n)[school]
         scores = respond(curves, theta, rng, advantage=advantage)
         if not (paired and place):
             codes = (focal == (rng.random(n) < scenario.misreported)).astype(int)
@@ -110,9 +153,7 @@ def sample(scenario: Scenario, seed: int | list[int]) -> Responses:
         forms[form] = Form(
             pd.DataFrame(scores, columns=names[positions], copy=False),
             pd.DataFrame({VARIABLE: pd.Categorical.from_codes(codes, LABELS)}),
-            clusters=identify(np.arange(scenario.schools) + place * n)[school]
-            if scenario.schools
-            else None,
+            clusters=clusters,
             persons=identify(np.arange(n)) if paired else None,
         )
     items = pd.DataFrame({"section": SECTION, "max_score": pool.curves.highest}, index=names)
@@ -122,17 +163,12 @@ def sample(scenario: Scenario, seed: int | list[int]) -> Responses:
 def settings(scenario: Scenario) -> EquitySettings:
     """The study that analyses a scenario."""
     pool = scenario.pool
-    keys = {
-        "new_form": NEW,
-        "reference_forms": [*pool.anchors],
-        "groups": [VARIABLE],
-        "dtm": pool.dtm,
-        "simulated": True,
-    }
+    keys: dict = {"new_form": NEW, "reference_forms": [*pool.anchors], "groups": [VARIABLE]}
     if scenario.own and scenario.method.anchored:
-        keys["anchors"] = {form: list(_names(pool)[items]) for form, items in pool.anchors.items()}
-    cuts = {"cut_scores": list(scenario.cut_scores)} if scenario.cut_scores else {}
-    return EquitySettings.model_validate(keys | cuts | vars(scenario.method))
+        keys["anchors"] = {form: list(pool.names[items]) for form, items in pool.anchors.items()}
+    if scenario.cut_scores:
+        keys["cut_scores"] = list(scenario.cut_scores)
+    return EquitySettings(**keys, **vars(scenario.method), dtm=pool.dtm, simulated=True)
 
 
 def design(scenario: Scenario, seed: int | list[int]) -> Design:
@@ -150,8 +186,6 @@ def planted(scenario: Scenario, dtms: float) -> Scenario:
     The drift is solved on the true item curves, linked by Stocking-Lord and equated by true
     score, with the total group's conversion as that of the items without drift.
     """
-    from scipy.optimize import brentq
-
     if not dtms:
         return replace(scenario, drift=0.0)
     pool, anchored = scenario.pool, scenario.method.anchored
@@ -164,7 +198,7 @@ def planted(scenario: Scenario, dtms: float) -> Scenario:
     theta, density = irt.normal_grid()
 
     def equated(drift: float) -> tuple[Array, Array]:
-        eased = _eased(curves, drift * np.isin(np.arange(len(curves.slope)), drifting))
+        eased = replace(pool, curves=curves).eased(drifting, drift)
         new, results = eased.take(scored[NEW]), []
         for form, anchors in pool.anchors.items():
             link = irt.link(eased.take(anchors), curves.take(anchors)) if anchored else None
@@ -182,11 +216,3 @@ def planted(scenario: Scenario, dtms: float) -> Scenario:
     if excess(limit) < 0:
         raise InputError(f"violations: {dtms:g} DTMs is more than drifting anchors can cause here.")
     return replace(scenario, drift=brentq(excess, 0.0, limit, xtol=1e-4))
-
-
-def _eased(curves: irt.Curves, logits: Array) -> irt.Curves:
-    return replace(curves, intercept=curves.intercept + np.outer(logits, curves.points))
-
-
-def _names(pool: ItemPool) -> pd.Index:
-    return pd.Index([f"I{k + 1:03}" for k in range(len(pool.curves.slope))], name="item")

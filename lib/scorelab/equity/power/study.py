@@ -1,60 +1,151 @@
 """The steps of the simulation study as results, and its conclusion."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from scorelab.equity.analysis.verdicts import MATTERS, NEGLIGIBLE, POWER
-from scorelab.equity.power import figures, sample_size, tables, trials
-from scorelab.equity.power.finished import Simulation
+from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
+from scorelab.equity.power import trials
+from scorelab.equity.power.finished import read_study
+from scorelab.equity.power.scenarios import NEW, Scenario
 from scorelab.equity.power.settings import PowerSettings
-from scorelab.reporting import (
-    Block,
-    Finding,
-    Parts,
-    Plotted,
-    Result,
-    Study,
-    Table,
-    Urgency,
-    cite,
-    figure,
-    say,
-)
+from scorelab.equity.thresholds import POWER
+from scorelab.prose import counted, listed
+from scorelab.reporting import Block, Column, Finding, Parts, Result, Study, Table, Urgency, say
+from scorelab.reporting.blocks import cite
+from scorelab.reporting.figures import figure
+from scorelab.reporting.style import WIDTH, legend, panels
 
 QUESTION = "How often does a score equity study get it wrong?"
+LARGEST_TRIED = 25_000  # people on a form, in the check of a planned size
+RULES = {
+    "curve_over_dtm": "Paper: the curve crosses the DTM",
+    "over_dtm": "Paper: RESD reaches the DTM",
+    MATTERS: "Verdict: matters",
+    NEGLIGIBLE: "Verdict: negligible",
+    INCONCLUSIVE: "Verdict: inconclusive",
+    "explained": "Traced to ability",
+}
+SIZE = Column("size", "People of the subgroup on each form", "Subgroup size")
+FAULT = Column("fault", "The share of answers that are missing or misreported")
+CONDITION = Column("condition", "Whether weak candidates guess")
+INTERVAL = (
+    Column("low", "The lower end of the rate's 95% Wilson interval", "From", percent=True),
+    Column("high", "Its upper end", "To", percent=True),
+)
+RATE = (
+    Column("violation", "The true RESD, in DTMs; 0 is a fair test", "True RESD, in DTMs"),
+    Column("mean_resd", "The mean RESD that the studies found, in points"),
+    Column("rule", f"One of {', '.join(RULES)} (by ability)"),
+    Column("rate", "The share of studies in which the rule fired"),
+    *INTERVAL,
+    Column("studies", "Studies simulated"),
+)
+PEOPLE_NEEDED = Table(
+    "people_needed",
+    "People of a subgroup that each form needs, and how often simulated studies of that size "
+    f"cleared it, with a 95% interval. Forms of over {LARGEST_TRIED:,} are not tried.",
+    Column("share", "The subgroup's share of everybody", "Subgroup's share", percent=True),
+    SIZE,
+    Column("design_effect", "A finished study's sampling variance over the simulation's"),
+    Column("size_as_sampled", "The size, times that", "Size, sampled as the study was"),
+    Column("total", "People on each form", "People on a form"),
+    Column("rate", "The share of studies that cleared the subgroup", "Cleared", percent=True),
+    *INTERVAL,
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ErrorRates(Plotted):
-    """How often each rule fires, by subgroup size and true RESD, as `rates`."""
+class Simulation(Result):
+    """The `scenario` to simulate, and the subgroups `observed` in a finished study of its test."""
+
+    settings: PowerSettings
+    scenario: Scenario
+    observed: pd.DataFrame | None = None
+
+    @property
+    def largest(self) -> Scenario:
+        """The scenario with the largest of the subgroups."""
+        return replace(self.scenario, focal=max(self.settings.subgroup_sizes))
+
+    def extremes(self, name: str, tests: dict[str, Scenario], stream: int) -> pd.DataFrame:
+        """These tests' rates with no violation and with the largest, on a `stream` of seeds."""
+        keys = self.settings
+        violations = sorted({0.0, max(keys.violations)})
+        return trials.rates(name, tests, violations, keys.studies, keys.seed + stream)
+
+    def view(self) -> Block:
+        scenario, pool, studies = self.scenario, self.scenario.pool, self.settings.studies
+        whose = "the finished study's test, made fair" if scenario.own else "an invented test"
+        forms = counted(len(pool.anchors), "reference form")
+        if scenario.method.anchored:
+            forms += f", linked by {listed(map(len, pool.anchors.values()))} anchors"
+        return say(
+            f"Each condition is {studies} simulated studies of {whose}: a new form of "
+            f"{len(pool.forms[NEW])} items and {forms}. Each form has {scenario.total:,} test "
+            f"takers, analysed by {scenario.method}. RESD is how far a subgroup's own conversion "
+            f"is from everybody's, and the difference that matters (DTM) is {pool.dtm:g} points. A "
+            f"rate is good to about {98 / studies**0.5:.0f} percentage points at worst."
+        )
+
+    def findings(self) -> list[Finding]:
+        return [Finding(Urgency.OPEN, "What was simulated", self.shown.text)]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Rates(Result):
+    """The `rates` at which each rule fires, by true RESD and the first column of `saved`."""
 
     simulation: Simulation
     rates: pd.DataFrame
+    saved: ClassVar[Table]
+
+    @property
+    def wide(self) -> pd.DataFrame:
+        """A row for each violation and condition, and a column for each rule."""
+        rows = ["violation", self.saved.names[0]]
+        table = self.rates.pivot_table("rate", rows, "rule", sort=False)
+        return table.sort_index(level=0, sort_remaining=False)
 
     def tables(self) -> dict[Table, pd.DataFrame]:
-        return {tables.RATES: self.rates}
-
-    def draw(self) -> Figure:
-        return figures.by_size(self.rates)
+        return {self.saved: self.rates}
 
     def view(self) -> Block:
-        return say(self._false_alarms() + self._power(), self.per_cent(), self.picture())
+        caption = f"{self.saved.about} In per cent of studies."
+        return self.saved.show(100 * self.wide.rename(columns=RULES), caption, digits=0)
 
-    def per_cent(self) -> Block:
-        return tables.per_cent(tables.RATES, self.rates, "size")
 
-    def picture(self) -> Block:
+class ErrorRates(Rates):
+    """By the size of the subgroup."""
+
+    saved = Table("rates", "How often each rule fires, by subgroup size.", SIZE, *RATE)
+
+    def view(self) -> Block:
         alt = "Each rule's rate against subgroup size, a panel for each true RESD."
-        return figure("rates", self.draw, "How often each rule fires.", alt)
+        return say(super().view(), figure("rates", self._draw, "How often each rule fires.", alt))
+
+    def _draw(self) -> Figure:
+        by_violation, drawn = self.rates.sort_values("size").groupby("violation"), list(RULES)[:4]
+        picture, axes = panels(len(by_violation), 1, WIDTH, 1.6 + 0.9 / len(by_violation))
+        for ax, (violation, rows) in zip(axes, by_violation, strict=True):
+            for rule, marker in zip(drawn, "oXsP", strict=True):
+                its = rows[rows["rule"] == rule]
+                ax.plot("size", "rate", data=its, marker=marker)
+                ax.fill_between("size", "low", "high", data=its, alpha=0.1)
+            title = f"True RESD of {violation:g} DTM" if violation else "A fair test"
+            ax.set(xscale="log", ylabel="Share of studies", ylim=(-0.03, 1.03), title=title)
+            ax.set_xticks(its["size"], [f"{size:,}" for size in its["size"]])
+            ax.minorticks_off()
+        axes[-1].set_xlabel("Subgroup size, on each form")
+        legend(picture, axes[0].lines, map(RULES.get, drawn), ncols=2)
+        return picture
 
     def answer(self) -> str:
-        wide = tables.wide(self.rates, "size")
-        if 0 not in wide.index:
+        if 0 not in self.wide.index:
             return "No fair test was simulated, so these rates show misses but no false alarms."
-        fair = wide.loc[0].mean()
+        fair = self.wide.loc[0].mean()
         return (
             "On a fair test, the check of Yoo et al. (2019) on each group's curve raised a false "
             f"alarm in {fair['curve_over_dtm']:.0%} of these simulated studies, and scorelab's "
@@ -63,9 +154,8 @@ class ErrorRates(Plotted):
 
     def findings(self) -> list[Finding]:
         """The subgroup size from which the largest true difference is reliably found."""
-        wide = tables.wide(self.rates, "size")
-        largest = max(wide.index.unique("violation"), key=abs)
-        found = wide.loc[largest, MATTERS].sort_index()
+        largest = max(self.wide.index.unique("violation"), key=abs)
+        found = self.wide.loc[largest, MATTERS].sort_index()
         enough = found.index[(found >= POWER)[::-1].cummin()[::-1]]
         aim = f"to find a difference of {largest:g} DTM in {POWER:.0%} of studies"
         if not largest:
@@ -74,32 +164,31 @@ class ErrorRates(Plotted):
             text = f"It takes subgroups of more than {found.index.max():,} people a form {aim}."
         else:
             text = f"Of the sizes tried, subgroups of {enough.min():,} a form are enough {aim}."
-        evidence = self.per_cent(), self.picture()
-        return [Finding(Urgency.OPEN, "Finding a difference", text, evidence)]
+        return [Finding(Urgency.OPEN, "Finding a difference", text, (self.shown,))]
 
-    def _false_alarms(self) -> list[str]:
-        """On a fair test, for the smallest and the largest subgroup."""
-        fair = tables.wide(self.rates, "size").reset_index().query("violation == 0")
-        ends = fair[fair["size"].isin([fair["size"].min(), fair["size"].max()])]
-        return [
-            f"On a fair test with a subgroup of {row.size:,}, its curve crossed the DTM in "
-            f"{row.curve_over_dtm:.0%} of studies and its RESD reached the DTM in "
-            f"{row.over_dtm:.0%}. The verdict was 'matters' in {row.matters:.0%} and 'negligible' "
-            f"in {row.negligible:.0%}."
-            for row in ends.sort_values("size").itertuples()
-        ]
 
-    def _power(self) -> list[str]:
-        """For each true RESD, how often it was found and how often wrongly cleared."""
-        unfair = tables.wide(self.rates, "size").reset_index().query("violation != 0")
-        lines = []
-        for violation, rows in unfair.groupby("violation"):
-            found = ", ".join(f"{r.matters:.0%} with {r.size:,}" for r in rows.itertuples())
-            lines.append(
-                f"A true RESD of {violation:g} DTM was said to matter in {found} in the subgroup. "
-                f"It was called negligible in {rows[NEGLIGIBLE].mean():.0%} of all these studies."
-            )
-        return lines
+class Faults(Rates):
+    """When some background answers are missing, or wrong."""
+
+    saved = Table("faults", "How often each rule fires, with faulty background.", FAULT, *RATE)
+
+    def findings(self) -> list[Finding]:
+        """What the worst fault does to the largest violation."""
+        largest = self.rates[self.rates["violation"] == self.rates["violation"].max()]
+        clean, *_, worst = largest[largest["rule"] == MATTERS].itertuples()
+        text = (
+            f"With {worst.fault} among the background answers, the mean RESD was "
+            f"{worst.mean_resd:.2f} rather than {clean.mean_resd:.2f}, and the verdict was "
+            f"'matters' in {worst.rate:.0%} of studies ({clean.rate:.0%} with sound answers)."
+        )
+        step = "Check the background answers: wrong ones hide a difference."
+        return [Finding(Urgency.OPEN, "Background answers", text, step=step)]
+
+
+class Guessing(Rates):
+    """For a much less able subgroup, with and without guessing."""
+
+    saved = Table("guessing", "How often each rule fires, for a weak subgroup.", CONDITION, *RATE)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -110,15 +199,9 @@ class SampleSizes(Result):
     sizes: pd.DataFrame
 
     def tables(self) -> dict[Table, pd.DataFrame]:
-        return {tables.PEOPLE_NEEDED: self.sizes}
+        return {PEOPLE_NEEDED: self.sizes}
 
     def view(self) -> Block:
-        return say(self.advice(), self.table())
-
-    def table(self) -> Block:
-        return tables.PEOPLE_NEEDED.show(self.sizes.dropna(axis=1, how="all"))
-
-    def advice(self) -> str:
         """The size for a subgroup of a quarter, and what the real sample's noise does to it."""
         row = self.sizes.loc[(self.sizes["share"] - 0.25).abs().idxmin()]
         sampled = pd.notna(row["design_effect"])
@@ -132,62 +215,16 @@ class SampleSizes(Result):
                 " That allows for the finished study's own sampling, whose variance is "
                 f"{row['design_effect']:.1f} times that of the simulation."
             )
-        return advice
+        return cite(advice, PEOPLE_NEEDED.show(self.sizes.dropna(axis=1, how="all")))
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Faults(Result):
-    """The `rates` when some background answers are missing, or wrong."""
-
-    simulation: Simulation
-    rates: pd.DataFrame
-
-    def tables(self) -> dict[Table, pd.DataFrame]:
-        return {tables.FAULTS: self.rates}
-
-    def view(self) -> Block:
-        picture = figure(
-            "faults",
-            partial(figures.by_fault, self.rates),
-            "The RESD that is found when background answers are faulty.",
-            "Bars of the mean RESD under each fault, for a fair test and for a violation.",
-        )
-        return say(self.effects(), tables.per_cent(tables.FAULTS, self.rates, "fault"), picture)
-
-    def effects(self) -> list[str]:
-        """What each fault does to the largest violation."""
-        largest = self.rates[self.rates["violation"] == self.rates["violation"].max()]
-        clean, *faulty = largest[largest["rule"] == MATTERS].itertuples()
-        return [
-            f"With {row.fault} among the background answers, the mean RESD was {row.mean_resd:.2f} "
-            f"rather than {clean.mean_resd:.2f}, and the verdict was 'matters' in {row.rate:.0%} "
-            f"of studies ({clean.rate:.0%} with sound answers)."
-            for row in faulty
-        ]
-
-    def findings(self) -> list[Finding]:
-        step = "Check the background answers: wrong ones hide a difference."
-        return [Finding(Urgency.OPEN, "Background answers", self.effects()[-1], step=step)]
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Guessing(Result):
-    """The `rates` for a much less able subgroup, with and without guessing."""
-
-    simulation: Simulation
-    rates: pd.DataFrame
-
-    def tables(self) -> dict[Table, pd.DataFrame]:
-        return {tables.GUESSING: self.rates}
-
-    def view(self) -> Block:
-        lines = [
-            f"With {condition} on a fair test, the RESD reached the DTM in "
-            f"{rates['over_dtm']:.0%} of studies. A difference was traced to ability in "
-            f"{rates['explained']:.0%}, and said to matter in {rates[MATTERS]:.0%}."
-            for condition, rates in tables.wide(self.rates, "condition").loc[0].iterrows()
-        ]
-        return say(lines, tables.per_cent(tables.GUESSING, self.rates, "condition"))
+def simulation(settings: PowerSettings) -> Simulation:
+    """What the settings ask to have simulated: an invented test, or that of a finished study."""
+    scenario = Scenario(total=settings.total_size, items=settings.n_items)
+    if settings.test is None:
+        return Simulation(settings, scenario)
+    pool, method, observed = read_study(settings.folder / settings.test, settings.section)
+    return Simulation(settings, replace(scenario, own=pool, method=method), observed)
 
 
 def error_rates(simulation: Simulation) -> ErrorRates:
@@ -198,29 +235,42 @@ def error_rates(simulation: Simulation) -> ErrorRates:
 
 
 def sample_sizes(simulation: Simulation) -> SampleSizes:
-    """Work out `people_needed`, and put each size to the test in fresh studies."""
+    """Work out `people_needed`, and put each size that is affordable to the test."""
     keys, scenario = simulation.settings, simulation.scenario
-    needed = sample_size.people_needed(scenario, simulation.observed, seed=keys.seed)
-    tried = trials.at_planned_sizes(scenario, needed, keys.studies, keys.seed)
-    cleared = tried.loc[tried["rule"] == NEGLIGIBLE, ["share", "rate", "low", "high"]]
-    return SampleSizes(simulation, needed.merge(cleared, how="left"))
+    needed = trials.people_needed(scenario, simulation.observed, seed=keys.seed)
+    tests = {
+        share: replace(scenario, focal=int(size), total=round(size / share))
+        for share, size in zip(needed["share"], needed["size"], strict=True)
+        if size / share <= LARGEST_TRIED
+    }
+    if tests:
+        tried = trials.rates("share", tests, [0], keys.studies, keys.seed + 3)
+        needed = needed.merge(tried[tried["rule"] == NEGLIGIBLE], how="left")
+    return SampleSizes(simulation, needed.reindex(columns=PEOPLE_NEEDED.names))
 
 
 def faults(simulation: Simulation) -> Faults:
     """Simulate the largest subgroup with missing and misreported background answers."""
-    return Faults(simulation, trials.by_questionnaire_fault(*simulation.extremes))
+    sound = simulation.largest
+    tests = {"none": sound, "40% missing": replace(sound, missing=0.4)}
+    tests |= {f"{part:.0%} misreported": replace(sound, misreported=part) for part in (0.1, 0.25)}
+    return Faults(simulation, simulation.extremes("fault", tests, stream=1))
 
 
 def guessing(simulation: Simulation) -> Guessing:
-    """Simulate a weak subgroup that guesses on a hard form."""
-    return Guessing(simulation, trials.by_guessing(*simulation.extremes))
+    """Simulate a weak quarter of the people on a much harder new form, with and without guessing.
+
+    The 2PL then finds a difference on a fair test, which should be traced to their ability.
+    """
+    weak = replace(simulation.scenario, focal=simulation.scenario.total // 4, gap=-1.5, harder=1.2)
+    tests = {"no guessing": weak, "guessing": replace(weak, guessing=0.2)}
+    return Guessing(simulation, simulation.extremes("condition", tests, stream=2))
 
 
 def conclude(settings: PowerSettings, *results: Result) -> Study:
     """The study's report, from the results of `simulation` and of the four steps that take it."""
     parts = Parts(settings, results, [Simulation, ErrorRates, SampleSizes, Faults, Guessing])
-    plan = cite(parts[SampleSizes].advice(), parts[SampleSizes].table())
-    found = parts.findings()
+    plan, found = parts[SampleSizes].shown, parts.findings()
     steps = [finding.step for finding in found if finding.step]
     if parts[Simulation].scenario.own:
         return Study(parts, QUESTION, plan, found, steps)

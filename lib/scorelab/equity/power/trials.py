@@ -1,34 +1,45 @@
-"""Run many simulated studies, and count how often each rule raises the alarm."""
+"""Simulated studies: how often each rule raises the alarm, and how many people clear a group."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
-from typing import TypeVar
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.indices import ranges
-from scorelab.equity.analysis.standard_errors import sampling_errors
-from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE, verdicts
-from scorelab.equity.power.scenarios import FOCAL, Scenario, design, planted
+from scorelab.equity.analysis.standard_errors import Errors, sampling_errors
+from scorelab.equity.analysis.verdicts import (
+    INCONCLUSIVE,
+    MATTERS,
+    NEGLIGIBLE,
+    Comparison,
+    verdicts,
+)
+from scorelab.equity.power.scenarios import FOCAL, SECTION, Scenario, design, planted
+from scorelab.equity.thresholds import POWER, SMALLEST_FOR_VERDICT
 
-Result = TypeVar("Result")
-LARGEST_TRIED = 25_000  # people on a form, in the check of a planned size
-RULES = {
-    "curve_over_dtm": "Paper: the curve crosses the DTM",
-    "over_dtm": "Paper: RESD reaches the DTM",
-    MATTERS: "Verdict: matters",
-    NEGLIGIBLE: "Verdict: negligible",
-    INCONCLUSIVE: "Verdict: inconclusive",
-}
+SHARES = (0.05, 0.1, 0.25, 0.5)
+PILOT = 10_000  # people in the subgroup, and as many outside it
 
 
-def repeat(
-    trial: Callable[..., Result], arguments: Iterable[tuple], jobs: int | None = None
-) -> list[Result]:
+@cache
+def example_errors() -> Errors:
+    """The `Errors` of a simulated study, which hold its `conversions` and its `design`.
+
+    Forms "new" and "old 1" have 24 items in the section "Test", and a pass mark of 12. On the new
+    form, anchors I001 and I002 are easier for the "focal" group than for the "other" one.
+    """
+    unfair = Scenario(800, 2400, 24, drift=1.5, drifting=2, cut_scores=(12,))
+    return sampling_errors(convert(design(unfair, seed=0)))
+
+
+def repeat(trial: Callable, arguments: Iterable[tuple], jobs: int | None = None) -> list:
     """Call `trial` on each tuple through joblib, whose active backend and job count apply.
 
     Each call has one BLAS thread, so that results do not depend on the number of workers.
@@ -36,7 +47,7 @@ def repeat(
     return Parallel(jobs)(delayed(_on_one_thread)(trial, *each) for each in arguments)
 
 
-def _on_one_thread(trial: Callable[..., Result], *arguments: object) -> Result:
+def _on_one_thread(trial: Callable, *arguments: object) -> Any:
     with threadpool_limits(1):
         return trial(*arguments)
 
@@ -45,30 +56,29 @@ def outcome(scenario: Scenario, seed: list[int]) -> dict[str, float]:
     """One study's RESD for the focal group, and what each rule concludes from it."""
     conversions = convert(design(scenario, seed))
     row = verdicts(sampling_errors(conversions)).set_index("group").loc[FOCAL.group]
-    crossed = (ranges(conversions)["group"] == FOCAL.group).any()
+    crossed = {"curve_over_dtm": FOCAL.group in set(ranges(conversions)["group"])}
     called = {verdict: row["verdict"] == verdict for verdict in (MATTERS, NEGLIGIBLE, INCONCLUSIVE)}
-    return {
-        "resd": row["resd"],
-        "curve_over_dtm": crossed,
-        **row[["over_dtm", "explained"]],
-        **called,
-    }
+    return {"mean_resd": row["resd"], **crossed, **row[["over_dtm", "explained"]], **called}
 
 
 def rates(
-    conditions: dict[tuple, Scenario], names: list[str], studies: int, seed: int
+    name: str, tests: dict[Any, Scenario], violations: Sequence[float], studies: int, seed: int
 ) -> pd.DataFrame:
-    """For each condition and rule, the share of studies with its 95% Wilson interval."""
+    """For each test, violation and rule, the share of studies with its 95% Wilson interval.
+
+    The tests' keys stand in the column `name`.
+    """
     from scipy.stats import binomtest  # slow to import, and the workers do without it
 
-    runs = list(product(enumerate(conditions), range(studies)))
-    results = repeat(outcome, [(conditions[key], [seed, place, k]) for (place, key), k in runs], -1)
-    index = pd.MultiIndex.from_tuples([key for (_, key), _ in runs], names=names)
-    means = pd.DataFrame(results, index).astype(float).groupby(names, sort=False).mean()
-    table = means.rename(columns={"resd": "mean_resd"}).reset_index()
-    table = table.melt([*names, "mean_resd"], var_name="rule", value_name="rate")
-    tests = (binomtest(round(rate * studies), studies) for rate in table["rate"])
-    table[["low", "high"]] = [tuple(test.proportion_ci(method="wilson")) for test in tests]
+    conditions = list(product(tests, violations))
+    scenarios = [planted(tests[key], dtms) for key, dtms in conditions]
+    runs = [(each, [seed, at, k]) for at, each in enumerate(scenarios) for k in range(studies)]
+    index = pd.MultiIndex.from_tuples(conditions, names=[name, "violation"])
+    results = pd.DataFrame(repeat(outcome, runs, -1), index.repeat(studies)).astype(float)
+    means = results.groupby(index.names, sort=False).mean().reset_index()
+    table = means.melt([*index.names, "mean_resd"], var_name="rule", value_name="rate")
+    counts = (binomtest(round(rate * studies), studies) for rate in table["rate"])
+    table[["low", "high"]] = [tuple(count.proportion_ci(method="wilson")) for count in counts]
     return table.assign(studies=studies)
 
 
@@ -76,52 +86,34 @@ def by_size_and_violation(
     base: Scenario, sizes: Sequence[int], violations: Sequence[float], studies: int, seed: int
 ) -> pd.DataFrame:
     """Rates for each subgroup size and each true RESD, given in DTMs."""
-    conditions = {
-        (size, dtms): planted(replace(base, focal=size), dtms)
-        for size, dtms in product(sizes, violations)
-    }
-    return rates(conditions, ["size", "violation"], studies, seed)
+    tests = {size: replace(base, focal=size) for size in sizes}
+    return rates("size", tests, violations, studies, seed)
 
 
-def at_planned_sizes(base: Scenario, needed: pd.DataFrame, studies: int, seed: int) -> pd.DataFrame:
-    """Rates on a fair test, at each `share` and `size` of `people_needed` that is affordable."""
-    conditions = {
-        (share, size): replace(base, focal=size, total=round(size / share))
-        for share, size in zip(needed["share"], needed["size"].astype(int), strict=True)
-        if size / share <= LARGEST_TRIED
-    }
-    if not conditions:
-        return pd.DataFrame(columns=["share", "size", "rule", "rate", "low", "high"], dtype=float)
-    return rates(conditions, ["share", "size"], studies, seed + 3)
-
-
-def by_questionnaire_fault(
-    base: Scenario, violations: Sequence[float], studies: int, seed: int
+def people_needed(
+    scenario: Scenario,
+    observed: pd.DataFrame | None = None,
+    shares: Sequence[float] = SHARES,
+    seed: int = 0,
 ) -> pd.DataFrame:
-    """Rates when some background answers are missing, or wrong."""
-    faults = {
-        "none": base,
-        "40% missing": replace(base, missing=0.4),
-        "10% misreported": replace(base, misreported=0.1),
-        "25% misreported": replace(base, misreported=0.25),
-    }
-    conditions = {
-        (fault, dtms): planted(faults[fault], dtms) for fault, dtms in product(faults, violations)
-    }
-    return rates(conditions, ["fault", "violation"], studies, seed + 1)
+    """For a subgroup of each `share`, the `size` on each form that clears it four times in five.
 
-
-def by_guessing(
-    base: Scenario, violations: Sequence[float], studies: int, seed: int
-) -> pd.DataFrame:
-    """Rates for a weak quarter of the people on a much harder new form, with and without guessing.
-
-    The 2PL then finds a difference on a fair test; the rule `explained` counts how often it is
-    traced to the subgroup's ability.
+    One large simulated study gives the noise in RESD, whose variance goes as (1 − share) / size.
+    `observed` has the `n`, `share` and `resd_noise` of a real study's subgroups. Their variance
+    over the simulation's is the `design_effect`, which `size_as_sampled` allows for.
     """
-    weak = replace(base, focal=base.total // 4, gap=-1.5, harder=1.2)
-    tests = {"no guessing": weak, "guessing": replace(weak, guessing=0.2)}
-    conditions = {
-        (name, dtms): planted(tests[name], dtms) for name, dtms in product(tests, violations)
-    }
-    return rates(conditions, ["condition", "violation"], studies, seed + 2)
+    pilot = design(replace(scenario, focal=PILOT, total=2 * PILOT, drift=0.0), [seed, 0, 2])
+    errors = sampling_errors(convert(replace(pilot, subgroups=(FOCAL,))))
+    noise = Comparison.with_total(errors, SECTION, FOCAL).noise
+    share, effect = pd.Series(shares, dtype=float), np.nan
+    if observed is not None and len(small := observed[observed["share"] < 0.9]):
+        variance = small["resd_noise"] ** 2 * small["n"] / (1 - small["share"])
+        effect = variance.median() / (noise.typical**2 * 2 * PILOT)
+    exact = 2 * PILOT * (1 - share) * (noise.upper(noise.quantile(POWER)) / scenario.pool.dtm) ** 2
+    size, sampled = (
+        people.clip(lower=SMALLEST_FOR_VERDICT).round(-1).astype("Int64")
+        for people in (exact, exact * effect)
+    )
+    table = pd.DataFrame({"share": share, "size": size, "design_effect": effect})
+    total = (sampled.fillna(size) / share).round().astype(int)
+    return table.assign(size_as_sampled=sampled, total=total)
