@@ -82,7 +82,7 @@ def test_verdicts_at_a_pass_mark_are_compared_across_methods(run, tmp_path, monk
 def test_a_plain_equating_says_nothing_of_steps_that_did_not_run(run):
     found, page = run(people(), groups=[])
     assert found.startswith("Form new has been equated.") and "by the score table" in found
-    assert not re.search("RESD|second sample|[Ii]tem bias|subgroup's", page)
+    assert not re.search("RESD|second sample|[Ii]tem bias|subgroup's|a verdict", page)
 
 
 def test_one_form_gets_its_checks_items_and_bias_and_scores_its_candidates(run, tmp_path):
@@ -93,7 +93,9 @@ def test_one_form_gets_its_checks_items_and_bias_and_scores_its_candidates(run, 
     assert found.startswith("Something needs a look: item bias. 2 items may be biased")
     assert "I001: it is easier for focal" in found and "20 items, taken by 1,500 people" in found
     assert not re.search(r"[Aa]nchor|link|score table|\bgap|conversion|been equated", found)
-    assert not re.search("[Cc]alibrat|[Vv]erdict|[Cc]onver", page.split("The thresholds")[0])
+    assert not re.search("[Cc]alibrat|[Vv]erdict|[Cc]onver", page)
+    saved = {path.stem for path in (tmp_path / "out" / "tables").iterdir()}
+    assert "dif" in saved and all(len(read_table(tmp_path / "out", name)) for name in saved)
     assert len(read_table(tmp_path / "out", "item_statistics")) == 20
     scores = score_file(tmp_path / "out", one)[0]
     assert scores["Test"].tolist() == (100 + 2 * one.filter(like="I0").sum(axis=1)).tolist()

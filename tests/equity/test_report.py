@@ -11,11 +11,10 @@ from matplotlib.figure import Figure
 
 import scorelab
 from scorelab import InputError, equity
-from scorelab.equity import conclusion, overview, power
-from scorelab.equity.accounts import accounts
+from scorelab.equity import conclusion, power
+from scorelab.equity.accounts import Kind, accounts
 from scorelab.equity.analysis.calibration import Cell, Note
-from scorelab.equity.analysis.causes import Kind, likely_cause
-from scorelab.equity.analysis.replication import read_together
+from scorelab.equity.analysis.robustness import read_together
 from scorelab.equity.analysis.verdicts import Obstacle
 from scorelab.equity.design.structure import EVERYONE
 from scorelab.equity.methods import Method
@@ -51,11 +50,11 @@ def said(findings):
 
 
 def others(*changes):
-    return said(overview.other_groups(equity.example_errors().design, verdicts(*changes)))
+    return said(conclusion.other_groups(equity.example_errors().design, verdicts(*changes)))
 
 
 def at_mark(*changes):
-    return said(equity.PassMarks(equity.example_errors(), verdicts(*changes)).findings())
+    return said(equity.Verdicts(equity.example_errors(), None, verdicts(*changes)).findings())
 
 
 def presumed(equating="true_score", **change):
@@ -66,13 +65,13 @@ def presumed(equating="true_score", **change):
 
 def audited(total, group=None):
     table = verdicts(total | {"variable": "Total"}, group or {}, groups="Ta").assign(changed=0.7)
-    return said(equity.Audit(equity.example_errors(), table, table[:0]).findings())
+    return said(equity.Audit(equity.example_errors(), table).findings())
 
 
 def spans(**keys):
     run = {"section": "Test", "variable": "group", "group": "a", "raw_from": 3, "raw_to": 5}
     design = replace(equity.example_errors().design, **keys)
-    return said(overview.at_some_scores(design, pd.DataFrame([run])))
+    return said(conclusion.at_some_scores(design, pd.DataFrame([run])))
 
 
 def repeated(identifiers):
@@ -87,8 +86,9 @@ def odd(subgroup):
 
 def through(p):
     links = pd.DataFrame({"reference_form": ["B", "C"], "resd": [0.1, 0.9], "p_links_agree": p})
-    cause = likely_cause(FOCAL, pd.DataFrame({"likely_source": []}), links, pd.DataFrame())
-    return cause.said(equity.example_errors().design)
+    diagnosis = equity.diagnose(equity.example_errors(), [])
+    links = links.assign(section="Test", **FOCAL._asdict())
+    return equity.likely_cause(replace(diagnosis, links=links), "Test", FOCAL).text
 
 
 MANY = [f"group {k}" for k in range(26)]
@@ -122,7 +122,7 @@ each item has a difficulty and a slope | presumed() | presumed("tucker")
 0.90 raw points of form old 1 off, and on average too low; 70% | audited(LARGE) | audited(dict(LARGE, mean_diff=-0.8))
 neither confirmed nor faulted | audited(OPEN) | audited(TOO_FEW)
 the reported scores hold | audited({}) | audited(OPEN)
-For 1 group, the scores that were reported are not | audited({}, LARGE) | audited(LARGE, LARGE)
+For some groups, the scores that were reported are not | audited({}, LARGE) | audited(LARGE, LARGE)
 Whether they suit a stays open | audited({}, OPEN) | audited({})
 matter for a at raw scores of 3 to 5 | spans() | others()
 Give any pass marks as `cut_scores` | spans(cut_scores={}) | spans()

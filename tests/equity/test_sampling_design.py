@@ -8,10 +8,10 @@ import pytest
 
 from scorelab import InputError, equity
 from scorelab.equity import power
+from scorelab.equity.analysis.comparison import Noise
+from scorelab.equity.analysis.consequences import score_summary
 from scorelab.equity.analysis.conversions import convert
-from scorelab.equity.analysis.descriptives import score_summary
-from scorelab.equity.analysis.judgement import replicates
-from scorelab.equity.analysis.noise import Noise
+from scorelab.equity.analysis.verdicts import replicates
 from scorelab.equity.methods import Method
 from scorelab.psychometrics.sampling import identify
 from scorelab.responses import Form

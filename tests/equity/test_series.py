@@ -6,15 +6,15 @@ import pytest
 
 from scorelab import equity
 from scorelab.equity import administrations, power
-from scorelab.equity.analysis import descriptives, pooling
-from scorelab.equity.analysis.judgement import replicates
+from scorelab.equity.analysis import descriptives
+from scorelab.equity.analysis.verdicts import replicates
 
 SCENARIO = power.Scenario(focal=500, total=1500, items=20)
 
 
 def administration(errors):
     forms = descriptives.forms(errors.conversions.design)
-    return pooling.Administration(equity.verdicts(errors), replicates(errors), forms)
+    return administrations.Administration(equity.verdicts(errors), replicates(errors), forms)
 
 
 def invented(k, difference, rng, group="g"):
@@ -29,12 +29,12 @@ def invented(k, difference, rng, group="g"):
     )
     draws = pd.DataFrame(keys | {f"r{r}": rng.normal() for r in range(50)})
     forms = pd.DataFrame({"form": ["a", "b"], "role": ["new", "reference"], "fingerprint": [k, -k]})
-    return pooling.Administration(indices, draws, forms)
+    return administrations.Administration(indices, draws, forms)
 
 
 def test_independent_studies_give_dersimonian_and_laird():
     """By hand: weights 1, 1, 1/4; mean 2; Q = 9; τ² = (9 - 2) / (2.25 - 2.0625 / 2.25) = 5.25."""
-    pooled = pooling.random_effects(np.array([0.0, 3, 6]), np.diag([1.0, 1, 4]), np.eye(3))
+    pooled = administrations.random_effects(np.array([0.0, 3, 6]), np.diag([1.0, 1, 4]), np.eye(3))
     weights = 1 / (np.array([1, 1, 4]) + 5.25)
     assert pooled.tau**2 == pytest.approx(5.25)
     assert pooled.pooled == pytest.approx(weights @ [0, 3, 6] / weights.sum())
@@ -45,32 +45,32 @@ def test_independent_studies_give_dersimonian_and_laird():
 def test_a_steady_shift_is_systematic_and_a_blip_is_not(truth, systematic):
     rng = np.random.default_rng(0)
     studies = {str(k): invented(k + 1, rng.normal(d, 0.1), rng) for k, d in enumerate(truth)}
-    assert pooling.pool(studies).pooled["systematic"].tolist() == [systematic]
+    assert administrations.pool(studies).pooled["systematic"].tolist() == [systematic]
 
 
 def said(studies):
-    return administrations.view(pooling.pool(studies)).text
+    return administrations.pool(studies).view().text
 
 
 def test_two_years_that_matter_are_shown_as_such_and_not_called_unsystematic():
     rng = np.random.default_rng(0)
     studies = {year: invented(k + 1, 0.9, rng) for k, year in enumerate(["2025", "2026"])}
-    assert pooling.pool(studies).pooled["systematic"].isna().all()
+    assert administrations.pool(studies).pooled["systematic"].isna().all()
     text = said(studies)
-    assert "in 2 of 2, 2025 and 2026" in text and "matters | matters" in text
-    assert "too few administrations" in text
-    assert "Systematic" not in text and "In none" not in text and "steadily" not in text
+    assert "2025 | 2026" in text and "matters | matters" in text
+    assert "takes 3 administrations" in text
+    assert "Systematic" not in text and "in none" not in text and "steadily" not in text
 
 
 def test_a_steady_small_difference_is_named_and_a_pass_mark_counts():
     rng = np.random.default_rng(0)
     studies = {str(k): invented(k + 1, 0.3, rng) for k in range(6)}
     text = said(studies)
-    assert "In none of the 6" in text and "steadily 0.60 DTM above" in text
-    assert "too few" not in text and "pass mark" not in text
+    assert "| matters" not in text and "steadily 0.60 DTM above" in text
+    assert "takes 3" not in text and "pass mark" not in text
     cuts = studies["4"].indices.assign(verdict="matters")
     text = said(studies | {"4": studies["4"]._replace(cut_verdicts=cuts)})
-    assert "in 1 of 6, 4." in text and "matters at a pass mark" in text
+    assert "negligible | " * 4 + "matters at a pass mark | negligible" in text
 
 
 def test_a_pattern_must_stand_out_among_all_the_subgroups():
@@ -79,17 +79,17 @@ def test_a_pattern_must_stand_out_among_all_the_subgroups():
         for k in range(6):
             parts = [invented(k + 1, 0.13 * (g == 0), rng, str(g)) for g in range(1 + others)]
             indices, draws, _, _ = zip(*parts, strict=True)
-            studies[str(k)] = pooling.Administration(
+            studies[str(k)] = administrations.Administration(
                 pd.concat(indices), pd.concat(draws), parts[0].forms
             )
-        return pooling.pool(studies).pooled["systematic"].sum()
+        return administrations.pool(studies).pooled["systematic"].sum()
 
     assert (series(0), series(20)) == (1, 0)
 
 
 def test_one_study_repeated_is_one_administration(sample, analyse):
     methods = "true_score", "tucker", "chained_linear"
-    result = pooling.pool(
+    result = administrations.pool(
         {name: administration(analyse(sample, equating=name)) for name in methods}
     )
     assert result.pooled.empty and result.repeats == ["tucker", "chained_linear"]
@@ -98,10 +98,10 @@ def test_one_study_repeated_is_one_administration(sample, analyse):
 def test_a_shared_error_does_not_average_out():
     """Ten studies whose whole sampling error comes from one reference form."""
     studies = {str(k): invented(k + 1, 0.3, np.random.default_rng(0)) for k in range(10)}
-    alone = pooling.pool(studies).pooled.iloc[0]
+    alone = administrations.pool(studies).pooled.iloc[0]
     for study in studies.values():
         study.forms.loc[1, "fingerprint"] = 0
-    shared = pooling.pool(studies).pooled.iloc[0]
+    shared = administrations.pool(studies).pooled.iloc[0]
     margins = [(row["high"] - row["pooled"]) / 2.262 for row in (alone, shared)]
     assert margins == pytest.approx([0.2 / np.sqrt(10), 0.2], rel=1e-3)
 

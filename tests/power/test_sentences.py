@@ -32,7 +32,7 @@ def rates(found, key="size", values=(200, 2000)):
         ("Add a true difference", {0: (0, 0)}, {2: (0, 1)}),
         ("subgroups of 2,000 a form are enough", {2: (0.5, 0.9)}, {2: (0.9, 0.5)}),
         ("more than 2,000 people a form", {2: (0.9, 0.5)}, {2: (0.5, 0.9)}),
-        ("2 | 200 | 0 | 0 | 50 | 0", {2: (0.5, 1)}, {0: (0.5, 1)}),
+        ("200 | 0 | 0 | 50 | 0", {2: (0.5, 1)}, {2: (1, 0.5)}),
     ],
 )
 def test_findings(words, with_it, without):

@@ -15,10 +15,10 @@ import pandas as pd
 from joblib import parallel_config
 
 from scorelab import equity
-from scorelab.equity import power
-from scorelab.equity.analysis import descriptives, pooling
+from scorelab.equity import administrations, power
+from scorelab.equity.analysis import descriptives
 from scorelab.equity.analysis.conversions import convert
-from scorelab.equity.analysis.judgement import replicates
+from scorelab.equity.analysis.verdicts import replicates
 from scorelab.equity.power.trials import repeat
 from scorelab.equity.settings import EquitySettings
 
@@ -45,13 +45,13 @@ def administration(seed, k):
     settings = EquitySettings(new_form="new", reference_forms=["old 1"], groups=["group", "other"])
     design = equity.plan(sample, settings)
     errors = equity.sampling_errors(convert(design))
-    return pooling.Administration(
+    return administrations.Administration(
         equity.verdicts(errors), replicates(errors), descriptives.forms(design)
     )
 
 
 def one_series(seed):
-    result = pooling.pool({str(k): administration(seed, k) for k in range(ADMINISTRATIONS)})
+    result = administrations.pool({str(k): administration(seed, k) for k in range(ADMINISTRATIONS)})
     pooled = result.pooled.query("group == 'focal'").set_index("variable")
     blips = result.differences.query("variable == 'other' and group == 'focal'")["difference"]
     return {

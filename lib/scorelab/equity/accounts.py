@@ -6,24 +6,29 @@ mislead the group's own link. It has no sign; words say which form is favoured.
 """
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from scorelab.equity.analysis.causes import Cause, Kind, fair_table
-from scorelab.equity.analysis.comparison import Comparison
-from scorelab.equity.analysis.consequences import reported_scores
-from scorelab.equity.analysis.diagnosis import Diagnosis, in_question
-from scorelab.equity.analysis.guessing import explained_differences
-from scorelab.equity.analysis.replication import DISAGREE
-from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
+from scorelab.equity.analysis.comparison import Comparison, compare
+from scorelab.equity.analysis.consequences import changes
+from scorelab.equity.analysis.conversions import equate_groups
+from scorelab.equity.analysis.diagnosis import Diagnosis, explained_differences, in_question
+from scorelab.equity.analysis.linking import link_groups
+from scorelab.equity.analysis.marking import subgroup_marking
+from scorelab.equity.analysis.verdicts import DISAGREE, INCONCLUSIVE, MATTERS, NEGLIGIBLE
+from scorelab.equity.design.anchors import FEWEST_ANCHORS
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
+from scorelab.equity.thresholds import ACCOUNTS_FOR, CLEAR_EFFECT, SUSPECT_ANCHOR
 from scorelab.equity.wording import capital, forms, listed, naming, on
+from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.reporting import Finding, Urgency
 
+MOST_NAMED = 4  # items
 ONE_WAY = 0.7  # of a gap, that its mean must reach for one form to be called the favoured one
 OPENINGS = {
     MATTERS: "The gap matters.",
@@ -39,6 +44,31 @@ WITH_GUESSING = {
     NEGLIGIBLE: "is negligible",
     INCONCLUSIVE: "is not shown to matter",
 }
+BLOCK = (
+    "The group does differently on the items that the forms share and on one form's own items, "
+    "and the data cannot tell which set is at fault."
+)
+
+
+class Kind(Enum):
+    ECHO = auto()  # another group moves the total
+    RATERS = auto()
+    ANCHORS = auto()  # a few of them or, with no suspects, either all or one form's own items
+    ITEMS = auto()
+    UNTRACED = auto()
+
+
+class Cause(NamedTuple):
+    """Its `kind` and its sentence. `suspects` are the anchors that a sound link leaves out, and
+    `advantage` is the score points that they give the group on the new form."""
+
+    kind: Kind
+    text: str
+    suspects: tuple[str, ...] = ()
+    advantage: float = 0.0
+
+
+UNTRACED = Cause(Kind.UNTRACED, "The cause was not traced.")
 
 
 @dataclass(frozen=True)
@@ -58,27 +88,35 @@ class Account:
         """By section, for the differences that the method does not explain."""
         scores = self.rows.loc[~self.rows["explained"], "section"]
         sections = dict.fromkeys(name for score in scores for name in self.design.reported[score])
-        causes = {name: self.diagnosis.cause(name, self.subgroup) for name in sections}
+        causes = {name: likely_cause(self.diagnosis, name, self.subgroup) for name in sections}
         own = {s: c for s, c in causes.items() if c.kind != Kind.UNTRACED or s in set(scores)}
-        return own or dict.fromkeys(scores[:1], Cause(Kind.UNTRACED))
+        return own or dict.fromkeys(scores[:1], UNTRACED)
 
     @cached_property
     def suspects(self) -> dict[str, tuple[str, ...]]:
         """For each score on which anchors are or may be the cause, those known to be at fault."""
-        kinds = (Kind.ANCHORS, Kind.BLOCK, Kind.UNTRACED) if self.design.method.anchored else ()
+        kinds = (Kind.ANCHORS, Kind.UNTRACED) if self.design.method.anchored else ()
         return {name: c.suspects for name, c in self.causes.items() if c.kind in kinds}
 
     @cached_property
     def fair(self) -> dict[str, Array] | None:
-        """By section, the conversion that is fair to the group; None if one is not known."""
-        if not all(self.suspects.values()):
-            return None
+        """By section, the conversion that is fair to the group; None if one is not known.
+
+        Where anchors mislead its link, that is everybody's through the other anchors, less the
+        suspects' advantage. Its own link through so few would be too noisy to show even the sign.
+        """
         conversions, tables = self.diagnosis.errors.conversions, {}
-        for name in self.design.sections:
+        for name, section in self.design.sections.items():
             if name in self.suspects:
-                if (table := fair_table(conversions, name, self.causes[name])) is None:
+                suspects = self.suspects[name]
+                sound = {form: its.difference(suspects) for form, its in section.anchors.items()}
+                if not suspects or min(map(len, sound.values())) < FEWEST_ANCHORS:
                     return None
-                tables[name] = table
+                relinked = {name: replace(section, anchors=sound)}
+                design = replace(self.design, sections=relinked, subgroups=())
+                again = equate_groups(design, link_groups(design, conversions.links.fits))
+                table = again.scale(name, EVERYONE) - self.causes[name].advantage
+                tables[name] = table.clip(*section.limits)
             elif conversions.cells(name, self.subgroup):
                 tables[name] = conversions.scale(name, self.subgroup)
         return tables
@@ -92,17 +130,17 @@ class Account:
         topic, rows = naming(self.design, [self.subgroup]), self.rows[~self.rows["explained"]]
         if rows.empty:
             return self._of_the_method(topic)
-        why, sizes = [cause.said(self.design) for cause in self.causes.values()], []
-        if len(self.design.reported) > 1:
-            why = [f"{score}: {said}" for score, said in zip(self.causes, why, strict=True)]
+        several, sizes = len(self.design.reported) > 1, []
+        why = [f"{name}: {c.text}" if several else c.text for name, c in self.causes.items()]
         for score, its in rows.groupby("section", sort=False) if self.fair else ():
             overall_first = its.sort_values("cut_score", na_position="first")
             sizes += [*map(self._gap, overall_first.itertuples()), self._changes(score)]
         told = [self._opening(), *sizes, *why]
         if self.suspects:
-            size, where = rows["size"].iloc[0], on(self.design, rows["section"].iloc[0])
-            lies = f"This group's own table lies {size:.2f} points from everybody's{where}."
-            told = [lies, *why, MISLED, *sizes] if sizes else [lies, *why, self._either(rows)]
+            row = next(rows.itertuples())
+            where = on(self.design, row.section)
+            lies = f"This group's own table lies {row.size:.2f} points from everybody's{where}."
+            told = [lies, *why, MISLED, *sizes] if sizes else [lies, *why, self._either(row)]
         text = " ".join([*told, f"Scores already issued: {self._advice()}"])
         return Finding(Urgency.ACT if self.reading == MATTERS else Urgency.OPEN, topic, text)
 
@@ -111,13 +149,12 @@ class Account:
         assert self.fair
         errors, sections = self.diagnosis.errors, self.design.reported[row.section]
         curves = [errors.conversions.scale(name, EVERYONE) - self.fair[name] for name in sections]
-        own = Comparison.with_total(errors, row.section, self.subgroup, row.cut_score)
+        own = compare(errors, row.section, self.subgroup, row.cut_score)
         return replace(own, curve=np.concatenate(curves))
 
-    def _either(self, rows: pd.DataFrame) -> str:
+    def _either(self, row: Any) -> str:
         """Both readings of a gap that the anchors may or may not have caused."""
-        row, errors = next(rows.itertuples()), self.diagnosis.errors
-        own = Comparison.with_total(errors, row.section, self.subgroup, row.cut_score)
+        own = compare(self.diagnosis.errors, row.section, self.subgroup, row.cut_score)
         how = "too little" if own.mean > 0 else "too much"
         return (
             f"If the shared items are sound, its own table is the fair one, and form "
@@ -158,26 +195,20 @@ class Account:
     def _changes(self, score: str) -> str:
         """Whose reported scores and results the fair table would change."""
         assert self.fair
-        design, people = self.design, self.design.raw_scores(score, self.subgroup)[1]
-        used = partial(self.diagnosis.errors.conversions.scale, subgroup=EVERYONE)
-        got, due = (
-            reported_scores(design, score, self.subgroup, table)
-            for table in (used, self.fair.__getitem__)
-        )
+        design, used = self.design, self.diagnosis.errors.conversions.scale
+        both = partial(used, subgroup=EVERYONE), self.fair.__getitem__
 
-        def would(events: dict[str, Array], otherwise: str) -> str:
-            shares = {what: who @ people.w / people.n for what, who in events.items() if who.any()}
-            return listed(f"{_share(s)} would {what}" for what, s in shares.items()) or otherwise
+        def would(up: str, down: str, otherwise: str, *cut: float) -> str:
+            moved = changes(design, score, self.subgroup, both, *cut)
+            shares = {up: moved.higher, down: moved.lower}
+            return listed(f"{_share(s)} would {way}" for way, s in shares.items() if s) or otherwise
 
-        moves = would({"score higher": due > got, "score lower": due < got}, "none would move")
-        text = (
-            f"By a table that is fair to its {people.n:,} takers of form {design.new_form}, {moves}"
-        )
+        whose = f"its {design.size(score, self.subgroup):,} takers of form {design.new_form}"
+        moves = would("score higher", "score lower", "none would move")
         for cut in design.cut_scores.get(score, ()):
-            passed, passes = got >= cut, due >= cut
-            results = {"now pass": passes & ~passed, "now fail": passed & ~passes}
-            text += f"; at the pass mark of {cut:g}, {would(results, 'no result would change')}"
-        return f"{text}."
+            results = would("now pass", "now fail", "no result would change", cut)
+            moves += f"; at the pass mark of {cut:g}, {results}"
+        return f"By a table that is fair to {whose}, {moves}."
 
     def _advice(self) -> str:
         if self.reading != MATTERS:
@@ -230,6 +261,57 @@ def accounts(diagnosis: Diagnosis, table: pd.DataFrame, cuts: pd.DataFrame | Non
     rows = rows.sort_values("reading", key=lambda reading: reading != MATTERS, kind="stable")
     groups = rows.groupby(KEYS[1:], sort=False)
     return [Account(diagnosis, Subgroup(*group), its) for group, its in groups]
+
+
+def likely_cause(diagnosis: Diagnosis, section: str, subgroup: Subgroup) -> Cause:
+    """What one subgroup's rows of the diagnosis point to."""
+    design = diagnosis.errors.design
+    raters, siblings, links, items = (
+        rows[(rows[KEYS] == [section, *subgroup]).all(axis=1)]
+        for rows in (subgroup_marking(design), diagnosis.siblings, diagnosis.links, diagnosis.items)
+    )
+    if raters["named"].any():
+        return Cause(Kind.RATERS, "The likely cause is the raters to whom its scripts went.")
+    if others := set(siblings["likely_source"].dropna()) - {subgroup.group}:
+        other = naming(design, [Subgroup(subgroup.variable, others.pop())])
+        text = f"The likely cause is another group, {other}, which pulls the table its way."
+        return Cause(Kind.ECHO, text)
+    cause = _among_items(design, items) if len(items) else UNTRACED
+    if links["p_links_agree"].min() < ALPHA:
+        worst = links.loc[links["resd"].idxmax(), "reference_form"]
+        return cause._replace(text=f"{cause.text} It is largest against form {worst}.")
+    return cause
+
+
+def _among_items(design: Design, items: pd.DataFrame) -> Cause:
+    z = np.sign(items["share"]) * items["effect"].abs() / items["effect_se"]  # with the difference
+    clear, anchor = z.abs() > CLEAR_EFFECT, items["anchor"]
+    ranked = items[z > CLEAR_EFFECT].sort_values("share", ascending=False)
+    if items.loc[anchor, "share"].sum() >= ACCOUNTS_FOR:
+        suspects = items[anchor & (z > SUSPECT_ANCHOR)]
+        told_apart = items.loc[anchor & clear, "share"].sum() >= ACCOUNTS_FOR
+        if not told_apart or 2 * len(suspects) > anchor.sum():
+            return Cause(Kind.ANCHORS, BLOCK)
+        how = _how(design, ranked[ranked["anchor"]])
+        text = f"The likely cause lies in the anchors, the items that link the forms: {how}."
+        return Cause(Kind.ANCHORS, text, tuple(suspects["item"]), suspects["advantage"].sum())
+    if items.loc[clear, "share"].sum() >= ACCOUNTS_FOR:
+        return Cause(Kind.ITEMS, f"The likely cause is that {_how(design, ranked)}.")
+    though = f", though {_how(design, ranked)}" if len(ranked) else ""
+    return Cause(Kind.ITEMS, f"No few items account for it{though}.")
+
+
+def _how(design: Design, items: pd.DataFrame) -> str:
+    """Which items are easier or harder for the group, on the form where each differs most."""
+    items = items.head(MOST_NAMED)
+    on_new = items["dif_new"].abs().fillna(0) >= items["dif_reference"].abs().fillna(0)
+    easier = items["dif_new"].where(on_new, items["dif_reference"]) > 0
+    clauses = [
+        f"{listed(names)} on {forms([design.new_form] if new else design.reference_forms)} "
+        f"{'is' if len(names) == 1 else 'are'} {'easier' if easy else 'harder'}"
+        for (new, easy), names in items.groupby([on_new, easier], sort=False)["item"]
+    ]
+    return f"{', and '.join(clauses)} for this group than for equally able others"
 
 
 def _one_way(favour: Comparison) -> bool:

@@ -1,16 +1,24 @@
-"""A series of administrations, in tables, in words and in a figure."""
+"""Pool each subgroup's signed difference over many administrations."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
 from scorelab.equity import columns
-from scorelab.equity.analysis.pooling import Series
 from scorelab.equity.analysis.verdicts import MATTERS
 from scorelab.equity.design.structure import KEYS, Subgroup
 from scorelab.equity.thresholds import FEWEST_FOR_PATTERN
+from scorelab.names import fold
 from scorelab.prose import counted, listed
-from scorelab.reporting import Block, Column, Table, say, span
+from scorelab.psychometrics.inference import ALPHA, critical_t, holm, two_sided
+from scorelab.psychometrics.irt.curves import Array
+from scorelab.reporting import Block, Column, Result, Table, say
 
-AT_A_CUT = f"{MATTERS} at a pass mark"
 EACH = Column("administration", "The study file's name", key=True), *columns.KEY, columns.N
 VERDICTS = Table(
     "verdicts",
@@ -21,87 +29,174 @@ VERDICTS = Table(
 DIFFERENCES = Table(
     "differences",
     "Each administration's mean differences, in DTMs.",
-    *(*EACH, columns.DIFFERENCE, Column("se", "Its standard error")),
+    *(*EACH, columns.DIFFERENCE, columns.SE),
 )
 POOLED = Table(
     "pooled",
     "Pooled mean differences, in DTMs.",
     *(*columns.KEY, Column("administrations", "How many were pooled")),
     Column("pooled", "The random-effects mean"),
-    Column("low", "The start of its 95% interval", "From"),
-    Column("high", "The end of that interval", "To"),
+    *columns.INTERVAL,
     Column("tau", "The SD of the true difference between administrations", "SD between"),
     *(columns.P, columns.P_ADJUSTED),
     Column("systematic", "Whether it is beyond chance with any one left out; empty for two"),
 )
 
 
-def tables(series: Series) -> dict[Table, pd.DataFrame]:
-    return {VERDICTS: series.verdicts, DIFFERENCES: series.differences, POOLED: series.pooled}
+class Administration(NamedTuple):
+    """Tables of one study's output."""
+
+    indices: pd.DataFrame
+    replicates: pd.DataFrame
+    forms: pd.DataFrame
+    cut_verdicts: pd.DataFrame = pd.DataFrame(columns=[*KEYS, "verdict"])
+
+    def joined(self) -> pd.DataFrame:
+        """The indices with their replicates, and whether the difference matters at some cut."""
+        cuts = self.cut_verdicts[self.cut_verdicts["verdict"] == MATTERS].set_index(KEYS)
+        matters = self.indices.set_index(KEYS).index.isin(cuts.index)
+        return self.indices.assign(cut_matters=matters).merge(self.replicates, "left", KEYS)
 
 
-def view(series: Series) -> Block:
-    """Each administration's verdicts, then what pooling them adds."""
-    words, pooled = _verdict_words(series.verdicts), series.pooled
-    wide = words.pivot_table("verdict", KEYS, "administration", "first", sort=False)
-    each = series.differences.pivot_table("difference", KEYS, "administration", sort=False)
-    return say(
-        *recurring(series),
-        VERDICTS.show(wide, mark=wide.isin([MATTERS, AT_A_CUT]).any(axis=1), most=len(wide)),
-        *patterns(series),
-        DIFFERENCES.show(each, most=len(each)),
-        POOLED.show(pooled.dropna(axis=1, how="all"), most=len(pooled)),
-    )
+class Pooled(NamedTuple):
+    """A random-effects mean with its 95% interval, and the SD between administrations."""
+
+    pooled: float
+    low: float
+    high: float
+    tau: float
+    p: float
 
 
-def recurring(series: Series) -> list[str | list[str]]:
-    """Where a difference matters, and in which administrations."""
-    words = _verdict_words(series.verdicts)
-    bullets = []
-    for (section, *subgroup), rows in words.groupby(KEYS, sort=False):
-        if len(found := rows[rows["verdict"].isin([MATTERS, AT_A_CUT])]):
-            bullets.append(
-                f"{Subgroup(*subgroup)} on {section}: in {len(found)} of {len(rows)}, "
-                f"{listed(found['administration'], None)}."
-            )
-    count = counted(len(series.administrations), "administration")
-    if not bullets:
-        return [f"In none of the {count} does a difference matter for a subgroup that they share."]
-    return [f"Over {count}, a difference matters for:", bullets]
+@dataclass(frozen=True, repr=False, eq=False)
+class Series(Result):
+    """Every administration's verdicts and mean differences, and the pooled ones, all in DTMs.
 
+    `repeats` were left out, as reanalyses of an earlier one.
+    """
 
-def patterns(series: Series) -> list[str | list[str]]:
-    """Which pooled differences are systematic, as paragraphs and bullets."""
-    judged = series.pooled.dropna(subset="systematic")
-    found = judged[judged["systematic"]].sort_values("pooled", key=abs, ascending=False)
-    opening = (
-        f"{len(found) or 'None'} of the {counted(len(judged), 'pooled comparison')} "
-        f"{'shows' if len(found) < 2 else 'show'} a systematic pattern: a difference that is "
-        "beyond chance for this many comparisons, and stays with any one administration left out."
-    )
-    if judged.empty:
-        opening = (
-            "These are too few administrations to say whether a difference is systematic. That "
-            f"takes {FEWEST_FOR_PATTERN} in which the subgroup could be judged."
+    verdicts: pd.DataFrame
+    differences: pd.DataFrame
+    pooled: pd.DataFrame
+    repeats: list[str]
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {VERDICTS: self.verdicts, DIFFERENCES: self.differences, POOLED: self.pooled}
+
+    def view(self) -> Block:
+        """Each administration's verdicts, then what pooling them adds."""
+        rows, at_cut = self.verdicts, f"{MATTERS} at a pass mark"
+        words = rows["verdict"].mask(rows["cut_matters"] & (rows["verdict"] != MATTERS), at_cut)
+        rows = rows.assign(verdict=words)
+        wide = rows.pivot_table("verdict", KEYS, "administration", "first", sort=False)
+        remarks = (
+            "Differences are in DTMs, so 1 is the difference that matters. One subgroup's pattern "
+            "shows in the other groups of its variable, with the opposite sign. Below zero, the "
+            "new form favours a group, unless anchors mislead its link."
         )
-    bullets = [
-        f"{Subgroup(row.variable, row.group)} on {row.section}: its own conversion is steadily "
-        f"{abs(row.pooled):.2f} DTM {'above' if row.pooled > 0 else 'below'} everybody's "
-        f"(95% interval {span([abs(row.low), abs(row.high)])})."
-        for row in found.itertuples()
-    ]
-    remarks = (
-        "Differences are in DTMs, so 1 is the difference that matters. One subgroup's pattern "
-        "shows in the other groups of its variable, with the opposite sign. Below zero, the new "
-        "form favours a group, unless anchors mislead its link."
-    )
-    if series.shares_forms:
-        remarks += " Some administrations share a form, and the intervals allow for that."
-    if series.repeats:
-        remarks += f" Left out, as reanalyses of an earlier new form: {listed(series.repeats)}."
-    return [opening, bullets, remarks]
+        repeats = f"Left out, as reanalyses of an earlier new form: {listed(self.repeats)}."
+        return say(
+            VERDICTS.show(wide, mark=wide.isin([MATTERS, at_cut]).any(axis=1), most=len(wide)),
+            *self._patterns(),
+            remarks,
+            POOLED.show(self.pooled.dropna(axis=1, how="all"), most=len(self.pooled)),
+            repeats if self.repeats else None,
+        )
+
+    def _patterns(self) -> list[str | list[str]]:
+        if (judged := self.pooled.dropna(subset="systematic")).empty:
+            return [f"To call a difference systematic takes {FEWEST_FOR_PATTERN} administrations."]
+        found = judged[judged["systematic"]].sort_values("pooled", key=abs, ascending=False)
+        opening = (
+            f"A difference is systematic in {len(found) or 'none'} of "
+            f"{counted(len(judged), 'pooled comparison')}: beyond chance for this many, also with "
+            "any one administration left out."
+        )
+        bullets = [
+            f"{Subgroup(row.variable, row.group)} on {row.section}: its own conversion is steadily "
+            f"{abs(row.pooled):.2f} DTM {'above' if row.pooled > 0 else 'below'} everybody's."
+            for row in found.itertuples()
+        ]
+        return [opening, bullets]
 
 
-def _verdict_words(verdicts: pd.DataFrame) -> pd.DataFrame:
-    only_at_cut = verdicts["cut_matters"] & (verdicts["verdict"] != MATTERS)
-    return verdicts.assign(verdict=verdicts["verdict"].mask(only_at_cut, AT_A_CUT))
+def pool(administrations: Mapping[str, Administration]) -> Series:
+    """Pool every subgroup that two or more administrations could judge.
+
+    A pattern is systematic if p is under .05 after Holm's adjustment over all that are pooled, and
+    the interval excludes zero with any one administration left out. Of two, it is unknown.
+    Studies of the same new form's data are one administration, and the first stands for it.
+    """
+    first_with: dict[int, str] = {}
+    for name, each in administrations.items():
+        first_with.setdefault(each.forms.set_index("role").at["new", "fingerprint"], name)
+    names = list(first_with.values())
+    repeats = [name for name in administrations if name not in names]
+    administrations = {name: administrations[name] for name in names}
+    tables = {name: each.joined() for name, each in administrations.items()}
+    stacked = pd.concat(tables, names=["administration"]).copy().reset_index(level=0)
+    for key in KEYS:  # files differ in letter case; the first spelling stands
+        stacked[key] = stacked[key].groupby(stacked[key].map(fold).to_numpy()).transform("first")
+    verdicts = stacked.loc[stacked.duplicated(KEYS, keep=False), VERDICTS.names]
+    stacked = stacked[stacked["obstacle"].isna()]
+    stacked = stacked[stacked.duplicated(KEYS, keep=False)].reset_index(drop=True)
+    difference, se = (stacked[name] / stacked["dtm"] for name in ("mean_diff", "mean_diff_se"))
+    differences = stacked.assign(difference=difference, se=se)[DIFFERENCES.names]
+    connected, form_effects = _sharing([each.forms for each in administrations.values()])
+    draws = stacked.filter(regex=r"^r\d+$").to_numpy(dtype=float)
+
+    rows = []
+    for key, group in differences.groupby(KEYS, sort=False):
+        places = np.ix_(*[[names.index(name) for name in group["administration"]]] * 2)
+        y, se, centred = group["difference"].to_numpy(), group["se"].to_numpy(), draws[group.index]
+        centred = centred - centred.mean(axis=1, keepdims=True)
+        centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
+        correlation = np.where(np.eye(len(y)), 1.0, connected[places] * (centred @ centred.T))
+        within, between = correlation * np.outer(se, se), form_effects[places]
+        whole = random_effects(y, within, between)
+        kept = combinations(range(len(y)), len(y) - 1) if len(y) >= FEWEST_FOR_PATTERN else ()
+        rest = [random_effects(y[[*k]], within[np.ix_(k, k)], between[np.ix_(k, k)]) for k in kept]
+        steady = all(part.low > 0 if whole.pooled > 0 else part.high < 0 for part in rest)
+        rows.append((*key, len(y), *whole, np.nan, steady))
+    pooled = pd.DataFrame(rows, columns=POOLED.names)
+    enough = pooled["administrations"] >= FEWEST_FOR_PATTERN
+    pooled["p_adjusted"] = holm(pooled["p"].where(enough).astype(float))
+    systematic = pooled["systematic"].astype(bool) & (pooled["p_adjusted"] < ALPHA)
+    pooled["systematic"] = systematic.astype("boolean").where(enough)
+    return Series(verdicts, differences, pooled, repeats)
+
+
+def random_effects(y: Array, within: Array, between: Array) -> Pooled:
+    """DerSimonian and Laird's estimate for errors with covariance `within` + τ²·`between`.
+
+    The interval takes Student's t, since τ² is estimated from few administrations.
+    """
+    weight = 1 / (np.diag(within) + 1e-12)
+    scatter = np.diag(weight) - np.outer(weight, weight) / weight.sum()
+    room = np.sum(scatter * between)
+    excess = y @ scatter @ y - np.sum(scatter * within)
+    tau2 = max(excess / room, 0.0) if room > 1e-9 * weight.sum() else 0.0
+    weight = 1 / (np.diag(within) + tau2 + 1e-12)
+    weight /= weight.sum()
+    se = np.sqrt(abs(weight @ (within + tau2 * between) @ weight))
+    mean, margin = float(weight @ y), critical_t(ALPHA / 2, len(y) - 1) * se
+    p = two_sided(mean, se, len(y) - 1)
+    return Pooled(mean, mean - margin, mean + margin, np.sqrt(tau2), p)
+
+
+def _sharing(forms: list[pd.DataFrame]) -> tuple[Array, Array]:
+    """Which administrations may share errors, and how their true differences correlate.
+
+    They may if forms tie them together, or if they declare clusters, which can recur.
+    A form's quirk enters every study that has the form in the same role: in full as the new form,
+    and shared equally among the references.
+    """
+    table = pd.concat(dict(enumerate(forms)), names=["study"]).reset_index(level=0)
+    table = table.reset_index(drop=True)
+    uses = pd.crosstab(table["study"], table["fingerprint"]).to_numpy()
+    clustered = np.array(["clusters" in each and each["clusters"].notna().any() for each in forms])
+    family = connected_components(uses @ uses.T + np.outer(clustered, clustered))[1]
+    table["part"] = 1 / table.groupby(["study", "role"])["form"].transform("size")
+    quirks = table.pivot_table("part", "study", ["fingerprint", "role"], fill_value=0).to_numpy()
+    quirks = quirks / np.linalg.norm(quirks, axis=1, keepdims=True)
+    return family[:, None] == family, quirks @ quirks.T

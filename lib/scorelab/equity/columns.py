@@ -1,7 +1,11 @@
-"""The columns that several of the study's tables share."""
+"""The columns that several of the study's tables share, and those that the paper printed."""
 
-from scorelab.reporting import Column
+import pandas as pd
 
+from scorelab import data
+from scorelab.reporting import Column, Result
+
+PAPER = "Yoo et al. (2019)"
 SECTION = Column("section", "The section, or Composite for a sum of sections", key=True)
 VARIABLE = Column("variable", "The background variable; Total for the total group", key=True)
 SUBGROUP = VARIABLE, Column("group", "The subgroup; Total for the total group", key=True)
@@ -18,6 +22,8 @@ SIZES = (
 )
 SCALE = Column("scale", "The unrounded converted score")
 DIFFERENCE = Column("difference", "The subgroup's conversion minus the total group's")
+SE = Column("se", "The standard error of the difference")
+INTERVAL = Column("low", "The start of its 95% interval", "From"), Column("high", "Its end", "To")
 DTM = Column("dtm", "The difference that matters", "DTM")
 RESD = Column("resd", "The root mean square of the difference, over the subgroup", "RESD")
 BOUNDS = (
@@ -33,3 +39,11 @@ VERDICT = Column("verdict", "matters, negligible or inconclusive")
 OBSTACLE = Column("obstacle", "Any reason why no other verdict could be given")
 EXPLAINED = Column("explained", "Whether the subgroup's ability alone would give the difference")
 JUDGED = P_ADJUSTED, OBSTACLE, VERDICT, REAL, EXPLAINED
+
+
+def beside(result: Result, ours: pd.DataFrame, number: int) -> pd.DataFrame:
+    """Our columns and, if the study is of the stand-in, those of the paper's table `number`."""
+    if result.settings.example != "equity_stand_in":
+        return ours
+    theirs = data.published(f"equity_table{number}").set_index(ours.index.names).convert_dtypes()
+    return pd.concat({"Simulated": ours, "Published": theirs.reindex_like(ours)}, axis=1)

@@ -2,53 +2,26 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import pandas as pd
 
 from scorelab import equity
 from scorelab.data.candidates import MODEL_FILE
-from scorelab.equity import overview
+from scorelab.equity import figures
 from scorelab.equity.accounts import Account, accounts
 from scorelab.equity.analysis.diagnosis import MOST_DIAGNOSED, is_flagged
-from scorelab.equity.analysis.verdicts import (
-    MATTERS,
-    NEGLIGIBLE,
-    compared,
-)
+from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE, Obstacle, compared
 from scorelab.equity.design.structure import KEYS, Design, Subgroup
 from scorelab.equity.scoring import scoring_model
 from scorelab.equity.settings import EquitySettings
-from scorelab.equity.wording import listed, naming, subgroups_of
+from scorelab.equity.wording import dtm, listed, naming, on, sort_groups, subgroups_of
 from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import DataChecks
 from scorelab.psychometrics.raters import Raters
-from scorelab.reporting import Block, Finding, Parts, Result, Study, Urgency, run_on
+from scorelab.reporting import Block, Finding, Parts, Result, Study, Urgency, figure, run_on
 from scorelab.reporting.blocks import wrap
 
-# A further step of the study adds the class of its result here, and its variable to the notebook.
-PARTS = [
-    equity.Design,
-    equity.Description,
-    DataChecks,
-    Raters,
-    equity.Marking,
-    equity.Fits,
-    equity.Links,
-    equity.Conversions,
-    equity.Drift,
-    equity.ReportedScores,
-    equity.Errors,
-    equity.ScoreTable,
-    equity.Differences,
-    equity.Verdicts,
-    equity.PassMarks,
-    equity.Consequences,
-    equity.Audit,
-    equity.OtherMethods,
-    equity.SecondSample,
-    equity.Diagnosis,
-    equity.ItemBias,
-]
 QUESTION = "Does a score mean the same for every group?"
 MOST_NAMED = 10  # groups, in the headline
 MEND = "Use no withheld result. Mend what the failed check names, and run again."
@@ -66,11 +39,13 @@ def conclude(settings: EquitySettings, *results: Result) -> Study:
     >>> errors = equity.example_errors()
     >>> equity.conclude(errors.settings, errors.design, errors)  # doctest: +ELLIPSIS
     Traceback (most recent call last):
-    scorelab.errors.InputError: The conclusion lacks Description, ...
+    scorelab.errors.InputError: The conclusion lacks Audit, ...
     """
-    parts = Parts(settings, results, PARTS)
+    exported = (getattr(equity, name) for name in dir(equity))
+    needs = [kind for kind in exported if isinstance(kind, type) and issubclass(kind, Result)]
+    parts = Parts(settings, results, [*needs, DataChecks, Raters])
     design, others = parts[Design], parts.findings()
-    table, cuts = parts[equity.SecondSample].readings(), compared(parts[equity.PassMarks].table)
+    table, cuts = parts[equity.SecondSample].readings(), compared(parts[equity.Verdicts].cuts)
     told = accounts(parts[equity.Diagnosis], table, cuts)
     fairness = _on_the_groups(design, table, parts[equity.Differences].past, told)
     urgent = [finding for finding in others if finding.urgency <= Urgency.ACT]
@@ -81,10 +56,11 @@ def conclude(settings: EquitySettings, *results: Result) -> Study:
     found = [*urgent, *rest]
     remedies = [f.step for f in urgent if f.step and f.urgency == Urgency.FAILED]
     steps = [*remedies, MEND] if design.checks.failed() else _steps(found, table, told)
+    files = {MODEL_FILE: json.dumps(scoring_model(design, parts[equity.ScoreTable].table))}
     question = QUESTION if design.subgroups else f"Equating of form {design.new_form}"
     if not design.reference_forms:
         question = f"Are the data and items of form {design.new_form} sound?"
-    files = {MODEL_FILE: json.dumps(scoring_model(design, parts[equity.ScoreTable].table))}
+        parts = Parts(settings, [r for r in results if any(map(len, r.tables().values()))], ())
     return Study(parts, question, headline(design, table, cuts, found), found, steps, files=files)
 
 
@@ -126,10 +102,8 @@ def _answer(design: Design, table: pd.DataFrame, cuts: pd.DataFrame, qualified: 
         same = "For practical purposes, scores mean the same for every group studied."
         return tallies if qualified else [same]
     if NEGLIGIBLE in readings:
-        return [
-            "No gap between the forms is shown to matter, but not every group is cleared.",
-            *tallies,
-        ]
+        some = "No gap between the forms is shown to matter, but not every group is cleared."
+        return [some, *tallies]
     return ["These data cannot tell whether scores mean the same for every group."]
 
 
@@ -141,13 +115,8 @@ def _tally(design: Design, rows: pd.DataFrame) -> str:
         "is an open question for": rows["reading"] != NEGLIGIBLE,
         "makes no practical difference for": rows["reading"] == NEGLIGIBLE,
     }
-    everyone, counts = subgroups_of(rows), dict[str, list[Subgroup]]()
-    for words, these in kinds.items():
-        counted_already = {group for groups in counts.values() for group in groups}
-        if groups := [group for group in subgroups_of(rows[these]) if group not in counted_already]:
-            counts[words] = groups
-    (words, groups), *rest = counts.items()
-    text = f"{words} {len(groups)} of the {counted(len(everyone), 'group')}"
+    (words, groups), *rest = sort_groups(rows, kinds).items()
+    text = f"{words} {len(groups)} of the {counted(len(subgroups_of(rows)), 'group')}"
     if words in list(kinds)[:2] and len(groups) <= MOST_NAMED:
         text += f": {naming(design, groups)}"
     others = listed(f"{words} {len(groups)}" for words, groups in rest)
@@ -158,15 +127,67 @@ def _on_the_groups(
     design: Design, table: pd.DataFrame, past: pd.DataFrame, told: list[Account]
 ) -> Iterator[Finding]:
     """The terms, a paragraph for each flagged group, and then all the others."""
-    yield from overview.introduction(design, table)
+    yield from _introduction(design, table)
     yield from (account.finding() for account in told[:MOST_DIAGNOSED])
     flagged = [account.subgroup for account in told]
     if later := flagged[MOST_DIAGNOSED:]:
         text = f"There is also a real gap, as the figure shows, for {naming(design, later)}."
         yield Finding(Urgency.OPEN, "Further gaps", text)
     table, past = (rows[~rows.set_index(KEYS[1:]).index.isin(flagged)] for rows in (table, past))
-    yield from overview.other_groups(design, table)
-    yield from overview.at_some_scores(design, past)
+    yield from other_groups(design, table)
+    yield from at_some_scores(design, past)
+
+
+def _introduction(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
+    """The terms that the findings on the groups use, with the figure."""
+    if table["resd"].isna().all() or (design.checks.failed() and table["obstacle"].notna().all()):
+        return
+    text = (
+        f"One score table converts everybody's raw scores on form {design.new_form}. It was made "
+        "again from each group alone. A group's gap is the typical distance between the two "
+        "tables: how much its members' scores depend on the form that they took. A gap is real if "
+        f"it is beyond chance, and matters if it also reaches {dtm(design)}, the difference that "
+        "matters. It is negligible if it is surely smaller, and otherwise inconclusive."
+    )
+    caption = "Each group's gap. The true gap is unlikely to lie beyond either end of its line."
+    alt = "Each group's gap and its bounds against the difference that matters, marked by verdict."
+    overview = figure("overview", partial(figures.overview, design, table), caption, alt)
+    yield Finding(Urgency.BACKGROUND, "What was compared", text, (overview,))
+
+
+def other_groups(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
+    """The groups in this `table` of readings, none of which is flagged."""
+    if len(unsure := table[(table["reading"] == INCONCLUSIVE) & table["obstacle"].isna()]):
+        names = naming(design, subgroups_of(unsure))
+        text = f"The data cannot tell whether the gap is large enough to matter for {names}."
+        ways = "merge small groups (`collapse`), or pool several administrations"
+        if len(growth := (unsure["n_needed"] / unsure["n"]).dropna()):
+            sampled = "schools or centres" if design.clustered else "people"
+            ways += f": it takes about {float(f'{growth.median():.2g}'):,g} times as many {sampled}"
+        yield Finding(Urgency.OPEN, "Inconclusive", text, step=f"To settle open groups, {ways}.")
+    for obstacle, rows in table.groupby("obstacle", sort=False):
+        text = f"{naming(design, subgroups_of(rows))}: {obstacle}."
+        if obstacle in set(Obstacle) - {Obstacle.NOT_CONVERGED}:
+            text += " Merge such groups with `collapse`."
+        yield Finding(Urgency.OPEN, "No verdict", text)
+    doubtful = subgroups_of(table[table["reading"] != NEGLIGIBLE])
+    if cleared := [group for group in subgroups_of(table) if group not in doubtful]:
+        text = f"Over the whole scale, the gap is negligible for {naming(design, cleared)}."
+        yield Finding(Urgency.CLEAR, "Cleared", text)
+
+
+def at_some_scores(design: Design, past: pd.DataFrame) -> Iterator[Finding]:
+    """The runs of scores at which the whole band of such a group lies `past` the DTM."""
+    if len(past):
+        places = (
+            f"{naming(design, [Subgroup(row.variable, row.group)])}{on(design, row.section)} at "
+            f"raw scores of {row.raw_from:g} to {row.raw_to:g}"
+            for row in past.itertuples()
+        )
+        text = f"The gap is surely large enough to matter for {listed(places)}."
+        step = None if design.cut_scores else "Give any pass marks as `cut_scores`, and run again."
+        lead = "Some groups have a gap that matters only at certain scores."
+        yield Finding(Urgency.CAUTION, "At some scores", text, step=step, lead=lead)
 
 
 def _steps(found: list[Finding], table: pd.DataFrame, told: list[Account]) -> list[str | Block]:

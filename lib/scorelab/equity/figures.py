@@ -2,20 +2,31 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Figure
 from matplotlib.lines import Line2D
 
+from scorelab.equity.analysis.verdicts import DISAGREE, INCONCLUSIVE, MATTERS, NEGLIGIBLE
 from scorelab.equity.design.structure import Design
+from scorelab.equity.wording import naming, subgroups_of
 from scorelab.errors import InputError
-from scorelab.reporting.style import INK, PALETTE, WIDTH, legend, panels, wrap
+from scorelab.reporting.style import INK, MUTED, PALETTE, WIDTH, legend, panels, wrap
 from scorelab.responses import TOTAL
 
 Style = dict[str, Any]
 BLUE, RED, OCHRE, FAINT = "#0072b2", "#b2182b", "#8c6d1f", "#9db8cc"
 DTM_LINE: Style = {"color": INK, "linewidth": 1.0}
 CURVES_A_PANEL = 4
+READINGS: dict[str, Style] = {
+    MATTERS: {"color": RED, "marker": "D"},
+    DISAGREE: {"color": OCHRE, "marker": "s"},
+    INCONCLUSIVE: {"color": OCHRE, "marker": "o", "markerfacecolor": "white"},
+    NEGLIGIBLE: {"color": BLUE, "marker": "o"},
+}
+MOST_UNSORTED = 6  # a variable with more groups is drawn in order of size
+ROW_LABEL = 32  # characters a line
 
 
 def grid(n: int, height: float, x: str, y: str, **subplots: Any) -> tuple[Figure, list[Axes]]:
@@ -128,3 +139,31 @@ def differences(design: Design, section: str, curves: pd.DataFrame) -> Figure:
         place = {"loc": "upper left", "bbox_to_anchor": (0, -0.17), "borderaxespad": 0}
         legend(ax, handles, names, ncols=across, columnspacing=1, handlelength=1.2, **place)
     return figure
+
+
+def overview(design: Design, table: pd.DataFrame) -> Figure:
+    """Every subgroup's RESD with its bounds against the DTM, a panel for each score."""
+    many = table.groupby("variable")["group"].transform("nunique") > MOST_UNSORTED
+    order = -table["resd"].where(many, 0), table["variable"].factorize()[0]
+    groups = subgroups_of(table.iloc[np.lexsort(order)])
+    names = [wrap(naming(design, [group]), ROW_LABEL) for group in groups]
+    lines = np.array([1 + 0.7 * name.count("\n") for name in names])
+    heights = dict(zip(groups, lines.cumsum() - lines / 2, strict=True))
+    scores = table.groupby("section", sort=False)
+    size = 6 / min(len(scores), 5), 1.2 + 0.17 * lines.sum()
+    picture, axes = panels(len(scores), 5, *size, sharey=True)
+    axes[0].set(yticks=list(heights.values()), yticklabels=names, ylim=(lines.sum() + 0.2, -0.2))
+    widest = np.nanmax([*1.5 * table["dtm"], *table["resd_high"], *table["resd_second"]])
+    drawn = {}
+    for ax, (score, rows) in zip(axes, scores, strict=True):
+        rows = rows.assign(y=[heights[group] for group in subgroups_of(rows)])
+        for reading, its in rows.groupby("reading"):
+            ax.hlines(its["y"], its["resd_low"], its["resd_high"], READINGS[reading]["color"])
+            (drawn[reading],) = ax.plot(its["resd"], its["y"], linestyle="", **READINGS[reading])
+        if rows["resd_second"].notna().any():
+            (drawn["second sample"],) = ax.plot(rows["resd_second"], rows["y"], "x", color=MUTED)
+        drawn["difference that matters"] = ax.axvline(design.dtm(score), **DTM_LINE)
+        ax.set(title=wrap(score, 11) if len(scores) > 1 else "", xlim=(0, 1.05 * widest))
+    picture.supxlabel(f"Gap ({wrap(design.score_unit, 40)})")
+    legend(picture, list(drawn.values()), drawn, loc="outside upper right", ncols=3)
+    return picture

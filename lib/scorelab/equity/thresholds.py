@@ -1,11 +1,11 @@
 """The thresholds that decide this study's verdicts and findings. The method page prints them."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from scorelab.psychometrics.inference import ALPHA
-from scorelab.reporting import Block, table
+from scorelab.reporting import Block, skipped, table
 
 Number = TypeVar("Number", int, float)
 MEANINGS: dict[str, float] = {}
@@ -26,10 +26,11 @@ CLEAR_EFFECT = _threshold(4, "Standard errors beyond which an item's effect is c
 SUSPECT_ANCHOR = _threshold(2, "The same, to leave an anchor out when anchors are the cause")
 ACCOUNTS_FOR = _threshold(0.5, "Share of a mean difference from which items are called its cause")
 RATER_POINTS = _threshold(0.5, "Raw points that its raters must cost a subgroup, to be named")
+FEWEST_FOR_PATTERN = _threshold(3, "Fewest administrations that can show a systematic pattern")
+OF_SUBGROUPS = len(MEANINGS)  # those above; the others bear on any equating
 ANCHOR_GAP = _threshold(0.25, "Gap on the anchor, in SD, that strains methods for similar groups")
 WEAK_ANCHOR = _threshold(0.7, "Correlation with the total under which an anchor is weak")
 ALIKE_FORMS = _threshold(0.866, "Correlation at which one form halves the doubt about the other")
-FEWEST_FOR_PATTERN = _threshold(3, "Fewest administrations that can show a systematic pattern")
 FEW_TASKS = _threshold(9, "Most rated tasks in a section that is equated without an item model")
 FALSE_DRIFT = _threshold(0.025, "Chance that sampling alone makes any anchor's pull look clear")
 MATERIAL_DRIFT = _threshold(0.25, "Least pull of a drifted anchor, as a typical item's drift in SD")
@@ -41,7 +42,10 @@ CLEARLY_BETTER = _threshold(0.85, "Share of that error under which another metho
 EQUIVALENT_WITHIN = _threshold(0.1, "Gap on common items, in SD, that puts random groups in doubt")
 
 
-def in_force() -> Block:
-    """The thresholds as a table."""
-    values = pd.DataFrame({"value": [f"{value:g}" for value in MEANINGS.values()]}, list(MEANINGS))
-    return table(values.rename_axis("threshold"), "The thresholds behind the findings.")
+def in_force(settings: Any) -> Block:
+    """Those that bear on a study, as a table."""
+    if not settings.reference_forms:
+        return skipped("The thresholds are those of equating.")
+    values = pd.Series(MEANINGS, name="value").map("{:g}".format).rename_axis("threshold")
+    shown = values if settings.groups else values.iloc[OF_SUBGROUPS:]
+    return table(shown.to_frame(), "The thresholds behind the findings.")

@@ -1,7 +1,7 @@
 """How sentences name groups, scores and forms. No group is ever left out of a list."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
@@ -50,3 +50,20 @@ def naming(design: Design, subgroups: Iterable[Subgroup]) -> str:
     if len(design.variables) == 1:
         return "".join(map(listed, by_variable.values()))
     return "; ".join(f"{', '.join(groups)} ({name})" for name, groups in by_variable.items())
+
+
+def sort_groups(rows: pd.DataFrame, kinds: Mapping[str, pd.Series]) -> dict[str, list[Subgroup]]:
+    """The subgroups of each kind that has any. One whose rows are of several goes to the first."""
+    first: dict[Subgroup, str] = {}
+    for kind, these in kinds.items():
+        first |= {group: kind for group in subgroups_of(rows[these]) if group not in first}
+    return {kind: [group for group in first if first[group] == kind] for kind in first.values()}
+
+
+def tell(design: Design, rows: pd.DataFrame, statements: Mapping[str, pd.Series]) -> str:
+    """The statements that hold, with their groups' `{names}`, or number `{n}` of the `{total}`."""
+    total = len(subgroups_of(rows))
+    return " ".join(
+        statement.format(names=naming(design, groups), n=len(groups), total=total)
+        for statement, groups in sort_groups(rows, statements).items()
+    )

@@ -44,22 +44,22 @@ def pooled_section(records: Mapping[str, Record], out: Path) -> str:
     names = [name for name, record in records.items() if record.get("study") == "score_equity"]
     if len(names) < 2:
         return ""
-    from scorelab.equity import administrations
-    from scorelab.equity.analysis.pooling import Administration, pool
+    from scorelab.equity.administrations import Administration, pool
     from scorelab.reporting import read_table
     from scorelab.run.publishing import write_exhibits
 
     read = {
         name: Administration(*(read_table(out / name, table) for table in Administration._fields))
         for name in names
+        if (out / name / "tables" / "replicates.csv").exists()  # a study of one form has none
     }
     judged = {name: each for name, each in read.items() if len(each.replicates)}
     if len(judged) < 2 or (result := pool(judged)).verdicts.empty:
         return ""
     simulated = any(records[name]["simulated"] for name in names)
-    view, source = administrations.view(result), "Simulated" if simulated else None
+    view, source = result.view(), "Simulated" if simulated else None
     with folder.staging(out / ACROSS) as staged:
-        write_exhibits(staged, POOLED, administrations.tables(result), [view], source)
+        write_exhibits(staged, POOLED, result.tables(), [view], source)
         record = {"study": "administrations", "simulated": simulated, "inputs": list(judged)}
         folder.write_record(staged, record)
         folder.publish(staged, out / ACROSS)

@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 
 from scorelab import equity
+from scorelab.equity.analysis.comparison import band_multiplier
 from scorelab.equity.analysis.conversions import Conversions, by_raw_score
 from scorelab.equity.analysis.fair_test import by_ability_alone
 from scorelab.equity.analysis.indices import ranges, rmsd, runs, score_frequencies
-from scorelab.equity.analysis.noise import band_multiplier
 from scorelab.equity.analysis.standard_errors import Errors, scale_factor
 from scorelab.equity.analysis.verdicts import Obstacle, obstacle
-from scorelab.equity.columns import DIFFERENCE, KEY, RAW, SCALE, SECTION, VARIABLE
+from scorelab.equity.columns import DIFFERENCE, KEY, PAPER, RAW, SCALE, SE, SECTION, VARIABLE
 from scorelab.equity.design.structure import EVERYONE, KEYS, Subgroup
-from scorelab.equity.paper import PAPER
 from scorelab.equity.wording import NO_SUBGROUPS, on
 from scorelab.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
@@ -28,8 +27,7 @@ BEYOND_BAND, TAILS = 10, (0.005, 0.05)
 CONVERSIONS = Table(
     "conversions",
     "Every conversion, and how it differs from the total group's.",
-    *(*KEY, RAW, SCALE, DIFFERENCE),
-    Column("se", "The standard error of the difference"),
+    *(*KEY, RAW, SCALE, DIFFERENCE, SE),
     Column("band_*", "The simultaneous 95% band; empty for the few lowest and highest scorers"),
     Column("scale_se", "The sampling error of the converted score"),
 )

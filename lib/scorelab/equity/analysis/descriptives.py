@@ -1,4 +1,4 @@
-"""Who took the forms and how they did: the paper's Tables 1 to 3."""
+"""Who took the forms and how they did: the paper's Tables 2 and 3."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,10 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from scorelab.equity import wording
-from scorelab.equity.analysis.conversions import Conversions
-from scorelab.equity.columns import FORM, KEY, REFERENCE_FORM, SECTION, SIZES, SUBGROUP, N
-from scorelab.equity.design.scales import reportable
+from scorelab.equity import columns, wording
 from scorelab.equity.design.structure import (
     EVERYONE,
     KEYS,
@@ -21,9 +18,9 @@ from scorelab.equity.design.structure import (
     Subgroup,
     sample_size,
 )
-from scorelab.equity.paper import PAPER, beside, published
 from scorelab.equity.thresholds import ALIKE_FORMS, ANCHOR_GAP, WEAK_ANCHOR
 from scorelab.equity.wording import capital, listed, on
+from scorelab.memo import remembered
 from scorelab.prose import counted
 from scorelab.psychometrics.checks import Check, Checks
 from scorelab.psychometrics.checks.result import READING_LOG, DataChecks
@@ -47,41 +44,34 @@ MODELS = {
 FORMS = Table(
     "forms",
     "Each form's role and checksum, for pooling administrations.",
-    *(FORM, ROLE, N),
+    *(columns.FORM, ROLE, columns.N),
     Column("fingerprint", "A checksum of its scores, by which studies find the forms they share"),
-    *SIZES,
+    *columns.SIZES,
 )
 OPTIONS = Table(
     "options",
     "How answers were merged into groups.",
-    *SUBGROUP,
+    *columns.SUBGROUP,
     Column("option", "An original answer, or band of numbers"),
 )
 COMPOSITION = Table(
     "subgroups",
     "Per cent of each form's test takers in each subgroup.",
-    *(*SUBGROUP, FORM, N),
+    *(*columns.SUBGROUP, columns.FORM, columns.N),
     Column("percent", "Their weighted per cent of the form's test takers"),
-    *SIZES,
+    *columns.SIZES,
 )
 PREREQUISITES = Table(
     "prerequisites",
-    "Reliability, the anchor's correlation with the total, and the groups' gap on the anchor.",
-    *(*KEY, REFERENCE_FORM),
+    "What equating presumes: forms of like reliability, an anchor that correlates with the total, "
+    "and no large gap on it between the forms' groups (the effect size, in SD).",
+    *(*columns.KEY, columns.REFERENCE_FORM),
     Column("alpha_new", "Coefficient alpha on the new form", "Alpha, new"),
     Column("alpha_reference", "The same on the reference form", "Alpha, reference"),
     Column("r_new", "The anchor–total correlation on the new form", "Anchor r, new"),
     Column("r_reference", "The same on the reference form", "Anchor r, reference"),
     Column("effect_size", "The new group's lead on the anchor, in pooled SD"),
     Column("r_forms", "In a single group, the forms' correlation", "Correlation of the forms"),
-)
-SCORES = Table(
-    "scores",
-    "Reported scores under the total group's conversion.",
-    Column("sample", "analysis, or all: with those dropped for missing background", key=True),
-    *(FORM, SECTION, N),
-    Column("mean", "Their mean", digits=1),
-    Column("sd", "Their standard deviation", digits=1),
 )
 
 
@@ -95,28 +85,19 @@ class Description(Result):
     def tables(self) -> dict[Table, pd.DataFrame]:
         design = self.design
         groups = {OPTIONS: design.responses.options, COMPOSITION: composition(design)}
-        always = {FORMS: forms(design), READING_LOG: design.responses.log}
-        some = {table: rows for table, rows in groups.items() if len(rows)}
-        return always | some | {PREREQUISITES: self.prerequisites}
+        tables = {FORMS: forms(design), READING_LOG: design.responses.log}
+        tables |= {table: rows for table, rows in groups.items() if len(rows)}
+        return tables | {PREREQUISITES: self.prerequisites} if design.reference_forms else tables
 
     def view(self) -> Block:
-        design, shares = self.design, None
-        if design.subgroups:
-            ours, theirs = (
-                None if long is None else long.pivot_table("percent", KEYS[1:], "form", sort=False)
-                for long in (composition(design), published(design, 2))
-            )
-            wide = beside(ours, None if theirs is None else theirs.reset_index())
-            shares = COMPOSITION.show(wide, digits=0, paper=f"Table 2 of {PAPER}")
-        keys = ["section", "reference_form"]
-        total = self._total().dropna(axis=1, how="all").drop(columns=KEYS[1:], errors="ignore")
-        if (printed := published(design, 3)) is not None:
-            both = pd.concat([total.assign(source="Simulated"), printed.assign(source="Published")])
-            total = both.sort_values(keys, kind="stable").set_index([*keys, "source"])
+        percent = composition(self.design).set_index([*KEYS[1:], "form"])[["percent"]]
+        shares = columns.beside(self, percent, 2).unstack(sort=False).droplevel(-2, axis=1)
+        total = self._total().set_index(["section", "reference_form"]).drop(columns=KEYS[1:])
+        ties = columns.beside(self, total.dropna(axis=1, how="all"), 3)
         return say(
-            READING_LOG.show(design.responses.log),
-            shares,
-            PREREQUISITES.show(total, paper=f"Table 3 of {PAPER}"),
+            READING_LOG.show(self.design.responses.log),
+            COMPOSITION.show(shares, digits=0, paper=f"Table 2 of {columns.PAPER}"),
+            PREREQUISITES.show(ties, paper=f"Table 3 of {columns.PAPER}"),
         )
 
     def findings(self) -> list[Finding]:
@@ -134,7 +115,7 @@ class Description(Result):
             if len(sample.rows) >= design.min_group_size:
                 mean, top = np.average(sample.raw, weights=sample.sampling.w), sample.top
                 text += f", with a mean of {mean * point:.1f} out of {top * point:g}"
-                if not np.isnan(reliability := _alpha(design, sample, EVERYONE)):
+                if not np.isnan(reliability := _alpha(design, name, design.new_form, EVERYONE)):
                     text += f" and a reliability of {reliability:.2f}"
             points.append(f"{text}.")
         terms = "Reliability (coefficient alpha) is the share of score variance that is not noise."
@@ -209,23 +190,6 @@ class Description(Result):
             yield Finding(Urgency.ASSUMED, "Item bank", text)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class ReportedScores(Result):
-    """The mean and SD of the scores that some `conversions` give, as `score_summary` has them."""
-
-    conversions: Conversions
-
-    def tables(self) -> dict[Table, pd.DataFrame]:
-        return {SCORES: rows} if len(rows := score_summary(self.conversions)) else {}
-
-    def view(self) -> Block:
-        ours = score_summary(self.conversions).set_index(["section", "form", "sample"])
-        theirs, caption = published(self.conversions.design, 1), SCORES.about
-        if theirs is not None:
-            caption += " The published scale runs from 5 to 495, this one from 0 to 100."
-        return SCORES.show(beside(ours, theirs), caption, paper=f"Table 1 of {PAPER}")
-
-
 def describe(design: Design) -> Description:
     """The sample's subgroups, and whether its forms meet what equating presumes."""
     return Description(design, prerequisites(design))
@@ -254,30 +218,6 @@ def forms(design: Design) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=FORMS.names).astype(SIZE_TYPES)
 
 
-def score_summary(conversions: Conversions) -> pd.DataFrame:
-    """Reported scores of the analysis sample, and of everybody if some lack background answers."""
-    design, rows = conversions.design, []
-    left_out = design.responses.left_out
-    for name, form in product(design.equated, design.forms):
-        section = design.sections[name]
-        sample = section.samples[form]
-        raw = np.arange(sample.top + 1.0)
-        is_new = form == design.new_form
-        scale = conversions.scale(name, EVERYONE) if is_new else conversions.scales[name, form](raw)
-        samples = {"analysis": (sample.raw, sample.sampling.w)}
-        # Those totals are raw scores only if every item is scored, and they carry no weights. A
-        # few people's could be worked out from the two means, so they are left out.
-        dropped = left_out[form][name].dropna() if form in left_out else pd.Series()
-        if len(dropped) >= design.min_group_size and sample.scored.all() and not design.weighted:
-            everybody = np.append(sample.raw, dropped.astype(int))
-            samples["all"] = everybody, np.ones(len(everybody))
-        for who, (points, w) in samples.items():
-            scores = reportable(scale, section.step, section.origin)[points]
-            mean = np.average(scores, weights=w)
-            rows.append((who, form, name, len(w), mean, np.sqrt(np.cov(scores, aweights=w))))
-    return pd.DataFrame(rows, columns=SCORES.names)
-
-
 def composition(design: Design) -> pd.DataFrame:
     """The size of every subgroup on every form. `percent` is weighted."""
     rows = []
@@ -288,6 +228,7 @@ def composition(design: Design) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COMPOSITION.names).astype(SIZE_TYPES)
 
 
+@np.errstate(invalid="ignore", divide="ignore")
 def prerequisites(design: Design) -> pd.DataFrame:
     """Reliability, anchor-total correlation and the groups' gap on the anchor, for each link.
 
@@ -295,26 +236,22 @@ def prerequisites(design: Design) -> pd.DataFrame:
     the two forms in a single group.
     """
     rows = []
-    for name, section in design.sections.items():
-        alphas: dict[tuple[str, Subgroup], float] = {}
-        for form in design.reference_forms:
-            sides = {f: section.samples[f] for f in (design.new_form, form) if f in design.people}
-            anchor = {side: sample.total(section.anchors[form]) for side, sample in sides.items()}
-            for subgroup in design.populations:
-                if min(design.count(name, f, subgroup) for f in sides) < design.min_group_size:
-                    continue
-                figures = np.full((2, 4), np.nan)
-                for row, (side, sample) in zip(figures, sides.items(), strict=False):
-                    if (side, subgroup) not in alphas:
-                        alphas[side, subgroup] = _alpha(design, sample, subgroup)
-                    row[:] = alphas[side, subgroup], *_moments(sample, subgroup, anchor[side])
-                reliability, r, mean, variance = figures.T
-                with np.errstate(invalid="ignore", divide="ignore"):
-                    gap = (mean[0] - mean[1]) / np.sqrt(variance.mean())
-                r_forms = np.nan
-                if design.method.design == "single_group":
-                    r_forms = _moments(sides[design.new_form], subgroup, sides[form].raw)[0]
-                rows.append((name, *subgroup, form, *reliability, *r, gap, r_forms))
+    for name, form in product(design.sections, design.reference_forms):
+        section = design.sections[name]
+        sides = {f: section.samples[f] for f in (design.new_form, form) if f in design.people}
+        anchor = {side: sample.total(section.anchors[form]) for side, sample in sides.items()}
+        for subgroup in design.populations:
+            if min(design.count(name, side, subgroup) for side in sides) < design.min_group_size:
+                continue
+            figures, r_forms = np.full((2, 4), np.nan), np.nan
+            for row, (side, sample) in zip(figures, sides.items(), strict=False):
+                row[0] = _alpha(design, name, side, subgroup)
+                row[1:] = _moments(sample, subgroup, anchor[side])
+            reliability, r, mean, variance = figures.T
+            gap = (mean[0] - mean[1]) / np.sqrt(variance.mean())
+            if design.method.design == "single_group":
+                r_forms = _moments(sides[design.new_form], subgroup, sides[form].raw)[0]
+            rows.append((name, *subgroup, form, *reliability, *r, gap, r_forms))
     return pd.DataFrame(rows, columns=PREREQUISITES.names)
 
 
@@ -323,13 +260,13 @@ def _moments(sample: FormSample, subgroup: Subgroup, y: Array) -> tuple[float, .
     members = sample.members(subgroup)
     w = sample.sampling.w[members]
     covariance = np.cov(sample.raw[members], y[members], aweights=w, bias=True)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        r = covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1])
+    r = covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1])
     return r, np.average(y[members], weights=w), covariance[1, 1]
 
 
-def _alpha(design: Design, sample: FormSample, subgroup: Subgroup) -> float:
-    passages = design.responses.items.get("passage")
+@remembered
+def _alpha(design: Design, section: str, form: str, subgroup: Subgroup) -> float:
+    sample, passages = design.sections[section].samples[form], design.responses.items.get("passage")
     scores = sample.scores_of(subgroup)
     return alpha(
         scores if sample.scored.all() else scores[:, sample.scored],

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from scorelab.equity.analysis.conversions import Conversions, by_raw_score
-from scorelab.equity.analysis.noise import Noise
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
 from scorelab.memo import remembered
 from scorelab.psychometrics.irt.curves import Array
@@ -29,10 +28,6 @@ class ScoreFrequencies:
     def rms(self, curve: Array) -> float:
         return float(np.sqrt(abs(curve @ (self.joint @ curve))))
 
-    def noise(self, factor: Array, seed: int, df: float) -> Noise:
-        """What noise does to `rms`, for a curve whose covariance is `factor @ factor.T`."""
-        return Noise.of(factor.T @ (self.joint @ factor), seed, df)
-
 
 @remembered
 def score_frequencies(design: Design, score: str, subgroup: Subgroup) -> ScoreFrequencies:
@@ -43,9 +38,6 @@ def score_frequencies(design: Design, score: str, subgroup: Subgroup) -> ScoreFr
     places, size = raw + starts[:-1, None], starts[-1]
     pairs = (places[:, None] * size + places).ravel()
     weights = np.tile(people.w / max(people.n, 1), len(raw) ** 2)
-    if len(raw) == 1:
-        share = np.bincount(raw[0], weights, minlength=size)
-        return ScoreFrequencies(share, csr_array((share, np.arange(size), np.arange(size + 1))))
     joint = csr_array((weights, np.divmod(pairs, size)), shape=(size, size))
     return ScoreFrequencies(joint.diagonal(), joint)
 

@@ -15,7 +15,7 @@ from scorelab.equity.analysis.verdicts import MATTERS, cut_verdicts, verdicts
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design
 from scorelab.equity.methods import CHOICES, Method
 from scorelab.equity.thresholds import CLEARLY_BETTER
-from scorelab.equity.wording import naming, subgroups_of
+from scorelab.equity.wording import tell
 from scorelab.prose import counted
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped, table
 
@@ -99,19 +99,19 @@ def other_methods(
 
     With the study's own `cuts`, each method also has a row for each `cut_score`.
     """
-    tables = {CHOSEN: pd.concat([own, cuts])}
-    for name, method in _alternatives(design):
-        tables[name] = _verdicts(_under(design, method), cuts is not None)
-    return _stacked(tables, cuts is not None)
+    others = {name: _verdicts(_under(design, method)) for name, method in _alternatives(design)}
+    table = _stacked({CHOSEN: pd.concat([own, cuts])} | others)
+    overall = table.loc[table["cut_score"].isna(), METHODS.names].reset_index(drop=True)
+    return overall if cuts is None else table
 
 
-def _verdicts(errors: Errors, at_cuts: bool = True) -> pd.DataFrame:
-    return pd.concat([verdicts(errors), cut_verdicts(errors) if at_cuts else None])
+def _verdicts(errors: Errors) -> pd.DataFrame:
+    return pd.concat([verdicts(errors), cut_verdicts(errors)])
 
 
-def _stacked(tables: dict[str, pd.DataFrame], at_cuts: bool = True) -> pd.DataFrame:
-    names = [*METHODS.names, *(["cut_score", "difference"] if at_cuts else [])]
-    return pd.concat(tables, names=["method"]).reset_index()[names]
+def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    names = [*METHODS.names, "cut_score", "difference"]
+    return pd.concat(tables, names=["method"]).reset_index().reindex(columns=names)
 
 
 def _against(errors: Errors, own: Errors) -> Iterator[tuple]:
@@ -143,63 +143,43 @@ class OtherMethods(Result):
         }
         return {declared: rows[declared.names] for declared, rows in found.items() if len(rows)}
 
-    def _scores_shown(self) -> Block:
-        design = self.errors.design
-        rows = self.scores.dropna(axis=1, how="all")
-        rows = rows if len(design.sections) > 1 else rows.drop(columns="section")
-        caption = (
-            "The score table by each method: its mean difference from the study's own, and its "
-            f"typical standard error, in {design.score_unit}."
-        )
-        return METHODS_TABLE.show(rows, caption)
-
     def view(self) -> Block:
         if self.scores.empty:
             return skipped("This step takes `compare_methods: true`.")
-        if (rows := self.table).empty:
-            return self._scores_shown()
-        own = rows.groupby([*KEYS, "cut_score"], dropna=False)["verdict"].transform("first")
-        counts = pd.crosstab(rows["method"], rows["verdict"].array).rename_axis(columns=None)
-        counts["changed"] = (rows["verdict"] != own).groupby(rows["method"]).sum()
-        counts = counts.loc[rows["method"].unique()]
-        caption = "The number of each verdict by method, and how many differ from the study's own."
-        return say(self._scores_shown(), table(counts, caption, mark=counts["changed"] > 0))
+        counts = pd.crosstab(self.table["method"], self.table["verdict"].array, colnames=[None])
+        return say(self._scores_shown(), table(counts, "The number of each verdict, by method."))
 
     def findings(self) -> list[Finding]:
         if self.scores.empty:
             return []
-        design, scores = self.errors.design, self.scores
+        design, scores, rows = self.errors.design, self.scores, self.table
         text = (
-            f"The score table was made by {counted(scores['method'].nunique(), 'method')}. They "
-            f"move a mean score by up to {scores['difference'].abs().max():.2f} {design.score_unit}"
+            f"The study was made by {counted(scores['method'].nunique(), 'method')}. They move a "
+            f"mean score by up to {scores['difference'].abs().max():.2f} {design.score_unit}"
         )
         raw_cuts = scores.groupby(["section", "cut_score"])["raw_cut"].nunique()
         moved = f", and the raw cut at {(raw_cuts > 1).sum()} of the pass marks"
         text += f"{moved}." if len(raw_cuts) else "."
-        tables = Finding(Urgency.BACKGROUND, "Other methods", text, (self._scores_shown(),))
-        return [tables, *self._on_the_verdicts()]
-
-    def _on_the_verdicts(self) -> list[Finding]:
-        if self.table["obstacle"].notna().all():
-            return []
-        design, tried = self.errors.design, counted(self.table["method"].nunique(), "method")
-        seen = self.table.groupby([*KEYS, "cut_score"], sort=False, dropna=False)["verdict"]
-        changing = self.table[seen.transform("nunique") > 1]
-        if changing.empty:
-            text = f"Every verdict is the same under all {tried}."
-            return [Finding(Urgency.CLEAR, "Other methods", text)]
-        grave = subgroups_of(changing[changing["verdict"] == MATTERS])
-        slight = [subgroup for subgroup in subgroups_of(changing) if subgroup not in grave]
-        text = " ".join(
-            f"For {naming(design, groups)}, a gap {verdict} under only some of the {tried}."
-            for groups, verdict in [(grave, "matters"), (slight, "is negligible")]
-            if groups
-        )
-        if not grave:
-            return [Finding(Urgency.OPEN, "Other methods", text)]
+        seen = rows.groupby([*KEYS, "cut_score"], dropna=False)["verdict"].transform("nunique")
+        grave = (seen > 1) & (rows["verdict"] == MATTERS)
+        statements = {
+            "For {names}, a gap matters under only some of them.": grave,
+            "For {names}, a gap is negligible under only some of them.": seen > 1,
+        }
+        if rows["obstacle"].isna().any():
+            text += f" {tell(design, rows, statements) or 'Every verdict is the same under all.'}"
+        finding = Finding(Urgency.BACKGROUND, "Other methods", text, (self._scores_shown(),))
         step = "Where a verdict depends on the method, go by the one that sets the reported scores."
         lead = "Some verdicts depend on the method."
-        return [Finding(Urgency.CAUTION, "Other methods", text, step=step, lead=lead)]
+        caution = finding._replace(urgency=Urgency.CAUTION, step=step, lead=lead)
+        return [caution if grave.any() else finding]
+
+    def _scores_shown(self) -> Block:
+        caption = (
+            "The score table by each method: its mean difference from the study's own, and its "
+            f"typical standard error, in {self.errors.design.score_unit}."
+        )
+        return METHODS_TABLE.show(self.scores.dropna(axis=1, how="all"), caption)
 
 
 def try_methods(errors: Errors) -> OtherMethods:

@@ -6,9 +6,10 @@ functions, for the IRT methods) or for each replicate (the bootstrap, for the ot
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import combinations
+from functools import cached_property, partial
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -16,19 +17,54 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from scorelab import equity
-from scorelab.equity.analysis.basis import Basis, Pair, knots, leading_curves
 from scorelab.equity.analysis.calibration import Cell
-from scorelab.equity.analysis.clusters import degrees_of_freedom, inflation
+from scorelab.equity.analysis.clusters import (
+    degrees_of_freedom,
+    independent_forms,
+    inflation,
+    unit_totals,
+)
 from scorelab.equity.analysis.conversions import Conversions, by_raw_score, tally
-from scorelab.equity.analysis.sandwich import sandwich
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
 from scorelab.memo import remembered
+from scorelab.psychometrics.irt import Calibration
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.psychometrics.irt.influence import influences, inverse_information
 from scorelab.reporting import Block, Plotted, skipped, table
 
 REPLICATES = 200
 FAY = 0.5  # the share of its bootstrap move that a cluster makes, so that no group is left empty
-Estimate = tuple[Basis, dict[Pair, Array], dict[Subgroup, Array]]  # and covariances, and draws
+VARIANCE_LEFT_OUT = 1e-4  # the share that the basis may miss
+MOST_KNOTS = 201
+Pair = tuple[Subgroup, Subgroup]
+Estimate = tuple["Basis", dict[Pair, Array], dict[Subgroup, Array]]  # and covariances, and draws
+# By the cell of a fit: the fit, and for each reference form that it bears on, what turns a
+# person's score vector into their influence on that link's conversion.
+Directions = dict[Cell, tuple[Calibration, dict[str, Array]]]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """By section and reference form: raw scores by curves. Coefficients run over all of them."""
+
+    curves: dict[tuple[str, str], Array]
+
+    @cached_property
+    def size(self) -> int:
+        return sum(curves.shape[1] for curves in self.curves.values())
+
+    @cached_property
+    def columns(self) -> dict[tuple[str, str], NDArray[np.intp]]:
+        """Where each link's coefficients stand."""
+        ends = np.cumsum([curves.shape[1] for curves in self.curves.values()])
+        return dict(zip(self.curves, np.split(np.arange(self.size), ends[:-1]), strict=True))
+
+    def mean(self, section: str, forms: Sequence[str]) -> Array:
+        """From coefficients to the mean of these links' curves."""
+        loading = np.zeros((len(self.curves[section, forms[0]]), self.size))
+        for form in forms:
+            loading[:, self.columns[section, form]] = self.curves[section, form] / len(forms)
+        return loading
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,9 +134,8 @@ class Errors(Plotted):
         return by_raw_score(self.design, KEYS, ["scale_se"], values)
 
     def draw(self) -> "equity.figures.Figure":
-        return equity.figures.by_raw_score(
-            self.design, self.to_frame(), "scale_se", "Sampling error"
-        )
+        errors = self.to_frame()
+        return equity.figures.by_raw_score(self.design, errors, "scale_se", "Sampling error")
 
     def view(self) -> Block:
         if (errors := self.to_frame()).empty:
@@ -112,12 +147,10 @@ class Errors(Plotted):
 
 def scale_factor(errors: Errors, score: str, subgroup: Subgroup) -> Array:
     """L such that L Lᵀ is the covariance of a population's own conversion."""
-    design, loading = errors.conversions.design, errors.loading(score, subgroup)
-    sections = design.reported[score]
+    design, loading = errors.design, errors.loading(score, subgroup)
+    sections, first = design.reported[score], design.reference_forms[:1]
     if subgroup == EVERYONE and not design.sections[sections[0]].scales:  # other links follow it
-        loading = np.vstack(
-            [errors.basis.mean(name, design.reference_forms[:1]) for name in sections]
-        )
+        loading = np.vstack([errors.basis.mean(name, first) for name in sections])
     return factor_of(loading, errors.covariance(subgroup, subgroup))
 
 
@@ -146,12 +179,13 @@ def sampling_errors(conversions: Conversions) -> Errors:
     if not conversions.equivalents:
         return Errors(conversions, Basis({}), {}, {}, np.zeros(0), Bootstrap.of(conversions.design))
     design, linked = conversions.design, {cell.subgroup for cell in conversions.equivalents}
-    pairs = _pairs(design, [g for g in design.populations if g in linked])
+    populations = [g for g in design.populations if g in linked]
+    pairs = [(g, h) for g in populations for h in dict.fromkeys([g, EVERYONE])]
+    if design.clustered:
+        pairs += [(h, g) for g, h in combinations(populations, 2) if g.variable == h.variable]
     bootstrap, parts = Bootstrap.of(design), []
     if modelled := {cell: conversions.equivalents[cell] for cell in conversions.derivatives}:
-        parts.append(
-            sandwich(replace(conversions, equivalents=modelled), pairs, bootstrap.multipliers)
-        )
+        parts.append(_sandwich(replace(conversions, equivalents=modelled), pairs, bootstrap))
     if rest := {c: scores for c, scores in conversions.equivalents.items() if c not in modelled}:
         parts.append(_replicate(replace(conversions, equivalents=rest), pairs, bootstrap))
     basis, covariances, draws = parts[0] if len(parts) == 1 else _side_by_side(*parts)
@@ -197,16 +231,8 @@ class Bootstrap:
         return (weights.sum(axis=1) + moved.T).clip(0).reshape(REPLICATES, *shape)
 
 
-def _pairs(design: Design, populations: list[Subgroup]) -> list[Pair]:
-    """The populations whose errors covary."""
-    pairs = [(g, h) for g in populations for h in dict.fromkeys([g, EVERYONE])]
-    if design.clustered:
-        pairs += [(h, g) for g, h in combinations(populations, 2) if g.variable == h.variable]
-    return pairs
-
-
 def _replicate(conversions: Conversions, pairs: list[Pair], bootstrap: Bootstrap) -> Estimate:
-    """The same as `sandwich`, for the methods that equate from tables of scores."""
+    """The errors of the methods that equate from tables of scores, by the bootstrap."""
     design, tables = conversions.design, partial(bootstrap.tables, conversions.design)
     cells = list(conversions.equivalents)
     replicated = Parallel()(
@@ -217,11 +243,149 @@ def _replicate(conversions: Conversions, pairs: list[Pair], bootstrap: Bootstrap
     )
     errors, spreads = {}, defaultdict[tuple[str, str], dict[Subgroup, Array]](dict)
     for cell, equivalents in zip(cells, replicated, strict=True):
-        scale = conversions.scales[cell[:2]](equivalents[:, knots(equivalents.shape[1])])
+        scale = conversions.scales[cell[:2]](equivalents[:, _knots(equivalents.shape[1])])
         errors[cell] = (scale - scale.mean(axis=0)) / bootstrap.damping
         spreads[cell[:2]][cell.subgroup] = errors[cell].T @ errors[cell]
-    basis, coordinates = leading_curves(design, spreads)
+    basis, coordinates = _leading_curves(design, spreads)
     draws = {g: np.zeros((REPLICATES, basis.size)) for g, _ in pairs}
     for cell, rows in errors.items():
         draws[cell.subgroup][:, basis.columns[cell[:2]]] = rows @ coordinates[cell[:2]]
     return basis, {(g, h): draws[g].T @ draws[h] / (REPLICATES - 1) for g, h in pairs}, draws
+
+
+def _sandwich(conversions: Conversions, pairs: list[Pair], bootstrap: Bootstrap) -> Estimate:
+    """The errors of the IRT methods, from each sampling unit's influence on the item parameters.
+
+    A person's influence is J H⁻¹ s, where s is their weighted score vector, H the observed
+    information, and J the derivative of link, equating and scale table by the item parameters.
+    The units' sums of products are covariances whether or not the model is right.
+    """
+    basis, directions = _reduce(conversions)
+    covariances = {pair: np.zeros((basis.size, basis.size)) for pair in pairs}
+    draws = {g: np.zeros((REPLICATES, basis.size)) for g, _ in pairs}
+    for forms in independent_forms(design := conversions.design):
+        links = [link for link in basis.curves if design.new_form in forms or link[1] in forms]
+        columns = np.concatenate([basis.columns[link] for link in links])  # that these people move
+        block = np.ix_(columns, columns)
+        held: dict[Subgroup, tuple[NDArray[np.intp], Array]] = {}
+        for subgroup in draws:
+            units, rows = _by_unit(conversions, basis, directions, forms, subgroup, columns)
+            if not len(units):
+                continue
+            held = {g: v for g, v in held.items() if g == EVERYONE or g[0] == subgroup.variable}
+            draws[subgroup][:, columns] += bootstrap.multipliers[units].T.astype(np.float32) @ rows
+            ours = rows.astype(float)
+            covariances[subgroup, subgroup][block] += ours.T @ ours
+            for other, (its_units, its_rows) in held.items():
+                if (subgroup, other) in covariances:
+                    places = np.searchsorted(its_units, units).clip(max=len(its_units) - 1)
+                    theirs = its_rows[places] * (its_units[places] == units)[:, None]
+                    covariances[subgroup, other][block] += ours.T @ theirs
+            held[subgroup] = units, rows
+    return basis, covariances, draws
+
+
+def _by_unit(
+    conversions: Conversions,
+    basis: Basis,
+    directions: Directions,
+    forms: list[str],
+    subgroup: Subgroup,
+    columns: NDArray[np.intp],
+) -> tuple[NDArray[np.intp], Array]:
+    """The units that hold a population on these forms, and their influence on these columns."""
+    design, parts = conversions.design, []
+    for section in design.equated:
+        for form in forms:
+            if found := directions.get(Cell(section, form, subgroup)):
+                fit, by_link = found
+                sample = design.sections[section].samples[form]
+                scores, people = sample.scores_of(subgroup), sample.sampling_of(subgroup)
+                rows = influences(fit, scores, np.hstack([*by_link.values()]), people.weights)
+                own = np.concatenate([basis.columns[section, link] for link in by_link])
+                totals = unit_totals(design, section, subgroup, {form: rows})
+                parts.append((*totals, np.searchsorted(columns, own)))
+    units = np.unique(np.concatenate([np.zeros(0, np.intp), *(part[0] for part in parts)]))
+    rows = np.zeros((len(units), len(columns)), dtype=np.float32)
+    for its_units, its_rows, places in parts:
+        rows[np.ix_(np.searchsorted(units, its_units), places)] += its_rows
+    return units, rows
+
+
+def _reduce(conversions: Conversions) -> tuple[Basis, Directions]:
+    """Each link's basis, and every fit's directions in terms of it."""
+    design = conversions.design
+    directions: Directions = {}
+    covariances: dict[tuple[str, str], dict[Subgroup, Array]] = defaultdict(dict)  # by the model
+    for section, subgroup in product(design.equated, design.populations):
+        inverses: dict[str, Callable[[Array], Array]] = {}
+        for cell in conversions.cells(section, subgroup):
+            inverses = {form: v for form, v in inverses.items() if form == design.new_form}
+            parts = []
+            for form, fit, jacobian in _jacobians(conversions, cell):
+                if form not in inverses:
+                    sample = design.sections[section].samples[form]
+                    scores, people = sample.scores_of(subgroup), sample.sampling_of(subgroup)
+                    inverses[form] = inverse_information(
+                        fit, scores, linked=design.method.anchored, weights=people.weights
+                    )
+                direction = inverses[form](jacobian.T)
+                by_link = directions.setdefault(cell._replace(form=form), (fit, {}))[1]
+                by_link[cell.form] = direction.astype(np.float32)
+                parts.append(jacobian @ direction)
+            covariances[cell[:2]][subgroup] = np.sum(parts, axis=0)
+    basis, coordinates = _leading_curves(design, covariances)
+    for cell, (_, by_link) in directions.items():
+        for form, direction in by_link.items():
+            by_link[form] = direction @ coordinates[cell.section, form]
+    return basis, directions
+
+
+def _jacobians(conversions: Conversions, cell: Cell) -> list[tuple[str, Calibration, Array]]:
+    """Each of a link's fits, and the derivatives of the link's scale scores by its parameters."""
+    design, jacobians = conversions.design, []
+    form_link, equating = conversions.links.form_links[cell], conversions.derivatives[cell]
+    linking = form_link.link.jacobians() if form_link.link else (None, None)
+    raw = _knots(len(equating.scores))
+    slope = conversions.scales[cell[:2]].slope(equating.scores[raw])[:, None]
+    for form, fit, direct, of_link in [
+        (design.new_form, form_link.new, equating.by_new, linking[0]),
+        (cell.form, form_link.reference, equating.by_reference, linking[1]),
+    ]:
+        if form not in design.banked:  # the bank's error is not known
+            scored = design.sections[cell.section].samples[form].scored
+            jacobian = np.zeros((len(raw), fit.curves.free.sum()))
+            jacobian[:, fit.curves.places(np.flatnonzero(scored))] = direct[raw]
+            if of_link is not None:
+                anchors = fit.curves.places(fit.names.get_indexer(form_link.anchors))
+                jacobian[:, anchors] += equating.by_link[raw] @ of_link
+            jacobians.append((form, fit, jacobian * slope))
+    return jacobians
+
+
+def _knots(scores: int) -> NDArray[np.intp]:
+    """The raw scores at which errors are worked out: all, unless they are very many."""
+    return np.linspace(0, scores - 1, min(scores, MOST_KNOTS)).round().astype(np.intp)
+
+
+def _leading_curves(
+    design: Design, covariances: Mapping[tuple[str, str], Mapping[Subgroup, Array]]
+) -> tuple[Basis, dict[tuple[str, str], Array]]:
+    """A basis for these covariances at the knots, and what turns errors there into coefficients.
+
+    Conversions are smooth, so some twenty curves carry all of a link's variance. They are the
+    leading principal components, with each raw score and each population counting alike.
+    """
+    curves, coordinates = {}, {}
+    for link, by_population in covariances.items():
+        pooled = np.zeros_like(by_population[EVERYONE])
+        for covariance in by_population.values():
+            variances = np.diag(covariance)  # which are zero where a scale table is flat
+            pooled += covariance / np.median([*variances[variances > 1e-12], 1e-12])
+        spread = np.sqrt(np.abs(np.diag(pooled)) + 1e-6)
+        values, vectors = np.linalg.eigh(pooled / np.outer(spread, spread))
+        kept = vectors[:, np.cumsum(values.clip(0)) >= VARIANCE_LEFT_OUT * values.clip(0).sum()]
+        raw = np.arange(design.sections[link[0]].samples[design.new_form].top + 1)
+        shapes = [np.interp(raw, _knots(len(raw)), shape * spread) for shape in kept.T]
+        curves[link], coordinates[link] = np.column_stack(shapes), kept / spread[:, None]
+    return Basis(curves), coordinates

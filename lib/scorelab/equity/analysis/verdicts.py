@@ -1,32 +1,70 @@
 """Does a subgroup's difference matter, is it negligible, or can the data not tell?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from scorelab.equity.analysis.comparison import Comparison
+from scorelab.equity import columns
+from scorelab.equity.analysis.comparison import Noise, compare, is_explained
 from scorelab.equity.analysis.consequences import pass_rates
 from scorelab.equity.analysis.indices import at_cut, indices, score_frequencies, shares
-from scorelab.equity.analysis.noise import Noise
-from scorelab.equity.analysis.standard_errors import Errors, root
+from scorelab.equity.analysis.standard_errors import REPLICATES, Errors, root
 from scorelab.equity.design.structure import EVERYONE, KEYS, SIZE_TYPES, Subgroup, sample_size
-from scorelab.equity.thresholds import FEWEST_BEYOND_CUT, POWER, SMALLEST_FOR_VERDICT
+from scorelab.equity.thresholds import FEWEST_BEYOND_CUT, NOTABLE_RATE, POWER, SMALLEST_FOR_VERDICT
+from scorelab.equity.wording import NO_SUBGROUPS, on, tell
 from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA, holm
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
 from scorelab.responses import TOTAL
 
 MATTERS, NEGLIGIBLE, INCONCLUSIVE = "matters", "negligible", "inconclusive"
+DISAGREE = "samples disagree"  # a reading of two samples, besides those three
 VERDICT = ["p_adjusted", "obstacle", "verdict", "real", "explained"]
 BOUNDS = ["resd_low", "resd_high", "resd_noise", "mean_diff_se", "p"]
 REMSD_BOUNDS = ["remsd_low", "remsd_high", "remsd_noise"]
 INTERVAL = ["mean_diff_low", "mean_diff_high", "df"]
 AT_A_CUT = {"mean_diff": "difference", "mean_diff_se": "se"}
 AT_A_CUT |= {"mean_diff_low": "low", "mean_diff_high": "high"}
+OVERALL = ["resd", "resd_low", "resd_high", "over_dtm", "p_adjusted", "verdict", "obstacle"]
+AT_PASS_MARKS = ["difference", "low", "high", "p_adjusted", "verdict", "pass_rate", "pass_rate_own"]
+MOST_ROWS = 60
+INDICES = Table(
+    "indices",
+    "The paper's indices, with their bounds and a verdict for every subgroup.",
+    *(*columns.KEY, columns.N, *columns.SIZES),
+    Column("remsd", "The root mean square of RMSD, which belongs to the variable", "REMSD"),
+    *(columns.RESD, columns.MEAN_DIFF, columns.DTM),
+    Column("over_dtm", "Whether RESD reaches the DTM, which is the paper's rule"),
+    *(*columns.BOUNDS, columns.MEAN_DIFF_SE, columns.P),
+    Column("*_noise", "The root mean square of an index if there were no true difference"),
+    Column("remsd_*", "The one-sided 95% bounds of REMSD"),
+    Column("mean_diff_*", "The 95% interval of the mean difference"),
+    Column("df", "The degrees of freedom that few clusters, or the bootstrap, leave"),
+    *columns.JUDGED,
+    Column("n_needed", "About how many would settle it; empty if too near the DTM", "N to settle"),
+)
+DRAWS = Table(
+    "replicates",
+    "Draws of each mean difference's sampling error, for pooling administrations.",
+    *columns.KEY,
+    Column("r*", "One draw, which studies share as far as they share forms or clusters"),
+)
+CUT_VERDICTS = Table(
+    "cut_verdicts",
+    "Each subgroup's difference at each pass mark, and its verdict.",
+    *(*columns.KEY, columns.N, columns.CUT_SCORE, columns.DTM, columns.DIFFERENCE),
+    *(columns.SE, *columns.INTERVAL, columns.P),
+    Column("pass_rate", "The share who pass by the total group's conversion", percent=True),
+    Column("pass_rate_own", "The share by the subgroup's own", "By its own table", percent=True),
+    *columns.JUDGED,
+)
 
 
 class Obstacle(StrEnum):
@@ -44,6 +82,68 @@ class Obstacle(StrEnum):
 TOO_FEW_PEOPLE = (Obstacle.FEW_PEOPLE, Obstacle.FEW_IN_EFFECT)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class Verdicts(Result):
+    """The `table` of `verdicts` and the `cuts` of `cut_verdicts`, as a step of the study."""
+
+    errors: Errors
+    table: pd.DataFrame
+    cuts: pd.DataFrame
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {INDICES: self.table, CUT_VERDICTS: self.cuts, DRAWS: replicates(self.errors)}
+
+    def view(self) -> Block:
+        if (table := self.table).empty:
+            return skipped(NO_SUBGROUPS)
+        paper = columns.beside(self, table.set_index(KEYS)[["remsd", "resd", "mean_diff"]], 4)
+        of_paper = f"The indices, in {self.errors.design.score_unit}."
+        overall = table.dropna(axis=1, how="all").filter([*KEYS, "n", *OVERALL])
+        bounds = "Verdicts. Unlike p, the one-sided 95% bounds ignore the number of comparisons."
+        cuts = self.cuts[[*KEYS, "cut_score", *AT_PASS_MARKS]]
+        return say(
+            INDICES.show(paper, of_paper, paper=f"Table 4 of {columns.PAPER}", most=MOST_ROWS),
+            marked(INDICES, overall, bounds),
+            marked(CUT_VERDICTS, cuts),
+        )
+
+    def findings(self) -> list[Finding]:
+        """A finding for each pass mark. A group whose difference is real has its own, too."""
+        return [
+            self._at_pass_mark(score, cut, rows)
+            for (score, cut), rows in compared(self.cuts).groupby(["section", "cut_score"])
+            if rows["obstacle"].isna().any() or not self.errors.design.checks.failed()
+        ]
+
+    def _at_pass_mark(self, score: str, cut: float, rows: pd.DataFrame) -> Finding:
+        design, small = self.errors.design, rows["verdict"] == NEGLIGIBLE
+        change = (rows["pass_rate_own"] - rows["pass_rate"]).abs()
+        moving = small & rows["real"] & (change >= NOTABLE_RATE)  # as on a scale of bands
+        statements = {
+            "The gap there matters for {names}.": rows["verdict"] == MATTERS,
+            "The gap there is small, but moves the pass rate, for {names}.": moving,
+            "The data cannot tell whether the gap there matters for {names}.": ~small,
+            "The gap there is negligible for {n} of {total} groups.": small,
+        }
+        topic, text = f"Pass mark {cut:g}{on(design, score)}", tell(design, rows, statements)
+        if not moving.any():
+            return Finding(Urgency.CLEAR if small.all() else Urgency.OPEN, topic, text)
+        cited = CUT_VERDICTS.show(rows[moving], "Pass rates that move.", columns=AT_PASS_MARKS[-2:])
+        step = "Decide whether that change in a pass rate is acceptable. If not, lower `dtm`."
+        lead = "A small gap moves a pass rate."
+        return Finding(Urgency.CAUTION, topic, text, (cited,), step, lead)
+
+
+def marked(declared: Table, rows: pd.DataFrame, caption: str | None = None) -> Block:
+    """These rows of a table, with a mark on each difference that matters."""
+    return declared.show(rows, caption, mark=rows["verdict"] == MATTERS, most=MOST_ROWS)
+
+
+def judge_groups(errors: Errors) -> Verdicts:
+    """Whether each subgroup's difference matters, over the whole scale and at each pass mark."""
+    return Verdicts(errors, verdicts(errors), cut_verdicts(errors))
+
+
 def verdicts(errors: Errors) -> pd.DataFrame:
     """The paper's indices, each with its bounds and its noise, and a verdict for every subgroup.
 
@@ -55,20 +155,16 @@ def verdicts(errors: Errors) -> pd.DataFrame:
     >>> equity.verdicts(equity.example_errors()).set_index("group")["verdict"].to_dict()
     {'focal': 'matters', 'other': 'matters'}
     """
-    design, rows = errors.design, judged(errors)
-    rows = rows[rows["cut_score"].isna()]
+    rows = judged(errors).query("cut_score.isna()")
     table = indices(errors.conversions).join(rows[BOUNDS])
-    remsd = table.dropna(subset="resd").groupby(KEYS[:2])["remsd"].first()
-    bounds = {key: _remsd_noise(errors, *key).bounds("remsd", x) for key, x in remsd.items()}
-    made = [bounds[r.section, r.variable] if pd.notna(r.resd) else {} for r in table.itertuples()]
-    table[REMSD_BOUNDS] = pd.DataFrame(made, columns=REMSD_BOUNDS, dtype=float)
-    people = (design.raw_scores(*key)[1] for key in product(design.compared, design.subgroups))
-    sizes = [sample_size(own) if own.n else (None, None) for own in people]
-    counts = pd.DataFrame(sizes, columns=list(SIZE_TYPES)).astype(SIZE_TYPES)
-    table = pd.concat([table, rows[INTERVAL], counts, rows[VERDICT]], axis=1)
+    table[REMSD_BOUNDS] = np.nan
+    for (score, variable), its in table.dropna(subset="resd").groupby(KEYS[:2]):
+        bounds = _remsd_noise(errors, score, variable).bounds("remsd", its["remsd"].iloc[0])
+        table.loc[its.index, REMSD_BOUNDS] = list(bounds.values())
     settles = rows["obstacle"].isna() | rows["obstacle"].isin(TOO_FEW_PEOPLE)
     unsettled, tests = rows[settles & (rows["verdict"] == INCONCLUSIVE)], rows["p"].count()
-    needed = {r.Index: _people_needed(r.n, r.comparison, tests) for r in unsettled.itertuples()}
+    needed = {row.Index: _people_needed(row, tests) for row in unsettled.itertuples()}
+    table = table.join(rows[[*INTERVAL, *SIZE_TYPES, *VERDICT]])
     return table.assign(n_needed=pd.Series(needed, dtype="Int64"))
 
 
@@ -81,8 +177,18 @@ def cut_verdicts(errors: Errors) -> pd.DataFrame:
     """
     table = judged(errors).dropna(subset="cut_score").rename(columns=AT_A_CUT)
     rates = pass_rates(errors.conversions).astype(table[KEYS].dtypes)
-    first = [*KEYS, "n", "cut_score", "dtm", *AT_A_CUT.values(), "p"]
-    return table.merge(rates, how="left")[[*first, "pass_rate", "pass_rate_own", *VERDICT]]
+    return table.merge(rates, how="left")[CUT_VERDICTS.names]
+
+
+def replicates(errors: Errors) -> pd.DataFrame:
+    """Draws of each mean difference's sampling error, alike where forms or clusters are shared."""
+    design, rows = errors.design, []
+    for score, subgroup in product(design.reported, design.subgroups):
+        if errors.conversions.covers(score, subgroup):
+            share = score_frequencies(design, score, subgroup).share
+            draws = errors.replicates[subgroup] @ (share @ errors.loading(score, subgroup))
+            rows.append((score, *subgroup, *draws.round(4)))
+    return pd.DataFrame(rows, columns=[*KEYS, *(f"r{k + 1}" for k in range(REPLICATES))])
 
 
 def unresolved(table: pd.DataFrame) -> pd.Series:
@@ -101,17 +207,17 @@ def judged(errors: Errors) -> pd.DataFrame:
     design = errors.design
     whole = [(score, g, np.nan) for score, g in product(design.compared, design.subgroups)]
     cuts = [(score, g, cut) for score, g, _ in whole for cut in design.cut_scores.get(score, ())]
-    return judge(errors, whole + cuts, Comparison.with_total)
+    return judge(errors, whole + cuts, compare)
 
 
-def judge(
-    errors: Errors, places: list[tuple[str, Subgroup, float]], compare: Callable[..., Comparison]
-) -> pd.DataFrame:
+def judge(errors: Errors, places: Iterable[tuple], compare: Callable) -> pd.DataFrame:
     """The figures and the verdict of each score, subgroup and cut, as one family of tests."""
     design, rows = errors.design, []
     for score, subgroup, cut in places:
         row = {"section": score, **subgroup._asdict(), "cut_score": cut, "dtm": design.dtm(score)}
         row |= {"n": design.size(score, subgroup), "obstacle": obstacle(errors, score, subgroup)}
+        if (people := design.raw_scores(score, subgroup)[1]).n:
+            row |= zip(SIZE_TYPES, sample_size(people), strict=True)
         if errors.conversions.covers(score, subgroup):
             row["comparison"] = comparison = compare(errors, score, subgroup, cut)
             row |= comparison.figures()
@@ -121,32 +227,22 @@ def judge(
         rows.append(row)
     kinds = dict.fromkeys([*KEYS, "obstacle"], "str") | {"n": "int", "comparison": "object"}
     kinds |= dict.fromkeys(["cut_score", "dtm", "resd", "mean_diff", *BOUNDS, *INTERVAL], "float")
-    table = pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
+    table = pd.DataFrame(rows, columns=[*kinds, *SIZE_TYPES]).astype(kinds | SIZE_TYPES)
     table["p_adjusted"], trusted = holm(table["p"]), table["obstacle"].isna()
     negligible = trusted & (table["resd_high"] < table["dtm"])
     table["real"] = trusted & (table["p_adjusted"] < ALPHA)
     modelled = table["section"].isin(filter(design.fits_items, design.reported))
     doubted = table[table["real"] & ~negligible & modelled & (table["variable"] != TOTAL)]
-    explained = [row.Index for row in doubted.itertuples() if row.comparison.explained()]
+    explained = [
+        row.Index
+        for row in doubted.itertuples()
+        if is_explained(errors, row.section, Subgroup(row.variable, row.group), row.comparison)
+    ]
     table["explained"] = table.index.isin(explained)
     table.loc[explained, "obstacle"] = Obstacle.BY_ABILITY.value
     matters = table["real"] & ~table["explained"] & (table["resd"] >= table["dtm"])
     table["verdict"] = np.select([matters, negligible], [MATTERS, NEGLIGIBLE], INCONCLUSIVE)
     return table
-
-
-def _remsd_noise(errors: Errors, score: str, variable: str) -> Noise:
-    """The noise in all of a variable's curves together, through the ten shapes that carry it."""
-    design = errors.design
-    share = shares(errors.conversions, score, variable)
-    total = score_frequencies(design, score, EVERYONE)
-    summed = len(design.reported[score]) > 1
-    metric = root(total.joint.toarray()).T if summed else total.joint.sqrt()
-    scatter = np.hstack([np.sqrt(w) * (metric @ errors.factor(score, g)) for g, w in share.items()])
-    shapes: Array = np.linalg.svd(scatter, full_matrices=False)[0][:, :10].T @ metric
-    maps = {g: np.sqrt(w) * shapes @ errors.loading(score, g) for g, w in share.items()}
-    blocks = [[maps[g] @ errors.between(g, h) @ maps[h].T for h in maps] for g in maps]
-    return Noise.of(np.block(blocks), design.seed, max(errors.df(score, g) for g in share))
 
 
 @remembered
@@ -178,14 +274,27 @@ def obstacle(errors: Errors, score: str, subgroup: Subgroup) -> str | None:
     return None
 
 
-def _people_needed(n: int, comparison: Comparison, tests: int) -> int | None:
+def _remsd_noise(errors: Errors, score: str, variable: str) -> Noise:
+    """The noise in all of a variable's curves together, through the ten shapes that carry it."""
+    design = errors.design
+    share = shares(errors.conversions, score, variable)
+    total = score_frequencies(design, score, EVERYONE)
+    summed = len(design.reported[score]) > 1
+    metric = root(total.joint.toarray()).T if summed else total.joint.sqrt()
+    scatter = np.hstack([np.sqrt(w) * (metric @ errors.factor(score, g)) for g, w in share.items()])
+    shapes: Array = np.linalg.svd(scatter, full_matrices=False)[0][:, :10].T @ metric
+    maps = {g: np.sqrt(w) * shapes @ errors.loading(score, g) for g, w in share.items()}
+    blocks = [[maps[g] @ errors.between(g, h) @ maps[h].T for h in maps] for g in maps]
+    return Noise.of(np.block(blocks), design.seed, max(errors.df(score, g) for g in share))
+
+
+def _people_needed(row: Any, tests: int) -> int | None:
     """About how many a form would give a verdict four times in five, if the whole study grew.
 
     An estimate that noise explains is taken to be zero, and any other at its unbiased size.
     None means over a hundred times as many, because that size is so near the DTM.
     """
-    resd, noise = comparison.size, comparison.noise
-    dtm = comparison.errors.design.dtm(comparison.score)
+    n, resd, dtm, noise = row.n, row.resd, row.dtm, row.comparison.noise
     if noise.exceeds(resd) >= ALPHA:
         growth = (noise.upper(noise.quantile(POWER)) / dtm) ** 2
     else:

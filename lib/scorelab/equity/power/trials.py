@@ -11,16 +11,11 @@ import pandas as pd
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
+from scorelab.equity.analysis.comparison import compare
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.indices import ranges
 from scorelab.equity.analysis.standard_errors import Errors, sampling_errors
-from scorelab.equity.analysis.verdicts import (
-    INCONCLUSIVE,
-    MATTERS,
-    NEGLIGIBLE,
-    Comparison,
-    verdicts,
-)
+from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE, verdicts
 from scorelab.equity.power.scenarios import FOCAL, SECTION, Scenario, design, planted
 from scorelab.equity.thresholds import POWER, SMALLEST_FOR_VERDICT
 
@@ -104,7 +99,7 @@ def people_needed(
     """
     pilot = design(replace(scenario, focal=PILOT, total=2 * PILOT, drift=0.0), [seed, 0, 2])
     errors = sampling_errors(convert(replace(pilot, subgroups=(FOCAL,))))
-    noise = Comparison.with_total(errors, SECTION, FOCAL).noise
+    noise = compare(errors, SECTION, FOCAL).noise
     share, effect = pd.Series(shares, dtype=float), np.nan
     if observed is not None and len(small := observed[observed["share"] < 0.9]):
         variance = small["resd_noise"] ** 2 * small["n"] / (1 - small["share"])
