@@ -250,8 +250,7 @@ def test_subscores_are_judged_with_the_items_that_the_pool_leaves_out(make, rng)
     test = make([30, 30], 0.6, 6000)
     whole = folds_of(replace(test, scores=deal_forms(test.scores, 0.5, rng, 30))).data
     whole = replace(whole, items=whole.items.assign(section=None))
-    left_out = pd.Series("cut", whole.items.index[np.arange(60) % 3 > 0])
-    pool = replace(whole.without(left_out), uncut=whole)
+    pool = replace(whole.without(np.arange(60) % 3 > 0), uncut=whole)
     advice = with_clusters(pool, np.repeat([0, 1], 10))
     assert advice.recommendations["items_taken"].to_numpy() == pytest.approx(15, abs=1.5)
     assert list(advice.splits["cluster"].fitted.member["C1"]) == [True] * 30 + [False] * 30

@@ -48,7 +48,7 @@ def test_six_clusters_of_weak_items_are_found():
 def test_a_look_alike_is_named_and_gives_no_skill(name, artefact):
     data = VALIDATION["simulated"](0, **VALIDATION["LOOKALIKES"][name])
     folds = subscores.fold_sums(data)
-    contrast = subscores.detect(folds, sections(data))
+    contrast = subscores.declared_contrast(folds, sections(data).codes)
     assert (contrast.artefact, contrast.confirmed) == (artefact, False)
     table = subscores.distinctness(folds, sections(data))
     assert (table["distinct"] == "no").all() and artefact in set(table["artefact"])
@@ -105,7 +105,7 @@ def test_only_the_items_table_says_what_is_adjacent(make, rng):
 
     def verdict(scores, items, **options):
         data = subscores.data_set(scores, items, **options)
-        return subscores.detect(subscores.fold_sums(data), sections(data)).verdict
+        return subscores.declared_contrast(subscores.fold_sums(data), sections(data).codes).verdict
 
     placed = items.assign(position=np.arange(40)).iloc[shuffled]
     assert verdict(test.scores.iloc[:, shuffled], items) == "explained by adjacent items"

@@ -97,18 +97,19 @@ def test_an_indefinite_matrix_is_smoothed_and_the_move_reported(make, rng):
     assert np.diag(result.matrix) == pytest.approx(1)
 
 
-def test_random_data_keep_the_proportions_and_the_missing_pattern(make, rng):
-    scores = deal_forms(make(people=8000, points=2).scores, 0.5, rng)
+@pytest.mark.parametrize(
+    ("people", "share", "forms"), [(150, 1, 1), (600, 0.6, None), (900, 0.8, 9)]
+)
+def test_random_eigenvalues_match_those_of_shuffled_answers(make, rng, people, share, forms):
+    scores = deal_forms(make([16], people=people, points=2).scores, share, rng, forms)
     scores["Q2"] *= 2
-    data = subscores.data_set(scores)
-    drawn = np.full(scores.shape, np.nan)
-    for block, (x,) in zip(
-        data.blocks, parallel._draw(data, parallel._score_steps(data), 1, rng), strict=True
-    ):
-        assert not x[block.gaps].any()
-        drawn[np.ix_(block.rows, block.columns)] = np.where(block.gaps, np.nan, x)
-    for value in (0, 1, 2):
-        assert (drawn == value).mean(0) == pytest.approx((scores == value).mean(), abs=0.02)
+
+    def shuffled(item):
+        return item.dropna().sample(frac=1, random_state=rng).set_axis(item.dropna().index)
+
+    tops = [np.linalg.eigvalsh(scores.apply(shuffled).corr())[-3:] for _ in range(150)]
+    random = scorelab.parallel_analysis(scores, 300).random
+    assert random[:, 2::-1].mean(axis=0) - 1 == pytest.approx(np.mean(tops, axis=0) - 1, rel=0.04)
 
 
 def test_parallel_analysis_counts_clear_dimensions_in_any_row_order(make, rng):

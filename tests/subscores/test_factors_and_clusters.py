@@ -6,7 +6,6 @@ from sklearn.metrics import adjusted_rand_score
 from scorelab import subscores
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
 from scorelab.subscores.structure.factors import Solution
-from scorelab.subscores.structure.rotation import ROTATIONS
 
 LOADINGS = np.kron(np.eye(3), np.array([[0.8], [0.7], [0.6], [0.5]])) * [1, 0.9, 0.8]
 PHI = np.array([[1, 0.5, 0.3], [0.5, 1, 0.4], [0.3, 0.4, 1]])
@@ -14,7 +13,7 @@ COMMON = LOADINGS @ PHI @ LOADINGS.T
 MATRIX = pd.DataFrame(np.where(np.eye(12), 1, COMMON))
 
 
-@pytest.mark.parametrize("rotation", ROTATIONS)
+@pytest.mark.parametrize("rotation", ["geomin", "oblimin", "promax", "varimax"])
 def test_rotation_keeps_the_common_part(rotation):
     solution = subscores.factor(MATRIX, 3, rotation)
     fitted = solution.loadings @ solution.phi @ solution.loadings.T

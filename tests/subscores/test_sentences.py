@@ -8,9 +8,9 @@ import pytest
 
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.responses import Responses
-from scorelab.subscores.sample.description import sampling_design
+from scorelab.subscores.sample.reading import sampling_design
 from scorelab.subscores.simulation import example
-from scorelab.subscores.structure.cluster_names import cluster_name
+from scorelab.subscores.structure.clusters import cluster_name
 from scorelab.subscores.structure.confirmation import Contrast
 
 NAN = np.nan

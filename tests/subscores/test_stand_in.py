@@ -4,7 +4,7 @@ from sklearn.metrics import adjusted_rand_score
 from scorelab import data, subscores
 from scorelab.examples import subscore_stand_in
 from scorelab.shipped import shipped
-from scorelab.subscores.sample.description import COMMON_ITEMS
+from scorelab.subscores.sample.pool import COMMON_ITEMS
 
 
 @pytest.fixture(scope="module")

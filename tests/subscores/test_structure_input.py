@@ -19,7 +19,7 @@ def steps(scores):
     return [
         subscores.parallel_analysis(scores, 3),
         subscores.one_trait(scores),
-        subscores.detect(folds, clusters),
+        subscores.declared_contrast(folds, clusters.codes),
         subscores.bootstrap_stability(folds, clusters),
         subscores.reference_composites(solution, clusters),
         *(correlations, folds, confirmation, solution, tree, clusters),
@@ -27,8 +27,12 @@ def steps(scores):
 
 
 def numbers(result):
+    result = getattr(result, "contrast", result)
+    if hasattr(result, "se"):
+        return [result.value, result.se, result.verdict]
+    if hasattr(result, "codes"):
+        return result.codes.tolist()
     frames = [result.to_frame()] if hasattr(result, "to_frame") else result.tables().values()
-    frames = frames or [result.angles]
     return [
         frame.drop(columns="item", errors="ignore").to_csv(None, header=False, index=False)
         for frame in frames
@@ -51,12 +55,12 @@ def test_booklet_correlations_must_be_completed_before_factoring(make, rng):
 
 REFUSALS = {
     "needs correlations": lambda x: subscores.factor(x, 2),
-    "from 1 to 11": lambda x: subscores.factor_solutions(subscores.correlate(x), 0),
+    "from 1 to 11": lambda x: subscores.factor(subscores.correlate(x), 0),
     "must be a table": lambda x: subscores.item_fit(x[0]),
     "No item is usable": lambda x: subscores.confirm(subscores.usable_items(x[:30])),
     "whole points": lambda x: subscores.one_trait(x - 0.5),
     "item 12 do not vary": lambda x: subscores.confirm(np.column_stack([x, np.ones(len(x))])),
-    "clusters: give a whole": lambda x: subscores.confirm(x, clusters=13),
+    "clusters: at most 12": lambda x: subscores.confirm(x, clusters=13),
     "clusters: give a label": lambda x: subscores.data_set(x, clusters=[None] * len(x)),
     "weights: give": lambda x: subscores.data_set(x, weights=-x[:, 0]),
     "background: give": lambda x: subscores.data_set(x, background=pd.DataFrame({"g": [1]})),

@@ -173,11 +173,8 @@ def test_a_sparse_design_is_narrowed_and_says_so(make, run):
     ("people", "keys", "message"),
     [
         (40, {}, "too small or too sparse.*50 people or more"),
-        (
-            400,
-            {"rotation": "geomen", "dimensions": 25},
-            "(?s)rotation: 'geomen'.*dimensions: at most",
-        ),
+        (400, {"rotation": "geomen"}, "rotation.*geomin"),
+        (400, {"dimensions": 25}, "dimensions: at most 20"),
         (400, {"clusters": 21}, "clusters: at most 20"),
         (400, {"pool_size": 3}, "pool_size: give a number from 6"),
         (400, {"forms": ["Z9"]}, "no form 'Z9'"),

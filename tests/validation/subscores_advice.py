@@ -125,8 +125,8 @@ def advice_on(responses, search=True):
     folds = subscores.fold_sums(data)
     if not (search and (confirmation := subscores.confirm(folds)).contrast.confirmed):
         return subscores.advise(folds)
-    count = subscores.choose_dimensions(subscores.parallel_analysis(data), confirmation)
-    solution = subscores.factor_solutions(subscores.correlation_matrix(data), count)[-1]
+    parallel = subscores.parallel_analysis(data)
+    solution = subscores.factor_analysis(subscores.correlation_matrix(data), parallel, confirmation)
     clusters = subscores.find_clusters(subscores.grow_tree(solution), folds, confirmation)
     stability = subscores.bootstrap_stability(folds, clusters)
     return subscores.advise(folds, subscores.fit_splits(clusters), stability)

@@ -35,9 +35,8 @@ def study(seed, slope, forms, items=None, correlation=0.7):
     parallel = subscores.parallel_analysis(data)
     folds = subscores.fold_sums(data)
     confirmation = subscores.confirm(folds)
-    dimensions = subscores.choose_dimensions(parallel, confirmation)
-    matrix = subscores.correlation_matrix(data).matrix
-    tree = subscores.grow_tree(subscores.factor(matrix, dimensions))
+    correlations = subscores.correlation_matrix(data)
+    tree = subscores.grow_tree(subscores.factor_analysis(correlations, parallel, confirmation))
     clusters = subscores.find_clusters(tree, folds, confirmation)
     truth = test.items["cluster"][data.items.index]
     return {

@@ -14,8 +14,8 @@ from scorelab import data, subscores
 def conclusions(pool, correlations, trait, seed):
     folds = subscores.fold_sums(pool, trait, seed)
     confirmation = subscores.confirm(folds, seed=seed)
-    k = subscores.choose_dimensions(subscores.parallel_analysis(pool, seed=seed), confirmation)
-    tree = subscores.grow_tree(subscores.factor(correlations.matrix, k))
+    parallel = subscores.parallel_analysis(pool, seed=seed)
+    tree = subscores.grow_tree(subscores.factor_analysis(correlations, parallel, confirmation))
     clusters = subscores.find_clusters(tree, folds, confirmation)
     stability = subscores.bootstrap_stability(folds, clusters, seed=seed)
     advice = subscores.advise(folds, subscores.fit_splits(clusters), stability)

@@ -96,7 +96,7 @@ def study(seed, **condition):
     data = simulated(seed, **condition)
     folds = subscores.fold_sums(data)
     confirmation, (sections,) = subscores.confirm(folds), subscores.declared_partitions(data.items)
-    found, declared = confirmation.contrast, subscores.detect(folds, sections)
+    found, declared = confirmation.contrast, subscores.declared_contrast(folds, sections.codes)
     parts = subscores.distinctness(folds, sections)["distinct"] == "yes"
     row = {
         "confirmed": found.confirmed,

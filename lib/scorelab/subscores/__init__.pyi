@@ -9,7 +9,6 @@ from .sample.reading import read as read
 from .settings import Demands as Demands
 from .structure.clusters import Partition as Partition
 from .structure.clusters import declared_partitions as declared_partitions
-from .structure.clusters import detect as detect
 from .structure.clusters import find_clusters as find_clusters
 from .structure.composites import Composites as Composites
 from .structure.composites import project as project
@@ -18,17 +17,15 @@ from .structure.confirmation import confirm as confirm
 from .structure.confirmation import declared_contrast as declared_contrast
 from .structure.correlations import correlate as correlate
 from .structure.correlations import correlation_matrix as correlation_matrix
+from .structure.distinctness import bootstrap_stability as bootstrap_stability
+from .structure.distinctness import contrast_splits as contrast_splits
 from .structure.distinctness import distinctness as distinctness
-from .structure.factors import choose_dimensions as choose_dimensions
 from .structure.factors import factor as factor
 from .structure.factors import factor_analysis as factor_analysis
-from .structure.factors import factor_solutions as factor_solutions
 from .structure.folds import fold_sums as fold_sums
 from .structure.parallel import parallel_analysis as parallel_analysis
 from .structure.replication import cluster_grid as cluster_grid
 from .structure.replication import replicate as replicate
-from .structure.splits import contrast_splits as contrast_splits
-from .structure.stability import bootstrap_stability as bootstrap_stability
 from .structure.trait import item_fit as item_fit
 from .structure.trait import one_trait as one_trait
 from .structure.tree import angles as angles

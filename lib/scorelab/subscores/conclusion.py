@@ -15,19 +15,18 @@ from scorelab.psychometrics.checks.result import DataChecks
 from scorelab.psychometrics.raters import Raters
 from scorelab.reporting import Parts, Result, Study, Table, Urgency
 from scorelab.subscores.sample.data_sets import POOL
-from scorelab.subscores.sample.description import DataSets
-from scorelab.subscores.sample.totals import SectionTotals
+from scorelab.subscores.sample.pool import DataSets
+from scorelab.subscores.sample.reading import SectionTotals
 from scorelab.subscores.settings import SubscoreSettings
 from scorelab.subscores.steps import Skipped, Step
 from scorelab.subscores.structure.clusters import Clusters
 from scorelab.subscores.structure.composites import Composites
 from scorelab.subscores.structure.confirmation import Confirmation
 from scorelab.subscores.structure.correlations import Correlations
+from scorelab.subscores.structure.distinctness import Contrasts, Stability
 from scorelab.subscores.structure.factors import Factors
 from scorelab.subscores.structure.parallel import ParallelAnalysis
 from scorelab.subscores.structure.replication import Replication
-from scorelab.subscores.structure.splits import Contrasts
-from scorelab.subscores.structure.stability import Stability
 from scorelab.subscores.structure.trait import ItemFit
 from scorelab.subscores.structure.tree import Tree
 from scorelab.subscores.tables import DATA_SET, stack

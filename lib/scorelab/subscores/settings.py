@@ -7,9 +7,10 @@ from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from scorelab.data.items import Item
 from scorelab.data.scoring import ANY_NUMBER
-from scorelab.data.settings import Choice, Count, Name, Names, ResponseSettings, choice, repeats
+from scorelab.data.settings import Count, Name, Names, ResponseSettings, choice, repeats
 
 Share = Annotated[float, Field(gt=0, lt=1)]
+Rotation = Literal["geomin", "oblimin", "promax", "varimax"]
 MOST_SECTIONS = 40
 
 
@@ -34,7 +35,7 @@ class SubscoreSettings(ResponseSettings):
     forms: Annotated[Any, PlainValidator(_forms)] = None
     correlation: Annotated[Literal["polychoric", "pearson"], BeforeValidator(choice)] = "polychoric"
     dimensions: Count | None = None
-    rotation: Choice = "geomin"
+    rotation: Annotated[Rotation, BeforeValidator(choice)] = "geomin"
     clusters: Count | None = None
     replications: Annotated[int, Field(ge=1, le=10_000)] = 100
     min_reliability: Share = Demands.reliability

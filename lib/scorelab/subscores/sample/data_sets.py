@@ -1,24 +1,19 @@
 """Sparse responses, held as dense blocks of people who were given the same items."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from scorelab.errors import InputError
-from scorelab.psychometrics.checks import Checks, Screened
+from scorelab.psychometrics.checks import Screened
 from scorelab.psychometrics.sampling import Sampling
-from scorelab.psychometrics.scores import (
-    Scores,
-    as_numbers,
-    as_sampling,
-    as_table,
-    missing_patterns,
-)
+from scorelab.psychometrics.scores import Scores, as_floats, as_sampling, as_table, missing_patterns
 from scorelab.psychometrics.skills.answers import Answers, gather
 from scorelab.psychometrics.skills.pairs import ItemPairs, item_pairs
 from scorelab.reporting import Block, Result, note, say
@@ -40,31 +35,20 @@ class LeftOut(StrEnum):
     SPARSE = "seldom taken together with the other items"
 
 
-@dataclass(frozen=True)
-class Booklet:
+class Booklet(NamedTuple):
     """People by the items at `columns`. NaN remains only where rare patterns share a block."""
 
+    rows: np.ndarray
     columns: np.ndarray
     scores: np.ndarray
-    rows: np.ndarray
-
-    @cached_property
-    def gaps(self) -> np.ndarray | None:
-        missing = np.isnan(self.scores)
-        return missing if missing.any() else None
 
     @property
     def given(self) -> np.ndarray:
-        return self.masked(np.ones_like(self.scores))
-
-    @cached_property
-    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Index of this block's part of an item-by-item matrix."""
-        return self.columns[:, None], self.columns[None, :]
+        return (~np.isnan(self.scores)).astype(np.float32)
 
     def masked(self, values: np.ndarray) -> np.ndarray:
         """`values` with 0 wherever the item was not given."""
-        return values if self.gaps is None else np.where(self.gaps, 0, values)
+        return np.where(np.isnan(self.scores), 0, values)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -84,29 +68,33 @@ class DataSet(Result):
     background: pd.DataFrame
     sampling: Sampling
     left_out: pd.Series
-    form: np.ndarray | None = None
     no_passages: bool = False
-    uncut: "DataSet | None" = field(default=None, compare=False)
     form_taken: np.ndarray | None = None
+    form: np.ndarray | None = None
     responses: Screened | None = None
+    uncut: "DataSet | None" = field(default=None, compare=False)
 
     def view(self) -> Block:
         return say(f"The data set “{self.name}”: {self.n:,} people and {len(self.items)} items.")
 
     @property
-    def checks(self) -> Checks:
-        return Checks() if self.responses is None else self.responses.checks
-
-    @property
     def withheld(self) -> str:
         """The failed checks, which withhold every verdict; empty if there is none."""
-        return self.checks.failed().reason
+        return self.responses.checks.failed().reason if self.responses else ""
 
     def judged(self, sentence: str) -> Block:
         """A sentence that passes judgement, unless the data have failed a check."""
         if self.withheld:
             return note(f"No conclusion is drawn from this step ({self.withheld}).")
         return say(sentence)
+
+    def refuse_over(self, key: str, number: int | None, most: int) -> None:
+        """Raise InputError unless this setting is unset, or a count that the items can bear."""
+        if (number or 1) not in range(1, most + 1):
+            raise InputError(
+                f"{key}: at most {most} can be fitted to the {len(self.items)} items of the data "
+                f"set '{self.name}'. Give a whole number from 1, or leave it out."
+            )
 
     @property
     def n(self) -> int:
@@ -123,78 +111,69 @@ class DataSet(Result):
             return values
         return values * self.sampling.w[block.rows, None]
 
-    def over_pairs(self, values: np.ndarray) -> np.ndarray:
-        """People's `values`, summed over those who were given both items of each pair."""
-        sums = np.zeros((len(self.items),) * 2)
-        for block in self.blocks:
-            if block.gaps is None:
-                sums[block.pairs] += values[block.rows].sum()
-            else:
-                given = block.given
-                sums[block.pairs] += (given.T * values[block.rows]) @ given
+    def over_pairs(self, parts: Iterable[np.ndarray], *more: int) -> np.ndarray:
+        """The sum of an array for each block, which is its items by its items by any `more`."""
+        sums = np.zeros((len(self.items), len(self.items), *more), np.float32 if more else float)
+        for block, part in zip(self.blocks, parts, strict=True):
+            sums[block.columns[:, None], block.columns] += part
         return sums
+
+    def together(self, values: np.ndarray) -> np.ndarray:
+        """People's `values`, summed over those who were given both items of each pair."""
+        return self.over_pairs((b.given.T * values[b.rows]) @ b.given for b in self.blocks)
 
     @cached_property
     def joint(self) -> np.ndarray:
         """How many people were given both items of each pair."""
-        return self.over_pairs(np.ones(self.n, dtype=np.float32))
+        return self.together(np.ones(self.n, dtype=np.float32))
 
     @cached_property
     def joint_weight(self) -> np.ndarray:
         """The same with each person counted by their weight."""
-        return self.joint if self.sampling.weights is None else self.over_pairs(self.sampling.w)
+        return self.joint if self.sampling.weights is None else self.together(self.sampling.w)
 
     @cached_property
-    def people(self) -> pd.DataFrame:
-        """How many people have each score (columns) on each item (rows)."""
-        if not self.blocks:
-            raise InputError("No item is usable: each needs 50 people, and scores that vary.")
-        seen = np.unique(np.concatenate([pd.unique(b.scores.ravel("K")) for b in self.blocks]))
-        values = seen[~np.isnan(seen)]
-        if len(values) > MAX_VALUES:
-            raise InputError(f"The scores take {len(values):,} different values; give item points.")
-        return self._tally(values, np.ones(self.n, dtype=np.float32))
+    def points(self) -> np.ndarray:
+        """The scores that occur on any item, in order."""
+        seen = np.unique(np.concatenate([[], *(pd.unique(b.scores.ravel()) for b in self.blocks)]))
+        if len(seen) > MAX_VALUES:
+            raise InputError(f"The scores take over {MAX_VALUES:,} values; give item points.")
+        return seen[~np.isnan(seen)]
+
+    def tally(self, weights: np.ndarray) -> np.ndarray:
+        """Items by `points`: the weight of the people who earned each."""
+        counts = np.zeros((len(self.items), len(self.points)))
+        for rows, columns, scores in self.blocks:
+            for place, value in enumerate(self.points.tolist()):
+                counts[columns, place] += weights[rows] @ (scores == value)
+        return counts
 
     @cached_property
-    def frequencies(self) -> pd.DataFrame:
-        """The same with each person counted by their weight."""
-        if self.sampling.weights is None:
-            return self.people
-        return self._tally(self.people.columns.to_numpy(np.float32), self.sampling.w)
-
-    def _tally(self, values: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
-        counts = np.zeros((len(self.items), len(values)))
-        for block in self.blocks:
-            for position, value in enumerate(values):
-                counts[block.columns, position] += weights[block.rows] @ (block.scores == value)
-        return pd.DataFrame(counts, index=self.items.index, columns=values.astype(float))
+    def shares(self) -> np.ndarray:
+        """Items by `points`: the weighted share of each item's takers who earned each."""
+        counts = self.tally(self.sampling.w)
+        return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each item's mean and standard deviation."""
-        counts, values = self.frequencies.to_numpy(), self.frequencies.columns.to_numpy()
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
-        mean = shares @ values
-        return mean, np.sqrt((shares * (values - mean[:, None]) ** 2).sum(axis=1))
+        mean = self.shares @ self.points
+        return mean, np.sqrt((self.shares * (self.points - mean[:, None]) ** 2).sum(axis=1))
 
     @cached_property
     def top(self) -> np.ndarray:
         """Each item's highest score."""
-        return ((self.frequencies > 0) * self.frequencies.columns.to_numpy()).max(axis=1).to_numpy()
-
-    @property
-    def score_blocks(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        return [(block.rows, block.columns, block.scores) for block in self.blocks]
+        return ((self.shares > 0) * self.points).max(axis=1)
 
     @cached_property
     def answers(self) -> Answers:
         """The scores as the model of skills scores them."""
-        return gather(self.score_blocks, (self.n, len(self.items)))
+        return gather(self.blocks, (self.n, len(self.items)))
 
     @cached_property
     def pairs(self) -> ItemPairs:
         """The correlations that the model of skills is fitted to."""
-        return item_pairs(self.score_blocks, len(self.items), self.sampling)
+        return item_pairs(self.blocks, len(self.items), self.sampling)
 
     @cached_property
     def same_passage(self) -> np.ndarray:
@@ -202,22 +181,17 @@ class DataSet(Result):
         codes = pd.factorize(self.items["passage"])[0]
         return (codes[:, None] == codes) & (codes >= 0) | np.eye(len(codes), dtype=bool)
 
-    def without(self, reasons: pd.Series) -> "DataSet":
-        """Drop the items that index `reasons`, and anyone who then has no response."""
-        if reasons.empty:
+    def without(self, drop: np.ndarray, reason: str | np.ndarray = "") -> "DataSet":
+        """Leave out the items marked in `drop`, and anyone who then has no response."""
+        if not drop.any():
             return self
-        keep = ~self.items.index.isin(reasons.index)
-        position = np.cumsum(keep) - 1
-        blocks = []
-        for block in self.blocks:
-            wanted = keep[block.columns]
-            scores = block.scores[:, wanted]
-            present = ~np.isnan(scores).all(axis=1)
-            if present.any():
-                columns = position[block.columns[wanted]]
-                blocks.append(Booklet(columns, scores[present], block.rows[present]))
-        left_out = pd.concat([self.left_out, reasons])
-        return replace(self, items=self.items[keep], left_out=left_out).holding(blocks)
+        blocks, position = [], np.cumsum(~drop) - 1
+        for rows, columns, scores in self.blocks:
+            columns, scores = position[columns[~drop[columns]]], scores[:, ~drop[columns]]
+            if (present := ~np.isnan(scores).all(axis=1)).any():
+                blocks.append(Booklet(rows[present], columns, scores[present]))
+        left_out = pd.concat([self.left_out, pd.Series(reason, self.items.index, "str")[drop]])
+        return replace(self, items=self.items[~drop], left_out=left_out).holding(blocks)
 
     def holding(self, blocks: Sequence[Booklet]) -> "DataSet":
         """With these blocks, and only the people who appear in them, in their original order."""
@@ -227,7 +201,7 @@ class DataSet(Result):
         position = np.cumsum(present) - 1
         return replace(
             self,
-            blocks=tuple(replace(block, rows=position[block.rows]) for block in blocks),
+            blocks=tuple(block._replace(rows=position[block.rows]) for block in blocks),
             background=self.background[present],
             sampling=self.sampling.take(present),
             form_taken=None if self.form_taken is None else self.form_taken[present],
@@ -255,8 +229,7 @@ def split(scores: np.ndarray, columns: np.ndarray, first_row: int = 0) -> Iterat
         for start in range(0, len(members), BLOCK_ROWS):
             rows = order[members[start : start + BLOCK_ROWS]]
             used = given[rows].any(axis=0)
-            values = np.ascontiguousarray(scores[rows][:, used])
-            yield Booklet(columns[used], values, rows + first_row)
+            yield Booklet(rows + first_row, columns[used], scores[rows].compress(used, axis=1))
 
 
 def data_set(
@@ -281,7 +254,7 @@ def data_set(
     if isinstance(scores, DataSet):
         return scores
     table = as_table(scores)
-    values = as_numbers(table).astype(np.float32, copy=False)
+    values = as_floats(table)
     if np.isinf(values).any() or np.isnan(values).all():
         raise InputError("Item scores must be finite numbers, and there must be at least one.")
     people = pd.DataFrame(index=table.index) if background is None else pd.DataFrame(background)
@@ -289,7 +262,7 @@ def data_set(
         raise InputError(f"background: give a row for each of the {len(table):,} people.")
     sampling = as_sampling(len(table), weights, clusters)
     declared, people = _declared(items, table.columns), people.astype("category")
-    data = DataSet(POOL, declared, (), people, sampling, pd.Series(dtype="str"), None, no_passages)
+    data = DataSet(POOL, declared, (), people, sampling, pd.Series(dtype="str"), no_passages)
     return data.holding(list(split(values, np.arange(len(declared)))))
 
 

@@ -14,16 +14,15 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.optimize import nnls
 
-from scorelab.subscores.structure.contrasts import (
+from scorelab.subscores.structure.folds import (
+    PRACTICAL,
+    Folds,
     estimate,
-    noise_bar,
     standard_error,
     tally,
     with_unplaced,
     within_and_between,
 )
-from scorelab.subscores.structure.folds import Folds
-from scorelab.subscores.structure.search import PRACTICAL
 
 TIME, PASSAGES, PAIR = "time limit", "passages", "item pair"
 DIFFICULTY, BOOKLETS = "difficulty", "booklet position"
@@ -52,8 +51,8 @@ def artefacts(
     practical: ArrayLike = PRACTICAL,
     blocks: np.ndarray | None = None,
     declared: ArrayLike = False,
-) -> pd.DataFrame:
-    """A row for each part, and a last one for all: `contrast_adjusted`, and the `artefact` or "".
+) -> list[str]:
+    """What explains the contrast of each part, and lastly that of all of them; "" for nothing.
 
     An artefact is named if the patterns take, beyond noise, two thirds of a contrast, or a third
     of it where they leave less than the `practical` size; the worse they fit, the more they must
@@ -62,19 +61,16 @@ def artefacts(
     """
     raw = estimate(tally(folds, codes))[0]
     if np.isnan(raw).all():
-        return pd.DataFrame({"contrast_adjusted": raw, "artefact": ""})
+        return [""] * len(raw)
     blocks = np.full(len(codes), -1) if blocks is None else blocks
     pairs = np.nonzero(np.triu(folds.whole[1] > 0))
     names, columns = zip(*_patterns(folds, codes, blocks, *pairs), strict=True)
     kinds = np.repeat(names, [column.shape[1] for column in columns])
-    patterns = sparse.hstack(columns, format="csc")
-    explained, se, doubt = _explained(folds, codes, patterns, kinds, *pairs)
+    explained, se, doubt = _explained(folds, codes, sparse.hstack(columns), kinds, pairs)
     by_kind = pd.DataFrame(np.nan_to_num(explained)).groupby(kinds).sum()
-    drop = explained.sum(axis=0)
-    gone = raw - drop + BEYOND_NOISE * doubt < np.clip(
-        practical, SURVIVES * raw, (1 - SURVIVES) * raw
-    )
-    gone &= (raw > 0) & (drop > noise_bar(folds, BEYOND_NOISE) * se)
+    drop, least = explained.sum(axis=0), np.clip(practical, SURVIVES * raw, (1 - SURVIVES) * raw)
+    gone = raw - drop + BEYOND_NOISE * doubt < least
+    gone &= (raw > 0) & (drop > folds.noise_bar(BEYOND_NOISE) * se)
     artefact = by_kind.idxmax().where(gone, "")
     own = np.broadcast_to(declared, len(raw) - 1)
     for kind in ORDERS:
@@ -83,7 +79,7 @@ def artefacts(
         source = np.argmax(np.where(blamed[:-1] & own, raw[:-1], -1))
         if blamed.any() and not (blamed[source] and _in_order(folds, codes == source, kind)):
             artefact[blamed & np.append(own, own.all())] = ""
-    return pd.DataFrame({"contrast_adjusted": raw - drop, "artefact": artefact})
+    return artefact.tolist()
 
 
 def _in_order(folds: Folds, members: np.ndarray, kind: str) -> bool:
@@ -139,11 +135,8 @@ def _patterns(
 
     def top_of_part(values: np.ndarray) -> np.ndarray:
         """Each pair's rank in its part, from 0 for the highest to under 1."""
-        ranks = np.ones(len(i))
-        for code in range(codes.max() + 1):
-            own = np.flatnonzero(inside & (codes[i] == code))
-            ranks[own] = np.searchsorted(np.sort(-values[own]), -values[own]) / max(len(own), 1)
-        return ranks
+        parts = pd.Series(-values).groupby(np.where(inside, codes[i], -1))
+        return ((parts.rank("min") - 1) / parts.transform("size")).to_numpy()
 
     yield TIME, ramps(position, share)
     yield TIME, ramps(position, share - GUESSING / data.top)
@@ -164,12 +157,7 @@ def _patterns(
 
 
 def _explained(
-    folds: Folds,
-    codes: np.ndarray,
-    patterns: sparse.csc_array,
-    kinds: np.ndarray,
-    i: np.ndarray,
-    j: np.ndarray,
+    folds: Folds, codes: np.ndarray, patterns: sparse.sparray, kinds: np.ndarray, pairs: tuple
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What each pattern adds to each contrast; the error of their sum, and its part from misfit.
 
@@ -178,8 +166,8 @@ def _explained(
     fit no model exactly, and among many patterns some would follow that misfit, so it counts as
     noise beside the people's.
     """
-    u, member, rows = folds.loading, with_unplaced(codes), np.arange(len(i))
-    part, k = member.argmax(axis=1), member.shape[1]
+    (i, j), u, member = pairs, folds.loading, with_unplaced(codes)
+    rows, part, k = np.arange(len(i)), member.argmax(axis=1), member.shape[1]
     sums, counts = (whole[i, j].astype(float) for whole in folds.whole)
     cell = np.minimum(part[i], part[j]) * k + np.maximum(part[i], part[j])
     effects = sparse.csc_array((u[np.r_[j, i]], (np.r_[rows, rows], np.r_[i, j])), (len(i), len(u)))

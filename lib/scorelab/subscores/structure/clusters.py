@@ -1,4 +1,4 @@
-"""The clusters that the study uses, and the other ways to split a test."""
+"""The clusters that the study uses, their names, and the other ways to split a test."""
 
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -9,35 +9,19 @@ from scipy.cluster.hierarchy import leaves_list
 
 from scorelab.prose import listed
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, table
+from scorelab.subscores import tables
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.steps import Step, step
-from scorelab.subscores.structure.cluster_names import cluster_content, cluster_name
-from scorelab.subscores.structure.confirmation import (
-    Confirmation,
-    Contrast,
-    confirm,
-    consolidate,
-    declared_contrast,
-)
+from scorelab.subscores.structure.confirmation import Confirmation, consolidate
 from scorelab.subscores.structure.folds import Folds, membership
-from scorelab.subscores.structure.placing import on_whole_forms
 from scorelab.subscores.structure.search import search
 from scorelab.subscores.structure.tree import Tree
-from scorelab.subscores.tables import (
-    CLUSTER,
-    DATA_SET,
-    ITEM,
-    ITEMS,
-    SECTION,
-    SUBSCORE,
-    TYPE,
-    on_stand_in,
-    paper,
-    published,
-)
+from scorelab.subscores.tables import CLUSTER, DATA_SET, ITEM, ITEMS, SECTION, SUBSCORE, TYPE, paper
 
 SET_ASIDE, WHOLE_TEST = "set aside", "whole test"
 MOST_DECLARED = 40
+NEARLY_ALL = 0.9  # of a cluster's items; a name that describes fewer begins with "mostly"
+AGREED = 0.8  # the share of a type's searched items that one cluster must hold to be given it all
 MEMBERS = Table(
     "clusters",
     "Each item's cluster.",
@@ -82,16 +66,13 @@ class Partition(Result):
     @property
     def member(self) -> np.ndarray:
         """Items by parts, 1 where the item counts."""
-        if self.overlapping is not None:
-            return self.overlapping
-        return membership(self.codes, len(self.names))
+        member = self.overlapping
+        return membership(self.codes, len(self.names)) if member is None else member
 
     @property
     def labels(self) -> pd.Series:
-        return pd.Series(np.array([*self.names, SET_ASIDE])[self.codes], self.items, name="cluster")
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.labels.rename_axis("item").to_frame()
+        labels = np.array([*self.names, SET_ASIDE])[self.codes]
+        return pd.Series(labels, self.items.rename("item"), name="cluster")
 
     def view(self) -> Block:
         return table(self.labels.value_counts().to_frame("items"), "The items in each part.")
@@ -112,9 +93,14 @@ class Clusters(Partition, Step):
 
     def content(self) -> pd.DataFrame:
         """How many items each cluster holds, and of what kind."""
-        sizes = self.labels.value_counts().reindex([*self.names, SET_ASIDE]).dropna().astype(int)
-        content = cluster_content(self.data.items, self.labels)
-        return sizes.to_frame("items").assign(content=content).reset_index()
+        rows, kinds = [], content_labels(self.data.items)
+        for name in [*self.names, SET_ASIDE]:
+            if (inside := self.labels == name).any():
+                counts = [kind[inside].fillna("not declared").value_counts() for kind in kinds]
+                held = ["; ".join(f"{label} ({n})" for label, n in own.items()) for own in counts]
+                content = ". ".join(held) or "; ".join(map(str, self.items[inside]))
+                rows.append((name, inside.sum(), content))
+        return pd.DataFrame(rows, columns=CONTENT.names[1:])
 
     def recovery(self) -> pd.DataFrame:
         """Adjusted Rand indices against the stand-in's true skills."""
@@ -130,9 +116,9 @@ class Clusters(Partition, Step):
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         cut = pd.Series(self.tree.codes + 1, self.items, "Int64").where(self.tree.kept)
-        items = self.to_frame().join(self.data.items[[SECTION, TYPE, "passage"]])
+        items = self.labels.to_frame().join(self.data.items[[SECTION, TYPE, "passage"]])
         made = {MEMBERS: items.assign(tree_cluster=cut).reset_index(), CONTENT: self.content()}
-        return made | {RECOVERY: self.recovery()} if on_stand_in(self) else made
+        return made | {RECOVERY: self.recovery()} if tables.on_stand_in(self) else made
 
     def findings(self) -> list[Finding]:
         """With nothing declared, a cluster has only a number, so the report lists its items."""
@@ -142,9 +128,8 @@ class Clusters(Partition, Step):
             f"The items table names no sections, and a search of the answers finds "
             f"{len(self.names)} clusters of items that go together."
         )
-        return [
-            Finding(Urgency.CLEAR, "The clusters' items", text, (CONTENT.show(self.content()),))
-        ]
+        evidence = CONTENT.show(self.content())
+        return [Finding(Urgency.CLEAR, "The clusters' items", text, (evidence,))]
 
     def view(self) -> Block:
         from scorelab.subscores.figures import dendrogram
@@ -159,7 +144,7 @@ class Clusters(Partition, Step):
             said += ["The search has corrected the tree's cut."]
         if single := list(np.array(self.names)[self.member.sum(axis=0) < 2]):
             said += [f"A cluster of one item is listed but has no reliability: {listed(single)}."]
-        if on_stand_in(self):
+        if tables.on_stand_in(self):
             found = self.recovery().iloc[0]
             said += [
                 f"They agree with the {found['true_clusters']:.0f} simulated skills at an adjusted "
@@ -174,7 +159,7 @@ class Clusters(Partition, Step):
             paper=paper("Figure 2"),
         )
         content = CONTENT.show(self.content(), paper=paper("Table 8"))
-        return say(" ".join(said), drawn, content, published(self, 8))
+        return say(" ".join(said), drawn, content, tables.published(self, 8))
 
 
 @step
@@ -191,7 +176,7 @@ def find_clusters(
     >>> from scorelab import subscores
     >>> folds = subscores.fold_sums(subscores.simulation.example())
     >>> tree = subscores.grow_tree(subscores.factor(subscores.correlate(folds.data), 2))
-    >>> find_clusters(tree, folds, confirm(folds)).labels.value_counts().tolist()
+    >>> find_clusters(tree, folds, subscores.confirm(folds)).labels.value_counts().tolist()
     [8, 8]
     """
     codes, kept = tree.codes.copy(), tree.kept
@@ -204,9 +189,7 @@ def find_clusters(
     leaning = np.bincount(codes[kept], folds.direction[kept])[codes]
     codes[np.where(leaning < 0, -1, 1) != folds.direction] = -1
     items, reported = folds.data.items, on_whole_forms(folds.data, codes)
-    names = [
-        cluster_name(c + 1, folds.data.whole.items, reported == c) for c in range(codes.max() + 1)
-    ]
+    names = [cluster_name(c + 1, folds.data.whole.items, reported == c) for c in range(len(order))]
     if len(names) == 1:
         names, codes[:] = [WHOLE_TEST], 0
     return Clusters(CLUSTER, items.index, codes, tuple(names), folds.data, tree, confirmation)
@@ -228,18 +211,63 @@ def declared_partitions(items: pd.DataFrame) -> list[Partition]:
     for source in (SECTION, TYPE):
         parts = declared_parts(items, source)
         member, names = parts.to_numpy(np.float32), tuple(parts)
-        if 1 < len(names) <= MOST_DECLARED and not any(
-            np.array_equal(member, p.member) for p in found
-        ):
+        repeats = any(np.array_equal(member, other.member) for other in found)
+        if 1 < len(names) <= MOST_DECLARED and not repeats:
             codes = np.where(member.sum(axis=1) == 1, member.argmax(axis=1), -1)
             found.append(Partition(source, items.index, codes, names, overlapping=member))
     return found
 
 
-def detect(
-    folds: Folds, partition: Partition, confirmation: Confirmation | None = None
-) -> Contrast:
-    """A split's contrast: held out for clusters that were found, and plain for declared parts."""
-    if partition.source == CLUSTER:
-        return (confirmation or confirm(folds)).contrast
-    return declared_contrast(folds, partition.codes)
+def content_labels(items: pd.DataFrame) -> list[pd.Series]:
+    """What is declared about the items' content and tells some apart: sections, then types."""
+    return [items[column] for column in (SECTION, TYPE) if items[column].nunique() > 1]
+
+
+def cluster_name(number: int, items: pd.DataFrame, inside: np.ndarray) -> str:
+    """Name a cluster after the one or two sections or types that are most particular to it.
+
+    They must cover most of its items, or it is called mixed.
+
+    >>> items = pd.DataFrame({"section": ["Reading"] * 3 + ["Listening"] * 3, "type": None})
+    >>> cluster_name(1, items, np.arange(6) < 4)
+    'C1 mostly Reading'
+    """
+    content, best, name = content_labels(items), 0.0, "mixed"
+    for labels in content:
+        counts = labels[inside].value_counts()
+        for leading in (counts.iloc[:1], counts.iloc[:2]):
+            share = leading.sum() / inside.sum()
+            overlap = leading.sum() / (labels.isin(leading.index) | inside).sum()
+            if share > 0.5 and overlap > best + 0.1 and len(leading) < labels.nunique():
+                best, name = overlap, " / ".join(map(str, leading.index))
+                name = name if share >= NEARLY_ALL else f"mostly {name}"
+    return f"C{number} {name}" if content else f"C{number}"
+
+
+def on_whole_forms(data: DataSet, codes: np.ndarray) -> np.ndarray:
+    """`codes` for all the items of `data.whole`. A new item joins the skill that it is closest to.
+
+    Items of one section and type are placed together, unless the search split their like. Failing
+    that, those of one passage are.
+    """
+    items = data.whole.items
+    known = pd.Series(codes, data.items.index).reindex(items.index)
+    if not (new := known.isna().to_numpy()).any() or codes.max() < 1:
+        return known.fillna(0).to_numpy(int)
+    placed = known.where(known >= 0)
+    kind = items.groupby(["section", "type"], dropna=False).ngroup()
+    agreed = placed.groupby(kind).agg(lambda own: own.value_counts(normalize=True).max())
+    together = ~(kind.map(agreed) < AGREED) & (kind.nunique() > 1)
+    passage = pd.factorize(items["passage"])[0]
+    alone = np.where(passage >= 0, passage, len(items) + np.arange(len(items)))
+    unit = np.where(together, -1 - kind, alone)
+
+    # Mean correlations with each cluster's items, over the root of those items' own mean.
+    pairs, member = data.whole.pairs, membership(known.fillna(-1).to_numpy(int))
+    sums, weights = (pairs.matrix(pairs.weight * r) @ member for r in (pairs.correlation[0], 1))
+    own = np.maximum((member * sums).sum(axis=0) / ((member * weights).sum(axis=0) + 1e-9), 0.01)
+    sums, weights = (pd.DataFrame(v * new[:, None]).groupby(unit) for v in (sums, weights))
+    closeness = sums.transform("sum") / (weights.transform("sum") + 1) / np.sqrt(own)
+    nearest = closeness.to_numpy().argmax(axis=1)
+    usual = kind.map(placed.dropna().groupby(kind).agg(lambda own: own.mode()[0])).where(together)
+    return known.fillna(usual).fillna(pd.Series(nearest, items.index)).to_numpy(int)

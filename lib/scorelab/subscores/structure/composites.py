@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from scorelab.errors import InputError
-from scorelab.psychometrics.scores import Scores
+from scorelab.psychometrics.scores import Scores, missing_patterns
 from scorelab.reporting import Block, Column, Table, say, span, table
 from scorelab.subscores import tables
 from scorelab.subscores.sample.data_sets import DataSet, data_set
@@ -94,9 +94,8 @@ def reference_composites(solution: Solution, clusters: Clusters) -> Composites:
         direction = np.linalg.eigh(a.T @ a)[1][:, -1]
         directions.append(direction if (a @ direction).sum() >= 0 else -direction)
     names = pd.Index(clusters.names, name="cluster")
-    return Composites(
-        solution, clusters, pd.DataFrame(directions, names, solution.loadings.columns)
-    )
+    cosines = pd.DataFrame(directions, names, solution.loadings.columns)
+    return Composites(solution, clusters, cosines)
 
 
 def project(
@@ -121,27 +120,21 @@ def project(
         raise InputError("The scores must have the factor solution's items, in the same order.")
     mean, sd = data.moments
     loadings, phi = solution.loadings.to_numpy(), solution.phi.to_numpy()
-    if correlations.method == "polychoric":
-        loadings = loadings * _attenuation(data)[:, None]
+    if correlations.method == "polychoric":  # a score shows only part of the variable behind it
+        thresholds = ndtri(data.shares.cumsum(axis=1)[:, :-1].clip(0, 1))
+        shown = np.exp(-(thresholds**2) / 2) / np.sqrt(2 * np.pi) @ np.diff(data.points) / sd
+        loadings = loadings * shown[:, None]
     unique = np.maximum(1 - (loadings @ phi * loadings).sum(axis=1), MIN_UNIQUE)
     weights, k = loadings / unique[:, None], len(phi)
-    information = (weights[:, :, None] * loadings[:, None, :]).reshape(len(loadings), -1)
+    information = weights[:, :, None] * loadings[:, None, :]
     positions, prior = np.zeros((data.n, k)), np.linalg.pinv(phi)
     for block in data.blocks:
         columns = block.columns
         evidence = block.masked((block.scores - mean[columns]) / sd[columns]) @ weights[columns]
-        given = block.given[:1] if block.gaps is None else block.given
-        covariance = np.linalg.pinv(prior + (given @ information[columns]).reshape(-1, k, k))
+        patterns, own = missing_patterns(block.given > 0)
+        covariance = np.linalg.pinv(prior + np.tensordot(patterns, information[columns], 1))[own]
         positions[block.rows] = (covariance @ evidence[:, :, None])[:, :, 0]
     scores = positions @ composites.cosines.T.to_numpy()
     scores -= data.sampling.w @ scores / data.n
     scores /= np.sqrt(data.sampling.w @ scores**2 / (data.n - 1))
     return pd.DataFrame(scores, data.background.index, composites.cosines.index)
-
-
-def _attenuation(data: DataSet) -> np.ndarray:
-    """The correlation of each item's score with the normal variable behind it."""
-    counts, values = data.frequencies.to_numpy(), data.frequencies.columns.to_numpy()
-    below = np.cumsum(counts, axis=1)
-    thresholds = ndtri(below[:, :-1] / below[:, -1:])
-    return np.exp(-(thresholds**2) / 2) / np.sqrt(2 * np.pi) @ np.diff(values) / data.moments[1]

@@ -13,9 +13,18 @@ from scorelab.reporting import Block, Result, number, say
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.steps import Step, step
 from scorelab.subscores.structure.artefacts import EXPLANATIONS, artefacts
-from scorelab.subscores.structure.contrasts import estimate, noise_bar, practical_size, tally
-from scorelab.subscores.structure.folds import Folds, fold_sums, jaccard, membership
-from scorelab.subscores.structure.search import MIN_ITEMS, PRACTICAL, search
+from scorelab.subscores.structure.folds import (
+    PRACTICAL,
+    Folds,
+    estimate,
+    fold_sums,
+    jaccard,
+    membership,
+    tally,
+    with_unplaced,
+    within_and_between,
+)
+from scorelab.subscores.structure.search import MAX_CLUSTERS, MIN_ITEMS, search
 
 HELD_OUT, ROUNDS = 10, 2  # each tenth of the folds is held out in turn, and all is done twice
 BEYOND_NOISE = 3.0  # standard errors
@@ -48,8 +57,8 @@ class Contrast(Result):
     se: float
     bar: float = BEYOND_NOISE
     enough_people: bool = True
-    artefact: str = ""
     practical: float = PRACTICAL
+    artefact: str = ""
 
     @property
     def needed(self) -> float:
@@ -94,19 +103,6 @@ class Contrast(Result):
             return f"explained by {EXPLANATIONS[self.artefact]}"
         return self.outcome.value
 
-    def to_dict(self) -> dict[str, object]:
-        return {
-            "contrast": self.value,
-            "se": self.se,
-            "needed": self.needed,
-            "confirmed": self.confirmed,
-            "verdict": self.verdict,
-            "borderline": self.borderline,
-        }
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame([self.to_dict()])
-
     def view(self) -> Block:
         if np.isnan(self.se):
             return say(f"The contrast cannot be tested: there are {self.verdict}.")
@@ -130,9 +126,6 @@ class Confirmation(Step):
     partitions: np.ndarray
     held_out: np.ndarray
 
-    def to_frame(self) -> pd.DataFrame:
-        return self.contrast.to_frame().assign(clusters=self.clusters)
-
     def view(self) -> Block:
         return self.data.judged(f"Tested in held-out people. {self.contrast.shown.text}")
 
@@ -151,8 +144,7 @@ def confirm(
     (2, 'confirmed')
     """
     folds = folds if isinstance(folds, Folds) else fold_sums(folds, seed=seed)
-    if (clusters or 2) not in range(1, len(folds.loading) + 1):
-        raise InputError(f"clusters: give a whole number from 1 to {len(folds.loading)}.")
+    folds.data.refuse_over("clusters", clusters, min(len(folds.loading), MAX_CLUSTERS))
     rng, tenths = np.random.default_rng([seed, 1]), np.arange(min(HELD_OUT, len(folds)))[:, None]
     held_out = np.vstack([rng.permutation(len(folds)) % HELD_OUT == tenths for _ in range(ROUNDS)])
     count = None if clusters is None else max(clusters, 2)
@@ -161,7 +153,7 @@ def confirm(
     contrast = _held_out(folds, partitions, held_out)[-1]
     if contrast.real:
         codes = consolidate(folds, codes) if contrast.confirmed and not count else codes
-        contrast = replace(contrast, artefact=artefacts(folds, codes)["artefact"].iloc[-1])
+        contrast = replace(contrast, artefact=artefacts(folds, codes)[-1])
     confirmed = int(codes.max()) + 1 if contrast.confirmed else 1
     return Confirmation(folds.data, contrast, confirmed, partitions, held_out)
 
@@ -176,27 +168,29 @@ def declared_contrast(folds: Folds, codes: ArrayLike) -> Contrast:
         raise InputError(f"Give a part for each of the {len(folds.loading)} items.")
     parts = pd.factorize(labels.mask(labels == -1))[0]
     contrast = part_contrasts(folds, parts)[-1]
-    if contrast.real:
-        causes = artefacts(folds, parts, contrast.practical, declared=True)["artefact"]
-        return replace(contrast, artefact=causes.iloc[-1])
-    return contrast
+    cause = artefacts(folds, parts, contrast.practical, declared=True)[-1] if contrast.real else ""
+    return replace(contrast, artefact=cause)
 
 
 def part_contrasts(
-    folds: Folds, codes: np.ndarray, confirmation: Confirmation | None = None
+    folds: Folds, codes: np.ndarray, found: Confirmation | None = None
 ) -> list[Contrast]:
     """Each part against the rest of the test, and lastly all of them, whatever the cause.
 
-    A cluster that was found in the data is judged by its counterparts in `confirmation`: the most
-    similar cluster of each training sample, on the people held out from it.
+    Clusters that were `found` in the data are judged on held-out people. Overall ability is mostly
+    the longest part's, so conditioning on it takes more out of the contrast of unequal parts than
+    of equal ones. For declared parts the practical size falls by as much, down to a half.
     """
-    if confirmation is not None:
-        return _held_out(folds, confirmation.partitions, confirmation.held_out, codes)
+    if found is not None:
+        return _held_out(folds, found.partitions, found.held_out, codes)
+    member = with_unplaced(codes)
+    counts, same = member.T @ folds.whole[1] @ member, np.eye(member.shape[1])
+    effect = np.linalg.lstsq(np.diag(counts.sum(axis=1)) + counts, np.diag(counts))[0]
+    left, totals = map(within_and_between, [(same - effect - effect[:, None]) * counts, counts])
+    practical = PRACTICAL * np.clip(left / np.maximum(totals, 1e-6) @ [1, -1], 0.5, 1)
     values, errors = estimate(tally(folds, codes))
-    bar, practical = noise_bar(folds, BEYOND_NOISE), practical_size(folds, codes)
-    telling = (values + 2 * errors < practical) | (values >= bar * errors)
-    contrasts = zip(_contrasts(folds, values, errors, telling), practical.tolist(), strict=True)
-    return [replace(contrast, practical=size) for contrast, size in contrasts]
+    telling = (values + 2 * errors < practical) | (values >= folds.noise_bar(BEYOND_NOISE) * errors)
+    return _contrasts(folds, values, errors, telling, practical)
 
 
 def _without_pairs(codes: np.ndarray) -> np.ndarray:
@@ -208,10 +202,11 @@ def _without_pairs(codes: np.ndarray) -> np.ndarray:
 def _held_out(
     folds: Folds, partitions: np.ndarray, held_out: np.ndarray, like: np.ndarray | None = None
 ) -> list[Contrast]:
-    """Test each fold on the partitions that were found without it.
+    """Test each fold on the partitions that were found without it; the last contrast is of all.
 
-    Two folds' results are tied, since each helped to find the other's partition. So the
-    variance is doubled, which with the bar of 3 keeps pure noise out in simulation.
+    Each cluster in `like` is judged by the most similar one of each partition. Two folds' results
+    are tied, since each helped to find the other's partition. So the variance is doubled, which
+    with the bar of 3 keeps pure noise out in simulation.
     """
     wanted = np.zeros((len(folds.loading), 0)) if like is None else membership(like)
     tallies = np.zeros((2, len(folds), wanted.shape[1] + 1, 2))
@@ -220,16 +215,15 @@ def _held_out(
             counterparts = jaccard(wanted, membership(codes)).argmax(axis=1)
             tallies[:, rows] += tally(folds, codes, rows)[:, :, [*counterparts, -1]]
     values, errors = estimate(tallies)
-    telling = np.full(len(values), _enough_people(folds))
-    return _contrasts(folds, values, np.sqrt(2) * errors, telling)
+    return _contrasts(folds, values, np.sqrt(2) * errors, _enough_people(folds), PRACTICAL)
 
 
 def _contrasts(
-    folds: Folds, values: np.ndarray, errors: np.ndarray, telling: np.ndarray
+    folds: Folds, values: np.ndarray, se: np.ndarray, telling: ArrayLike, practical: ArrayLike
 ) -> list[Contrast]:
-    bar, few = noise_bar(folds, BEYOND_NOISE), folds.data.sampling.too_few_clusters
-    rows = zip(values.tolist(), errors.tolist(), telling.tolist(), strict=True)
-    return [Contrast(value, np.nan if few else se, bar, enough) for value, se, enough in rows]
+    se = np.where(folds.data.sampling.too_few_clusters, np.nan, se)
+    columns = np.broadcast_arrays(values, se, folds.noise_bar(BEYOND_NOISE), telling, practical)
+    return [Contrast(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
 
 def consolidate(folds: Folds, codes: np.ndarray) -> np.ndarray:
@@ -256,7 +250,7 @@ def consolidate(folds: Folds, codes: np.ndarray) -> np.ndarray:
 
 def _differ(data: DataSet, side: np.ndarray) -> bool:
     """The split was chosen on these people, and in pure noise the best one reaches √items SEs."""
-    both = data.without(pd.Series("in neither cluster", data.items.index[side < 0]))
+    both = data.without(side < 0)
     contrast = part_contrasts(fold_sums(both), side[side >= 0])[-1]
     return not contrast.value < max(PRACTICAL, np.sqrt(len(both.items)) * contrast.se)
 

@@ -1,21 +1,23 @@
 """Pairwise correlations, with the gaps of a sparse design filled in and counted."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import ndtr, ndtri
 
 from scorelab.errors import InputError
 from scorelab.psychometrics.scores import Scores
 from scorelab.reporting import Block, Column, Table, number, say
 from scorelab.subscores.sample.data_sets import MIN_JOINT, DataSet, data_set
 from scorelab.subscores.steps import Step, step
-from scorelab.subscores.structure.polychoric import polychoric
-from scorelab.subscores.tables import DATA_SET, ITEM, PEOPLE, by_pair, corner
+from scorelab.subscores.tables import DATA_SET, corner
 
-METHODS = ("polychoric", "pearson")
-PAIRED_ITEMS = 100  # 600 items would make 180,000 rows
+MAX_CATEGORIES = 16  # of a polychoric correlation; longer scales are cut at quantiles
+LIMIT = 0.999
+CELLS = 200_000  # of tables that are solved at a time, to bound memory
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(20)
 SUMMARY = Table(
     "correlation_summary",
     "How much of the items' correlation matrix was imputed and smoothed.",
@@ -26,17 +28,6 @@ SUMMARY = Table(
     Column("mean_correlation", "Of the pairs that were observed"),
     Column("smallest_eigenvalue", "Before smoothing"),
     Column("largest_change", "The most that smoothing moved a correlation"),
-)
-ITEM_PAIRS = Table(
-    "item_pairs",
-    f"Correlations and angles among the pool's {PAIRED_ITEMS} most used items.",
-    ITEM,
-    Column("other_item", "The item that it is paired with", key=True),
-    PEOPLE,
-    Column("observed", "Their correlation; blank if it was imputed"),
-    Column("factored", "The same after imputing and smoothing"),
-    Column("angle", "Degrees between their loadings, with the axes at right angles"),
-    Column("oblique_angle", "The same, allowing for the factor correlations"),
 )
 
 
@@ -58,24 +49,12 @@ class Correlations(Step):
     def to_frame(self) -> pd.DataFrame:
         return self.matrix
 
-    def of_pairs(self, **more: pd.DataFrame) -> pd.DataFrame:
-        """A row for each two of the most used items, with their cell of any `more` matrices."""
-        people = pd.DataFrame(self.data.joint.astype(int), *self.matrix.axes)
-        used = np.sort(np.argsort(-np.diag(people), kind="stable")[:PAIRED_ITEMS])
-        matrices = {"n": people, "observed": self.observed, "factored": self.matrix, **more}
-        return by_pair(ITEM_PAIRS.names, **{k: m.iloc[used, used] for k, m in matrices.items()})
-
     def tables(self) -> dict[Table, pd.DataFrame]:
         upper = np.triu_indices(len(self.matrix), 1)
-        row = {
-            "pairs": len(upper[0]),
-            "imputed": self.imputed,
-            "median_n": int(np.median(self.data.joint[upper])),
-            "mean_correlation": np.nanmean(self.observed.to_numpy()[upper]),
-            "smallest_eigenvalue": self.smallest_eigenvalue,
-            "largest_change": self.smoothing,
-        }
-        return {SUMMARY: pd.DataFrame([row])}
+        pairs = len(upper[0]), self.imputed, int(np.median(self.data.joint[upper]))
+        mean = np.nanmean(self.observed.to_numpy()[upper])
+        row = *pairs, mean, self.smallest_eigenvalue, self.smoothing
+        return {SUMMARY: pd.DataFrame([row], columns=SUMMARY.names[1:])}
 
     def view(self) -> Block:
         pairs = len(self.matrix) * (len(self.matrix) - 1) // 2
@@ -93,21 +72,18 @@ class Correlations(Step):
 def correlate(scores: Scores | DataSet, method: str = "polychoric") -> pd.DataFrame:
     """Item-by-item correlations, each from the people who were given both items.
 
-    `method` is "polychoric" or "pearson". A pair is NaN if an item is constant in it, or if
-    fewer than 50 people took both (fewer than all, in a smaller sample). `correlation_matrix`
-    fills such gaps.
+    `method` is "polychoric", by two-step maximum likelihood, or "pearson". A pair is NaN if an
+    item is constant in it, or if fewer than 50 people took both (fewer than all, in a smaller
+    sample). `correlation_matrix` fills such gaps.
 
     >>> from scorelab.subscores.simulation import example
     >>> correlate(example()).shape
     (16, 16)
     """
-    if method not in METHODS:
-        raise InputError(f"The correlation '{method}' is unknown; use {' or '.join(METHODS)}.")
+    if method not in ("polychoric", "pearson"):
+        raise InputError(f"The correlation '{method}' is unknown; use polychoric or pearson.")
     data = data_set(scores)
-    if method == "polychoric":
-        values = polychoric(data)
-    else:
-        values = pearson(data, (block.masked(block.scores)[None] for block in data.blocks))[0]
+    values = _pearson(data) if method == "pearson" else _polychoric(data)
     values[too_few(data)] = np.nan
     return pd.DataFrame(values, index=data.items.index, columns=data.items.index)
 
@@ -141,36 +117,6 @@ def too_few(data: DataSet) -> np.ndarray:
     return data.joint < min(MIN_JOINT, data.joint.max())
 
 
-def pearson(data: DataSet, scores: Iterable[np.ndarray], samples: int = 1) -> np.ndarray:
-    """Pairwise correlations in each of several samples that have the design of `data`.
-
-    `scores` has an array for each block: samples by people by items, 0 where not given.
-    """
-    size = len(data.items)
-    totals = np.zeros((3, size, size, samples))  # of products, scores and squares
-    margins = np.zeros((2, samples, size, len(data.blocks)))  # the last two, if there are no gaps
-    complete = np.zeros((len(data.blocks), size))
-    for index, (block, x) in enumerate(zip(data.blocks, scores, strict=True)):
-        weighted = data.weighted(block, x).mT
-        parts = [weighted @ x]
-        if block.gaps is None:
-            sums = weighted @ np.ones(len(block.rows), x.dtype)
-            margins[:, :, block.columns, index] = sums, parts[0].diagonal(axis1=1, axis2=2)
-            complete[index, block.columns] = 1
-        else:
-            given = block.given
-            parts += [weighted @ given, (weighted * x.mT) @ given]
-        for total, part in zip(totals, parts, strict=False):
-            total[block.pairs] += part.transpose(1, 2, 0)
-    products, sums, squares = np.ascontiguousarray(np.moveaxis(totals, 3, 1))
-    sums += margins[0] @ complete
-    squares += margins[1] @ complete
-    n = np.maximum(data.joint_weight, 1e-300)
-    spread = squares - sums**2 / n
-    spread[spread <= 1e-9 * squares] = np.nan
-    return np.clip((products - sums * sums.mT / n) / np.sqrt(spread * spread.mT), -1, 1)
-
-
 def impute(observed: np.ndarray, joint: np.ndarray) -> np.ndarray:
     """Predict each column's missing correlations from the other columns by regression.
 
@@ -198,25 +144,120 @@ def _regress(filled: np.ndarray, unknown: np.ndarray, penalty: float) -> np.ndar
 
     With P the inverse of (other columns)·(other columns)ᵀ + penalty·I, the predictions are the
     values that make P·column vanish on the unknown rows. One inverse serves all the columns, since
-    a rank-one update takes a column out of it; conjugate gradients then solve them side by side.
+    a rank-one update takes a column out of it; conjugate gradients then solve them together.
     """
     precision = np.linalg.inv(filled @ filled + penalty * np.eye(len(filled)))
     pulls = filled @ precision
     spare = 1 - (pulls * filled).sum(axis=1, keepdims=True)
-    precision, pulls, spare = (part.astype(np.float32) for part in (precision, pulls, spare))
 
-    def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ij->i", first, second)[:, None]
+    def product(changes: np.ndarray) -> np.ndarray:
+        changes = changes.reshape(filled.shape)
+        along = (pulls * changes).sum(axis=1, keepdims=True) / spare
+        return (changes @ precision + pulls * along) * unknown
 
-    predicted, residual = filled.copy(), -pulls / spare * unknown
-    direction, size = residual.copy(), dot(residual, residual)
-    for _ in range(100):
-        if size.max() * penalty**2 < 1e-7:
+    system = LinearOperator((filled.size, filled.size), product, dtype=float)
+    changes = cg(system, (-pulls / spare * unknown).ravel(), atol=3e-4 / penalty, maxiter=200)[0]
+    return filled + changes.reshape(filled.shape)
+
+
+def _pearson(data: DataSet) -> np.ndarray:
+    def summed(first: int, second: int) -> np.ndarray:
+        """Over each pair's people: these powers of the two items' scores, multiplied."""
+        return data.over_pairs(
+            data.weighted(b, b.masked(b.scores**first)).T @ b.masked(b.scores**second)
+            for b in data.blocks
+        )
+
+    n, sums, squares = np.maximum(data.joint_weight, 1e-300), summed(1, 0), summed(2, 0)
+    spread = squares - sums**2 / n
+    spread[spread <= 1e-9 * squares] = np.nan
+    return np.clip((summed(1, 1) - sums * sums.T / n) / np.sqrt(spread * spread.T), -1, 1)
+
+
+def _polychoric(data: DataSet) -> np.ndarray:
+    """Count the people at or above each two scores, and solve tables of one shape together."""
+    categories = [_categories(data.points, shares) for shares in data.shares]
+    sizes, lowest = np.array([len(own) for own in categories]), np.hstack(categories)
+    owner, starts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
+    at_least = np.zeros((len(owner), len(owner)))
+    for block in data.blocks:
+        wanted, column = np.nonzero(owner[:, None] == block.columns)
+        reached = (block.scores[:, column] >= lowest[wanted]).astype(np.float32)
+        at_least[np.ix_(wanted, wanted)] += data.weighted(block, reached).T @ reached
+    result = np.where(np.diag(sizes > 1), 1.0, np.nan)
+    pairs = pd.DataFrame(np.argwhere(np.triu(np.outer(sizes > 1, sizes > 1), 1)))
+    for (height, width), alike in pairs.groupby([sizes[pairs[0]], sizes[pairs[1]]]):
+        for i, j in np.array_split(alike.to_numpy().T, 1 + len(alike) * height * width // CELLS, 1):
+            rows = starts[i, None, None] + np.arange(height)[:, None]
+            columns = starts[j, None, None] + np.arange(width)
+            result[i, j] = result[j, i] = _solve(at_least[rows, columns])
+    return result
+
+
+def _categories(points: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The lowest score of each category in use."""
+    points, shares = points[shares > 0], shares[shares > 0]
+    quantile = ((np.cumsum(shares) - shares) * MAX_CATEGORIES).astype(int)
+    return points if len(points) <= MAX_CATEGORIES else points[np.diff(quantile, prepend=-1) > 0]
+
+
+def _cells(cumulative: np.ndarray) -> np.ndarray:
+    """From "at least (i, j)" to "exactly (i, j)"."""
+    return np.diff(np.diff(cumulative, axis=1, append=0), axis=2, append=0)
+
+
+def _solve(at_least: np.ndarray) -> np.ndarray:
+    """Maximum likelihood by Fisher scoring, kept inside a bracket that shrinks each step.
+
+    Thresholds come from each pair's own margins, so a category that is empty there has no
+    probability and drops out. Where empty cells would push the estimate to ±1, and only there, it
+    gets the weak prior 1 − r².
+    """
+    counts, n = _cells(at_least), np.maximum(at_least[:, :1, :1], 1e-300)
+    counts[counts < 1e-11 * n] = 0  # what rounding leaves of the weights in an empty cell
+    concordant, discordant = _has_concordant(counts), _has_concordant(counts[:, ::-1])
+    varies, prior = concordant | discordant, concordant != discordant
+    h = np.clip(ndtri(np.minimum(at_least[:, :, :1] / n, 1)), -9, 9)
+    k = np.clip(ndtri(np.minimum(at_least[:, :1, :] / n, 1)), -9, 9)
+    r, low, high = np.zeros(len(n)), np.full(len(n), -LIMIT), np.full(len(n), LIMIT)
+    live = np.flatnonzero(varies)
+    for iteration in range(60):
+        if not len(live):
             break
-        image = (direction @ precision + pulls * (dot(pulls, direction) / spare)) * unknown
-        step = size / (dot(direction, image) + 1e-30)
-        predicted += step * direction
-        residual -= step * image
-        size, previous = dot(residual, residual), size
-        direction = residual + size / (previous + 1e-30) * direction
-    return predicted
+        now = r[live]
+        probability, slope = (_cells(part) for part in _bivariate_normal(h[live], k[live], now))
+        ratio = slope / np.maximum(probability, 1e-14)
+        score = (counts[live] * ratio).sum(axis=(1, 2)) - prior[live] * 2 * now / (1 - now**2)
+        information = (n[live] * slope * ratio).sum(axis=(1, 2))
+        information += prior[live] * 2 * (1 + now**2) / (1 - now**2) ** 2
+        low[live] = np.where(score > 0, now, low[live])
+        high[live] = np.where(score < 0, now, high[live])
+        step = now + np.clip(score / np.maximum(information, 1e-12), -0.6, 0.6)
+        trusted = (step >= low[live]) & (step <= high[live]) & (iteration < 15)
+        r[live] = np.where(trusted, step, (low[live] + high[live]) / 2)
+        live = live[np.abs(r[live] - now) > 1e-7]
+    return np.where(varies, r, np.nan)
+
+
+def _has_concordant(counts: np.ndarray) -> np.ndarray:
+    """Is anyone higher than someone else on both items?"""
+    below = counts.cumsum(axis=1).cumsum(axis=2)[:, :-1, :-1]
+    return (counts[:, 1:, 1:] * below).any(axis=(1, 2))
+
+
+def _bivariate_normal(h: np.ndarray, k: np.ndarray, r: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Φ₂(h, k; r) and its derivative in r, which is the density.
+
+    Φ₂ is Φ(h)Φ(k) plus the integral of the density from 0 to r, taken over arcsin r. The first
+    row and column stand for +∞, where the density is 0.
+    """
+    cumulative = ndtr(h) * ndtr(k)
+    density = np.zeros_like(cumulative)
+    squares, product = (h[:, 1:] ** 2 + k[:, :, 1:] ** 2) / 2, h[:, 1:] * k[:, :, 1:]
+    r = r[:, None, None]
+    angle = np.arcsin(r)
+    sine = np.sin(angle[..., None] * (NODES + 1) / 2)
+    kernel = np.exp((product[..., None] * sine - squares[..., None]) / (1 - sine**2))
+    cumulative[:, 1:, 1:] += kernel @ WEIGHTS * angle / (4 * np.pi)
+    density[:, 1:, 1:] = np.exp((product * r - squares) / (1 - r**2)) / np.sqrt(1 - r**2)
+    return cumulative, density / (2 * np.pi)

@@ -1,21 +1,79 @@
-"""Do the items of each part go together among people of equal ability, and is that a skill?"""
+"""Do the parts of each split stand apart, would another sample agree, and is each a skill?"""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from scorelab.prose import listed
+from scorelab.reporting import Block, Column, Finding, Table, Urgency, say, skipped
 from scorelab.subscores.sample.data_sets import DataSet
+from scorelab.subscores.steps import Step, step
 from scorelab.subscores.structure import artefacts as causes
-from scorelab.subscores.structure.clusters import CLUSTER, Partition, declared_partitions
-from scorelab.subscores.structure.confirmation import Confirmation, confirm, part_contrasts
+from scorelab.subscores.structure.clusters import MEMBERS, Clusters, Partition, declared_partitions
+from scorelab.subscores.structure.confirmation import (
+    Confirmation,
+    Contrast,
+    Structure,
+    confirm,
+    declared_contrast,
+    part_contrasts,
+)
 from scorelab.subscores.structure.folds import Folds, jaccard, membership
-from scorelab.subscores.structure.stability import STABLE, Stability
+from scorelab.subscores.structure.search import search
+from scorelab.subscores.tables import CLUSTER, DATA_SET, ITEMS, PEOPLE, SOURCE, SPLITS, SUBSCORE
 
+RESAMPLES, STABLE = 100, 0.7
 ALIKE = 0.7  # the agreement at which two sets of items are taken to be one
 SHORT_RUN = 9  # so many adjacent items, or fewer, may be one passage
 SMALLEST_BLOCK = 5
+BORDERLINE = Column("borderline", "Whether another sample could well reverse the verdict")
+STRUCTURE = Table(
+    "structure",
+    "Whether the parts of each split stand apart. Among people of equal overall ability, the "
+    "contrast is the mean correlation of items within a part, less that between parts. It is 0 "
+    "if the test measures one skill, and counts from the size that is needed.",
+    *(DATA_SET, SOURCE),
+    Column("parts", "How many parts the split has"),
+    Column("contrast", "On the scale of correlations, which is not that of DETECT", digits=3),
+    Column("se", "Its standard error", "Standard error", 3),
+    Column("needed", "The least contrast that is beyond noise and of practical size", digits=3),
+    Column("confirmed", "Whether it is reached, and nothing but skills explains that"),
+    Column("verdict", "The same in words, with the reason"),
+    BORDERLINE,
+)
+SUMMARY = Table(
+    "summary",
+    "The structure of each data set.",
+    *(DATA_SET, PEOPLE, ITEMS),
+    Column("parallel_dimensions", "The dimensions that parallel analysis keeps"),
+    Column("dimensions", "The factors fitted"),
+    Column("clusters", "The clusters found"),
+    Column("structure", "`confirmed` if any split is, else `not confirmed` or `withheld`"),
+    Column("confirmed_for", "The sources that are confirmed"),
+    BORDERLINE,
+)
+STABILITY = Table(
+    "cluster_stability",
+    "Each cluster's bootstrap stability.",
+    *(DATA_SET, SUBSCORE),
+    Column("stability", "Its mean overlap with its best match in a bootstrap sample", digits=3),
+)
+ASKED = (
+    "If a test's parts measure different things, items of one part go together even among people "
+    "of equal overall ability."
+)
+SEARCHED = "the clusters of items that a search of the answers finds"
+MEANING = {
+    Structure.CONFIRMED: "That holds for {}.",
+    Structure.WEAK: "For {} it is too slight to matter for one person.",
+    Structure.NONE: "It does not hold for {}, in a sample large enough to show it.",
+    Structure.FEW_PEOPLE: "For {} there are too few people to tell.",
+    Structure.FEW_CLUSTERS: "For {} too few schools or centres were sampled to tell.",
+    Structure.FEW_ITEMS: "For {} there are too few separate items or passages to tell.",
+}
 REASONS = {
     causes.TIME: "A time limit: its items go together ever more toward the end.",
     causes.PASSAGES: "Possibly passages: what goes together is adjacent items.",
@@ -37,6 +95,115 @@ UNSEEN: dict[str, Any] = {
 }
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class Contrasts(Step):
+    """The contrast of each split, `by_source`: "cluster", and any of "section" and "type"."""
+
+    clusters: Clusters
+    by_source: dict[str, Contrast]
+
+    def to_frame(self) -> pd.DataFrame:
+        splits = self.clusters.splits
+        rows = [
+            (s, len(splits[s].names), c.value, c.se, c.needed, c.confirmed, c.verdict, c.borderline)
+            for s, c in self.by_source.items()
+        ]
+        frame = pd.DataFrame(rows, columns=STRUCTURE.names[1:])
+        if why := self.clusters.data.withheld:
+            return frame.assign(confirmed=False, verdict=f"withheld ({why})", borderline=False)
+        return frame
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        data, solution, splits = self.clusters.data, self.clusters.tree.solution, self.to_frame()
+        confirmed = splits[splits["confirmed"]]
+        verdict = "confirmed" if len(confirmed) else "not confirmed"
+        close = confirmed["borderline"].all() if len(confirmed) else splits["borderline"].any()
+        dimensions = getattr(solution, "suggested", None), solution.dimensions
+        found = "withheld" if data.withheld else verdict, ", ".join(confirmed["source"]), close
+        row = data.n, len(data.items), *dimensions, len(self.clusters.names), *found
+        return {STRUCTURE: splits, SUMMARY: pd.DataFrame([row], columns=SUMMARY.names[1:])}
+
+    def view(self) -> Block:
+        return say(self.clusters.data.judged(self._reading()), self._table())
+
+    def findings(self) -> list[Finding]:
+        return [Finding(Urgency.CLEAR, "Distinct parts", self._reading(), (self._table(),))]
+
+    def _table(self) -> Block:
+        columns = ["parts", "contrast", "se", "needed", "verdict"]
+        data, caption = self.clusters.data, STRUCTURE.about
+        if len(data.items) < len(data.whole.items):
+            caption += f" It rests on {len(data.items)} of the {len(data.whole.items)} items."
+        return STRUCTURE.show(self.to_frame(), caption, columns=columns)
+
+    def _reading(self) -> str:
+        alike: dict[str, list[str]] = {}
+        for source, contrast in sorted(self.by_source.items(), key=lambda c: not c[1].confirmed):
+            sentence = MEANING.get(contrast.outcome, f"For {{}} it is {contrast.verdict}.")
+            if contrast.borderline:
+                sentence += " That is borderline."
+            parts = SEARCHED if source == CLUSTER else f"the {SPLITS[source]}"
+            alike.setdefault(sentence, []).append(parts)
+        return " ".join([ASKED, *(text.format(listed(which)) for text, which in alike.items())])
+
+
+@step
+def contrast_splits(folds: Folds, clusters: Clusters) -> Contrasts:
+    """The contrast of the clusters found, and of the test's own sections and item types."""
+    declared = declared_partitions(folds.data.items)
+    parts = {split.source: declared_contrast(folds, split.codes) for split in declared}
+    return Contrasts(clusters, {CLUSTER: clusters.confirmation.contrast, **parts})
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Stability(Step):
+    """`clusters` is each cluster's mean Jaccard overlap with its best match in a resample.
+
+    `items` is the share of resamples in which each item joined its own cluster.
+    """
+
+    clusters: pd.Series
+    items: pd.Series
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        return {STABILITY: self.clusters.reset_index(), MEMBERS: self.items.reset_index()}
+
+    def view(self) -> Block:
+        if len(self.clusters) == 1:
+            return skipped("With one cluster there is nothing to resample.")
+        unstable = self.clusters < STABLE
+        return say(
+            f"Under the bar of {STABLE}: {listed(self.clusters.index[unstable]) or 'no cluster'}.",
+            STABILITY.show(self.clusters.reset_index(), mark=unstable),
+        )
+
+
+@step
+def bootstrap_stability(
+    folds: Folds, partition: Partition, clusters: int | None = None, seed: int = 0
+) -> Stability:
+    """Repeat the search in 100 bootstrap samples, for about as many clusters, or for `clusters`.
+
+    A cluster that a resample only subdivides has not lost any item, so its parts count together.
+    """
+    member, k = partition.member, len(partition.names)
+    overlaps, joined = np.ones(k), member.astype(float)
+    if k > 1:
+        overlaps, joined = np.zeros(k), np.zeros(member.shape)
+        multipliers = folds.resamples(RESAMPLES, seed)
+        for codes in search(folds, multipliers, clusters and k, partition.codes, near=True):
+            found = membership(codes)
+            matched = found @ membership((member.T @ found).argmax(axis=0), k)
+            overlaps += np.maximum(np.diag(jaccard(member, matched)), jaccard(member, found).max(1))
+            joined += matched
+        overlaps, joined = overlaps / RESAMPLES, joined / RESAMPLES
+    own = np.where(partition.codes < 0, np.nan, (joined * member).sum(axis=1))
+    return Stability(
+        pd.Series(overlaps, pd.Index(partition.names, name="cluster"), name="stability"),
+        pd.Series(own, partition.items.rename("item"), name="stability"),
+    )
+
+
 def distinctness(
     folds: Folds,
     partition: Partition,
@@ -56,7 +223,7 @@ def distinctness(
     doubted = found & ~_declared(data, partition.member) & (count > 1)
     blocks = _blocks(data) if doubted.any() else np.full(len(data.items), -1)
     practical = [contrast.practical for contrast in contrasts]
-    named = causes.artefacts(folds, partition.codes, practical, blocks, ~doubted)["artefact"]
+    named = causes.artefacts(folds, partition.codes, practical, blocks, ~doubted)
     stable = stability.clusters.to_numpy() if found and stability else np.full(count, np.nan)
     rows = []
     for code, (contrast, artefact) in enumerate(zip(contrasts[:-1], named, strict=False)):

@@ -1,6 +1,8 @@
 """Exploratory factor analysis: least-squares extraction and rotation from several starts."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -10,16 +12,17 @@ from scorelab.errors import InputError
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table
 from scorelab.reporting import Block, Column, Result, Table, say, span, table
+from scorelab.subscores.settings import Rotation
 from scorelab.subscores.steps import Step, step
 from scorelab.subscores.structure.confirmation import Confirmation
 from scorelab.subscores.structure.correlations import Correlations
 from scorelab.subscores.structure.parallel import ParallelAnalysis
-from scorelab.subscores.structure.rotation import ROTATIONS, rotate
 from scorelab.subscores.tables import DATA_SET, ITEM, by_pair, stack
 
 MAX_DIMENSIONS = 20
 MIN_RESIDUAL = 0.005
 SALIENT = 0.3
+GEOMIN_DELTA = 0.01
 INDEFINITE = 0.2  # of the largest eigenvalue; pairwise estimates give far smaller negative ones
 STARTS, STARTS_ON_THE_WAY = 20, 3
 FACTORS = Column("factors", "How many factors the solution has", key=True)
@@ -73,19 +76,13 @@ class Solution(Result):
         """Items whose residual variance had to be held at its lower bound."""
         return self.loadings.index[self.residual_variance < MIN_RESIDUAL + 1e-4]
 
-    def diagnostics(self) -> dict[str, float]:
-        """Fit, and the signs of overfactoring."""
-        salient = (self.loadings.abs() >= SALIENT).sum()
-        between = self.phi.to_numpy()[np.triu_indices(self.dimensions, 1)]
-        return {
-            "factors": self.dimensions,
-            "variance_explained": 1 - self.residual_variance.mean(),
-            "rmsr": self.rmsr,
-            "thin_factors": int((salient < 3).sum()),
-            "heywood_cases": len(self.heywood),
-            "largest_factor_correlation": np.abs(between).max() if len(between) else np.nan,
-            "converged": self.converged,
-        }
+    def diagnostics(self) -> pd.DataFrame:
+        """Fit, and the signs of overfactoring, as one row."""
+        thin = ((self.loadings.abs() >= SALIENT).sum() < 3).sum()
+        between = self.phi.abs().where(~np.eye(self.dimensions, dtype=bool)).max().max()
+        fit = self.dimensions, 1 - self.residual_variance.mean(), self.rmsr
+        row = *fit, thin, len(self.heywood), between, self.converged
+        return pd.DataFrame([row], columns=SOLUTIONS.names[1:])
 
     def to_frame(self) -> pd.DataFrame:
         loadings = self.loadings.add_prefix("loading_").rename_axis(index="item", columns=None)
@@ -111,7 +108,7 @@ class Factors(Solution, Step):
         keys = "factor", "other_factor"
         between = {s.dimensions: by_pair(keys, correlation=s.phi) for s in self.every}
         return {
-            SOLUTIONS: pd.DataFrame([solution.diagnostics() for solution in self.every]),
+            SOLUTIONS: pd.concat([s.diagnostics() for s in self.every], ignore_index=True),
             LOADINGS: pd.concat(loadings, names=["factors"]).reset_index(),
             FACTOR_CORRELATIONS: stack(between, "factors"),
         }
@@ -130,14 +127,6 @@ class Factors(Solution, Step):
         return say(" ".join(said), SOLUTIONS.show(self.tables()[SOLUTIONS]), super().view())
 
 
-def choose_dimensions(
-    parallel: ParallelAnalysis, confirmation: Confirmation, dimensions: int | None = None
-) -> int:
-    """The user's number; else parallel analysis's, but at least one for each confirmed cluster."""
-    wanted = dimensions or max(parallel.dimensions, confirmation.clusters)
-    return min(wanted, most_dimensions(len(parallel.observed)))
-
-
 @step
 def factor_analysis(
     correlations: Correlations,
@@ -146,27 +135,19 @@ def factor_analysis(
     dimensions: int | None = None,
     rotation: str = "geomin",
 ) -> Factors:
-    """Fit every solution up to `dimensions`, or by default as many as `choose_dimensions` gives."""
-    count = choose_dimensions(parallel, confirmation, dimensions)
-    every = factor_solutions(correlations, count, rotation)
-    fit = every[-1].loadings, every[-1].phi, every[-1].rmsr, every[-1].converged
-    return Factors(*fit, correlations, every, parallel.dimensions)
+    """Fit every solution from one factor up to `dimensions`; later steps use the last.
 
-
-def most_dimensions(items: int) -> int:
-    """The most factors that `items` items identify (Ledermann's bound), up to 20."""
-    return max(1, min(MAX_DIMENSIONS, int((2 * items + 1 - np.sqrt(8 * items + 1)) / 2)))
-
-
-def factor_solutions(
-    correlations: Correlations | Scores, dimensions: int, rotation: str = "geomin"
-) -> list[Solution]:
-    """Every solution from one factor to `dimensions`; the last is the one that later steps use."""
-    _complete(correlations, dimensions)
-    return [
-        factor(correlations, k, rotation, STARTS if k == dimensions else STARTS_ON_THE_WAY)
-        for k in range(1, dimensions + 1)
-    ]
+    By default that is parallel analysis's number, but at least one for each confirmed cluster. It
+    is at most 20, and what the items can identify (Ledermann's bound).
+    """
+    items = len(parallel.observed)
+    most = max(1, min(MAX_DIMENSIONS, int((2 * items + 1 - np.sqrt(8 * items + 1)) / 2)))
+    correlations.data.refuse_over("dimensions", dimensions, most)
+    count = dimensions or min(max(parallel.dimensions, confirmation.clusters), most)
+    every = [factor(correlations, k, rotation, STARTS_ON_THE_WAY) for k in range(1, count)]
+    last = factor(correlations, count, rotation)
+    fit = last.loadings, last.phi, last.rmsr, last.converged
+    return Factors(*fit, correlations, [*every, last], parallel.dimensions)
 
 
 def factor(
@@ -182,11 +163,13 @@ def factor(
     >>> factor(alike, 1).loadings[1].round(2).tolist()
     [0.7, 0.7, 0.7, 0.7]
     """
-    if rotation not in ROTATIONS:
-        raise InputError(f"The rotation '{rotation}' is unknown; use {', '.join(ROTATIONS)}.")
-    matrix = _complete(matrix, dimensions)
+    if rotation not in (known := get_args(Rotation)):
+        raise InputError(f"The rotation '{rotation}' is unknown; use {', '.join(known)}.")
+    matrix = _complete(matrix)
+    if dimensions not in range(1, len(matrix)):
+        raise InputError(f"dimensions: give a whole number from 1 to {len(matrix) - 1}.")
     unrotated, extracted = _extract(matrix.to_numpy(), dimensions)
-    loadings, phi, rotated = rotate(unrotated, rotation, starts)
+    loadings, phi, rotated = _rotate(unrotated, rotation, starts)
     order = np.argsort(-(loadings @ phi * loadings).sum(axis=0), kind="stable")
     signs = np.where(loadings.sum(axis=0) < 0, -1, 1)
     loadings, phi = (loadings * signs)[:, order], (phi * np.outer(signs, signs))[order][:, order]
@@ -200,27 +183,23 @@ def factor(
     )
 
 
-def _complete(matrix: Correlations | Scores, dimensions: int) -> pd.DataFrame:
-    """The matrix, if this many factors can be fitted to it."""
+def _complete(matrix: Correlations | Scores) -> pd.DataFrame:
+    """The matrix, if it holds correlations that can be factored."""
     given = as_table(matrix.matrix if isinstance(matrix, Correlations) else matrix)
-    values = as_numbers(given).astype(float)
-    if values.shape == values.T.shape and np.isnan(values).any():
-        raise InputError(
-            f"{np.isnan(np.triu(values, 1)).sum():,} correlations are missing, and factor analysis "
-            "needs them all. `correlation_matrix(scores)` fills the gaps."
-        )
-    square = values.shape == values.T.shape and np.allclose(values, values.T, atol=1e-6)
-    if not (square and np.allclose(np.diag(values), 1) and (np.abs(values) < 1 + 1e-6).all()):
-        raise InputError("Factor analysis needs correlations: use `correlation_matrix(scores)`.")
-    eigenvalues = np.linalg.eigvalsh(values)
-    if eigenvalues[0] < -INDEFINITE * eigenvalues[-1]:
-        raise InputError(
-            "No data could give all these correlations at once: the matrix is far from positive "
-            "definite. `correlation_matrix(scores)` smooths one that was estimated pair by pair."
-        )
-    if dimensions not in range(1, len(values)):
-        raise InputError(f"dimensions: give a whole number from 1 to {len(values) - 1}.")
-    return pd.DataFrame(values, given.index, given.columns)
+    r = as_numbers(given).astype(float)
+    square = r.shape == r.T.shape and np.allclose(r, r.T, atol=1e-6, equal_nan=True)
+    if square and np.isnan(r).any():
+        fault = f"{np.isnan(np.triu(r, 1)).sum():,} are missing"
+    elif not (square and np.allclose(np.diag(r), 1) and (np.abs(r) < 1 + 1e-6).all()):
+        fault = "this is another table"
+    elif (eigenvalues := np.linalg.eigvalsh(r))[0] < -INDEFINITE * eigenvalues[-1]:
+        fault = "no data could give all these at once: they are far from positive definite"
+    else:
+        return pd.DataFrame(r, given.index, given.columns)
+    raise InputError(
+        f"Factor analysis needs correlations, and {fault}. `correlation_matrix(scores)` gives "
+        "a complete and smoothed matrix."
+    )
 
 
 def _extract(matrix: np.ndarray, dimensions: int) -> tuple[np.ndarray, bool]:
@@ -243,3 +222,47 @@ def _extract(matrix: np.ndarray, dimensions: int) -> tuple[np.ndarray, bool]:
     excess = np.maximum((a**2).sum(axis=1) / (1 - MIN_RESIDUAL), 1)
     settled = np.abs(fit.x - np.clip(fit.x - fit.jac, MIN_RESIDUAL, 1)).max() < 1e-4
     return a * np.where(a.sum(axis=0) < 0, -1, 1) / np.sqrt(excess)[:, None], bool(settled)
+
+
+def _rotate(a: np.ndarray, rotation: str, starts: int) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The rotated loadings, the factors' correlations, and whether the rotation converged.
+
+    Geomin and oblimin have local minima, so many starts descend together, and the best goes on.
+    """
+    k = a.shape[1]
+    if k == 1:
+        return a, np.eye(1), True
+    from factor_analyzer import Rotator  # slow to import
+
+    if rotation in ("varimax", "promax"):
+        loadings = Rotator(rotation, tol=1e-10).fit_transform(a)
+        inverse = np.linalg.lstsq(loadings, a)[0]
+        return loadings, inverse @ inverse.T, True
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        """The criterion over all starts, and its gradient in their axes, of any length."""
+        length = np.linalg.norm(flat.reshape(-1, k, k), axis=1, keepdims=True)
+        axes = flat.reshape(-1, k, k) / length
+        inverse = np.linalg.inv(axes)
+        value, slope = _criterion(loadings := inverse @ a.T, rotation)
+        gradient = -inverse.mT @ (slope @ loadings.mT)
+        gradient -= axes * (axes * gradient).sum(axis=1, keepdims=True)
+        return value, (gradient / length).ravel()
+
+    descend = partial(minimize, loss, jac=True, method="L-BFGS-B")
+    random = np.linalg.qr(np.random.default_rng(0).normal(size=(starts - 2, k, k)))[0]
+    first = [Rotator("varimax", normalize=False).fit(a).rotation_, np.eye(k), *random]
+    reached = descend(np.ravel(first), options={"gtol": 1e-2, "maxiter": 200}).x.reshape(starts, -1)
+    best = descend(min(reached, key=lambda axes: loss(axes)[0]), options={"ftol": 0, "gtol": 1e-6})
+    axes = best.x.reshape(k, k) / np.linalg.norm(best.x.reshape(k, k), axis=0)
+    return np.linalg.solve(axes, a.T).T, axes.T @ axes, bool(np.linalg.norm(best.jac) < 1e-3)
+
+
+def _criterion(loadings: np.ndarray, rotation: str) -> tuple[float, np.ndarray]:
+    """The criterion and its gradient, for loadings laid out as starts by factors by items."""
+    if rotation == "geomin":
+        squares, k = loadings**2 + GEOMIN_DELTA, loadings.shape[1]
+        means = squares.prod(axis=1, keepdims=True) ** (1 / k)
+        return means.sum(), loadings / squares * (2 / k * means)
+    others = (loadings**2).sum(axis=1, keepdims=True) - loadings**2
+    return (loadings**2 * others).sum() / 4, loadings * others

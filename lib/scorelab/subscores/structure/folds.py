@@ -1,4 +1,4 @@
-"""Item-pair sums for random folds of the people.
+"""Item-pair sums for random folds of the people, and the contrasts that they give.
 
 A training sample or a bootstrap sample is then a weighted sum of a few small matrices, and no
 resampling step touches the responses again.
@@ -10,6 +10,10 @@ conditional correlation is
 
 Under one trait it is 0 on any form. Conditioning on a total score would bias it, by an amount that
 differs between forms.
+
+A contrast is the mean c within parts, less that between them. With items that correlate r and
+traits that correlate ρ, it is about (1 − ρ)·r / (1 − r). So the practical size of 0.015 stands for
+ρ = .9 at slopes near 1, and for a higher ρ with better items.
 """
 
 from dataclasses import dataclass
@@ -17,6 +21,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr, stdtrit
 
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import Scores
@@ -27,6 +32,7 @@ from scorelab.subscores.structure.trait import Trait, one_trait
 from scorelab.subscores.tables import corner
 
 FOLDS = 40
+PRACTICAL = 0.015  # the least contrast that counts
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,12 +91,9 @@ class Folds(Step):
         """Bootstrap samples of the folds: how many times each is drawn, one row a sample."""
         return Sampling(len(self)).multipliers(count, seed).T.astype(float)
 
-    def sample(self, multipliers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Conditional sums and effective counts, with each fold taken `multipliers` times."""
-        scaled = (multipliers / self.design_effect).astype(np.float32)
-        sums, counts = (np.tensordot(scaled, part, 1) for part in (self.conditional, self.counts))
-        counts *= self.usable
-        return sums, counts
+    def noise_bar(self, errors: float) -> float:
+        """So many standard errors, and more where few clusters leave the errors unsure."""
+        return float(stdtrit(self.df, stdtr(FOLDS - 1, errors)))
 
 
 @step
@@ -108,42 +111,36 @@ def fold_sums(data: Scores | DataSet, trait: Trait | None = None, seed: int = 0)
     trait = trait or one_trait(data)
     units = Sampling(data.n) if data.sampling.too_few_clusters else data.sampling
     fold = units.folds(FOLDS, np.random.default_rng(seed))
-    size, count, mean = len(data.items), fold.max() + 1, data.moments[0].astype(np.float32)
-    counts, products, conditional = np.zeros((3, size, size, count), dtype=np.float32)
-    for block, residuals in zip(data.blocks, trait.residuals, strict=True):
-        own, w = fold[block.rows], data.sampling.w[block.rows]
-        if block.gaps is None:
-            counts[block.pairs] += np.bincount(own, w, count).astype(np.float32)
-        else:
-            counts[block.pairs] += _grams([block.given], own, w, count)
-        centred = block.masked(block.scores - mean[block.columns])
-        products[block.pairs] += _grams([centred], own, w, count)
-        conditional[block.pairs] += _grams([residuals.posterior, residuals.spread], own, w, count)
-    counts = np.ascontiguousarray(np.moveaxis(counts, 2, 0))
-    products = np.ascontiguousarray(np.moveaxis(products, 2, 0))
-    conditional = np.ascontiguousarray(np.moveaxis(conditional, 2, 0))
+    count, mean = fold.max() + 1, data.moments[0].astype(np.float32)
+
+    def by_fold(rows: np.ndarray, *parts: np.ndarray) -> np.ndarray:
+        """XᵀWX within each fold, summed over `parts`, as items by items by folds."""
+        values = np.stack(parts, 1) * np.sqrt(data.sampling.w[rows, None, None], dtype=np.float32)
+        ends = np.bincount(fold[rows], minlength=count).cumsum()[:-1] * len(parts)
+        pieces = np.split(values[fold[rows].argsort()].reshape(-1, values.shape[2]), ends)
+        return np.array([piece.T @ piece for piece in pieces]).transpose(1, 2, 0)
+
+    blocks, residuals = data.blocks, zip(data.blocks, trait.residuals, strict=True)
+    counts, products, conditional = (
+        np.moveaxis(data.over_pairs(parts, count), 2, 0).copy()
+        for parts in [
+            (by_fold(b.rows, b.given) for b in blocks),
+            (by_fold(b.rows, b.masked(b.scores - mean[b.columns])) for b in blocks),
+            (by_fold(b.rows, own.posterior, own.spread) for b, own in residuals),
+        ]
+    )
     residual_sd = np.sqrt(np.einsum("fii->i", conditional) / np.diag(data.joint_weight))
-    usable, direction = ~data.same_passage, _direction(data, products.sum(axis=0), trait.rise)
+    usable, direction = ~data.same_passage, _direction(data, products.sum(axis=0), trait.slope)
     scale = direction / residual_sd
     conditional *= (usable * np.outer(scale, scale)).astype(np.float32)
-    strength = np.abs(trait.rise) / residual_sd
+    strength = np.abs(trait.points_per_sd) / residual_sd
     loading = np.clip(strength / max(np.median(strength), 1e-6), 0.5, 2)
     conditional -= counts * _general(conditional.sum(axis=0), data.joint_weight * usable, loading)
     conditional *= usable
     return Folds(data, trait, counts, products, conditional, usable, loading, direction)
 
 
-def _grams(parts: list[np.ndarray], fold: np.ndarray, w: np.ndarray, count: int) -> np.ndarray:
-    """XᵀWX within each fold, summed over `parts`, as items by items by folds."""
-    order, ends = np.argsort(fold, kind="stable"), np.cumsum(np.bincount(fold, minlength=count))
-    values = np.stack([part[order] for part in parts], axis=1)
-    values *= np.sqrt(w[order], dtype=np.float32)[:, None, None]
-    values, ends = values.reshape(-1, values.shape[2]), (ends * len(parts)).tolist()
-    pieces = (values[start:end] for start, end in zip([0, *ends], ends, strict=False))
-    return np.array([piece.T @ piece for piece in pieces]).transpose(1, 2, 0)
-
-
-def _direction(data: DataSet, products: np.ndarray, rise: np.ndarray) -> np.ndarray:
+def _direction(data: DataSet, products: np.ndarray, slope: np.ndarray) -> np.ndarray:
     """Turn (−1) the scales that run against the others, such as a fault among virtues.
 
     The trait's own slopes are only a start, since they say nothing about a scale that it hardly
@@ -152,7 +149,7 @@ def _direction(data: DataSet, products: np.ndarray, rise: np.ndarray) -> np.ndar
     sd = data.moments[1]
     ties = (products / np.maximum(data.joint_weight, 1e-9) / np.outer(sd, sd)) ** 3 * data.joint
     np.fill_diagonal(ties, 0)
-    direction = np.where(rise < 0, -1, 1)
+    direction = np.where(slope < 0, -1, 1)
     as_keyed = np.abs(ties).sum(axis=1) / 2
     while (agreement := direction * (ties @ direction + as_keyed)).min() < -1e-6:
         direction[agreement.argmin()] *= -1
@@ -179,3 +176,44 @@ def jaccard(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Items in both over items in either, for each two columns of two membership matrices."""
     both = first.T.astype(float) @ second
     return both / np.maximum(first.sum(axis=0)[:, None] + second.sum(axis=0) - both, 1)
+
+
+def tally(folds: Folds, codes: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Conditional sums and their counts in the folds `rows`: 2 by folds by `within_and_between`."""
+    member = with_unplaced(codes)
+    parts = folds.conditional[rows], folds.counts[rows] * folds.usable
+    return within_and_between(np.array([member.T @ part @ member for part in parts], dtype=float))
+
+
+def with_unplaced(codes: np.ndarray) -> np.ndarray:
+    """The membership matrix, with a last column for the items that are in no part."""
+    return np.column_stack([membership(codes), codes < 0])
+
+
+def within_and_between(blocks: np.ndarray) -> np.ndarray:
+    """From sums for each two columns of `with_unplaced` to a row for each part, and one for all.
+
+    A row holds the sum within the part, and that between it and the rest of the test.
+    """
+    within = np.einsum("...kk->...k", blocks)[..., :-1]
+    parts = np.stack([within, blocks[..., :-1, :].sum(axis=-1) - within], axis=-1)
+    inside, placed = within.sum(axis=-1), blocks[..., :-1, :-1].sum(axis=(-2, -1))
+    return np.concatenate([parts, np.stack([inside, placed - inside], -1)[..., None, :]], axis=-2)
+
+
+def estimate(tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's contrast, and its standard error from the spread over folds.
+
+    Folds are independent, so the error allows for whatever ties one person's items, or one
+    cluster's people, together. Both are NaN where there are no pairs to compare.
+    """
+    sums, counts = tallies
+    totals = counts.sum(axis=0)
+    totals = np.where(totals > 1e-6, totals, np.nan)
+    means = sums.sum(axis=0) / totals
+    return means @ [1, -1], standard_error((sums - counts * means) / totals @ [1, -1])
+
+
+def standard_error(influence: np.ndarray) -> np.ndarray:
+    """From each fold's influence on the estimates."""
+    return np.sqrt(len(influence)) * influence.std(axis=0, ddof=1)

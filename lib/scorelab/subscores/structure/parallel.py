@@ -1,7 +1,7 @@
 """Parallel analysis with the data's own score proportions and missing pattern."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,12 +9,11 @@ import pandas as pd
 
 from scorelab.errors import InputError
 from scorelab.prose import counted
-from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import Scores
 from scorelab.reporting import Block, Column, Plotted, Table, figure, say
-from scorelab.subscores.sample.data_sets import MIN_JOINT, Booklet, DataSet, data_set
+from scorelab.subscores.sample.data_sets import MIN_JOINT, DataSet, data_set
 from scorelab.subscores.steps import Step, step
-from scorelab.subscores.structure.correlations import correlate, impute, pearson, too_few
+from scorelab.subscores.structure.correlations import correlate, impute, too_few
 from scorelab.subscores.tables import DATA_SET, paper
 
 if TYPE_CHECKING:
@@ -54,16 +53,10 @@ class ParallelAnalysis(Step, Plotted):
         return int(np.cumprod(self.observed > self.threshold).sum())
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                "rank": np.arange(1, len(self.observed) + 1),
-                "observed": self.observed,
-                "random_mean": self.random.mean(axis=0),
-                "random_95": self.threshold,
-                "margin": self.observed - self.threshold,
-                "kept": np.arange(len(self.observed)) < self.dimensions,
-            }
-        )
+        rank, margin = np.arange(1, len(self.observed) + 1), self.observed - self.threshold
+        random = self.random.mean(axis=0), self.threshold
+        columns = rank, self.observed, *random, margin, rank <= self.dimensions
+        return pd.DataFrame(dict(zip(EIGENVALUES.names[1:], columns, strict=True)))
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         return {EIGENVALUES: self.to_frame()}
@@ -109,7 +102,7 @@ def parallel_analysis(
     if replications < 1:
         raise InputError("Parallel analysis needs at least 1 replication; 100 is usual.")
     data = data_set(scores)
-    data = data.without(pd.Series("constant", data.items.index[data.moments[1] == 0]))
+    data = data.without(data.moments[1] == 0)
     if len(data.items) < 2:
         raise InputError("Parallel analysis needs at least two items whose scores vary.")
     missing = too_few(data)
@@ -123,94 +116,63 @@ def parallel_analysis(
     def eigenvalues(correlations: np.ndarray) -> np.ndarray:
         return np.linalg.eigvalsh(impute(np.where(missing, np.nan, correlations), data.joint))[::-1]
 
-    rng = np.random.default_rng(seed)
-    stride = data.joint[~missing].min() // max(ENOUGH_PEOPLE, PEOPLE_AN_ITEM * len(missing))
-    drawn = _simple_sample(data, max(int(stride), 1))
-    steps, under_design = _score_steps(data), _design_noise(data, drawn.joint, rng)
-    cells = sum(block.scores.size for block in drawn.blocks) + 20 * missing.size
-    batches = np.array_split(
-        range(replications), min(replications, 1 + replications * cells // CELLS)
-    )
-    random = [
-        eigenvalues(under_design(correlations))
-        for samples in map(len, batches)
-        for correlations in pearson(drawn, _draw(drawn, steps, samples, rng), samples)
-    ]
+    rng, size = np.random.default_rng(seed), len(missing)
+    stride = max(int(data.joint[~missing].min()) // max(ENOUGH_PEOPLE, PEOPLE_AN_ITEM * size), 1)
+    # The standard error of a correlation of 0, at Kish's effective number of people.
+    error = np.sqrt(data.together(data.sampling.w**2)) / np.maximum(data.joint_weight, 1e-300)
+    spread, random = _cluster_spread(data), []
+    for chance in _independent(data, stride, replications, rng):
+        means = rng.normal(size=spread.shape) * spread
+        random.append(eigenvalues(chance * error + means.T @ means))
     return ParallelAnalysis(eigenvalues(correlate(data, "pearson").to_numpy()), np.array(random))
 
 
-def _simple_sample(data: DataSet, stride: int) -> DataSet:
-    """Every `stride`th person of each block, without weights or clusters."""
-    blocks = [Booklet(b.columns, b.scores[::stride], b.rows[::stride]) for b in data.blocks]
-    return replace(data, sampling=Sampling(data.n)).holding(blocks)
-
-
-def _design_noise(
-    data: DataSet, drawn: np.ndarray, rng: np.random.Generator
-) -> Callable[[np.ndarray], np.ndarray]:
-    """From the correlations of independent items in a simple random sample to those in this one.
-
-    They are scaled from the `drawn` number of people to Kish's effective number. Clusters add the
-    chance correlation of two items' cluster means, as far as scores are alike within a cluster.
-    """
-    sampling, size = data.sampling, len(data.items)
-    stretch = np.sqrt(drawn * data.over_pairs(sampling.w**2)) / np.maximum(
-        data.joint_weight, 1e-300
-    )
-    if sampling.units == data.n:
-        return lambda correlations: correlations * stretch
-    mean, sd = data.moments
-    totals, own = np.zeros((2, sampling.units, size), dtype=np.float32), np.zeros((2, size))
-    for block in data.blocks:
-        in_block, units = sampling.take(block.rows), pd.unique(sampling.unit[block.rows])
-        standard = block.masked((block.scores - mean[block.columns]) / sd[block.columns])
-        for row, values in enumerate([standard, block.given]):
-            values = data.weighted(block, values)
-            sums = in_block.totals(values)
-            totals[row][np.ix_(units, block.columns)] += sums
-            own[row, block.columns] += (values**2).sum(axis=0)
-    # Sums over every two people of one cluster: of products of scores, and of weights alone.
-    products, pairs = np.maximum((totals**2).sum(axis=1, dtype=float) - own, 1e-9)
-    intraclass = np.minimum(products / pairs, 1)
-    spread = np.sqrt(intraclass * np.sqrt(pairs) / np.diag(data.joint_weight))
-    clusters = min(round(sampling.effective_units), 4 * size)  # more would change nothing
-
-    def under_design(correlations: np.ndarray) -> np.ndarray:
-        means = rng.normal(size=(clusters, size)) * spread
-        return correlations * stretch + means.T @ means / np.sqrt(clusters)
-
-    return under_design
-
-
-def _score_steps(data: DataSet) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The scores in use, and for each block the draws that reach each of them: steps by items."""
-    counts = data.frequencies.to_numpy()
-    above = 1 - np.cumsum(counts, axis=1)[:, :-1] / counts.sum(axis=1, keepdims=True)
-    limits = np.clip(np.round(above * STEPS), 0, STEPS - 1).astype(np.uint16).T
-    by_block = (limits[:, block.columns, None] for block in data.blocks)
-    values = data.frequencies.columns.to_numpy(np.float32)
-    return values - values[0], [own[own.any(axis=(1, 2))] for own in by_block]
-
-
-def _draw(
-    data: DataSet,
-    steps: tuple[np.ndarray, list[np.ndarray]],
-    samples: int,
-    rng: np.random.Generator,
+def _independent(
+    data: DataSet, stride: int, count: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
-    """Independent scores for each block (samples by people by items), counted from the lowest."""
-    values, limits = steps
-    consecutive = np.array_equal(values, np.arange(len(values)))
-    ends = np.cumsum([block.scores.size // 4 + 1 for block in data.blocks])
-    bits = np.split(
-        rng.bit_generator.random_raw((samples, ends[-1])).view(np.uint16), 4 * ends[:-1], 1
-    )
-    for block, own, draws in zip(data.blocks, limits, bits, strict=True):
-        # By items, along which limits are alike.
-        draws = draws[:, : block.scores.size].reshape(samples, *block.scores.shape[::-1])
-        if block.gaps is not None:
-            draws |= block.gaps.T * np.uint16(STEPS - 1)
-        level = np.zeros(draws.shape, np.min_scalar_type(len(values)))
-        for limit in own:
-            level += (draws < limit).view(np.uint8)
-        yield (level.astype(np.float32) if consecutive else values[level]).mT
+    """The correlations of independent items, in standard errors, among every `stride`th person."""
+    limits = np.clip(STEPS * data.shares.cumsum(axis=1)[:, :-1], 1, STEPS).round() - 1
+    limits, steps = limits.astype(np.uint16), np.diff(data.points).astype(np.float32)
+    lowest = ((limits / (STEPS - 1) - 1) @ steps).astype(np.float32)  # counted from the mean
+    takers = [block.given[::stride].T for block in data.blocks]
+    people = np.maximum(data.over_pairs(given @ given.T for given in takers), 1)
+
+    def products(columns: np.ndarray, given: np.ndarray, samples: int) -> np.ndarray:
+        bits = rng.bit_generator.random_raw(samples * given.size // 4 + 1).view(np.uint16)
+        draws = bits[: samples * given.size].reshape(samples, *given.shape)
+        scores = np.tile(lowest[columns, None], (samples, 1, given.shape[1]))
+        for points, limit in zip(steps, limits[columns].T, strict=True):
+            scores += points * (draws > limit[:, None])
+        scores *= given
+        return (scores @ scores.mT).transpose(1, 2, 0)
+
+    cells = count * (people.trace() + 20 * people.size)
+    for batch in np.array_split(range(count), min(count, 1 + int(cells) // CELLS)):
+        drawn = zip(data.blocks, takers, strict=True)
+        parts = (products(block.columns, given, len(batch)) for block, given in drawn)
+        for sums in np.moveaxis(data.over_pairs(parts, len(batch)), 2, 0):
+            variance = np.diag(sums) / np.diag(people) + 1e-12
+            yield sums / np.sqrt(people * np.outer(variance, variance))
+
+
+def _cluster_spread(data: DataSet) -> np.ndarray:
+    """Clusters by items: the SDs of cluster means whose products add to chance correlations.
+
+    They are as large as scores are alike within a cluster. There are no rows without clusters.
+    """
+    sampling, (mean, sd) = data.sampling, data.moments
+    if sampling.units == data.n:
+        return np.zeros((0, len(mean)))
+
+    def within_clusters(values: np.ndarray) -> np.ndarray:
+        """For each item, the sum of products over every two people of one cluster."""
+        values = values * sampling.w[:, None].astype(np.float32)
+        own = np.einsum("pi,pi->i", values, values, dtype=float)
+        return np.maximum((sampling.totals(values) ** 2).sum(axis=0, dtype=float) - own, 1e-9)
+
+    centred = data.scores().to_numpy() - mean.astype(np.float32)
+    pairs = within_clusters(~np.isnan(centred))
+    intraclass = np.minimum(within_clusters(np.nan_to_num(centred, copy=False)) / sd**2 / pairs, 1)
+    count = min(round(sampling.effective_units), 4 * len(mean))  # more would change nothing
+    variance = intraclass * np.sqrt(pairs / count) / np.diag(data.joint_weight)
+    return np.tile(np.sqrt(variance), (count, 1))

@@ -10,25 +10,12 @@ import pandas as pd
 
 from scorelab.prose import counted
 from scorelab.psychometrics.inference import ALPHA
-from scorelab.reporting import (
-    Block,
-    Column,
-    Finding,
-    Illustration,
-    Result,
-    Table,
-    Urgency,
-    figure,
-    say,
-    skipped,
-)
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, skipped
+from scorelab.reporting.results import Illustration
 from scorelab.subscores.sample.data_sets import POOL
-from scorelab.subscores.sample.description import DataSets
+from scorelab.subscores.sample.pool import DataSets
 from scorelab.subscores.steps import Made, repeated, step
-from scorelab.subscores.structure.cluster_names import content_labels
-from scorelab.subscores.structure.clusters import Clusters, Partition
-from scorelab.subscores.structure.factors import Factors
-from scorelab.subscores.structure.folds import membership
+from scorelab.subscores.structure.clusters import Clusters, content_labels
 from scorelab.subscores.tables import DATA_SET, OTHER_DATA_SET, OTHER_SUBSCORE, SUBSCORE, paper
 
 SAME, PARTIAL = 0.75, 0.25
@@ -166,35 +153,28 @@ def _labels(a: pd.DataFrame, b: pd.DataFrame, shared: pd.Index) -> tuple[str, pd
 
 
 def _match(
-    a: Partition, b: Partition, labels: pd.Series, rng: np.random.Generator
+    a: Clusters, b: Clusters, labels: pd.Series, rng: np.random.Generator
 ) -> tuple[np.ndarray, dict[str, float]]:
     """The share of make-up that each two clusters have in common, and the mean best match."""
-    codes = pd.Series(pd.factorize(labels)[0], labels.index)
-    first, second = (
-        membership(codes.reindex(p.items, fill_value=-1).to_numpy(), codes.max() + 1)
-        for p in (a, b)
-    )
+    kinds = pd.get_dummies(labels, dtype=np.float32)
 
-    def make_up(counts: np.ndarray) -> np.ndarray:
-        return counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)
+    def make_up(clusters: Clusters, shuffles: int) -> np.ndarray:
+        items = clusters.items.intersection(kinds.index)
+        member = _shuffled(clusters.member[clusters.items.get_indexer(items)], shuffles, rng)
+        counts = member.mT @ kinds.loc[items].to_numpy()
+        return counts / np.maximum(counts.sum(axis=2, keepdims=True), 1)
 
-    labelled = np.flatnonzero(second.any(axis=1))
-    orders = np.tile(np.arange(len(second)), (1 + SHUFFLES, 1))  # the first stays as it is
-    orders[1:, labelled] = [rng.permutation(labelled) for _ in range(SHUFFLES)]
-    member = b.member.T
-    others = make_up(np.array([member @ second[order] for order in orders]))
-    shares = np.stack(
-        [np.minimum(own, others).sum(axis=2) for own in make_up(a.member.T @ first)], axis=1
-    )
+    others = make_up(b, SHUFFLES)
+    shares = np.stack([np.minimum(own, others).sum(axis=2) for own in make_up(a, 0)[0]], axis=1)
     best = np.hstack([shares.max(axis=1), shares.max(axis=2)]).mean(axis=1)
-    return shares[0].astype(float), _against_chance("overlap", best[0], best[1:])
+    return shares[0].astype(float), _against_chance("overlap", best)
 
 
 def _congruence(
     a: Clusters, b: Clusters, shared: pd.Index, rng: np.random.Generator
 ) -> dict[str, object]:
     """Mean Tucker congruence, after rotating b's loadings on the shared items toward a's."""
-    every = [c.tree.solution.every for c in (a, b) if isinstance(c.tree.solution, Factors)]
+    every = [getattr(clusters.tree.solution, "every", []) for clusters in (a, b)]
     k = min(len(a.names), len(b.names), *map(len, every))
     needed = max(MIN_SHARED, SHARED_PER_FACTOR * k)
     if k < 2:
@@ -202,19 +182,18 @@ def _congruence(
     if len(shared) < needed:
         return {"note": f"too few shared items to rotate: {needed} needed"}
     target, source = (s[k - 1].loadings.loc[shared].to_numpy() for s in every)
-    shuffled = np.array([rng.permutation(source) for _ in range(SHUFFLES)])
-    chance = congruence(shuffled, target).mean(axis=1)
-    observed = congruence(source, target).mean()
-    return {"factors": k, **_against_chance("congruence", observed, chance)}
+    sources = _shuffled(source, SHUFFLES, rng)
+    rotated = sources @ (np.linalg.pinv(sources) @ target)  # oblique Procrustes
+    lengths = np.linalg.norm(rotated, axis=1) * np.linalg.norm(target, axis=0)
+    congruence = ((rotated * target).sum(axis=1) / lengths).mean(axis=1)
+    return {"factors": k, **_against_chance("congruence", congruence)}
 
 
-def congruence(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Tucker's coefficient for each factor, after oblique Procrustes rotation toward `target`."""
-    rotated = source @ (np.linalg.pinv(source) @ target)
-    lengths = np.linalg.norm(rotated, axis=-2) * np.linalg.norm(target, axis=0)
-    return (rotated * target).sum(axis=-2) / lengths
+def _shuffled(rows: np.ndarray, shuffles: int, rng: np.random.Generator) -> np.ndarray:
+    """The rows as they are, and then in so many random orders."""
+    return np.array([rows, *(rng.permutation(rows) for _ in range(shuffles))])
 
 
-def _against_chance(name: str, observed: float, chance: np.ndarray) -> dict[str, float]:
-    p = (1 + np.sum(chance >= observed - 1e-6)) / (1 + len(chance))
-    return {name: observed, f"{name}_chance": float(np.mean(chance)), f"{name}_p": p}
+def _against_chance(name: str, values: np.ndarray) -> dict[str, float]:
+    p = np.mean(values >= values[0] - 1e-6)
+    return {name: values[0], f"{name}_chance": values[1:].mean(), f"{name}_p": p}

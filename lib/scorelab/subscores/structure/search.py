@@ -3,41 +3,24 @@
 The model is cᵢⱼ = uᵢ·uⱼ·B[cluster of i, cluster of j], with u the items' loadings and each pair
 weighted by its number of people. Pairs that nobody took together, and pairs from one passage, have
 no weight: no imputed number reaches these clusters. Many samples are searched side by side, so
-arrays here have a first axis for the sample.
+arrays here have an axis for the sample. `pairs` stacks the sums of conditional products, their
+counts, and both again as weighted by the items' loadings.
 
 Starts come from the leading eigenvectors, and EM improves them. The number of clusters is that with
 the best log evidence, in which K clusters of J items cost J·ln K − ln K!.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, qr
 from scipy.special import gammaln
 
-from scorelab.subscores.structure.folds import Folds
+from scorelab.subscores.structure.folds import PRACTICAL, Folds
 
-PRACTICAL = 0.015  # the least contrast that counts: traits correlating .9, at slopes near 1
 MIN_ITEMS = 3
 MAX_CLUSTERS = 20
 PATIENCE = 2  # larger numbers of clusters to try after the best so far
 CYCLES, DAMPING = 12, 0.3
 PAIRS_AT_ONCE = 500_000  # over all samples, to bound memory
-
-
-@dataclass(frozen=True)
-class _Samples:
-    """Sums of conditional products and their counts, and both weighted by the pairs' loadings."""
-
-    sums: np.ndarray
-    counts: np.ndarray
-    evidence: np.ndarray
-    weight: np.ndarray
-
-    def __getitem__(self, rows: np.ndarray) -> "_Samples":
-        if len(rows) == len(self.sums):
-            return self
-        return _Samples(*(part[rows] for part in vars(self).values()))
 
 
 def search(
@@ -63,21 +46,22 @@ def search(
     elif near and start is not None:
         least, most = np.clip([start.max(), start.max() + 2], least, most)
     loading = np.outer(folds.loading[kept], folds.loading[kept]).astype(np.float32)
+    usable = folds.conditional, folds.counts * folds.usable
+    by_fold = [each.compress(kept, axis=1).compress(kept, axis=2) for each in usable]
     codes, found = np.full((len(rows), len(kept)), -1), []
     for part in np.array_split(rows, min(len(rows), 1 + len(rows) * loading.size // PAIRS_AT_ONCE)):
-        sums, counts = folds.sample(part)
-        if not kept.all():
-            sums, counts = (p.compress(kept, axis=1).compress(kept, axis=2) for p in (sums, counts))
-        samples = _Samples(sums, counts, sums * loading, counts * loading**2)
-        standardised = sums * np.sqrt(loading / np.maximum(counts, 1))
+        drawn = (part / folds.design_effect).astype(np.float32)
+        sums, counts = (np.tensordot(drawn, each, 1) for each in by_fold)
+        pairs = sums, counts, sums * loading, counts * loading**2
+        leading = _leading(sums * np.sqrt(loading / np.maximum(counts, 1)), most - 1)
         first = None if start is None else np.tile(start[kept], (len(part), 1))
-        found.append(_best(samples, _leading(standardised, most - 1), least, bool(clusters), first))
+        found.append(_best(pairs, leading, least, bool(clusters), first))
     codes[:, kept] = [np.unique(row, return_inverse=True)[1] for row in np.vstack(found)]
     return codes[0] if multipliers is None else codes
 
 
 def _best(
-    samples: _Samples, coordinates: np.ndarray, least: int, fixed: bool, start: np.ndarray | None
+    pairs: tuple, coordinates: np.ndarray, least: int, fixed: bool, start: np.ndarray | None
 ) -> np.ndarray:
     """Try more and more clusters, and merge those that turn out too small or too alike."""
     size, items, dimensions = coordinates.shape
@@ -86,10 +70,11 @@ def _best(
 
     def attempt(rows: np.ndarray, codes: np.ndarray) -> None:
         for k in range(codes.max() + 1, 1, -1):
-            member, score = _improve(samples[rows], _member(codes, k))
+            sums, counts, *weighted = pairs if len(rows) == size else (p[rows] for p in pairs)
+            member, score = _improve(_member(codes, k), *weighted)
             smallest = member.sum(axis=2).min(axis=1, keepdims=True)
             codes = np.where(smallest > 0, member.argmax(axis=1), codes)
-            separation = _separation(samples[rows], _member(codes, k)).reshape(len(rows), -1)
+            separation = _separation(_member(codes, k), sums, counts).reshape(len(rows), -1)
             distinct = (separation.min(axis=1) >= PRACTICAL) | fixed
             score -= 1e9 * ~distinct
             better = score > best_score[rows]
@@ -117,10 +102,8 @@ def _member(codes: np.ndarray, k: int) -> np.ndarray:
 
 def _leading(matrices: np.ndarray, count: int) -> np.ndarray:
     """Each item's coordinates on the leading eigenvectors."""
-    size = matrices.shape[1]
-    pairs = [
-        eigh(m, subset_by_index=(size - count, size - 1), check_finite=False) for m in matrices
-    ]
+    largest = matrices.shape[1] - count, matrices.shape[1] - 1
+    pairs = [eigh(matrix, subset_by_index=largest, check_finite=False) for matrix in matrices]
     return np.array([v * np.sqrt(np.maximum(values, 1e-6)) for values, v in pairs])[:, :, ::-1]
 
 
@@ -130,27 +113,23 @@ def _spectral(coordinates: np.ndarray) -> np.ndarray:
     length = np.linalg.norm(coordinates, axis=2, keepdims=True)
     directions = coordinates / (length + 0.2 * length.mean(axis=1, keepdims=True) + 1e-12)
     points = np.concatenate([directions, np.full_like(length, 0.8 / np.sqrt(k - 1))], axis=2)
-    rest, pivots = points.copy(), np.zeros((len(rows), k), dtype=int)
-    for step in range(k):
-        reach = np.einsum("sik,sik->si", rest, rest)
-        reach[rows, pivots[:, :step]] = -1
-        pivots[:, step] = reach.argmax(axis=1)
-        axis = rest[rows, pivots[:, step, None]]
-        rest -= rest @ axis.mT / ((axis @ axis.mT) + 1e-12) * axis
+    pivots = np.array([qr(own.T, mode="r", pivoting=True)[1][:k] for own in points])
     left, _, right = np.linalg.svd(points[rows, pivots].mT)
     codes = (points @ left @ right).argmax(axis=2)
     codes[rows, pivots] = np.arange(k)
     return codes
 
 
-def _improve(samples: _Samples, member: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _improve(
+    member: np.ndarray, evidence: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """EM, with each item shared among the clusters by their likelihood; then the likeliest.
 
     Returns the partition and its log evidence, in which every item's label has to be paid for.
     """
     k, items = member.shape[1:]
     for _ in range(CYCLES):
-        pull, mass = member @ samples.evidence, member @ samples.weight
+        pull, mass = member @ evidence, member @ weight
         means = _block_model(pull @ member.mT, mass @ member.mT)[0]
         fit = means @ pull - means**2 @ mass / 2
         shares = np.exp(np.maximum(fit - fit.max(axis=1, keepdims=True), -30))
@@ -159,7 +138,7 @@ def _improve(samples: _Samples, member: np.ndarray) -> tuple[np.ndarray, np.ndar
         if np.abs(change).max() < 0.1:
             break
     member = _member(fit.argmax(axis=1), k)
-    total, mass = (member @ part @ member.mT for part in (samples.evidence, samples.weight))
+    total, mass = (member @ part @ member.mT for part in (evidence, weight))
     return member, _block_model(total, mass)[1] - items * np.log(k) + gammaln(k + 1)
 
 
@@ -184,15 +163,15 @@ def _block_model(total: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.nd
     return common + kept * departure, gain.sum(axis=(1, 2), dtype=float) / 4
 
 
-def _separation(samples: _Samples, member: np.ndarray) -> np.ndarray:
+def _separation(member: np.ndarray, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """For each two clusters, the mean conditional correlation within them less that between.
 
     A cluster of under three items, or mostly from one passage, is not separate from any.
     """
     k, sizes = member.shape[1], member.sum(axis=2)
-    means = member @ samples.sums @ member.mT / (member @ samples.counts @ member.mT + 1e-6)
+    means = member @ sums @ member.mT / (member @ counts @ member.mT + 1e-6)
     within = np.einsum("skk->sk", means)
-    pairs = (member @ np.sign(samples.counts) * member).sum(axis=2)
+    pairs = (member @ np.sign(counts) * member).sum(axis=2)
     small = (sizes < MIN_ITEMS) | (pairs < sizes * (sizes - 1) / 3)
     separation = (within[:, :, None] + within[:, None]) / 2 - means - 10 * small[:, :, None]
     return np.where(np.eye(k, dtype=bool), np.inf, separation)

@@ -1,6 +1,8 @@
 """What one trait explains: Rasch item fit, and the residuals that any further structure is in."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from scorelab.psychometrics import irt
 from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.psychometrics.scores import Scores
 from scorelab.reporting import Block, Column, Table, say, span, table
-from scorelab.subscores.sample.data_sets import Booklet, DataSet, data_set
+from scorelab.subscores.sample.data_sets import DataSet, data_set
 from scorelab.subscores.steps import Step, step
 from scorelab.subscores.tables import DATA_SET, ITEM, PEOPLE
 
@@ -65,34 +67,24 @@ def item_fit(scores: Scores | DataSet) -> ItemFit:
     True
     """
     data = data_set(scores)
-    calibration = _calibrate(data, "rasch")
-    theta, prior = _grid(data, calibration.curves)
+    calibration, theta, _, posteriors = _calibrate(data, "rasch")
     probabilities, points = calibration.curves.probabilities(theta), calibration.curves.points
     mean = probabilities @ points
     variance = np.maximum(probabilities @ points**2 - mean**2, 1e-9)
     sums = np.zeros((3, len(data.items)))
-    for block in data.blocks:
-        posterior, x = _posterior(calibration.curves, block, theta, prior), block.scores
-        posterior = data.weighted(block, posterior)
+    for block, posterior in zip(data.blocks, posteriors, strict=True):
+        posterior, x = data.weighted(block, posterior), block.scores
         e, v = mean[:, block.columns], variance[:, block.columns]
         people, first, second = (posterior.T @ block.masked(p) for p in (block.given, x, x * x))
         squares = second - 2 * first * e + people * e**2
         sums[:, block.columns] += [squares.sum(0), (people * v).sum(0), (squares / v).sum(0)]
-    table = pd.DataFrame(
-        {
-            "item": data.items.index,
-            "n": np.diag(data.joint).astype(int),
-            "mean": data.moments[0],
-            "difficulty": calibration.items["b"].to_numpy(),
-            "infit": sums[0] / sums[1],
-            "outfit": sums[2] / np.diag(data.joint_weight),
-        }
-    )
+    table = pd.DataFrame({"item": data.items.index, "n": np.diag(data.joint).astype(int)})
+    table["mean"], table["difficulty"] = data.moments[0], calibration.items["b"].to_numpy()
+    table["infit"], table["outfit"] = sums[0] / sums[1], sums[2] / np.diag(data.joint_weight)
     return ItemFit(table.assign(fits=table["infit"].between(LOW, HIGH)))
 
 
-@dataclass(frozen=True)
-class Residuals:
+class Residuals(NamedTuple):
     """One block's scores less what one trait predicts, 0 where an item was not given.
 
     With m the posterior mean of an item's curve, `posterior` is x − m and `spread` is the
@@ -110,18 +102,18 @@ class Residuals:
 class Trait(Step):
     """A one-trait fit: each person's ability, each item's slope, and residuals by block.
 
-    `rise` is the points that an item gains, on average, per standard deviation of ability.
+    `points_per_sd` is what an item gains, on average, for a standard deviation of ability.
     """
 
     ability: np.ndarray
     slope: np.ndarray
-    rise: np.ndarray
+    points_per_sd: np.ndarray
     residuals: tuple[Residuals, ...]
     data: DataSet
 
     def to_frame(self) -> pd.DataFrame:
         items = self.data.items.index.rename("item")
-        return pd.DataFrame({"slope": self.slope, "points_per_sd": self.rise}, items)
+        return pd.DataFrame({"slope": self.slope, "points_per_sd": self.points_per_sd}, items)
 
     def view(self) -> Block:
         return table(self.to_frame(), "Each item's slope on one trait.", most=10)
@@ -139,12 +131,11 @@ def one_trait(scores: Scores | DataSet) -> Trait:
     (1000,)
     """
     data = data_set(scores)
-    curves = _calibrate(data, "2pl").curves
-    theta, prior = _grid(data, curves)
-    expected = curves.expected(theta)
-    ability, parts = np.zeros(data.n), []
-    for block in data.blocks:
-        posterior = _posterior(curves, block, theta, prior)
+    calibration, theta, prior, posteriors = _calibrate(data, "2pl")
+    curves, size, count = calibration.curves, len(data.items), TREND_DEGREE + 1
+    expected, ability, parts, bases = curves.expected(theta), np.zeros(data.n), [], []
+    gram, moments = np.tile(1e-8 * np.eye(count), (size, 1, 1)), np.zeros((size, count, 1))
+    for block, posterior in zip(data.blocks, posteriors, strict=True):
         e, slope = expected[:, block.columns], curves.slope[block.columns]
         centre, mean = posterior @ theta, posterior @ e
         variance = np.maximum(posterior @ theta**2 - centre**2, 1e-6)
@@ -156,53 +147,36 @@ def one_trait(scores: Scores | DataSet) -> Trait:
         # A few people far outside the normal curve must not outweigh everybody on extreme items.
         kept = EXTREME / np.maximum(np.abs(centre), EXTREME)
         residual = conditional + (residual - conditional) * kept[:, None]
-        parts.append([part.astype(np.float32) for part in (residual, spread, conditional)])
+        parts.append(Residuals(*np.array([residual, spread, conditional], np.float32)))
         ability[block.rows] = centre
-    # Each item's regression on smooth functions of ability that level off at the extremes.
-    basis, size = (
-        np.polynomial.legendre.legvander(np.tanh(ability / 2), TREND_DEGREE),
-        TREND_DEGREE + 1,
-    )
-    gram = np.tile(1e-8 * np.eye(size), (len(data.items), 1, 1))
-    moments = np.zeros((len(data.items), size, 1))
-    for block, (_, _, conditional) in zip(data.blocks, parts, strict=True):
-        own = basis[block.rows]
-        weighted = data.weighted(block, own)
-        products = (weighted[:, :, None] * own[:, None, :]).reshape(len(own), -1)
-        gram[block.columns] += (block.given.T @ products).reshape(-1, size, size)
+        # Each item's regression on smooth functions of ability that level off at the extremes.
+        bases.append(basis := np.polynomial.legendre.legvander(np.tanh(centre / 2), TREND_DEGREE))
+        weighted = data.weighted(block, basis)
+        gram[block.columns] += np.tensordot(block.given.T, weighted[..., None] * basis[:, None], 1)
         moments[block.columns, :, 0] += conditional.T @ weighted
     trends = np.linalg.solve(gram, moments)[:, :, 0]
-    for block, (residual, _, conditional) in zip(data.blocks, parts, strict=True):
-        trend = block.masked(basis[block.rows] @ trends[block.columns].T)
+    for block, basis, (residual, _, conditional) in zip(data.blocks, bases, parts, strict=True):
+        trend = block.masked(basis @ trends[block.columns].T)
         residual -= trend
         conditional -= trend
-    rise = (prior * theta) @ expected
-    return Trait(ability, curves.slope, rise, tuple(Residuals(*part) for part in parts), data)
+    return Trait(ability, curves.slope, (prior * theta) @ expected, tuple(parts), data)
 
 
-def _calibrate(data: DataSet, model: str) -> irt.Calibration:
-    points = data.people.columns.to_numpy()
-    if not np.isin(points, np.arange(MAX_POINTS + 1)).all():
+def _calibrate(
+    data: DataSet, model: str
+) -> tuple[irt.Calibration, np.ndarray, np.ndarray, Iterator[np.ndarray]]:
+    """The fit; a grid of abilities with its prior; and the posteriors of each block's people."""
+    if not data.blocks:
+        raise InputError("No item is usable: each needs 50 people, and scores that vary.")
+    if not np.isin(data.points, np.arange(MAX_POINTS + 1)).all():
         raise InputError(f"Item scores must be whole points from 0 to {MAX_POINTS}, or NaN.")
-    if len(constant := data.items.index[(data.people > 0).sum(axis=1) < 2]):
-        raise InputError(
-            f"The scores of item {constant[0]} do not vary. `usable_items(scores)` leaves out such "
-            "items."
-        )
-    categories = data.people.reindex(columns=np.arange(points.max() + 1)).to_numpy() > 0
+    if len(constant := data.items.index[data.moments[1] == 0]):
+        raise InputError(f"The scores of item {constant[0]} do not vary. Use `usable_items`.")
+    categories = (data.shares > 0) @ (data.points[:, None] == np.arange(data.points[-1] + 1))
     step = -(-data.n * int(data.top.sum()) // CALIBRATION_CELLS)
     weights = None if data.sampling.weights is None else data.sampling.w[::step]
-    return irt.calibrate(data.scores(step), model, weights=weights, categories=categories)
-
-
-def _grid(data: DataSet, curves: irt.Curves) -> tuple[np.ndarray, np.ndarray]:
-    longest = np.zeros((len(data.blocks), len(data.items)))
-    for row, block in zip(longest, data.blocks, strict=True):
-        row[block.columns] = block.given.mean(axis=0)
-    return irt.integration_grid(curves, longest)
-
-
-def _posterior(
-    curves: irt.Curves, block: Booklet, theta: np.ndarray, prior: np.ndarray
-) -> np.ndarray:
-    return irt.posterior(curves.take(block.columns), block.scores, theta, prior)
+    fit = irt.calibrate(data.scores(step), model, weights=weights, categories=categories)
+    given = [np.bincount(b.columns, b.given.mean(axis=0), len(data.items)) for b in data.blocks]
+    grid = irt.integration_grid(fit.curves, np.array(given))
+    posteriors = (irt.posterior(fit.curves.take(b.columns), b.scores, *grid) for b in data.blocks)
+    return fit, *grid, posteriors

@@ -10,13 +10,22 @@ from scipy.spatial.distance import squareform
 from scorelab.errors import InputError
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table
-from scorelab.reporting import Block, Table, say
+from scorelab.reporting import Block, Column, Table, say
 from scorelab.subscores.steps import Step, step
-from scorelab.subscores.structure.correlations import ITEM_PAIRS
 from scorelab.subscores.structure.factors import Factors, Solution
-from scorelab.subscores.tables import corner
+from scorelab.subscores.tables import ITEM, PEOPLE, by_pair, corner
 
 MIN_LOADING = 0.2  # of an item's vector, whatever its direction
+PAIRED_ITEMS = 100  # 600 items would make 180,000 rows
+ITEM_PAIRS = Table(
+    "item_pairs",
+    f"Correlations and angles among the pool's {PAIRED_ITEMS} most used items.",
+    *(ITEM, Column("other_item", "The item that it is paired with", key=True), PEOPLE),
+    Column("observed", "Their correlation; blank if it was imputed"),
+    Column("factored", "The same after imputing and smoothing"),
+    Column("angle", "Degrees between their loadings, with the axes at right angles"),
+    Column("oblique_angle", "The same, allowing for the factor correlations"),
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,10 +44,12 @@ class Tree(Step):
     def tables(self) -> dict[Table, pd.DataFrame]:
         if not isinstance(solution := self.solution, Factors):
             return {}
-        oblique = angles(solution.loadings, solution.phi)
-        return {
-            ITEM_PAIRS: solution.correlations.of_pairs(angle=self.angles, oblique_angle=oblique)
-        }
+        of, oblique = solution.correlations, angles(solution.loadings, solution.phi)
+        people = pd.DataFrame(of.data.joint.astype(int), *of.matrix.axes)
+        used = np.sort(np.argsort(-np.diag(people), kind="stable")[:PAIRED_ITEMS])
+        shown = [m.iloc[used, used] for m in (people, of.observed, of.matrix, self.angles, oblique)]
+        columns = dict(zip(ITEM_PAIRS.names[2:], shown, strict=True))
+        return {ITEM_PAIRS: by_pair(ITEM_PAIRS.names, **columns)}
 
     def view(self) -> Block:
         text = f"The best cut of the tree gives {counted(self.codes.max() + 1, 'cluster')}."

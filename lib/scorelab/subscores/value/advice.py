@@ -14,9 +14,8 @@ from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.steps import step
 from scorelab.subscores.structure.clusters import Partition, declared_partitions
-from scorelab.subscores.structure.distinctness import Answer, distinctness
+from scorelab.subscores.structure.distinctness import Answer, Stability, distinctness
 from scorelab.subscores.structure.folds import Folds
-from scorelab.subscores.structure.stability import Stability
 from scorelab.subscores.tables import CLUSTER, stack
 from scorelab.subscores.value import presentation as shown
 from scorelab.subscores.value.added_value import AddedValue

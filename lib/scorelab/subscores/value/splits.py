@@ -13,9 +13,8 @@ from scorelab.psychometrics.skills import SkillFit, SkillModel, fit
 from scorelab.psychometrics.skills.groups import GroupMeans, true_means
 from scorelab.reporting import Block, Result
 from scorelab.subscores.sample.data_sets import DataSet
-from scorelab.subscores.structure.clusters import Partition, declared_parts
+from scorelab.subscores.structure.clusters import Partition, declared_parts, on_whole_forms
 from scorelab.subscores.structure.folds import membership
-from scorelab.subscores.structure.placing import on_whole_forms
 from scorelab.subscores.tables import CLUSTER
 from scorelab.subscores.value.grouping import group_codes, testable
 

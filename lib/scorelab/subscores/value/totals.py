@@ -8,7 +8,7 @@ import pandas as pd
 from scorelab.prose import listed
 from scorelab.psychometrics.checks import Screened
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, table
-from scorelab.subscores.sample.totals import SectionTotals
+from scorelab.subscores.sample.reading import SectionTotals
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.steps import Skipped
 from scorelab.subscores.tables import DATA_SET, SECTION, SOURCE, SUBSCORE, square, stack

@@ -16,9 +16,8 @@ from scorelab.psychometrics.skills.factors import DEPENDENT
 from scorelab.psychometrics.skills.pairs import standard_error
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.structure.confirmation import BEYOND_NOISE
-from scorelab.subscores.structure.distinctness import UNSEEN, Answer
-from scorelab.subscores.structure.search import PRACTICAL
-from scorelab.subscores.structure.stability import STABLE
+from scorelab.subscores.structure.distinctness import STABLE, UNSEEN, Answer
+from scorelab.subscores.structure.folds import PRACTICAL
 from scorelab.subscores.value.person_value import (
     LEAST_GAIN,
     RELATED,
