@@ -117,7 +117,6 @@ def test_faults_in_the_items_table(desk):
         ([0, 1, 1], [1, 2, 3], "has raw score 1 twice"),
         ([0, 1, 2], [1, "", 3], "row 3: scale is ''"),
         ([0, 1, 2], ["1,000", "1,100", "1,200"], "could mark thousands or decimals"),
-        ([0, 1, 2], [1, 2, 3], "covers raw scores 0 to 2, but the reference form (section 'Listen"),
     ],
 )
 def test_faults_in_a_scale_table(desk, raw, scale, expected):

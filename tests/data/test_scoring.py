@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from scorelab import InputError, data
+from scorelab.equity.design.scales import rows_for
 
 
 def random_scores(size=300, width=18, top=1):
@@ -162,11 +163,12 @@ def test_scale_tables(desk):
     settings = desk.settings(scale=desk.csv(scale[::-1], "scale.csv", sep=";", decimal=","))
     table = data.read_scale(settings, desk.clean)
     assert list(table)[:4] == ["section", "form", "raw", "scale"]
-    assert table["section"].tolist() == ["Listening"] * 4 + ["Reading"] * 6
-    assert set(table["form"]) == {"Old"}
-    assert table["scale"].tolist() == scale["scale"].tolist()
+    for name, rows in ("Listening", scale[:4]), ("Reading", scale[4:]):
+        found = rows_for(table, "scale", name, "Old", len(rows) - 1)
+        assert found["scale"].tolist() == rows["scale"].tolist()
     grouped = scale.assign(scale=scale["scale"].map("{:,.1f}".format))
-    assert data.read_scale(desk.settings(scale=grouped), desk.clean).equals(table)
+    again = data.read_scale(desk.settings(scale=grouped[::-1]), desk.clean)
+    assert again.equals(table)
     assert data.read_scale(desk.settings(), desk.clean) is None
 
 

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scorelab import InputError
+from scorelab import InputError, equity
 from scorelab.equity import power
+from scorelab.equity.settings import EquitySettings
 
 
 def table(values):
@@ -65,7 +66,7 @@ def test_an_external_anchor_is_outside_the_raw_score(sample, plan):
         ({"min_group_size": 2000}, "1600 test takers are too few"),
         ({"scale": table(np.arange(25) * 4.13)}, "unrounded.*score_step"),
         ({"scale": table(np.arange(25) * 2.5)}, "unrounded.*score_step"),
-        ({"scale": table(np.arange(20))}, "every raw score from 0 to 24"),
+        ({"scale": table(np.arange(20))}, "scored 0 to 24, but `scale` covers raw scores 0 to 19"),
     ],
 )
 def test_refusals_name_the_cause(sample, plan, keys, words):
@@ -89,3 +90,15 @@ def test_an_item_in_two_sections_is_refused(sample, plan):
     also = [("Other",) if item == "I007" else () for item in sample.items.index]
     with pytest.raises(InputError, match="'I007' in several sections"):
         plan(replace(sample, items=sample.items.assign(also=also)))
+
+
+def test_the_scale_that_the_settings_name_is_used_and_must_fit(sample):
+    def planned(top):
+        scale = pd.DataFrame({"raw": range(top + 1), "scale": 5 * np.arange(top + 1)})
+        return equity.plan(
+            sample, EquitySettings(new_form="new", reference_forms=["old 1"], scale=scale)
+        )
+
+    assert planned(24).dtm("Test") == 2.5
+    with pytest.raises(InputError, match="scored 0 to 24, but `scale` covers raw scores 0 to 25"):
+        planned(25)

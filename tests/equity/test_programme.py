@@ -95,7 +95,7 @@ def test_an_operational_table_is_cleared_or_found_wrong(analyse, shift, verdict)
 
 @pytest.mark.parametrize(
     "raw, gain, words",
-    [(range(24), 1, "new form .* 0 to 24"), (range(25), 20, "that form's `scale`")],
+    [(range(24), 1, "form new is scored 0 to 24"), (range(25), 20, "that form's `scale`")],
 )
 def test_a_mismatched_operational_table_is_refused(sample, plan, raw, gain, words):
     with pytest.raises(InputError, match=words):

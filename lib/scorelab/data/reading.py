@@ -113,9 +113,9 @@ def read_responses(settings: ResponseSettings) -> Responses:
     return replace(read, log=intake.log())
 
 
-def read_scale(settings: Any, responses: Responses) -> pd.DataFrame | None:
-    """Each reference form's raw-to-scale table in each section, if the study has a scale."""
-    return settings.read_scale(responses)
+def read_scale(settings: Any, responses: Responses | None = None) -> pd.DataFrame | None:
+    """The study's raw-to-scale tables, if it has any. `plan` checks them against `responses`."""
+    return settings.read_scale()
 
 
 def _score(intake: Intake) -> dict[str, RawForm]:

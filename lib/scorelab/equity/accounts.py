@@ -20,8 +20,7 @@ from scorelab.equity.analysis.diagnosis import Diagnosis, explained_differences,
 from scorelab.equity.analysis.linking import link_groups
 from scorelab.equity.analysis.marking import subgroup_marking
 from scorelab.equity.analysis.verdicts import DISAGREE, INCONCLUSIVE, MATTERS, NEGLIGIBLE
-from scorelab.equity.design.anchors import FEWEST_ANCHORS
-from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
+from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, KEYS, Design, Subgroup
 from scorelab.equity.thresholds import ACCOUNTS_FOR, CLEAR_EFFECT, SUSPECT_ANCHOR
 from scorelab.equity.wording import capital, forms, listed, naming, on
 from scorelab.psychometrics.inference import ALPHA

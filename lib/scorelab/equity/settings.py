@@ -24,13 +24,13 @@ from scorelab.data.settings import (
     repeats,
     settings_from,
 )
-from scorelab.equity.design import raw_scores
-from scorelab.equity.design.scale_file import read_scale, read_scale_file
+from scorelab.equity.design.scales import read_scale
 from scorelab.equity.methods import Method
 from scorelab.errors import InputError
 from scorelab.names import match, some
 from scorelab.prose import listed
-from scorelab.responses import Responses
+
+TOTAL_ITEM, ANCHOR_ITEM = "total", "anchor"  # the pseudo-items of a file of scores alone
 
 
 def _composite(value: Any) -> Any:
@@ -56,24 +56,15 @@ class ScoreColumns(Keys):
             raise ValueError("add `anchor_max`, the highest possible anchor score")
         return self
 
-
-def _score_items(columns: ScoreColumns) -> list[Item]:
-    anchors = columns.anchor if isinstance(columns.anchor, dict) else {"": columns.anchor}
-    top = (
-        max(columns.total_max.values())
-        if isinstance(columns.total_max, dict)
-        else columns.total_max
-    )
-    return [Item(raw_scores.TOTAL_ITEM, columns.total, max_score=top, min_score=0)] + [
-        Item(
-            f"{raw_scores.ANCHOR_ITEM} {form}".strip(),
-            column,
-            max_score=columns.anchor_max,
-            min_score=0,
-        )
-        for form, column in anchors.items()
-        if column
-    ]
+    def as_items(self) -> list[Item]:
+        """Each column, as an item that is worth as much as it can be on any form."""
+        top = max(self.total_max.values()) if isinstance(self.total_max, dict) else self.total_max
+        anchors = self.anchor if isinstance(self.anchor, dict) else {"": self.anchor}
+        return [Item(TOTAL_ITEM, self.total, max_score=top, min_score=0)] + [
+            Item(f"{ANCHOR_ITEM} {form}".strip(), column, max_score=self.anchor_max, min_score=0)
+            for form, column in anchors.items()
+            if column
+        ]
 
 
 class EquitySettings(ResponseSettings):
@@ -115,26 +106,22 @@ class EquitySettings(ResponseSettings):
         forms = list(keys["responses"]) if isinstance(keys.get("responses"), dict) else ["A"]
         return keys | {"new_form": forms[0]} if len(forms) == 1 else keys
 
-    def _equating_keys(self) -> list[str]:
-        """The keys in use that mean nothing without a form to equate to."""
-        keys = ["bank", "anchors", "operational", "score_columns", "replication"]
-        asked = [key for key in keys if getattr(self, key) is not None]
-        if self.compare_methods:
-            asked.append("compare_methods")
-        if self.same_people():
-            asked.append("design")
-        return [f"`{key}`" for key in asked]
+    def _given(self, *keys: str) -> list[str]:
+        return [key for key in keys if getattr(self, key) is not None]
 
     def conflicts(self) -> list[str]:
-        found = super().conflicts() + Method.of(self).problems()
+        method = Method.of(self)
+        found = super().conflicts() + method.problems()
         if not self.new_form:
             found.append("`new_form` is missing. Name the form to be studied.")
-        if not self.reference_forms and (keys := self._equating_keys()):
+        equating = self._given("bank", "anchors", "operational", "score_columns", "replication")
+        equating += ["compare_methods"] * self.compare_methods + ["design"] * self.same_people()
+        if equating and not self.reference_forms:
             found.append(
                 "`reference_forms` is missing. List the forms to equate to or, to study one form "
-                f"alone, remove {listed(keys)}."
+                f"alone, remove {listed(f'`{key}`' for key in equating)}."
             )
-        found += repeats("new_form` and `reference_forms", [self.new_form, *self.reference_forms])
+        found += repeats("new_form` and `reference_forms", self.used_forms())
         one_file = not isinstance(self.responses, dict | None)
         several_forms = self.reference_forms and not self.same_people() and self.bank is None
         if one_file and several_forms and not self.form_column:
@@ -142,7 +129,6 @@ class EquitySettings(ResponseSettings):
                 "`form_column` is missing. Name the column that says which form each person "
                 "took, or give `responses` as one file a form."
             )
-        method = Method.of(self)
         if self.bank is not None and not (method.uses_items and method.anchored):
             found.append(
                 "`bank` needs anchors and an item model. Remove `design` and `equating`, or choose "
@@ -153,10 +139,9 @@ class EquitySettings(ResponseSettings):
             found.append(f"`{key}` is given without `bank`. Add that, or remove this.")
         if self.score_columns and (self.answers or self.layout == "long"):
             found.append("`score_columns` needs one row a person, and no `answers`.")
-        if self.score_columns and isinstance(tops := self.score_columns.total_max, dict):
-            forms = [self.new_form, *self.reference_forms]
-            if lacking := [form for form in forms if match(form, tops) is None]:
-                found.append(f"`score_columns`: add a `total_max` for form {some(lacking)}.")
+        lacking = [form for form in self.used_forms() if not self.total_max(form)]
+        if self.score_columns and lacking:
+            found.append(f"`score_columns`: add a `total_max` for form {some(lacking)}.")
         try:
             self.replicated()
         except InputError as error:
@@ -166,9 +151,10 @@ class EquitySettings(ResponseSettings):
     def used_forms(self) -> list[str]:
         return [self.new_form, *self.reference_forms]
 
-    def scaled_forms(self) -> list[str]:
-        """The forms whose own scale is reported: the reference forms, or else the only form."""
-        return self.reference_forms or [self.new_form]
+    def total_max(self, form: str) -> int:
+        """The highest raw score that `score_columns` gives a form; 0 if it gives none."""
+        tops = self.score_columns.total_max if self.score_columns else 0
+        return tops.get(match(form, tops), 0) if isinstance(tops, dict) else tops
 
     def optional_forms(self) -> list[str]:
         return self.reference_forms if self.bank is not None else []
@@ -177,39 +163,36 @@ class EquitySettings(ResponseSettings):
         return self.design == "single_group"
 
     def raw_score_keys(self) -> list[str]:
-        return [
-            key
-            for key in ("scale", "cut_scores", "operational", "bank")
-            if getattr(self, key) is not None
-        ]
+        return self._given("scale", "cut_scores", "operational", "bank")
 
     def sum_columns(self) -> list[Item]:
-        return _score_items(self.score_columns) if self.score_columns else []
+        return self.score_columns.as_items() if self.score_columns else []
 
     def unscored_items(self, on_form: Mapping[str, Iterable[str]]) -> set[str]:
-        return raw_scores.unscored_items(on_form, self)
+        if self.score_columns:
+            return set().union(*on_form.values()) - {TOTAL_ITEM}
+        partners = self.reference_forms if self.design == "external_anchor" else []
+        theirs = {item for form in partners for item in on_form.get(form, ())}
+        return theirs.intersection(on_form.get(self.new_form, ()))
 
     def other_files(self) -> list[Any]:
         files = [self.scale, self.operational, self.bank]
         if other := self.replicated():
-            by_form = (
-                other.responses if isinstance(other.responses, dict) else {"": other.responses}
-            )
-            files += [*by_form.values(), other.items, *other.other_files()]
+            read = other.responses if isinstance(other.responses, dict) else {"": other.responses}
+            files += [*read.values(), other.items, *other.other_files()]
         return files
 
     def other_problems(self) -> list[str]:
         problems: list[str] = []
         for key in "scale", "operational":
             try:
-                if getattr(self, key) is not None:
-                    read_scale_file(self, key)
+                read_scale(self, key)
             except InputError as error:
                 problems += error.problems
         return problems
 
-    def read_scale(self, responses: Responses) -> pd.DataFrame | None:
-        return read_scale(self, responses)
+    def read_scale(self) -> pd.DataFrame | None:
+        return read_scale(self)
 
     def replicated(self) -> "EquitySettings | None":
         """The settings of the same study on other people, if `replication` gives any."""

@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 from scorelab.equity.analysis.calibration import calibration, constant_items
 from scorelab.equity.analysis.clusters import degrees_of_freedom, unit_totals
 from scorelab.equity.analysis.standard_errors import root
-from scorelab.equity.design.anchors import FEWEST_ANCHORS
 from scorelab.equity.design.spread import Screening, Spread
-from scorelab.equity.design.structure import EVERYONE, Design
+from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, Design
 from scorelab.equity.design.tasks import Tasks, units
 from scorelab.equity.thresholds import FALSE_DRIFT, MATERIAL_DRIFT, ODDS_SOUND, STANDS_APART
 from scorelab.psychometrics import irt

@@ -14,9 +14,8 @@ from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.marking import allow_for_marking
 from scorelab.equity.analysis.standard_errors import sampling_errors
 from scorelab.equity.analysis.ways import Ways
-from scorelab.equity.design.anchors import FEWEST_ANCHORS
 from scorelab.equity.design.spread import Spread
-from scorelab.equity.design.structure import EVERYONE, Design, Section
+from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, Design, Section
 from scorelab.equity.design.tasks import Tasks
 from scorelab.equity.thresholds import CONTRADICTION, EQUIVALENT_WITHIN
 from scorelab.prose import counted, listed
@@ -41,11 +40,12 @@ FAILURES = {
 }
 
 
-def check_links(design: Design, screening: bool = True) -> Design:
+def check_links(design: Design) -> Design:
     """The design with its own checks added, and with drifted anchors out of the links.
 
     A section gets no score table if the ways to derive its conversion contradict each other.
     """
+    screening = design.settings.anchor_screening
     design, sections, checks = allow_for_marking(design), {}, []
     for name, given in design.sections.items():
         section, found = _screen(design, name, screening)

@@ -9,8 +9,7 @@ import pandas as pd
 from scorelab import equity
 from scorelab.equity.analysis.calibration import CONVERGED, Cell, Fits, Note, constant_items
 from scorelab.equity.columns import FORM, ITEM, KEY, REFERENCE_FORM, SECTION, SUBGROUP
-from scorelab.equity.design.anchors import FEWEST_ANCHORS
-from scorelab.equity.design.structure import EVERYONE, Design
+from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, Design
 from scorelab.equity.wording import listed
 from scorelab.prose import counted
 from scorelab.psychometrics import irt

@@ -5,7 +5,7 @@ slopes for difficulties, steps of the other sign, logits in another unit. If one
 anchors far better, the fault lies with the bank as a whole, and not with an anchor.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import permutations
@@ -17,9 +17,8 @@ import pandas as pd
 from scorelab.data.settings import locate
 from scorelab.equity.analysis.calibration import calibration
 from scorelab.equity.design import bank_file
-from scorelab.equity.design.anchors import FEWEST_ANCHORS
 from scorelab.equity.design.bank_file import LOCATIONS, STEPS, bank_curves
-from scorelab.equity.design.structure import FormSample, Section
+from scorelab.equity.design.structure import FEWEST_ANCHORS, FormSample, Section
 from scorelab.equity.methods import Method
 from scorelab.errors import InputError
 from scorelab.names import fold, nearest, quote, some, suggest
@@ -60,86 +59,68 @@ def banked_forms(settings: Any, responses: Responses) -> dict[str, pd.DataFrame]
     listed = list(bank["form"].unique())
     if listed == [""] and len(wanted) > 1:
         raise InputError(f"`bank` needs a `form` column, to tell {some(wanted)} apart.")
-    forms, problems = {}, []
+    forms, used = {}, [fold(form) for form in settings.used_forms()]
     for form in wanted:
-        rows = bank[bank["form"].map(fold).isin([fold(form), ""])]
-        if rows.empty:
-            problems.append(
-                f"Form {quote(form)} is in neither `responses` nor `bank`. {suggest(form, listed)}"
-            )
-        else:
-            forms[form] = _items(rows, responses, settings.new_form, problems)
-    sizes, used = bank["form"].value_counts(), set(map(fold, settings.used_forms()))
-    problems += [
-        f"`bank`: form {quote(form)} has too few items to be a form. {suggest(form, wanted)}"
-        for form in sizes.index[sizes < FEWEST_ANCHORS]
-        if fold(form) not in used and nearest(form, wanted)
-    ]
+        if (rows := bank[bank["form"].map(fold).isin([fold(form), ""])]).empty:
+            hint = suggest(form, listed)
+            raise InputError(f"Form {quote(form)} is in neither `responses` nor `bank`. {hint}")
+        forms[form] = _with_points(_in_sections(rows, responses), responses, settings.new_form)
+    for form, size in bank["form"].value_counts().items():
+        if size < FEWEST_ANCHORS and fold(form) not in used and nearest(form, wanted):
+            hint = suggest(form, wanted)
+            raise InputError(f"`bank`: form {quote(form)} has too few items to be a form. {hint}")
     found = {fold(item) for item in (*bank["item"], *responses.items.index)}
     if lost := [item for item in responses.sections if fold(item) not in found]:
-        problems.append(
+        raise InputError(
             f"`items` lists {some(lost)}, which neither `responses` nor `bank` has. Correct the "
             "name, or remove it."
         )
-    if problems:
-        raise InputError(*problems[:5])
     return forms
 
 
-def _items(rows: pd.DataFrame, responses: Responses, new: str, problems: list[str]) -> pd.DataFrame:
-    known = responses.items
-    spelling = {fold(item): item for item in known.index}
-    rows = rows.set_axis(pd.Index([spelling.get(fold(i), i) for i in rows["item"]], name="item"))
-    sections = {fold(name): name for name in known["section"]}
-    declared = {fold(item): name for item, name in responses.sections.items()}
-    declared |= {fold(item): name for item, name in known["section"].items()}
-    only = next(iter(sections.values())) if len(sections) == 1 else ""
-    section = [
-        declared.get(fold(item)) or sections.get(fold(own)) or only or own
-        for item, own in rows["section"].items()
-    ]
-    problems += [
-        f"{row['place']}, item {quote(item)}: say which section it is in, in a `section` column."
-        for (item, row), name in zip(rows.iterrows(), section, strict=True)
-        if not name
-    ]
-    return rows.assign(section=section, max_score=_max_scores(rows, responses, new, problems))
+def _look_up(names: pd.Series, values: Mapping[str, Any]) -> pd.Series:
+    """The value under each name, however it is spelt; NaN where there is none."""
+    return names.map(fold).map({fold(name): value for name, value in values.items()}).astype(object)
 
 
-def _max_scores(
-    rows: pd.DataFrame, responses: Responses, new: str, problems: list[str]
-) -> pd.Series:
-    """What each item is worth. The bank may stop short of that only if nobody earned more."""
+def _in_sections(rows: pd.DataFrame, responses: Responses) -> pd.DataFrame:
+    known = responses.items["section"]
+    item = _look_up(rows["item"], {name: name for name in known.index}).fillna(rows["item"])
+    own = _look_up(rows["section"], {name: name for name in known}).fillna(rows["section"])
+    section = _look_up(item, responses.sections | known.to_dict())
+    section = section.fillna(known.iloc[0] if known.nunique() == 1 else own)
+    if len(lost := item[section == ""]):
+        raise InputError(f"`bank`: add a `section` column, to say where {some(list(lost))} belong.")
+    return rows.assign(section=section).set_axis(pd.Index(list(item), name="item"))
+
+
+def _with_points(rows: pd.DataFrame, responses: Responses, new: str) -> pd.DataFrame:
+    """The bank may stop short of what an item is worth only if nobody earned more."""
     banked = rows["curves"].map(lambda item: len(item.points) - 1)
-    declared = {fold(item): points for item, points in responses.declared_points.items()}
-    worth = responses.items["max_score"].reindex(rows.index).astype(float)
-    worth = worth.fillna(rows["item"].map(fold).map(declared).astype(float)).fillna(banked)
+    declared = responses.declared_points | responses.items["max_score"].to_dict()
+    worth = _look_up(rows["item"], declared).astype(float).fillna(banked)
     earned = responses.forms[new].scores.max().reindex(rows.index)
     vouched = earned.notna() | rows["numbers"].map(lambda row: bank_file.value(row, "points") > 0)
-
-    wrong = (earned > banked) | (banked > worth) | ((banked < worth) & ~vouched)
-    if wrong.any():
+    if (wrong := (earned > banked) | (banked > worth) | ((banked < worth) & ~vouched)).any():
         first = wrong.idxmax()
-        problems.append(
+        raise InputError(
             f"`bank` gives {some(list(rows.index[wrong]), 12)} the wrong top score: {quote(first)} "
             f"is worth {worth[first]:g} but banked with {banked[first]} "
             f"({rows.at[first, 'place']}). Give an item one step for each point, and check its "
             "`max_score`. If a step earns more, add a column `points` with what the highest banked "
             "score earns, such as 2 for an item scored 0 or 2."
         )
-    return worth.astype(int)
+    return rows.assign(max_score=worth.astype(int))
 
 
-def banked_method(settings: Any, banked: dict[str, pd.DataFrame], problems: list[str]) -> Method:
+def banked_method(settings: Any, banked: dict[str, pd.DataFrame]) -> Method:
     """The study's method. Its model is the bank's own, unless the study file names one."""
     method = Method.of(settings)
-    if not banked:
-        return method
-    model = _model(bank_curves(pd.concat(banked.values())["curves"]))
+    model = _model(bank_curves(pd.concat(banked)["curves"])) if banked else method.model
     if "model" not in settings.model_fields_set:
         return replace(method, model=model)
     if model == "3pl" != method.model:
-        problems.append(
+        raise InputError(
             f"`bank` has guessing parameters, which 'model: {method.model}' cannot match. "
             "Remove `model`, or choose 3pl."
         )
@@ -153,26 +134,27 @@ def _model(curves: irt.Curves) -> str:
     return "rasch" if np.allclose(curves.slope, curves.slope[0], atol=0) else "2pl"
 
 
-def banked_sample(rows: pd.DataFrame, like: FormSample, unscored: set[str]) -> FormSample:
+def banked_sample(rows: pd.DataFrame, unscored: set[str]) -> FormSample:
     """A section of a banked form: its items' curves, and nobody who took them."""
+    if rows.empty:
+        raise InputError("`bank` lacks one of the new form's sections. Check its `section` column.")
     curves, scored = bank_curves(rows["curves"]), ~rows.index.isin(unscored)
     scores, top = np.zeros((0, len(rows)), np.uint8), int(rows["max_score"][scored].sum())
-    nobody = like.rows[:0], like.background[:0], Sampling(0)
     counts = curves.earnable.astype(np.int64)
     fit = BankedItems(rows.index, curves, irt.MODELS["2pl"], counts, np.zeros(0), 0, True, 0)
-    return FormSample(rows.index, scores, scored, top, *nobody, fit)
+    return FormSample(rows.index, scores, scored, top, np.arange(0), {}, Sampling(0), fit)
 
 
 def with_bank_checked(
-    section: Section, name: str, new_form: str, form: str, rows: pd.DataFrame, scaling: float
+    section: Section, name: str, form: str, rows: pd.DataFrame, settings: Any
 ) -> Section:
     """The section with a banked form's items on the new form's scale, or a refusal.
 
     Nothing that follows then depends on the origin and unit that the bank happens to have.
     """
-    sample = section.samples[form]
+    sample, new_form, scaling = section.samples[form], settings.new_form, settings.bank_scaling
     assert isinstance(sample.banked, BankedItems)
-    rows, banked = rows.loc[sample.items], sample.banked.curves
+    banked = sample.banked.curves
     fit = calibration(section, new_form, _model(banked))
     anchors = section.anchors[form].intersection(section.samples[new_form].varying)
     if len(anchors) < FEWEST_ANCHORS:

@@ -1,89 +1,73 @@
-"""From responses and a study's settings to a checked design. All faults are found in one pass."""
+"""From responses and a study's settings to a checked design, or a refusal with its reasons."""
 
 import zlib
-from itertools import product
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from scorelab.equity.analysis.link_checks import check_links
-from scorelab.equity.design.anchors import FEWEST_ANCHORS, choose_anchors, named_anchors
-from scorelab.equity.design.bank import banked_forms, banked_method, with_bank_checked
-from scorelab.equity.design.bank_file import bank_curves
-from scorelab.equity.design.raw_scores import TOTAL_ITEM
-from scorelab.equity.design.reported_scores import (
-    composite_sections,
-    cut_scores,
-    section_scale,
-    with_operational,
-)
-from scorelab.equity.design.samples import form_samples, in_own_steps
-from scorelab.equity.design.scale_file import read_scale
-from scorelab.equity.design.single_group import screen_single_group
-from scorelab.equity.design.structure import Design, Section, Subgroup
+from scorelab.equity.design import bank, samples, scales
+from scorelab.equity.design.structure import COMPOSITE, FEWEST_ANCHORS, Design, Section, Subgroup
 from scorelab.equity.design.tasks import few_tasks
+from scorelab.equity.methods import Method
+from scorelab.equity.settings import ANCHOR_ITEM, TOTAL_ITEM, EquitySettings
 from scorelab.errors import InputError
-from scorelab.names import some
-from scorelab.psychometrics.checks import screen
+from scorelab.names import match, quote, some, suggest
+from scorelab.psychometrics.checks import Screened, screen
 from scorelab.responses import Form, Responses
 
 
-def plan(responses: Responses, settings: Any, scale: pd.DataFrame | None = None) -> Design:
+def plan(
+    responses: Responses, settings: EquitySettings, scale: pd.DataFrame | None = None
+) -> Design:
     """Check the data and the links, and work out sections, anchors, subgroups and the DTM.
 
-    `settings` has the keys of a score equity study file; `scale` has the columns section, form,
-    raw and scale.
+    `settings` has the keys of a score equity study file. `scale` has the columns section, form,
+    raw and scale; by default it is the table that those keys name.
     """
     design = lay_out(responses, settings, scale)
-    return check_links(design, settings.anchor_screening) if design.reference_forms else design
+    return check_links(design) if design.reference_forms else design
 
 
-def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = None) -> Design:
-    """The design before its links are checked, or a refusal with every reason."""
-    if settings.design == "single_group":
-        screened = screen_single_group(responses, settings.used_forms())
+def lay_out(
+    responses: Responses, settings: EquitySettings, scale: pd.DataFrame | None = None
+) -> Design:
+    """The design before its links are checked."""
+    if settings.same_people():
+        screened = samples.screen_single_group(responses, settings.used_forms())
     else:
         screened = screen(responses, keep_raw_scores=True)
-    problems = _shared_items(responses.items)
-    banked = banked_forms(settings, screened)
-    method = banked_method(settings, banked, problems)
-    problems += method.problems()
+    as_scored, screened = screened.forms, samples.in_own_steps(screened)
+    banked = bank.banked_forms(settings, screened)
+    method = bank.banked_method(settings, banked)
     forms = {name: screened.forms[name] for name in settings.used_forms() if name not in banked}
-    on_form = {name: form.scores.columns for name, form in forms.items()}
-    on_form |= {name: rows.index for name, rows in banked.items()}
-    named = named_anchors(settings, method, on_form, problems)
-    if settings.score_columns and method.uses_items:
-        problems.append(
-            f"'equating: {method.equating}' needs item scores, and score_columns gives only totals."
-            f" Choose a method that does not, such as {method.without_model.equating}."
-        )
-    sections, linked = {}, bool(settings.reference_forms)
-    operational = read_scale(settings, screened.source, "operational")
-    screened = in_own_steps(screened)
-    points = screened.items.groupby("section")["point"].first()
-    for name in screened.items.loc[forms[settings.new_form].scores.columns, "section"].unique():
-        rated = few_tasks(name, screened, settings)
-        own = method.without_model if rated and method.uses_items else method
-        samples = form_samples(name, screened, banked, own, settings, problems)
-        fewest = 1 if rated or settings.score_columns else FEWEST_ANCHORS
-        anchors, set_aside = choose_anchors(
-            name, samples, named, screened.set_aside, fewest, settings, problems
-        )
-        reporting = section_scale(name, samples, scale, points[name], settings, problems)
-        section = Section(samples, anchors, set_aside, *reporting, equated=linked, few_tasks=rated)
-        sections[name] = with_operational(name, section, operational, points[name], problems)
+    items = {name: screened.items.loc[form.scores.columns] for name, form in forms.items()} | banked
+    if problems := [*_unsuited(settings, screened.items), *_stray_anchors(settings, items)]:
+        raise InputError(*problems)
+    scale = scales.read_scale(settings) if scale is None else scale
+    operational = scales.read_scale(settings, "operational")
+    planner = _Planner(screened, settings, method, items, scale, operational)
+    sections, names = {}, list(items[settings.new_form]["section"].unique())
+    for name in names:
+        try:
+            sections[name] = planner.section(name)
+        except InputError as error:
+            problems += error.problems
+    composite = _composite(settings.composite, names, problems)
+    cuts = _cut_scores(settings, sections, composite, problems) if list(sections) == names else {}
+    if problems := method.problems() + problems:
+        raise InputError(*problems)
     if method.uses_items and all(section.few_tasks for section in sections.values()):
         method = method.without_model
-    subgroups = _subgroups([screened.source.forms[name] for name in forms], settings)
-    composite = composite_sections(settings.composite, list(sections), problems)
-    cuts = cut_scores(settings.cut_scores, sections, composite, problems)
-    if problems:
-        raise InputError(*problems)
-    for name, form in product(sections, banked):
-        sections[name] = with_bank_checked(
-            sections[name], name, settings.new_form, form, banked[form], settings.bank_scaling
-        )
+    as_read = [screened.source.forms[name].background for name in forms]
+    subgroups = tuple(
+        Subgroup(variable, group)
+        for variable in settings.variables
+        for group in as_read[0][variable].cat.categories
+        if any((background[variable] == group).any() for background in as_read)
+    )
     return Design(
         new_form=settings.new_form,
         reference_forms=tuple(settings.reference_forms),
@@ -96,10 +80,8 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
         min_group_size=settings.min_group_size,
         has_items=not settings.score_columns,
         people={name: form.sampling for name, form in forms.items()},
-        fingerprints={name: _fingerprint(form, settings) for name, form in forms.items()}
-        | {
-            name: zlib.crc32(np.sort(bank_curves(rows["curves"]).parameters).tobytes())
-            for name, rows in banked.items()
+        fingerprints={
+            name: _fingerprint(as_scored.get(name), items[name], settings) for name in items
         },
         seed=settings.seed,
         responses=screened,
@@ -108,27 +90,161 @@ def lay_out(responses: Responses, settings: Any, scale: pd.DataFrame | None = No
     )
 
 
-def _subgroups(forms: list[Form], settings: Any) -> tuple[Subgroup, ...]:
-    return tuple(
-        Subgroup(variable, group)
-        for variable in settings.variables
-        for group in forms[0].background[variable].cat.categories
-        if any((form.background[variable] == group).any() for form in forms)
-    )
+@dataclass(frozen=True)
+class _Planner:
+    """What the sections are made from. `items` is by form: rows of the items table or the bank."""
+
+    responses: Screened
+    settings: EquitySettings
+    method: Method
+    items: dict[str, pd.DataFrame]
+    scale: pd.DataFrame | None
+    operational: pd.DataFrame | None
+
+    def section(self, name: str) -> Section:
+        """One section, or a refusal."""
+        settings, responses, new = self.settings, self.responses, self.settings.new_form
+        declared = responses.items[responses.items["section"] == name]
+        point, rated = declared["point"].iloc[0], few_tasks(name, responses, settings)
+        method = self.method.without_model if rated and self.method.uses_items else self.method
+        items = {form: rows[rows["section"] == name] for form, rows in self.items.items()}
+        unscored = settings.unscored_items({form: rows.index for form, rows in items.items()})
+        sat, problems = {}, []
+        for form in settings.used_forms():
+            if form in responses.forms:
+                maxima = declared["max_score"][declared.index.isin(items[form].index)]
+                top = round(settings.total_max(form) / point)
+                sat[form] = samples.form_sample(responses.forms[form], maxima, unscored, top)
+            else:
+                sat[form] = bank.banked_sample(items[form], unscored)
+            faults = samples.faults(sat[form], declared, method, settings.min_group_size)
+            problems += [f"Section {name}, form {form}: {fault}" for fault in faults]
+        anchors, set_aside, faulty = {}, {}, responses.set_aside
+        fewest = 1 if rated or settings.score_columns else FEWEST_ANCHORS
+        for form in settings.reference_forms:
+            common = self._offered(sat[new].items.intersection(sat[form].items, sort=False), form)
+            if method.anchored and len(common) < fewest:
+                problems.append(
+                    f"Section {name}: forms {new} and {form} have {len(common) or 'no'} common "
+                    f"items to link with, and at least {fewest} are needed. Give common items one "
+                    "name on both forms and check anchors, or set 'design: random_groups' if the "
+                    "forms were handed out at random, or 'design: single_group' if the same people "
+                    "took both."
+                )
+            found = faulty[faulty["form"].isin([new, form]) & faulty["item"].isin(common)]
+            set_aside[form] = list(found.itertuples(index=False, name=None))
+            anchors[form] = common[~common.isin(found["item"])]
+        if problems and settings.reference_forms:
+            raise InputError(*problems)
+        scaled = settings.reference_forms or [new]
+        tables = {
+            form: scales.rows_for(self.scale, "scale", name, form, sat[form].top * point)
+            for form in scaled
+            if self.scale is not None
+        }
+        reporting = scales.reporting(name, tables, sat[scaled[0]].top, point, settings)
+        section = Section(sat, anchors, set_aside, bool(anchors), rated, **reporting)
+        for form in (form for form in scaled if sat[form].banked):
+            section = bank.with_bank_checked(section, name, form, items[form], settings)
+        return replace(section, operational=self._operational(name, section, point))
+
+    def _offered(self, common: pd.Index, form: str) -> pd.Index:
+        """Those of the items in common with a form that the study file lets link."""
+        if not self.method.anchored:
+            return common[:0]
+        if self.settings.score_columns:
+            return common[common.isin([ANCHOR_ITEM, f"{ANCHOR_ITEM} {form}"])]
+        named = self.settings.anchors or None
+        if isinstance(named, Mapping):
+            named = named.get(match(form, named))
+        return common if named is None else common[common.isin([match(n, common) for n in named])]
+
+    def _operational(self, name: str, section: Section, point: float) -> tuple[np.ndarray, ...]:
+        """The conversion that the programme reported, as given and unrounded, if there is one."""
+        if self.operational is None:
+            return ()
+        new, (low, high) = self.settings.new_form, section.limits
+        raw = np.arange(section.samples[new].top + 1)
+        rows = scales.rows_for(self.operational, "operational", name, new, raw[-1] * point)
+        given = scales.Scale.of(rows, point)
+        if (np.abs(given.scale[[0, -1]] - section.limits) > (high - low) / 4).any():
+            raise InputError(
+                f"operational: section {name} runs from {given.scale[0]:g} to {given.scale[-1]:g}, "
+                f"but the reference form's scores from {low:g} to {high:g}. Give that form's "
+                "`scale`, and check that both are on one scale."
+            )
+        return given(raw), scales.unrounded(given, section.step)(raw)
 
 
-def _fingerprint(form: Form, settings: Any) -> int:
+def _fingerprint(form: Form | None, items: pd.DataFrame, settings: EquitySettings) -> int:
     """Equal for one form's data in two studies, so that their errors can be seen to be shared."""
+    if form is None:
+        return zlib.crc32(np.sort(bank.bank_curves(items["curves"]).parameters).data)
     counts = form.scores[TOTAL_ITEM].value_counts() if settings.score_columns else form.scores.sum()
-    return zlib.crc32(np.sort(counts.to_numpy(dtype=np.int64)).tobytes())
+    return zlib.crc32(np.sort(counts.to_numpy(dtype=np.int64)).data)
 
 
-def _shared_items(items: pd.DataFrame) -> list[str]:
-    """Sections are equated one by one and then added up, which would count such an item twice."""
-    shared = [str(item) for item, also in items.get("also", pd.Series()).items() if also]
-    if not shared:
-        return []
-    return [
-        f"The items table has {some(shared)} in several sections, but each section is equated by "
-        "itself. List each item under one section, or give such tasks a section of their own."
-    ]
+def _unsuited(settings: EquitySettings, items: pd.DataFrame) -> Iterator[str]:
+    """Why these items cannot be equated as the study file asks."""
+    if settings.score_columns and (method := Method.of(settings)).uses_items:
+        yield (
+            f"'equating: {method.equating}' needs item scores, and score_columns gives only totals."
+            f" Choose a method that does not, such as {method.without_model.equating}."
+        )
+    if shared := [item for item, also in items.get("also", {}).items() if also]:
+        yield (
+            f"The items table has {some(shared)} in several sections, but each section is equated "
+            "by itself. List each item under one section, or give such tasks their own section."
+        )
+
+
+def _stray_anchors(settings: EquitySettings, items: dict[str, pd.DataFrame]) -> Iterator[str]:
+    """What is wrong with the key `anchors`, given each form's items."""
+    chosen, references, new = settings.anchors, settings.reference_forms, settings.new_form
+    if chosen and not Method.of(settings).anchored:
+        yield f"'design: {settings.design}' uses no anchors. Remove one of the two keys."
+    for key, names in chosen.items() if isinstance(chosen, Mapping) else [("", chosen or [])]:
+        if not (partners := [form for form in references if not key or match(key, [form])]) and key:
+            yield f"anchors: {quote(key)} is no reference form. {suggest(key, references)}"
+            continue
+        common = [i for form in partners for i in items[new].index.intersection(items[form].index)]
+        if stray := [name for name in names if not match(name, common + settings.exclude_items)]:
+            yield (
+                f"anchors: {some(stray)} must be on form {new} and on {key or 'a reference form'}. "
+                "Check the names, or remove them."
+            )
+
+
+def _composite(chosen: list[str] | bool | None, sections: list, problems: list) -> tuple[str, ...]:
+    """The sections whose scores are added up."""
+    wanted = sections if chosen is True else chosen or []
+    parts = tuple(dict.fromkeys(match(name, sections) or name for name in wanted))
+    if parts and (len(parts) < 2 or not set(parts) <= set(sections)):
+        problems.append(f"composite: name two or more of the sections ({', '.join(sections)}).")
+    if parts and COMPOSITE in sections:
+        problems.append(f"composite: a section is already called {COMPOSITE}. Rename it.")
+    return tuple(part for part in parts if part in sections)
+
+
+def _cut_scores(
+    settings: EquitySettings, sections: dict[str, Section], composite: tuple, problems: list[str]
+) -> dict[str, tuple[float, ...]]:
+    """The cut scores of each reported score that has any."""
+    chosen, cuts = settings.cut_scores or {}, {}
+    if not isinstance(chosen, Mapping):
+        chosen = dict.fromkeys([COMPOSITE] if composite else sections, chosen)
+    ranges = {name: np.array(section.limits) for name, section in sections.items()}
+    if composite:
+        ranges[COMPOSITE] = np.sum([ranges[name] for name in composite], axis=0)
+    for key, marks in chosen.items():
+        if not (name := match(key, ranges) or ""):
+            problems.append(f"cut_scores: {key} is not a reported score ({', '.join(ranges)}).")
+            continue
+        cuts[name] = tuple(np.unique(marks).astype(float).tolist())
+        low, high = ranges[name]
+        problems += [
+            f"cut_scores: {mark:g} is outside the scores of {name}, {low:g} to {high:g}."
+            for mark in cuts[name]
+            if not low <= mark <= high
+        ]
+    return cuts

@@ -1,20 +1,71 @@
 """Who sat each section of each form, and whether they are enough to equate it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
-from scorelab.equity.design.anchors import FEWEST_ANCHORS
-from scorelab.equity.design.bank import banked_sample
-from scorelab.equity.design.raw_scores import top_score, unscored_items
-from scorelab.equity.design.structure import MOST_ITEMS, MOST_POINTS, FormSample
+from scorelab.equity.design.structure import FEWEST_ANCHORS, MOST_ITEMS, MOST_POINTS, FormSample
 from scorelab.equity.methods import Method
 from scorelab.errors import InputError
-from scorelab.psychometrics.checks import Screened
+from scorelab.names import some
+from scorelab.psychometrics.checks import Check, Screened, screen
 from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.responses import Form, Responses
+
+
+def screen_single_group(responses: Responses, names: list[str]) -> Screened:
+    """Checked responses in which row i of every form is one person, as the new form knows them.
+
+    Whoever lacks a form is left out before the checks, so that no table holds them, and whoever
+    lacks a section on one form is absent from it on all.
+    """
+    responses = responses.source if isinstance(responses, Screened) else responses
+    persons = {name: _persons(name, responses.forms[name]) for name in names}
+    common = reduce(lambda one, other: one[one.isin(other)], persons.values())
+    if common.empty:
+        raise InputError(
+            f"'design: single_group' finds nobody on all of the forms {', '.join(names)}. "
+            "Check that id_column gives a person the same identifier on each."
+        )
+    forms = {n: _take(responses.forms[n], who.get_indexer(common)) for n, who in persons.items()}
+    for declared in responses.items.groupby("section").groups.values():
+        parts = [form.scores.filter(declared) for form in forms.values()]
+        absent = np.any([part.isna().all(axis=1) for part in parts if part.size], axis=0)
+        for form, part in zip(forms.values(), parts, strict=True) if absent.any() else ():
+            form.scores.loc[absent, part.columns] = np.nan
+    shared = {key: getattr(forms[names[0]], key) for key in ("background", "weights", "clusters")}
+    forms = {name: replace(form, **shared) for name, form in forms.items()}
+    screened = screen(replace(responses, forms=forms, left_out={}), keep_raw_scores=True)
+    detail = f"{len(common):,} people took every form."
+    if unmatched := len(reduce(pd.Index.union, persons.values())) - len(common):
+        detail += f" Another {unmatched:,} lack one, or an identifier, and are left out."
+    check = Check("single group", "handled" if unmatched else "passed", detail, count=unmatched)
+    return replace(screened, checks=screened.checks + [check])
+
+
+def _persons(name: str, form: Form) -> pd.Index:
+    if form.persons is None:
+        raise InputError("'design: single_group' needs id_column, to match people across forms.")
+    persons = pd.Index(form.persons)
+    if persons.has_duplicates:
+        raise InputError(
+            f"'design: single_group' needs one row a person on each form, but form {name} "
+            f"repeats {persons.duplicated().sum():,} identifiers. Keep one row of each."
+        )
+    return persons
+
+
+def _take(form: Form, rows: np.ndarray) -> Form:
+    by_person = {key: getattr(form, key) for key in ("omitted", "weights", "clusters", "persons")}
+    return replace(
+        form,
+        scores=form.scores.iloc[rows].reset_index(drop=True),
+        background=form.background.iloc[rows].reset_index(drop=True),
+        **{key: values[rows] for key, values in by_person.items() if values is not None},
+    )
 
 
 def in_own_steps(responses: Screened) -> Screened:
@@ -37,51 +88,8 @@ def in_own_steps(responses: Screened) -> Screened:
     return replace(responses, forms=forms, items=items)
 
 
-def form_samples(
-    section: str,
-    responses: Responses,
-    banked: dict[str, pd.DataFrame],
-    method: Method,
-    settings: Any,
-    problems: list[str],
-) -> dict[str, FormSample]:
-    """A section's sample on each form, the new form first."""
-    items = responses.items
-    declared = items.index[items["section"] == section]
-    unit = items.loc[declared[0], "point"]
-    forms = {name: responses.forms[name] for name in settings.used_forms() if name not in banked}
-    on_form = {name: declared[declared.isin(form.scores.columns)] for name, form in forms.items()}
-    banked = {form: rows[rows["section"] == section] for form, rows in banked.items()}
-    unscored = unscored_items(
-        on_form | {form: rows.index for form, rows in banked.items()}, settings
-    )
-    samples = {}
-    for form, its_items in on_form.items():
-        maxima = items.loc[its_items, "max_score"]
-        top = top_score(maxima, form, unscored, settings, unit)
-        samples[form] = _sample(forms[form], maxima, unscored, top)
-        fault = _fault(samples[form], method, settings, unit)
-        if fault and settings.reference_forms:
-            problems.append(f"Section {section}, form {form}: {fault}")
-    for form, rows in banked.items():
-        if (scored := (~rows.index.isin(unscored)).sum()) < FEWEST_ANCHORS:
-            raise InputError(
-                f"Section {section}: `bank` has {scored} scored items of form {form}, too few to "
-                "equate to. List all of that form's items, with their `section`."
-            )
-        samples[form] = banked_sample(rows, samples[settings.new_form], unscored)
-    if method.uses_items and settings.reference_forms and not settings.score_columns:
-        problems += [
-            f"Item {item} is worth {points * unit:g} points, above the "
-            f"{MAX_POINTS * unit:g} that an item model takes. Split or exclude it, or "
-            "equate from total and anchor scores."
-            for item, points in items.loc[declared, "max_score"].items()
-            if points > MAX_POINTS
-        ]
-    return {form: samples[form] for form in settings.used_forms()}
-
-
-def _sample(form: Form, maxima: pd.Series, unscored: set[str], top: int) -> FormSample:
+def form_sample(form: Form, maxima: pd.Series, unscored: set[str], top: int | None) -> FormSample:
+    """Those who were given any of these items. The `top` raw score is their sum, unless given."""
     scores = form.scores[maxima.index].to_numpy(dtype=np.float32)
     blank = np.isnan(scores)
     rows = np.flatnonzero(~blank.all(axis=1))
@@ -89,29 +97,35 @@ def _sample(form: Form, maxima: pd.Series, unscored: set[str], top: int) -> Form
     points = np.min_scalar_type(int(maxima.to_numpy().max(initial=1)))
     with np.errstate(invalid="ignore"):
         scores = scores.astype(points if complete else np.float32, order="C")[rows]
-    scored, background = ~maxima.index.isin(unscored), form.background.iloc[rows]
-    return FormSample(maxima.index, scores, scored, top, rows, background, form.sampling.take(rows))
+    scored = ~maxima.index.isin(unscored)
+    labels = {str(variable): column.array[rows] for variable, column in form.background.items()}
+    top = top or int(maxima[scored].sum())
+    return FormSample(maxima.index, scores, scored, top, rows, labels, form.sampling.take(rows))
 
 
-def _fault(sample: FormSample, method: Method, settings: Any, unit: float) -> str | None:
-    if sample.scored.sum() < (FEWEST_ANCHORS if method.uses_items else 1):
-        return f"{sample.scored.sum()} scored items are too few to equate."
+def faults(sample: FormSample, items: pd.DataFrame, method: Method, fewest: int) -> Iterator[str]:
+    """Why a form's section, of these `items`, cannot be equated. It needs the `fewest` people."""
+    point, maxima = items["point"].iloc[0], items["max_score"].reindex(sample.items)
+    if (scored := sample.scored.sum()) < (FEWEST_ANCHORS if method.uses_items else 1):
+        hint = " List all of its items in `bank`, with their `section`." if sample.banked else ""
+        yield f"{scored} scored items are too few to equate.{hint}"
+    elif len(sample.rows) < fewest and not sample.banked:
+        yield f"{len(sample.rows)} test takers are too few to equate; min_group_size is {fewest}."
+    elif (highest := sample.raw.max(initial=0)) > sample.top:
+        yield f"the total {highest * point:g} is above total_max, {sample.top * point:g}."
     if method.uses_items and (len(sample.items) > MOST_ITEMS or sample.top > MOST_POINTS):
-        return (
-            f"{len(sample.items):,} items worth {sample.top * unit:,g} points are over an item "
-            f"model's limit of {MOST_ITEMS:,} items and {MOST_POINTS * unit:,g} points. Split the "
+        yield (
+            f"{len(sample.items):,} items worth {sample.top * point:,g} points are over an item "
+            f"model's limit of {MOST_ITEMS:,} items and {MOST_POINTS * point:,g} points. Split the "
             "section, or equate from total and anchor scores."
         )
-    if len(sample.rows) < settings.min_group_size:
-        return (
-            f"{len(sample.rows)} test takers are too few to equate; "
-            f"min_group_size is {settings.min_group_size}."
+    if method.uses_items and len(long := maxima.index[maxima > MAX_POINTS]):
+        yield (
+            f"an item model takes items of up to {MAX_POINTS * point:g} points. Split or exclude "
+            f"{some(long)}, or equate from total and anchor scores."
         )
-    if not method.uses_items and sample.scores.dtype.kind == "f":
-        return (
+    if not method.uses_items and not sample.complete.all():
+        yield (
             f"'equating: {method.equating}' needs whole totals, but some items count as not "
             "given. Set 'omitted: wrong', or choose an IRT method."
         )
-    if sample.raw.max() > sample.top:
-        return f"the total {sample.raw.max() * unit:g} is above total_max, {sample.top * unit:g}."
-    return None

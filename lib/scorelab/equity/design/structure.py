@@ -28,6 +28,7 @@ from scorelab.responses import TOTAL
 
 COMPOSITE = "Composite"
 KEYS = ["section", "variable", "group"]  # what identifies a row of most tables
+FEWEST_ANCHORS = 3
 MOST_ITEMS, MOST_POINTS = 1000, 3000  # in one section of a form, for an item model
 SIZE_TYPES = {"n_effective": "float", "clusters": "Int64"}
 ROLE = Column("role", "new or reference")
@@ -72,7 +73,7 @@ class FormSample:
     scored: NDArray[np.bool_]
     top: int
     rows: NDArray[np.intp]
-    background: pd.DataFrame
+    background: dict[str, pd.Categorical]
     sampling: Sampling
     banked: Calibration | None = None
     remarked: NDArray | None = None
@@ -83,9 +84,9 @@ class FormSample:
         return self.total(self.items[self.scored])
 
     @cached_property
-    def score_counts(self) -> pd.DataFrame:
-        """How many people earned each score, items by scores."""
-        return pd.DataFrame(arrange(pd.DataFrame(self.scores, copy=False)).counts, self.items)
+    def complete(self) -> NDArray[np.bool_]:
+        """Who was given every item."""
+        return ~np.isnan(self.scores.sum(axis=1))
 
     @cached_property
     def varying(self) -> pd.Index:
@@ -93,10 +94,6 @@ class FormSample:
         if self.banked:
             return self.items
         return self.items[np.fmin.reduce(self.scores) < np.fmax.reduce(self.scores)]
-
-    @cached_property
-    def _labels(self) -> dict[str, pd.Categorical]:
-        return {str(variable): labels.array for variable, labels in self.background.items()}
 
     def total(self, items: pd.Index) -> NDArray[np.intp]:
         """Each person's points on these items."""
@@ -108,9 +105,9 @@ class FormSample:
         return marked.total(anchors)
 
     def members(self, subgroup: Subgroup) -> NDArray[np.bool_]:
-        if subgroup == EVERYONE:
+        if subgroup == EVERYONE or self.banked:
             return np.ones(len(self.rows), dtype=bool)
-        labels = self._labels[subgroup.variable]
+        labels = self.background[subgroup.variable]
         return labels.codes == labels.categories.get_loc(subgroup.group)
 
     def scores_of(self, subgroup: Subgroup) -> NDArray:
@@ -140,6 +137,8 @@ class Section:
     samples: dict[str, FormSample]
     anchors: dict[str, pd.Index]
     set_aside: dict[str, list[tuple[str, str, str]]]
+    equated: bool
+    few_tasks: bool
     scales: dict[str, Scale]
     step: float
     origin: float
@@ -149,8 +148,6 @@ class Section:
     drift: dict[str, pd.DataFrame] = field(default_factory=dict)
     screenings: dict[str, Screening] = field(default_factory=dict)
     ways: pd.DataFrame | None = None
-    equated: bool = True
-    few_tasks: bool = False
     marking: dict[str, Gap] = field(default_factory=dict)
 
     @property
@@ -162,7 +159,9 @@ class Section:
     def categories(self) -> dict[str, NDArray[np.bool_]]:
         """The scores that each item can earn, settled over all forms so that no group differs."""
         counts = {
-            form: sample.score_counts for form, sample in self.samples.items() if not sample.banked
+            form: pd.DataFrame(arrange(pd.DataFrame(its.scores, copy=False)).counts, its.items)
+            for form, its in self.samples.items()
+            if not its.banked
         }
         pooled = pd.concat(counts.values()).fillna(0).groupby(level=0).sum()
         earned = pd.DataFrame(earned_categories(pooled.to_numpy()), index=pooled.index)
@@ -291,12 +290,9 @@ class Design(Result):
     @property
     def score_unit(self) -> str:
         """What results are in, in words."""
-        scaled = next(iter(self.sections.values())).scales
-        return (
-            "scale points"
-            if scaled
-            else f"raw points of form {(self.reference_forms or self.forms)[0]}"
-        )
+        if next(iter(self.sections.values())).scales:
+            return "scale points"
+        return f"raw points of form {(self.reference_forms or self.forms)[0]}"
 
     def dtm(self, score: str) -> float:
         """The difference that matters for a reported score."""
