@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from scorelab import subscores
+from scorelab.data import settings_from
 from scorelab.examples.simulation import partial_credit, respond, school_effects
-from scorelab.psychometrics.sampling import Sampling
 from scorelab.responses import Responses
 from scorelab.run.scores import score_file
 from scorelab.subscores import Demands
@@ -52,7 +52,7 @@ def test_the_value_for_people_is_what_scores_really_predict(rng):
     abilities = correlated_traits(10_000, 3, 0.75, rng)
     test = simulate(abilities, [20, 10, 6], rng, slope=[1.3, 1.3, 1.6], points=2)
     split = subscores.advise(folds_of(test)).splits["section"]
-    own, augmented = (split.fitted.model.score(test.scores, borrow) for borrow in (False, True))
+    own, augmented = (split.fitted.fit.model.score(test.scores, borrow) for borrow in (False, True))
     for k, row in split.for_people.iterrows():
         true, total = test.true_subscores[:, k], test.scores.sum(axis=1)
         assert row["reliability"] == pytest.approx(r2(abilities[:, k], own[f"S{k}"]), abs=0.025)
@@ -140,7 +140,10 @@ def test_section_totals_give_habermans_formula(rng):
     error_sd = np.array([1.2, 1.5, 1.3])
     totals = pd.DataFrame(true + rng.normal(size=true.shape) * error_sd, columns=list("ABC"))
     reliability = pd.Series(true.var(axis=0) / totals.var().to_numpy(), totals.columns)
-    value, table = subscores.judge_totals(totals, reliability, Sampling(20_000), Demands())
+    keys = {"responses": totals, "section_scores": reliability.to_dict()}
+    sample = subscores.read(settings_from("subscore_structure", keys))
+    advice = subscores.advise_from_totals(sample)
+    value, table = advice.for_people, advice.verdicts
     expected = [r2(true[:, k], totals.sum(axis=1)) for k in range(3)]
     assert value["prmse_total"].to_numpy() == pytest.approx(expected, abs=0.02)
     assert list(table["recommendation"][::2]) == ["report to individuals", "do not report"]

@@ -16,15 +16,10 @@ VALIDATION = runpy.run_path(Path(__file__).parents[1] / "validation" / "subscore
 
 
 def analyse(case):
-    fitted = subscores.fit_split(case.data, case.partition)
-    scores = subscores.score_people(case.data, case.trait, case.partition, fitted)
-    return (
-        subscores.group_profiles(case.data, scores),
-        subscores.manova_tests(case.data, scores)
-        .merge(subscores.true_profiles(fitted).tests)
-        .iloc[0],
-        subscores.tukey_tests(case.data, scores),
-    )
+    true = subscores.true_profiles(subscores.fit_split(case.data, case.partition))
+    scores = subscores.score_people(case.data, case.trait, case.partition)
+    means, tests, tukey = subscores.compare_scores(case.data, scores)
+    return means, tests.merge(true.tests).iloc[0], tukey
 
 
 def sampled(test, group, **design):

@@ -14,7 +14,7 @@ import pytest
 from scipy.stats import studentized_range
 
 from scorelab import data, subscores
-from scorelab.subscores.value.group_tests import studentized_range_tail
+from scorelab.subscores.value.profiles import studentized_range_tail
 
 HERE = Path(__file__).parent
 

@@ -66,9 +66,8 @@ def differences(scores, groups, r):
     for name, theirs in r["prmse"].items():
         found[f"prmse, {name}"] = np.abs(value[f"prmse_{name}"] - np.minimum(theirs, 1)).max()
     people = subscores.score_people(data, trait, partition)
-    true = subscores.true_profiles(subscores.fit_split(data, partition))
-    tests = subscores.manova_tests(data, people).merge(true.tests).set_index("variable")
-    tukey = subscores.tukey_tests(data, people)
+    _, tests, tukey = subscores.compare_scores(data, people)
+    tests = tests.set_index("variable")
     for variable, theirs in r["groups"].items():
         ours = tests.loc[variable, ["pillai", "f", "df1", "df2", "manova_p", "wilks"]].to_numpy(
             float

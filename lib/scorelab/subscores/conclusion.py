@@ -33,7 +33,7 @@ from scorelab.subscores.tables import DATA_SET, stack
 from scorelab.subscores.value.added_value import AddedValue, Reliabilities
 from scorelab.subscores.value.advice import Advice
 from scorelab.subscores.value.models import Models
-from scorelab.subscores.value.observed_profiles import Profiles
+from scorelab.subscores.value.profiles import Profiles
 from scorelab.subscores.value.totals import TotalsAdvice
 from scorelab.subscores.value.true_profiles import SkillMeans
 

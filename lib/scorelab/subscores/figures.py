@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy.cluster import hierarchy
 
+from scorelab.psychometrics.skills.groups import MAX_GROUPS
 from scorelab.reporting import style
-from scorelab.subscores.value.grouping import MAX_GROUPS
 
 GREY = "#b5b5b5"
 MOST_LABELLED = 64  # leaves; a longer tree would not fit a page

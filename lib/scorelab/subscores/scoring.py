@@ -101,7 +101,7 @@ def model_text(advice: "Advice", responses: Responses) -> str:
     counted = responses.items.drop(index=left_out.index[~left_out.isin(list(LeftOut))])
     splits = {}
     for source, split in {} if advice.data.withheld else advice.splits.items():
-        model, verdicts = split.fitted.model, split.verdicts
+        model, verdicts = split.fitted.fit.model, split.verdicts
         member = declared_parts(counted, source) if source in counted else split.fitted.member
         table = model.items.round(DIGITS).assign(max_score=responses.items["max_score"])
         table = table.astype(object).where(table.notna(), None)

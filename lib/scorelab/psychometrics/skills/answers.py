@@ -7,7 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import toeplitz
 from scipy.sparse import csc_array, csr_array, hstack
+from scipy.special import ive
 
 from scorelab.psychometrics.irt.curves import Array, Curves, normal_grid
 from scorelab.psychometrics.irt.likelihood import normalise
@@ -67,21 +69,13 @@ def grid(nodes: int) -> Array:
     return np.linspace(-LIMIT, LIMIT, nodes)
 
 
-@cache
-def _second_difference(nodes: int) -> tuple[Array, Array]:
-    """The eigenvalues and eigenvectors of ½·d²/dθ² on the grid."""
-    steps = np.diff(np.eye(nodes), axis=0) / (grid(nodes)[1] - grid(nodes)[0])
-    values, vectors = np.linalg.eigh(-steps.T @ steps / 2)
-    return values, vectors
-
-
 def _passage_effect(variance: float, nodes: int) -> Array:
     """The chance of moving between two nodes when an effect with this variance is added.
 
     It is a diffusion, which stays right when the effect is finer than the grid.
     """
-    values, vectors = _second_difference(nodes)
-    return np.maximum(vectors * np.exp(variance * values) @ vectors.T, 0) + 1e-14
+    chance = toeplitz(ive(np.arange(nodes), variance / (2 * LIMIT / (nodes - 1)) ** 2)) + 1e-14
+    return chance / chance.sum(axis=0)
 
 
 def separate_passages(passage: Array) -> Array:
@@ -157,11 +151,11 @@ class Scale:
             rows[:] = normalise(rows + prior.astype(np.float32))
         return posterior
 
-    def moments(self, items: Array | bool = True) -> tuple[Array, Array]:
-        """The mean and the variance of each `posterior`."""
+    def evidence(self, items: Array | bool = True) -> Array:
+        """Each `posterior`'s mean, and the share of the prior variance that it removes."""
         powers = np.array([grid(self.nodes), grid(self.nodes) ** 2], np.float32)
         mean, second = powers @ self.posterior(items).T
-        return mean, second - mean**2
+        return np.array([mean, 1 - second + mean**2])
 
 
 def points_per_sd(curves: Curves) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csr_array
 from scipy.special import stdtrit
@@ -37,11 +38,6 @@ class Factors:
     correlations: Array
     residuals: Array
 
-    @cached_property
-    def communality(self) -> Array:
-        """Replicates of the share of each item's normal variable that the factors explain."""
-        return (self.loadings @ self.correlations * self.loadings).sum(axis=2)
-
     @property
     def rmsr(self) -> float:
         """The root mean square residual, over the pairs that were fitted."""
@@ -54,6 +50,18 @@ class Factors:
         i, j = pairs.first[tied], pairs.second[tied]
         implied = ((self.loadings @ self.correlations)[:, i] * self.loadings[:, j]).sum(axis=2)
         return pairs.covariance(pairs.correlation[:, tied], i, j) - pairs.covariance(implied, i, j)
+
+
+def tied_pairs(pairs: ItemPairs, member: Array, passages: pd.Series) -> tuple[Array, Array]:
+    """The pairs that share a passage, and the skills that have a pair which does not.
+
+    A skill that is one passage cannot be told from it, so its pairs are fitted after all.
+    """
+    passage, i, j = pd.factorize(passages)[0], pairs.first, pairs.second
+    tied = (passage[i] == passage[j]) & (passage[i] >= 0)
+    measured = (member[i[~tied]] & member[j[~tied]]).any(axis=0)
+    blind = member @ ~measured
+    return tied & ~(blind[i] & blind[j]), measured
 
 
 def fit_factors(

@@ -16,7 +16,7 @@ from scorelab.psychometrics.irt.sample import MAX_POINTS, refuse_codes
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import Scores, as_numbers, as_sampling, as_table
 from scorelab.psychometrics.skills.answers import Answers, Scale, gather, nodes_needed
-from scorelab.psychometrics.skills.factors import Factors, fit_factors
+from scorelab.psychometrics.skills.factors import Factors, fit_factors, tied_pairs
 from scorelab.psychometrics.skills.model import SkillModel, refuse_impossible, require_items
 from scorelab.psychometrics.skills.pairs import ItemPairs, item_pairs, standard_error
 from scorelab.psychometrics.skills.scoring_curves import scoring_items
@@ -58,19 +58,12 @@ class SkillFit:
         variance that is removed. Both are 0 for a person who took none."""
         values = np.zeros((2, len(self.skills), self.sampling.n), np.float32)
         for k, skill in enumerate(self.skills):
-            mean, variance = skill.moments()
-            values[:, k, skill.rows] = mean, np.maximum(1 - variance, 1e-6)
+            values[:, k, skill.rows] = np.maximum(skill.evidence(), [[-np.inf], [1e-6]])
         return values
 
     @property
     def took(self) -> Array:
         return self.evidence[1] > 0
-
-    @cached_property
-    def reliability(self) -> Array:
-        """Of the posterior means."""
-        w = self.sampling.w
-        return np.clip(self.evidence[1] @ w / (self.took @ w), 1e-3, 0.999)
 
     @cached_property
     def points(self) -> Array:
@@ -81,11 +74,6 @@ class SkillFit:
     def total_points(self) -> Array:
         """The same for everybody's total scores together: each skill's weight in the total."""
         return np.maximum(self.factors.pairs.takers @ self.points[0], 1e-9)
-
-    @property
-    def unit_variance(self) -> Array:
-        """The relative sampling variance of each skill's unit."""
-        return (standard_error(self.factors.pairs.takers @ self.points) / self.total_points) ** 2
 
 
 def fit_skills(
@@ -208,18 +196,6 @@ def _fit(
     model = SkillModel(table, loadings, correlations, se, residuals, shared, 0)
     model = replace(model, nodes=nodes_needed(model.curves, answers))
     return model, factors, factors.correlations - factors.correlations[0] + matrix, measured
-
-
-def tied_pairs(pairs: ItemPairs, member: Array, passages: pd.Series) -> tuple[Array, Array]:
-    """The pairs that share a passage, and the skills that have a pair which does not.
-
-    A skill that is one passage cannot be told from it, so its pairs are fitted after all.
-    """
-    passage, i, j = pd.factorize(passages)[0], pairs.first, pairs.second
-    tied = (passage[i] == passage[j]) & (passage[i] >= 0)
-    measured = (member[i[~tied]] & member[j[~tied]]).any(axis=0)
-    blind = member @ ~measured
-    return tied & ~(blind[i] & blind[j]), measured
 
 
 def _label(skills: list) -> object:

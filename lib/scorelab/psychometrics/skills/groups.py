@@ -1,18 +1,23 @@
 """Groups' means on several scores or true skills, with a covariance that follows the sampling."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import block_diag, null_space
 from scipy.sparse import csr_array
 from scipy.special import fdtrc
 
+from scorelab.psychometrics.disclosure import shown_people
+from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.irt.curves import Array
-from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
 from scorelab.psychometrics.skills.answers import grid
 from scorelab.psychometrics.skills.fitting import SkillFit
+from scorelab.psychometrics.skills.pairs import standard_error
 
+MAX_GROUPS = 30
 VARIANCE_PRIOR = 0.3  # the SD of groups' variances about their mean
 # No model fixes a skill's unit and shape exactly, least of all where it is poorly measured. So a
 # gap is in doubt by 3% + 30%·(1 − reliability)² of itself, and a mean by this many SDs.
@@ -28,6 +33,7 @@ class GroupMeans:
     the relative sampling variance of each skill's unit, and `unit_doubt` its relative model error.
     """
 
+    labels: pd.Index
     means: Array
     n: Array
     covariance: Array
@@ -38,9 +44,11 @@ class GroupMeans:
     unit_doubt: Array
 
     @property
-    def se(self) -> Array:
-        sampling = np.diag(self.covariance).reshape(self.means.shape)
-        return np.sqrt(sampling + self.unit_variance[:, None] * self.means**2)
+    def tested(self) -> Array:
+        """The 30 largest groups, among those that lie in enough clusters."""
+        enough = (self.units >= FEWEST_CLUSTERS - 1e-9) | np.isinf(self.df)
+        size = self.n.max(axis=0) * enough
+        return enough & (np.argsort(np.argsort(-size, kind="stable")) < MAX_GROUPS)
 
     @property
     def level(self) -> Array:
@@ -54,34 +62,42 @@ class GroupMeans:
         units = np.kron(np.diag(self.unit_variance + self.unit_doubt**2), gaps)
         return self.covariance + units + SHAPE_DOUBT**2 * np.eye(self.means.size)
 
-    def test_level(self, tested: Array) -> dict[str, float]:
-        """Do the groups marked `tested` have the same means?"""
-        return self._wald(self._null_model(tested), self.covariance)
+    def to_frame(self, names: list[str], **more: Array) -> pd.DataFrame:
+        """By group and skill: n, mean, se, 95% interval and `more`. One cluster gives no se."""
+        variance = np.diag(self.covariance).reshape(self.n.shape)
+        se = np.sqrt(variance + self.unit_variance[:, None] * self.means**2)
+        se[:, self.units < 1.5] = np.nan
+        margin = critical_t(ALPHA / 2, np.maximum(np.minimum(self.units, self.n) - 1, 1)) * se
+        ends = {"low": self.means - margin, "high": self.means + margin}
+        columns = {"n": self.n, "mean": self.means, "se": se, **ends, **more}
+        keys = pd.MultiIndex.from_product([self.labels, names], names=["group", "cluster"])
+        flat = {name: np.broadcast_to(v, se.shape).T.ravel() for name, v in columns.items()}
+        return pd.DataFrame(flat, keys)[flat["n"] > 0]
 
-    def test_shape(self, tested: Array) -> dict[str, float]:
+    def test_level(self) -> dict[str, float]:
+        """Do the `tested` groups have the same means?"""
+        return self._wald(self.unknown, self.covariance)
+
+    def test_shape(self) -> dict[str, float]:
         """Is each gap between them the same on every skill?"""
-        count, groups = self.means.shape
-        design = np.hstack([self._null_model(tested), np.tile(np.eye(groups), (count, 1))])
-        return self._wald(design, self.tolerant_covariance)
-
-    def _null_model(self, tested: Array) -> Array:
-        count, groups = self.means.shape
-        ignored = np.eye(count * groups)[:, ~(tested & (self.n > 0)).ravel()]
-        return np.hstack([self.unknown, ignored, np.kron(np.eye(count), np.ones((groups, 1)))])
+        levels = np.tile(np.eye(len(self.labels)), (len(self.means), 1))
+        return self._wald(np.hstack([self.unknown, levels]), self.tolerant_covariance)
 
     def _wald(self, design: Array, covariance: Array) -> dict[str, float]:
-        """Test that the means follow `design`, as Hotelling's T².
+        """Test that the means follow `design` and a level for each skill, as Hotelling's T².
 
         Its degrees of freedom match the variance of the covariance, to which each group adds its
         own share from its own units. There is no test if those are too few.
         """
-        contrasts = null_space(design.T, rcond=1e-8)
+        count, groups = self.means.shape
+        ignored = np.eye(count * groups)[~(self.tested & (self.n > 0)).ravel()]
+        levels = np.eye(count).repeat(groups, axis=1)
+        contrasts = null_space(np.vstack([design.T, ignored, levels]), rcond=1e-8)
         values, vectors = np.linalg.eigh(contrasts.T @ covariance @ contrasts)
         kept = values > 1e-9 * values.max(initial=0)
         whitened, q = contrasts @ vectors[:, kept] / np.sqrt(values[kept]), int(kept.sum())
         if not q:
             return {}
-        count, groups = self.means.shape
         precision = whitened @ whitened.T
         own = [
             np.einsum("kglg->gkl", m.reshape(count, groups, count, groups))
@@ -98,41 +114,65 @@ class GroupMeans:
         return {"chi2": chi2, "f": f, "df1": q, "df2": df - q + 1, "p": fdtrc(q, df - q + 1, f)}
 
 
-def observed_means(values: Array, codes: Array, groups: int, sampling: Sampling) -> GroupMeans:
+def shown_groups(
+    background: pd.DataFrame, has: Array, form: Array | None
+) -> Iterator[tuple[str, pd.Index, Array]]:
+    """Each variable, the groups that may be shown, and scores by people: their group, or −1."""
+    for variable, shown in shown_people(background, has, form):
+        groups = background[variable].cat
+        codes = np.where(shown.T, groups.codes.to_numpy(np.int32), -1)
+        used = np.bincount(codes.ravel() + 1, minlength=len(groups.categories) + 1)[1:] > 0
+        place = np.append(used.cumsum() - 1, -1).astype(np.int32)
+        yield variable, groups.categories[used].astype(str), place[codes]
+
+
+def averages(values: Array, codes: Array, groups: int, w: Array) -> Array:
     """Weighted means. `values` and `codes` are scores by people; a code of −1 is no group."""
-    means, parts = [], []
-    for value, code in zip(values, codes, strict=True):
+    sums = [
+        [np.bincount(code + 1, part, groups + 1)[1:] for part in (w * value, w)]
+        for code, value in zip(codes, values, strict=True)
+    ]
+    return np.array([weighted / np.maximum(total, 1e-300) for weighted, total in sums])
+
+
+def observed_means(values: Array, codes: Array, labels: pd.Index, sampling: Sampling) -> GroupMeans:
+    """The `averages` of the groups with these labels, and their covariance."""
+    means, parts = averages(values, codes, len(labels), sampling.w), []
+    for value, code, mean in zip(values, codes, means, strict=True):
         rows = np.flatnonzero(code >= 0)
         group, w = code[rows], sampling.w[rows]
-        total = np.maximum(np.bincount(group, w, groups), 1e-300)
-        means.append(np.bincount(group, w * value[rows], groups) / total)
-        influence = w * (value[rows] - means[-1][group]) / total[group]
-        parts.append(_Influence(rows, group, influence, np.eye(groups)))
-    return _assemble(np.array(means), codes, parts, np.zeros((len(codes) * groups, 0)), sampling)
+        influence = w * (value[rows] - mean[group]) / np.bincount(group, w)[group]
+        parts.append((rows, group, influence, np.eye(len(labels))))
+    return _assemble(labels, means, codes, parts, sampling)
 
 
-def true_means(fit: SkillFit, codes: Array, groups: int, forms: Array | None = None) -> GroupMeans:
+def true_means(
+    fit: SkillFit, codes: Array, labels: pd.Index, forms: Array | None = None
+) -> GroupMeans:
     """Means on the first `len(codes)` true skills, by latent regression, with everybody's at 0.
 
     Given each person's form, groups are compared within forms, so that errors in how the forms'
     items were calibrated cancel.
     """
     forms = np.zeros(fit.sampling.n, dtype=int) if forms is None else forms
-    means, parts, unknown = [], [], []
+    count, means, parts, unknown = len(codes), [], [], []
     for skill, code in zip(fit.skills, codes, strict=False):
-        rows = skill.rows
-        group = np.where(code[rows] < 0, groups, code[rows])  # those in none make one more
-        form = np.unique(forms[rows], return_inverse=True)[1]
-        posterior, w = skill.posterior(), fit.sampling.w[rows]
-        mean, cell, score, effect, flat = _regress(posterior, group, groups + 1, form, w)
+        group = code[skill.rows] % (len(labels) + 1)  # those in none make one more
+        form, w = np.unique(forms[skill.rows], return_inverse=True)[1], fit.sampling.w[skill.rows]
+        mean, cell, score, effect, flat = _regress(
+            skill.posterior(), group, len(labels) + 1, form, w
+        )
         means.append(mean[:-1])
-        parts.append(_Influence(rows, cell, score, effect[:, :-1]))
+        parts.append((skill.rows, cell, score, effect[:, :-1]))
         unknown.append(flat[:-1])
-    codes = np.where(fit.took[: len(codes)], codes, -1)
-    result = _assemble(np.array(means), codes, parts, block_diag(*unknown), fit.sampling)
-    doubt = UNIT_DOUBT + UNRELIABLE_DOUBT * (1 - fit.reliability[: len(codes)]) ** 2
-    variance = fit.unit_variance[: len(codes)]
-    return replace(result, unit_variance=variance, unit_doubt=doubt)
+    unreliable = 1 - fit.evidence[1] @ fit.sampling.w / (fit.took @ fit.sampling.w)
+    unit_error = standard_error(fit.factors.pairs.takers @ fit.points) / fit.total_points
+    return replace(
+        _assemble(labels, np.array(means), codes, parts, fit.sampling),
+        unknown=block_diag(*unknown),
+        unit_variance=unit_error[:count] ** 2,
+        unit_doubt=UNIT_DOUBT + UNRELIABLE_DOUBT * unreliable[:count] ** 2,
+    )
 
 
 def _regress(
@@ -195,34 +235,22 @@ def _regress(
     return (mean - share @ mean) / sd, cell, w * score, effect, vectors[:, ~seen]
 
 
-@dataclass(frozen=True)
-class _Influence:
-    """The person at `rows[i]` moves the means by `score[i]` times row `cell[i]` of `effect`."""
-
-    rows: Array
-    cell: Array
-    score: Array
-    effect: Array
-
-
 def _assemble(
-    means: Array, codes: Array, parts: Sequence[_Influence], unknown: Array, sampling: Sampling
+    labels: pd.Index, means: Array, codes: Array, parts: Sequence[tuple], sampling: Sampling
 ) -> GroupMeans:
-    groups, label = means.shape[1], codes.max(axis=0)
+    """A skill's part is people's rows, cells and scores, and how a cell's score moves the means."""
+    groups, label = len(labels), codes.max(axis=0)
     n = np.array([np.bincount(code + 1, minlength=groups + 1)[1:] for code in codes])
     units = np.array([sampling.take(label == g).effective_units for g in range(groups)])
     # Residuals from a group's own mean are too small, by much if it has few units.
     inflation = np.append(np.sqrt(1 + 1 / np.maximum(units - 1, 1)), 1)[label]
-    totals = [
-        csr_array(
-            (part.score * inflation[part.rows], (sampling.unit[part.rows], part.cell)),
-            (sampling.units, len(part.effect)),
-        )
-        for part in parts
-    ]
-    covariance, step = np.zeros((means.size, means.size)), 4_000_000 // means.size
+    totals = []
+    for rows, cell, score, effect in parts:
+        entries = score * inflation[rows], (sampling.unit[rows], cell)
+        totals.append((csr_array(entries, (sampling.units, len(effect))), effect))
+    covariance, step = np.zeros((means.size, means.size)), 4_000_000 // max(means.size, 1)
     for start in range(0, sampling.units, step):
-        pairs = zip(totals, parts, strict=True)
-        rows = np.hstack([total[start : start + step] @ part.effect for total, part in pairs])
-        covariance += rows.T @ rows
-    return GroupMeans(means, n, covariance, units, unknown, sampling.df, *np.zeros((2, len(n))))
+        moves = np.hstack([total[start : start + step] @ effect for total, effect in totals])
+        covariance += moves.T @ moves
+    unknown, no_doubt = np.zeros((means.size, 0)), np.zeros((2, len(n)))
+    return GroupMeans(labels, means, n, covariance, units, unknown, sampling.df, *no_doubt)

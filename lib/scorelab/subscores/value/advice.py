@@ -1,14 +1,25 @@
-"""Judge every split of a test, and choose one set of subscores that do not overlap."""
+"""Judge every split of a test, choose one set of subscores that do not overlap, and say so."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
+from scorelab.prose import listed
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
-from scorelab.reporting import Block, Finding, Result, Table, say
+from scorelab.reporting import (
+    Block,
+    Column,
+    Finding,
+    Result,
+    Table,
+    Urgency,
+    coded,
+    figure,
+    say,
+    table,
+)
 from scorelab.subscores import scoring
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.settings import Demands
@@ -16,17 +27,39 @@ from scorelab.subscores.steps import step
 from scorelab.subscores.structure.clusters import Partition, declared_partitions
 from scorelab.subscores.structure.distinctness import Answer, Stability, distinctness
 from scorelab.subscores.structure.folds import Folds
-from scorelab.subscores.tables import CLUSTER, stack
-from scorelab.subscores.value import presentation as shown
+from scorelab.subscores.tables import CLUSTER, ITEMS, SOURCE, SPLITS, SUBSCORE, stack
+from scorelab.subscores.value import verdicts as rules
 from scorelab.subscores.value.added_value import AddedValue
-from scorelab.subscores.value.group_value import value_for_groups
+from scorelab.subscores.value.group_value import (
+    GROUP_VALUE,
+    TrueProfiles,
+    true_profiles,
+    value_for_groups,
+)
 from scorelab.subscores.value.halo import allow_for_halo, halo_findings
-from scorelab.subscores.value.models import Models
-from scorelab.subscores.value.person_value import Sums, value_for_people
-from scorelab.subscores.value.splits import SplitFit, fit_split
-from scorelab.subscores.value.verdicts import FOR_PEOPLE, REPORTED, Report, judge
+from scorelab.subscores.value.models import Models, SplitFit, fit_split
+from scorelab.subscores.value.prmse import Sums, value_for_people
+from scorelab.subscores.value.verdicts import FOR_PEOPLE, RECOMMENDATIONS, REPORTED, Report
 
 PREFERENCE = 1.25  # how much more a split must be worth than one that is nearer the blueprint
+MOST_NAMED = 240  # characters of names in one clause; the table has every name
+MOST_SHOWN = 12  # reasons, or pairs of items
+ORDERS = {
+    Report.INDIVIDUALS: "Report {} to individuals.",
+    Report.AUGMENTED: "Report {} only in augmented form, which draws on the whole test.",
+    Report.GROUPS: "Report {} for groups only, never for one person.",
+    Report.UNDECIDED: "These data cannot tell for {}.",
+    Report.NOT: "Do not report {}.",
+}
+SUBSCORE_ITEMS = Table(
+    "subscore_items",
+    "The items of each subscore.",
+    *(SOURCE, SUBSCORE, ITEMS),
+    Column("item_names", "Their names"),
+)
+ANSWERS = ["is_skill", "is_reliable", "beats_total"]
+REASONED = [*ANSWERS, "recommendation", "reason"]
+FOR_GROUPS = ["groups", "reliability", "gain", "gain_low"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,6 +67,7 @@ class Judged:
     """One split, with every step from its model to its verdicts."""
 
     fitted: SplitFit
+    profiles: TrueProfiles
     for_people: pd.DataFrame
     for_groups: pd.DataFrame
     verdicts: pd.DataFrame
@@ -85,11 +119,16 @@ class Advice(Result):
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         splits = self.splits.items()
+        items = [
+            [source, name, inside.sum(), ", ".join(map(str, inside.index[inside]))]
+            for source, split in splits
+            for name, inside in split.fitted.member.items()
+        ]
         return {
-            shown.RECOMMENDATIONS: self.recommendations,
-            shown.SUBSCORE_ITEMS: stack({s: shown.items_of(v.fitted.member) for s, v in splits}),
-            shown.SKILL_VALUE: stack({s: split.for_people for s, split in splits}),
-            shown.GROUP_VALUE: stack({s: split.for_groups for s, split in splits}),
+            RECOMMENDATIONS: self.recommendations,
+            SUBSCORE_ITEMS: pd.DataFrame(items, columns=SUBSCORE_ITEMS.names),
+            rules.SKILL_VALUE: stack({source: split.for_people for source, split in splits}),
+            GROUP_VALUE: stack({source: split.for_groups for source, split in splits}),
         }
 
     def files(self) -> dict[str, str]:
@@ -98,27 +137,57 @@ class Advice(Result):
         return {scoring.MODEL_FILE: scoring.model_text(self, responses)} if responses else {}
 
     def view(self) -> Block:
+        from scorelab.subscores.figures import prmse_intervals
+
         if self.data.withheld:
             return self.data.judged("")
         split, every = self.splits[self.featured], self.recommendations
-        columns = ["is_skill", "is_reliable", "beats_total", "recommendation", "reason"]
+        bars = rules.thresholds(self.demands).set_index(["question", "threshold"])
+        contest = len(split.for_people) > 1 and figure(
+            "prmse",
+            partial(prmse_intervals, split.for_people, self.demands.reliability),
+            f"The {SPLITS[self.featured]}: how well each score predicts a person's true skill, "
+            "with 95% intervals. The dotted line is the reliability demanded.",
+            "For each candidate, the PRMSE of its own items, the total and the augmented score.",
+        )
         return say(
-            shown.headline(self.featured, split.verdicts),
-            shown.thresholds_table(self.demands),
-            shown.contest(self.featured, split.for_people, self.demands),
-            shown.groups_table(split.for_groups),
-            shown.RECOMMENDATIONS.show(every, columns=columns, mark=every["chosen"]),
+            headline(self.featured, split.verdicts),
+            table(bars.map("{:g}".format), "The bars behind the advice. They are scorelab's own."),
+            contest,
+            GROUP_VALUE.show(split.for_groups, columns=FOR_GROUPS),
+            RECOMMENDATIONS.show(every, columns=REASONED, mark=every["chosen"]),
         )
 
     def findings(self) -> list[Finding]:
         split = self.splits[self.featured]
-        others = {s: other.verdicts for s, other in self.splits.items() if other is not split}
-        return [
-            *shown.findings(self.featured, split.verdicts, self.demands, split.for_groups),
-            *halo_findings(split.halo),
-            *shown.dependent_items(split.fitted.model.dependent_items),
-            *shown.other_splits(others),
+        found = findings(self.featured, split.verdicts, self.demands, split.for_groups)
+        found += halo_findings(split.halo)
+        pairs = split.fitted.fit.model.dependent_items.sort_values("residual", ascending=False)
+        if names := listed(
+            (f"{p.item} with {p.other_item}" for p in pairs.itertuples()), MOST_SHOWN
+        ):
+            text = (
+                f"Some items go together more than their skills explain: {names}. What they share "
+                "counts as error, so it raises no reliability."
+            )
+            step = (
+                "Read the dependent items. If they share a text or a stem, give them a `passage`."
+            )
+            found.append(Finding(Urgency.CAUTION, "Dependent items", text, step=step))
+        counts = [
+            f"{rows['recommendation'].isin(REPORTED).sum()} of the {len(rows)} {SPLITS[s]}"
+            for s, other in self.splits.items()
+            if other is not split
+            and len(rows := other.verdicts) > 1
+            and (rows["same_as"] == "").any()
         ]
+        if counts:
+            text = (
+                f"Judged alike, {listed(counts)} would pass. Splits share their items, so only one "
+                "is advised; `recommendations.csv` has them all."
+            )
+            found.append(Finding(Urgency.BACKGROUND, "Other ways to split the test", text))
+        return found
 
 
 @step
@@ -143,20 +212,23 @@ def advise(
     """
     data, demands = folds.data, demands or Demands()
     declared = {split.source: split for split in declared_partitions(data.items)}
-    judged: dict[str, Judged] = {}
+    confirmation, judged = models.clusters.confirmation if models else None, dict[str, Judged]()
     for source, split in (declared | ({CLUSTER: models.clusters} if models else {})).items():
         fitted = models.by_source[source] if models else fit_split(data, split)
-        distinct = distinctness(
-            folds, split, models.clusters.confirmation if models else None, stability
+        distinct, profiles = (
+            distinctness(folds, split, confirmation, stability),
+            true_profiles(fitted),
         )
         sums, distinct, halo = allow_for_halo(fitted, Sums.of_split(fitted), distinct)
-        people, groups = value_for_people(sums, demands), value_for_groups(fitted, demands)
-        within = fitted.within_groups() if source == CLUSTER else None
-        verdicts = judge(sums, people, fitted.data.n, demands, distinct, groups, within)
-        verdicts = _as_declared(verdicts, split, declared, judged)
-        test = haberman.by_source[source] if haberman else None
-        verdicts = _withheld(verdicts, data).pipe(_beside_haberman, test, fitted)
-        judged[source] = Judged(fitted, people, groups, verdicts, halo)
+        people = value_for_people(sums, demands.reliability)
+        groups = value_for_groups(profiles, demands.reliability)
+        within = profiles.highest_correlations if source == CLUSTER else None
+        verdicts = rules.judge(sums, people, fitted.data.n, demands, distinct, groups, within)
+        verdicts = _withheld(_as_declared(verdicts, split, declared, judged), data)
+        if haberman:
+            dependent = fitted.member.loc[fitted.fit.model.dependent_items["item"]].any().to_numpy()
+            verdicts = rules.beside_haberman(verdicts, haberman.by_source[source], dependent)
+        judged[source] = Judged(fitted, profiles, people, groups, verdicts, halo)
     return Advice(data, judged, demands, models, stability, haberman)
 
 
@@ -169,21 +241,17 @@ def _withheld(verdicts: pd.DataFrame, data: DataSet) -> pd.DataFrame:
         needed = f"A sample from {FEWEST_CLUSTERS} or more, of similar weight."
     else:
         return verdicts
-    answers = dict.fromkeys(["is_skill", "is_reliable", "beats_total"], Answer.OPEN)
+    answers = dict.fromkeys(ANSWERS, Answer.OPEN)
     verdicts = verdicts.assign(**answers, borderline=False, for_groups=False, join="")
     return verdicts.assign(recommendation=Report.UNDECIDED, reason=reason, needed=needed)
 
 
 def _as_declared(
-    verdicts: pd.DataFrame,
-    clusters: Partition,
-    declared: dict[str, Partition],
-    judged: Mapping[str, Judged],
+    verdicts: pd.DataFrame, clusters: Partition, declared: dict[str, Partition], judged: dict
 ) -> pd.DataFrame:
     """A cluster with the items of a declared part is that part, and has its verdict."""
     verdicts, placed = verdicts.assign(same_as=""), clusters.codes >= 0
-    shared = ["recommendation", "reason", "needed", "borderline", "for_groups"]
-    shared += ["is_skill", "is_reliable", "beats_total"]
+    shared = [*REASONED, "needed", "borderline", "for_groups"]
     for source, parts in reversed(declared.items()) if clusters.source == CLUSTER else []:
         same = (clusters.member[placed, :, None] == parts.member[placed, None]).all(axis=0)
         for k, part in np.argwhere(same):
@@ -192,12 +260,92 @@ def _as_declared(
     return verdicts
 
 
-def _beside_haberman(
-    verdicts: pd.DataFrame, test: pd.DataFrame | None, fitted: SplitFit
-) -> pd.DataFrame:
-    if test is None:
-        return verdicts.assign(adds_value=pd.NA, disagreement="")
-    test = test.set_index("cluster").reindex(verdicts["cluster"])
-    dependent = fitted.member.loc[fitted.model.dependent_items["item"]].any().to_numpy()
-    shorter = test["items"].to_numpy() < verdicts["items"]
-    return shown.beside_haberman(verdicts, test["adds_value"].to_numpy(), dependent, shorter)
+def headline(source: str, verdicts: pd.DataFrame) -> str:
+    """The study's answer, from the verdicts on the split that it speaks of."""
+    verdict, parts = verdicts["recommendation"], SPLITS[source]
+    count, reported = verdict.isin(FOR_PEOPLE).sum(), verdict.isin(REPORTED)
+    orders = {
+        k: o.format(_named(verdicts[verdict == k])) for k, o in ORDERS.items() if k in set(verdict)
+    }
+    alone = "Report the total score alone."
+    if set(orders) == {Report.UNDECIDED}:
+        return f"These data cannot tell whether any subscore is worth reporting. {alone}"
+    if not reported.any():
+        unsure = orders.get(Report.UNDECIDED, "")
+        worth = "shown to be worth" if unsure else "worth"
+        return f"No subscore is {worth} reporting. {alone} {unsure}".strip()
+    share = f"{count} of the {len(verdicts)}" if count < len(verdicts) else f"All {count}"
+    earn = "earns a score of its own" if count == 1 else "earn a score of their own"
+    lead = f"{'Both' if count == len(verdicts) == 2 else share} {parts} {earn}."
+    if source == CLUSTER:
+        lead = (
+            f"The items fall into {len(verdicts)} clusters. These earn scores only if a reading of "
+            "each one's items shows that they share a skill. On that condition:"
+        )
+    close = ["Some of this is borderline."] if verdicts["borderline"][reported].any() else []
+    return " ".join(
+        [lead if count else "Give individuals the total alone.", *orders.values(), *close]
+    )
+
+
+def findings(
+    source: str, verdicts: pd.DataFrame, demands: Demands, for_groups: pd.DataFrame | None = None
+) -> list[Finding]:
+    """The verdicts on one split with their reasons, Haberman's test, and what to do."""
+    lead, steps = headline(source, verdicts), _steps(source, verdicts)
+    if len(verdicts) < 2:
+        text = verdicts["reason"].iloc[0]
+        return [Finding(Urgency.ACT, "Subscores", text, (), steps, lead)]
+    text = (
+        "A part earns a score if it measures a skill of its own, reliably, and says more about "
+        "that skill than the total score does. The measure is PRMSE, the share of a true skill's "
+        f"variance that a score predicts, and {demands.reliability:g} counts as reliable. An "
+        "augmented score is predicted from all the parts together."
+    )
+    reasons = [f"{_named(rows)}: {why}" for why, rows in verdicts.groupby("reason", sort=False)]
+    columns = ["is_skill", "reliability", "prmse_total", "prmse_augmented", "recommendation"]
+    caption = f"The {SPLITS[source]}: the PRMSE of each kind of score, and the advice."
+    evidence = [RECOMMENDATIONS.show(verdicts, caption, columns=columns)]
+    if for_groups is not None:
+        best = verdicts[verdicts["recommendation"] == Report.GROUPS][["cluster", "basis"]]
+        evidence += [GROUP_VALUE.show(for_groups.merge(best), columns=FOR_GROUPS)]
+    said = say(text, reasons if len(reasons) <= MOST_SHOWN else None)
+    advice = Finding(Urgency.ACT, f"The {SPLITS[source]}", said, tuple(evidence), steps, lead)
+    if "adds_value" not in verdicts:
+        return [advice]
+    passing = _named(verdicts[verdicts["adds_value"].fillna(False)]) or "none"
+    differ = verdicts[verdicts["disagreement"] != ""].groupby("disagreement", sort=False)
+    why = " ".join(f"For {_named(rows)} the advice differs: {cause}." for cause, rows in differ)
+    text = f"This usual test asks only whether a part's sum beats the total. Passed by {passing}. "
+    return [advice, Finding(Urgency.CLEAR, "Haberman's test", text + (why or "The advice agrees."))]
+
+
+def _steps(source: str, verdicts: pd.DataFrame) -> Block:
+    verdict, steps = verdicts["recommendation"], []
+    if source == CLUSTER and verdict.isin(REPORTED).any():
+        steps += [
+            "Read each cluster's items, in `subscore_items.csv`. A shared format or topic, or item "
+            "bias, makes a cluster too. If they share a skill, make them a section."
+        ]
+    if verdict.isin(FOR_PEOPLE).any() and verdicts["items"].notna().all():
+        steps += ["Score candidates with `scorelab score RESULTS RESPONSES --out scores.csv`."]
+    elif verdict.isin(FOR_PEOPLE).any():
+        steps += ["Give each candidate the advised scores beside the total."]
+    if (verdict == Report.GROUPS).any():
+        steps += ["For groups, publish `skill_means.csv`. Averaged scores flatten a profile."]
+    wanting = verdicts[~verdict.isin(REPORTED) | (verdicts["join"] != "")].query("needed != ''")
+    needs = [
+        f"for {_named(rows)}, {str(need)[0].lower()}{str(need)[1:-1]}"
+        for need, rows in wanting.groupby("needed", sort=False)
+    ]
+    if needs:
+        text = "; ".join(needs)
+        text = text if len(text) <= 2 * MOST_NAMED else "see `recommendations.csv`"
+        steps += [f"What could change the advice: {text}."]
+    return coded(" ".join(steps) or "Keep one total score. Repeat the study if the test changes.")
+
+
+def _named(rows: pd.DataFrame) -> str:
+    """By name if there is room, and otherwise counted."""
+    names = rows["cluster"].astype(str).str.replace(r"^.*(,| and ).*$", r"“\g<0>”", regex=True)
+    return text if len(text := listed(names, None)) <= MOST_NAMED else f"{len(names)} of them"

@@ -1,69 +1,165 @@
-"""Does a real group's mean subscore say more about its true mean than its mean total does?"""
+"""Groups' means on the true skills: do their gaps differ by skill, and is a subscore worth it?"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from scorelab.psychometrics.disclosure import MIN_GROUP
-from scorelab.psychometrics.inference import ALPHA, critical_t
+from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
-from scorelab.subscores.sample.data_sets import DataSet
-from scorelab.subscores.settings import Demands
-from scorelab.subscores.value.person_value import SAME_SKILL
-from scorelab.subscores.value.splits import SplitFit
+from scorelab.psychometrics.skills.groups import GroupMeans, shown_groups, true_means
+from scorelab.reporting import Block, Column, Result, Table
+from scorelab.subscores.tables import DATA_SET, GROUP, PEOPLE, SOURCE, SUBSCORE, VARIABLE
+from scorelab.subscores.value.models import SplitFit
+from scorelab.subscores.value.prmse import SAME_SKILL, intervals
+from scorelab.subscores.value.profiles import joined
 
-CLUSTERS = "sampled clusters"
 DRAWS = 1000
 SHOWN_SIZE = 100
 SIZES = np.arange(1, 5001)
-COLUMNS = [
-    *("cluster", "basis", "groups", "prmse_subscore", "prmse_total", "group_size", "reliable_size"),
-    *("typical_size", "reliability", "gain", "gain_low", "gain_high"),
-]
 # The covariances that are needed among the subscore, the total, and the subscore's two halves.
 FIRST, SECOND = [0, 1, 0, 2], [0, 1, 1, 3]
+SKILL_MEANS = Table(
+    "skill_means",
+    "Group means on the true skills, in SDs.",
+    *(DATA_SET, SOURCE, VARIABLE, GROUP, SUBSCORE, PEOPLE),
+    Column("mean", "In SDs of the true skill"),
+    Column("se", "Its standard error"),
+    Column("low", "The low end of its 95% interval"),
+    Column("high", "The high end"),
+    Column("equal_gap", "The mean if the group's gap were the same on every skill"),
+)
+GROUP_VALUE = Table(
+    "group_value",
+    "How reliable a real group's mean subscore is, and what it gains in PRMSE over the mean total.",
+    *(DATA_SET, SOURCE, SUBSCORE),
+    Column("basis", "The groups", "For the", key=True),
+    Column("groups", "How many there are"),
+    Column("typical_size", "Their typical size"),
+    Column("reliability", "Of their mean subscores"),
+    Column("gain", "Over their mean totals"),
+    Column("gain_low", "The low end of its 95% interval", "At least"),
+    Column("gain_high", "The high end"),
+    Column("prmse_subscore", "For groups of 100"),
+    Column("prmse_total", "The total's, for groups of 100"),
+    Column("group_size", "The size from which it adds value"),
+    Column("reliable_size", "The size from which it is reliable enough"),
+)
 
 
-def value_for_groups(fitted: SplitFit, demands: Demands) -> pd.DataFrame:
+@dataclass(frozen=True, repr=False, eq=False)
+class TrueProfiles(Result):
+    """Each variable's groups on the true skills: as they `stand`, and compared `within_forms`."""
+
+    fitted: SplitFit
+    stand: dict[str, GroupMeans]
+    within_forms: dict[str, GroupMeans]
+
+    @cached_property
+    def means(self) -> pd.DataFrame:
+        """`equal_gap` is where a group would stand if its gap were the same on every skill."""
+        frames = [
+            means.to_frame(self.fitted.names, equal_gap=means.level).assign(variable=variable)
+            for variable, means in self.stand.items()
+        ]
+        return joined([frame.reset_index() for frame in frames], SKILL_MEANS)
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """Whether each variable `bends`: departs from equal gaps, at 5% over all variables."""
+        data, rows = self.fitted.data, []
+        for variable in map(str, data.background):
+            means, within = self.stand.get(variable), self.within_forms.get(variable)
+            numbers, obstacle = [np.nan] * 4, ""
+            if data.withheld or len(self.fitted.names) < 2:
+                obstacle = data.withheld or "fewer than two subscores"
+            elif means is None or within is None or len(means.labels) < 2:
+                obstacle = "fewer than two groups"
+            elif shape := within.test_shape():
+                bends = np.abs(means.means - means.level)[means.tested & (means.n > 0)]
+                numbers = [shape["chi2"], shape["df1"], shape["p"], bends.max()]
+            elif means.test_shape():
+                obstacle = "the groups share no form"
+            else:
+                obstacle = (
+                    "too few people" if data.sampling.clusters is None else "too few clusters"
+                )
+            rows.append([variable, *map(float, numbers), obstacle])
+        columns = ["variable", "shape_chi2", "shape_df", "shape_p", "largest_bend", "obstacle"]
+        tests = pd.DataFrame(rows, columns=columns)
+        return tests.assign(bends=tests["shape_p"] * tests["shape_p"].count() < ALPHA)
+
+    @cached_property
+    def highest_correlations(self) -> np.ndarray:
+        """Between the parts: in the whole sample, or within the groups of a variable that bends."""
+        count = len(self.fitted.names)
+        highest = whole = self.fitted.fit.correlations[0, :count, :count]
+        for means in map(self.stand.__getitem__, self.tests["variable"][self.tests["bends"]]):
+            within = whole - np.cov(means.means, aweights=means.n.max(axis=0), ddof=0)
+            sd = np.sqrt(np.maximum(np.diag(within), 0.01))
+            highest = np.maximum(highest, np.minimum(within / np.outer(sd, sd), 1))
+        return highest
+
+    def view(self) -> Block:
+        return SKILL_MEANS.show(self.means, columns=["n", "mean", "se"])
+
+
+def true_profiles(fitted: SplitFit) -> TrueProfiles:
+    """Groups' means in SDs of the true skills, which unreliability does not shrink."""
+    data, fit, stand, within = fitted.data, fitted.fit, {}, {}
+    has = fit.took[: len(fitted.names)].T
+    for variable, labels, codes in shown_groups(data.background, has, data.form):
+        if len(labels):
+            stand[variable] = within[variable] = true_means(fit, codes, labels)
+        if data.form_taken is not None and min(len(labels), len(codes)) > 1:
+            within[variable] = true_means(fit, codes, labels, data.form_taken)
+    return TrueProfiles(fitted, stand, within)
+
+
+def value_for_groups(profiles: TrueProfiles, least: float) -> pd.DataFrame:
     """A row for each part and each basis: the sampled clusters, or a variable's groups.
 
     `reliability` and the `gain` over the total are for the groups as they are, of `typical_size`,
     and the gain has a 95% interval. The two PRMSEs are for groups of 100. Eight groups or more are
     taken as a sample of such groups. Fewer are judged for themselves, if their profiles bend.
     """
-    least = demands.reliability
-    rows: list[dict[str, Any]] = []
-    if len(fitted.names) > 1:
-        bases = dict(_bases(fitted.data))
-        rows += _many_groups(fitted, bases, least) if bases else []
-        for variable in fitted.bent:
-            # If the parts are one skill within a few groups, a bend may as well be item bias.
-            several = fitted.within_groups().min() < SAME_SKILL
-            if (basis := f"groups of {variable}") not in bases and several:
-                rows += [row | {"basis": basis} for row in _few_groups(fitted, variable, least)]
-    whole = dict.fromkeys(["groups", "group_size", "reliable_size", "typical_size"], "Int64")
-    kinds = dict.fromkeys(COLUMNS[:2], "str") | dict.fromkeys(COLUMNS[2:], "float") | whole
-    return pd.DataFrame(rows, columns=COLUMNS).astype(kinds)
+    fitted, data = profiles.fitted, profiles.fitted.data
+    bases = {f"groups of {name}": c.cat.codes.to_numpy(int) for name, c in data.background.items()}
+    if data.sampling.clusters is not None:
+        bases["sampled clusters"] = data.sampling.unit
+    sizes = {basis: np.bincount(codes + 1)[1:] for basis, codes in bases.items()}
+    many = {b: bases[b] for b in bases if (sizes[b] >= MIN_GROUP).sum() >= FEWEST_CLUSTERS}
+    rows = list(_many_groups(fitted, many, least)) if many and len(fitted.names) > 1 else []
+    # If the parts are one skill within a few groups, a bend may as well be item bias.
+    several = profiles.highest_correlations.min() < SAME_SKILL
+    for variable in profiles.tests["variable"][profiles.tests["bends"]]:
+        if (basis := f"groups of {variable}") not in many and several:
+            rows += _few_groups(fitted, profiles.within_forms[variable], basis, least)
+    kinds = dict.fromkeys(GROUP_VALUE.names[2:], "float") | {"cluster": "str", "basis": "str"}
+    kinds |= dict.fromkeys(["groups", "group_size", "reliable_size", "typical_size"], "Int64")
+    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
 
 
-def _few_groups(fitted: SplitFit, variable: str, least: float) -> Iterator[dict[str, Any]]:
+def _few_groups(
+    fitted: SplitFit, means: GroupMeans, basis: str, least: float
+) -> Iterator[dict[str, Any]]:
     """How far the groups' mean totals miss their true means, and how far their subscores do.
 
     Each squared error is set against the variance of the groups on a typical skill.
     """
-    compared, count = fitted.comparisons[variable], len(fitted.names)
-    means, n = compared.within_forms, compared.within_forms.n
-    share = n.max(axis=0) * compared.tested * (n > 0).all(axis=0)
+    share = means.n.max(axis=0) * means.tested * (means.n > 0).all(axis=0)
     if np.count_nonzero(share) < 2:
         return
-    share, weight = share / share.sum(), fitted.fit.total_points[:count]
+    share, weight = share / share.sum(), fitted.fit.total_points[: len(fitted.names)]
     rng = np.random.default_rng(0)
 
     def draws(covariance: np.ndarray) -> np.ndarray:
         root = np.linalg.cholesky(covariance + 1e-12 * np.eye(len(covariance)))
-        return (rng.normal(size=(DRAWS, len(root))) @ root.T).reshape(DRAWS, *n.shape)
+        return (rng.normal(size=(DRAWS, len(root))) @ root.T).reshape(DRAWS, *means.n.shape)
 
     def variance(values: np.ndarray) -> np.ndarray:
         return values**2 @ share - (values @ share) ** 2
@@ -80,11 +176,12 @@ def _few_groups(fitted: SplitFit, variable: str, least: float) -> Iterator[dict[
     gain = signal / (signal + own_error) - signal / (signal + missed + total_error)
     low, high = np.percentile(gain[1:], [2.5, 97.5], axis=0)
     for k, name in enumerate(fitted.names):
-        size = 1 / (share @ (1 / np.maximum(n[k], 1)))
+        size = 1 / (share @ (1 / np.maximum(means.n[k], 1)))
         own = signal[0] / (signal[0] + own_error[k] * size / SIZES)
         by_total = signal[0] / (signal[0] + missed[0, k] + total_error * size / SIZES)
         yield {
             "cluster": name,
+            "basis": basis,
             "groups": np.count_nonzero(share),
             **_by_size(own, by_total, size, least),
             "reliability": signal[0, 0] / (signal[0, 0] + own_error[k]),
@@ -97,16 +194,19 @@ def _few_groups(fitted: SplitFit, variable: str, least: float) -> Iterator[dict[
 def _many_groups(
     fitted: SplitFit, bases: dict[str, np.ndarray], least: float
 ) -> Iterator[dict[str, Any]]:
-    """Haberman's PRMSEs from the covariances between groups, with a jackknife over them."""
+    """Haberman's PRMSEs from the covariances between groups, with a jackknife over them.
+
+    A subscore's halves are every other item or passage, and the rest.
+    """
     fit = fitted.fit
     weight = fit.total_points / np.maximum(fit.evidence[1] @ fit.sampling.w, 1e-9)
     total = weight @ fit.evidence
-    for k, name in enumerate(fitted.names):
-        if not fit.measured[k]:
-            continue
-        takers = fit.skills[k].rows
-        own = fit.evidence[:, k, takers]
-        evidence = np.stack([own, total[:, takers], *_halves(fitted, k)], axis=2)
+    for k in np.flatnonzero(fit.measured[: len(fitted.names)]):
+        skill, name = fit.skills[k], fitted.names[k]
+        takers, passages = skill.rows, fit.model.items["passage"].iloc[skill.columns]
+        unit = np.where(passages.isna(), -1 - skill.columns, pd.factorize(passages)[0])
+        odd, own = pd.factorize(unit)[0] % 2 == 1, fit.evidence[:, k, takers]
+        evidence = np.dstack([own, total[:, takers], skill.evidence(odd), skill.evidence(~odd)])
         share = weight[k] * own[1].sum() / total[1, takers].sum()
         for basis, codes in bases.items():
             group = codes[takers]
@@ -116,25 +216,6 @@ def _many_groups(
                 means, noise = _means(evidence[:, kept], group, fit.sampling.take(takers[kept]))
                 row = _value(means, noise, np.bincount(group), share, least)
                 yield {"cluster": name, "basis": basis, "groups": len(labels), **row}
-
-
-def _bases(data: DataSet) -> Iterator[tuple[str, np.ndarray]]:
-    bases = {f"groups of {name}": c.cat.codes.to_numpy(int) for name, c in data.background.items()}
-    if data.sampling.clusters is not None:
-        bases[CLUSTERS] = data.sampling.unit
-    for name, codes in bases.items():
-        if (np.bincount(codes + 1)[1:] >= MIN_GROUP).sum() >= FEWEST_CLUSTERS:
-            yield name, codes
-
-
-def _halves(fitted: SplitFit, k: int) -> Iterator[np.ndarray]:
-    """The takers' `evidence` from every other item or passage, and then from the rest."""
-    skill = fitted.fit.skills[k]
-    passage = pd.factorize(fitted.model.items["passage"].iloc[skill.columns])[0]
-    odd = pd.factorize(np.where(passage < 0, -1 - np.arange(len(passage)), passage))[0] % 2 == 1
-    for half in odd, ~odd:
-        mean, variance = skill.moments(half)
-        yield np.array([mean, 1 - variance])
 
 
 def _means(evidence: np.ndarray, group: np.ndarray, sampling: Sampling) -> tuple[np.ndarray, ...]:
@@ -178,30 +259,17 @@ def _value(
         return true / (subscore + error[:, 0]), np.minimum(shared, total) / (total + error[:, 1])
 
     own, total = prmse(observed - errors, errors)
-    gain, size = own - total, 1 / np.mean(1 / n)
-    margin = critical_t(ALPHA / 2, count - 1) * np.sqrt(count - 1) * gain[1:].std()
-    by_size = prmse((observed - errors)[:1], errors[:1] * size / SIZES[:, None])
-    return {
-        **_by_size(*by_size, size, least),
-        "reliability": own[0],
-        "gain": gain[0],
-        "gain_low": np.maximum(gain[0] - margin, -1),
-        "gain_high": np.minimum(gain[0] + margin, 1),
-    }
+    size = 1 / np.mean(1 / n)
+    by_size = _by_size(
+        *prmse((observed - errors)[:1], errors[:1] * size / SIZES[:, None]), size, least
+    )
+    return by_size | {"reliability": own[0], **intervals(count - 1, gain=own - total)}
 
 
 def _by_size(own: np.ndarray, total: np.ndarray, size: float, least: float) -> dict[str, float]:
     """`own` and `total` are the PRMSEs at each of SIZES."""
-    return {
-        "prmse_subscore": own[SHOWN_SIZE - 1],
-        "prmse_total": total[SHOWN_SIZE - 1],
-        "group_size": _from_size(own > total + 1e-6),
-        "reliable_size": _from_size(own >= least),
-        "typical_size": round(size),
-    }
-
-
-def _from_size(holds: np.ndarray) -> float:
-    """The size from which a condition always holds."""
-    settled = np.logical_and.accumulate(holds[::-1])[::-1]
-    return SIZES[settled][0] if settled.any() else np.nan
+    holds = np.array([own > total + 1e-6, own >= least])
+    settled = np.logical_and.accumulate(holds[:, ::-1], axis=1).sum(axis=1)  # for all larger sizes
+    adds, reliable = np.where(settled, SIZES[-settled], np.nan)
+    shown = {"prmse_subscore": own[SHOWN_SIZE - 1], "prmse_total": total[SHOWN_SIZE - 1]}
+    return shown | {"group_size": adds, "reliable_size": reliable, "typical_size": round(size)}

@@ -11,8 +11,8 @@ from scorelab.psychometrics.skills.pairs import deal
 from scorelab.reporting import Finding, Urgency
 from scorelab.responses import Responses
 from scorelab.subscores.structure.distinctness import Answer
-from scorelab.subscores.value.person_value import SAME_SKILL, Sums
-from scorelab.subscores.value.splits import SplitFit
+from scorelab.subscores.value.models import SplitFit
+from scorelab.subscores.value.prmse import SAME_SKILL, Sums
 
 MOST = 0.9  # of a part's variance that is taken for halo, so that some skill is left to divide by
 

@@ -6,22 +6,21 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from scorelab.psychometrics.skills.factors import Factors, fit_factors
-from scorelab.psychometrics.skills.fitting import tied_pairs
+from scorelab.memo import remembered
+from scorelab.psychometrics.skills.factors import Factors, fit_factors, tied_pairs
+from scorelab.psychometrics.skills.fitting import SkillFit, fit
 from scorelab.reporting import Block, Column, Result, Table, say, skipped, span
+from scorelab.subscores import tables
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.steps import step
-from scorelab.subscores.structure.clusters import Clusters, Partition
-from scorelab.subscores.tables import (
-    DATA_SET,
-    ITEM,
-    OTHER_SUBSCORE,
-    SOURCE,
-    SPLITS,
-    SUBSCORE,
-    stack,
+from scorelab.subscores.structure.clusters import (
+    Clusters,
+    Partition,
+    declared_parts,
+    on_whole_forms,
 )
-from scorelab.subscores.value.splits import SplitFit, fit_split, skill_correlations, with_rest
+from scorelab.subscores.structure.folds import membership
+from scorelab.subscores.tables import CLUSTER, DATA_SET, ITEM, SOURCE, SPLITS, SUBSCORE, stack
 
 ECV = Column("ecv", "The general factor's share of the variance that all factors explain", "ECV")
 MODEL_FIT = Table(
@@ -46,7 +45,7 @@ BIFACTOR_PARTS = Table(
 SKILL_CORRELATIONS = Table(
     "skill_correlations",
     "Correlations of the true skills, with dependent items allowed for.",
-    *(DATA_SET, SOURCE, SUBSCORE, OTHER_SUBSCORE),
+    *(DATA_SET, SOURCE, SUBSCORE, tables.OTHER_SUBSCORE),
     Column("correlation", "Free of measurement error"),
     Column("se", "Its standard error", "Standard error", 3),
 )
@@ -59,13 +58,64 @@ DEPENDENT_ITEMS = Table(
 )
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class SplitFit(Result):
+    """`data` holds every sound item, also those that the pool leaves out.
+
+    `member` marks the parts that each item counts toward. They are the model's first skills, and
+    any items in no part make one more.
+    """
+
+    data: DataSet
+    source: str
+    member: pd.DataFrame
+    fit: SkillFit
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.member.columns)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The correlation of every two true skills, and its standard error.
+
+        It is blank if too few people took both, or if one of them is a single item or passage.
+        """
+        se = self.fit.model.standard_errors.loc[self.names, self.names]
+        known = self.fit.model.correlations.loc[self.names, self.names].where(se.notna())
+        return tables.by_pair(["cluster", "other_cluster"], correlation=known, se=se)
+
+    def view(self) -> Block:
+        return self.fit.model.view()
+
+
+@remembered
+def fit_split(data: DataSet, partition: Partition) -> SplitFit:
+    """Fit each part as a skill, with all the items that it would be reported from."""
+    whole = data.whole
+    if partition.source == CLUSTER:
+        inside = membership(on_whole_forms(data, partition.codes), len(partition.names)) > 0
+        member = pd.DataFrame(inside, whole.items.index, list(partition.names))
+    else:
+        member = declared_parts(whole.items, partition.source)
+        member = member[list(dict.fromkeys([*partition.names, *member]))]
+    pattern, passages = _with_rest(member), whole.items["passage"]
+    skills = fit(whole.answers, whole.pairs, whole.sampling, pattern, passages)
+    return SplitFit(whole, partition.source, member, skills)
+
+
+def _with_rest(member: pd.DataFrame) -> pd.DataFrame:
+    """With one more column for any items that are in no part."""
+    rest = ~member.any(axis=1)
+    return member.assign(**{"(the other items)": rest}) if rest.any() else member
+
+
 def compare_models(data: DataSet, partition: Partition) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The tables `model_fit` and `bifactor_parts`, for the model as it was declared.
 
     The shares of variance are those of the items' normal variables, as is usual for ω. Where forms
     differ, they are for the number of items that a person takes.
     """
-    member = with_rest(pd.DataFrame(partition.member > 0, columns=partition.names)).to_numpy()
+    member = _with_rest(pd.DataFrame(partition.member > 0, columns=partition.names)).to_numpy()
     pairs, general, count = data.pairs, np.ones((len(member), 1), bool), len(partition.names)
     tied = tied_pairs(pairs, member, data.items["passage"])[0]
     one = fit_factors(pairs, general, tied)
@@ -116,8 +166,8 @@ class Models(Result):
         return {
             MODEL_FIT: self.compared[0],
             BIFACTOR_PARTS: self.compared[1],
-            SKILL_CORRELATIONS: stack({s: skill_correlations(fitted) for s, fitted in fits}),
-            DEPENDENT_ITEMS: stack({s: fitted.model.dependent_items for s, fitted in fits}),
+            SKILL_CORRELATIONS: stack({s: fitted.to_frame() for s, fitted in fits}),
+            DEPENDENT_ITEMS: stack({s: fitted.fit.model.dependent_items for s, fitted in fits}),
         }
 
     def view(self) -> Block:
@@ -126,14 +176,14 @@ class Models(Result):
         said = [
             f"The true skills behind the {SPLITS[source]} correlate {span(correlations)}."
             for source, fitted in fits.items()
-            if len(correlations := skill_correlations(fitted)["correlation"].dropna())
+            if len(correlations := fitted.to_frame()["correlation"].dropna())
         ]
-        tables = self.tables()
+        fit, parts = self.compared
         return say(
             " ".join(said) or None,
-            MODEL_FIT.show(tables[MODEL_FIT][tables[MODEL_FIT]["source"].isin(list(fits))]),
-            BIFACTOR_PARTS.show(tables[BIFACTOR_PARTS], most=12),
-            DEPENDENT_ITEMS.show(tables[DEPENDENT_ITEMS], most=12),
+            MODEL_FIT.show(fit[fit["source"].isin(list(fits))]),
+            BIFACTOR_PARTS.show(parts, most=12),
+            DEPENDENT_ITEMS.show(self.tables()[DEPENDENT_ITEMS], most=12),
         )
 
 

@@ -1,271 +1,191 @@
-"""Reliabilities, correlations, and Haberman's test of whether a subscore adds value.
+"""What a subscore tells about one person's true skill, beside what the total tells.
 
-Everything follows from two small matrices: the mean covariance of items that share no passage
-(true variance), and what items that do share one have beyond that (error). So a subscore can be
-judged at any length. On one complete form the results are the classical ones, with Cronbach's α.
+A sum of item scores is a linear function of the skills, plus error. That gives Haberman's PRMSE,
+the share of a skill's variance that a score predicts, for the subscore, for the total that the
+programme reports, and for the augmented subscore, which is the regression on all the subscores.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import linkage
+from scipy.sparse import csr_array
+from scipy.spatial.distance import squareform
 
-from scorelab.errors import InputError
-from scorelab.psychometrics.reliability import error_variance, reliability
-from scorelab.psychometrics.scores import Scores, as_numbers, as_table
-from scorelab.psychometrics.skills.model import require_items
-from scorelab.reporting import Block, Result, table
-from scorelab.subscores.sample.data_sets import DataSet
-from scorelab.subscores.structure.clusters import Partition
-from scorelab.subscores.structure.folds import Folds, membership
+from scorelab.psychometrics.inference import ALPHA, critical_t
+from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.skills.answers import given
+from scorelab.psychometrics.skills.pairs import deal, standard_error
+from scorelab.subscores.value.models import SplitFit
 
-RESAMPLES = 400
 MOST_ITEMS = 500  # the longest extension that is looked at
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class ScoreMoments(Result):
-    """Per-item covariances of sets of items: the estimate first, then its bootstrap replicates.
-
-    A set's items count toward the same subscores, and `holds` is subscores by sets. `lengths[k, l]`
-    is the mean number of set l's items taken by the people who take any of subscore k. `overlooked`
-    is the true variance an item has that α counts as error, because a set's items are not equally
-    strong.
-    """
-
-    names: tuple[str, ...]
-    holds: np.ndarray
-    sizes: np.ndarray
-    means: np.ndarray  # of the sum of all a set's items
-    true: np.ndarray
-    error: np.ndarray
-    lengths: np.ndarray
-    overlooked: np.ndarray
-
-    def view(self) -> Block:
-        return table(self.to_frame(), "The variances behind each subscore's reliability.")
-
-    def of(self, k: int, extra: np.ndarray | float = 0.0) -> "Variances":
-        """Subscore k with the total: in every replicate, or with `extra` (an array) more items."""
-        true, error = (self.true, self.error) if np.ndim(extra) == 0 else self.estimate
-        added = np.outer(extra, self.taken[k] / max(self.taken[k].sum(), 1e-9))
-        items, own = self.lengths[k] + added, self.taken[k] + added
-        with_total = (true @ items[:, :, None])[:, :, 0]
-        variance = ((true @ own[:, :, None])[:, :, 0] * own).sum(axis=1)
-        return Variances(
-            subscore_true=np.where(variance > 0, variance, np.nan),
-            subscore_error=np.maximum((own * (error @ self.holds[k])).sum(axis=1), 0),
-            shared_true=(own * with_total).sum(axis=1),
-            shared_error=(own * error.sum(axis=2)).sum(axis=1),
-            total_true=(items * with_total).sum(axis=1),
-            total_error=np.einsum("...kl,...k->...", error, items),
-        )
-
-    def to_frame(self) -> pd.DataFrame:
-        """The variances of each true subscore, the subscore and the total; and cov(τ, T)."""
-        rows = [
-            [
-                v.subscore_true[0],
-                v.subscore_true[0] + v.subscore_error[0],
-                v.shared_true[0],
-                v.total_true[0] + v.total_error[0],
-            ]
-            for v in map(self.of, range(len(self.names)))
-        ]
-        columns = ["true_variance", "variance", "covariance_with_total", "total_variance"]
-        return pd.DataFrame(rows, pd.Index(self.names, name="cluster"), columns)
-
-    @property
-    def correlations(self) -> pd.DataFrame:
-        """The raw correlations between the subscores."""
-        true, error = (part[0] for part in self.estimate)
-        shared = self.taken @ error @ self.holds.T
-        covariance = self.taken @ true @ self.taken.T + (shared + shared.T) / 2
-        raw = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
-        return pd.DataFrame(raw, pd.Index(self.names, name="cluster"), list(self.names))
-
-    @property
-    def congeneric(self) -> "ScoreMoments":
-        """The same with the overlooked variance counted as true, which turns α into ω."""
-        spread = self.overlooked / np.maximum(self.taken.max(axis=0), 1)
-        true, error = self.true + np.diag(spread), self.error - np.diag(self.overlooked)
-        return replace(self, true=true, error=error)
-
-    @property
-    def taken(self) -> np.ndarray:
-        """Subscores by sets: how many of its own items a subscore's takers take."""
-        return self.lengths * self.holds
-
-    @property
-    def estimate(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.true[:1], self.error[:1]
+RELATED = 0.6  # the least correlation at which parts may share a score
+LEAST_GAIN = 0.01  # in PRMSE over the total
+SAME_SKILL = 0.95  # parts that correlate so highly need one score between them
 
 
 @dataclass(frozen=True)
-class Variances:
-    """The true and error variances of a subscore S and the total T, and their covariances."""
+class Sums:
+    """The sum of each skill's items, and lastly the total, among the takers of each part.
 
-    subscore_true: np.ndarray
-    subscore_error: np.ndarray
-    shared_true: np.ndarray
-    shared_error: np.ndarray
-    total_true: np.ndarray
-    total_error: np.ndarray
-
-    @property
-    def prmse_subscore(self) -> np.ndarray:
-        """The share of the true subscore's variance that S predicts: its reliability."""
-        return reliability(1, self.subscore_true, self.subscore_error)
-
-    @property
-    def prmse_total(self) -> np.ndarray:
-        """The share that T predicts."""
-        total = self.total_true + self.total_error
-        return np.minimum(self.shared_true**2 / (self.subscore_true * total), 1)
-
-    @property
-    def augmented(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The share that S and T predict together, and their weights."""
-        s, t = self.subscore_true + self.subscore_error, self.total_true + self.total_error
-        both = self.shared_true + self.shared_error
-        determinant = np.where(s * t - both**2 > 1e-6 * s * t, s * t - both**2, np.nan)
-        on_subscore = (self.subscore_true * t - self.shared_true * both) / determinant
-        on_total = (self.shared_true * s - self.subscore_true * both) / determinant
-        prmse = on_subscore + on_total * self.shared_true / self.subscore_true
-        return np.minimum(prmse, 1), on_subscore, on_total
-
-
-def score_moments(data: DataSet, folds: Folds, partition: Partition, seed: int = 0) -> ScoreMoments:
-    """Average the item covariances within and between the candidate subscores."""
-    sets, codes = np.unique(partition.member, axis=0, return_inverse=True)
-    member, holds = membership(codes), sets.T.astype(float)
-    weights = np.vstack([np.ones(len(folds)), folds.resamples(RESAMPLES, seed)])
-
-    def total(sums: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        return np.tensordot(weights, member.T @ (sums * pairs) @ member, 1)
-
-    apart, same = folds.usable, ~folds.usable
-    counts = total(folds.counts, apart)
-    true = total(folds.products, apart) / np.maximum(counts, 1)
-    unseen = (counts == 0) & ~np.eye(len(sets), dtype=bool)
-    typical = (true * counts).sum(axis=(1, 2)) / np.maximum(counts.sum(axis=(1, 2)), 1)
-    true = np.where(unseen, typical[:, None, None], true)
-    responses = np.maximum(weights @ np.einsum("fii->fi", folds.counts) @ member, 1)
-    sharing = total(folds.products, same), total(folds.counts, same)
-    error = error_variance(true, *sharing, responses[:, :, None])
-    lengths, people = np.zeros(holds.shape), np.zeros(len(holds))
-    for block in data.blocks:
-        taken = block.given @ member[block.columns]
-        takers = data.weighted(block, taken @ holds.T > 0)
-        lengths += takers.T @ taken
-        people += takers.sum(axis=0)
-    lengths /= np.maximum(people, 1e-9)[:, None]
-    sizes = partition.member.sum(axis=0).astype(int)
-    means, overlooked = data.moments[0] @ member, _overlooked(folds, member)
-    return ScoreMoments(partition.names, holds, sizes, means, true, error, lengths, overlooked)
-
-
-def _overlooked(folds: Folds, member: np.ndarray) -> np.ndarray:
-    """Fit each set's covariances as λᵢλⱼ, and see what α's one mean covariance misses."""
-    all_products, all_counts = folds.products.sum(axis=0, dtype=float), folds.data.joint_weight
-    missed = np.zeros(member.shape[1])
-    for k, inside in enumerate(member.T > 0):
-        pairs = np.ix_(inside, inside)
-        apart, counts = folds.usable[pairs], all_counts[pairs]
-        products, weights = all_products[pairs] * apart, counts * apart
-        # Loadings are identified by three separate items or passages.
-        if products.sum() <= 0 or not (weights @ weights * weights).any():
-            continue
-        mean = products.sum() / weights.sum()
-        loading = np.full(len(counts), np.sqrt(mean))
-        for _ in range(20):
-            loading = (loading + products @ loading / (weights @ loading**2 + 1e-9)) / 2
-        missed[k] = ((np.outer(loading, loading) - mean) * counts)[~apart].sum() / counts.trace()
-    return np.maximum(missed, 0)
-
-
-def added_value(moments: ScoreMoments) -> pd.DataFrame:
-    """For each subscore, how well it and the total predict a person's true subscore (PRMSE).
-
-    `reliability` is α, and `reliability_total` is the total's α, stratified by these subscores.
-    Intervals are 95% bootstrap intervals. α is a lower bound, so each spans both the interval
-    under α and that under ω. `more_items` is how many more items like its own a person would have
-    to take for it to add value. A subscore of one item or one passage has no reliability, and adds
-    no value.
+    The first skills are the `parts`, a table of their `items`, `items_taken` and `points`; any
+    other holds the items in no part. Each array starts with an axis of replicates. `slopes` is then
+    parts by sums by skills, in points for a standard deviation, and `errors` is parts by sums by
+    sums. A part that is not `measured` is one item or one passage.
     """
-    rows, congeneric = [], moments.congeneric
-    for k, name in enumerate(moments.names):
-        variances, longer = moments.of(k), moments.of(k, np.arange(MOST_ITEMS + 1))
-        both = variances, congeneric.of(k)
-        own = np.stack([model.prmse_subscore for model in both])
-        total = np.stack([model.prmse_total for model in both])
-        enough = np.flatnonzero(longer.prmse_subscore > longer.prmse_total + 1e-6)
-        augmented, on_subscore, on_total = (part[0] for part in variances.augmented)
-        rows.append(
-            {
-                "cluster": name,
-                "items": moments.sizes[k],
-                "items_taken": moments.taken[k].sum(),
-                "reliability": own[0, 0],
-                "omega": own[1, 0],
-                "reliability_total": reliability(1, variances.total_true, variances.total_error)[0],
-                **_with_interval("prmse_subscore", own),
-                **_with_interval("prmse_total", total),
-                **_with_interval("gain", own - total),
-                "adds_value": 0 in enough,
-                "more_items": enough[0] if len(enough) else np.nan,
-                "prmse_augmented": augmented,
-                "weight_subscore": on_subscore,
-                "weight_total": on_total,
-                "intercept": (1 - on_subscore) * moments.holds[k] @ moments.means
-                - on_total * moments.means.sum(),
-            }
+
+    parts: pd.DataFrame
+    measured: np.ndarray
+    correlations: np.ndarray
+    slopes: np.ndarray
+    errors: np.ndarray
+    df: float
+
+    @classmethod
+    def of_split(cls, fitted: SplitFit) -> "Sums":
+        """Where forms differ, each item counts by the share of a part's takers who took it."""
+        fit, count = fitted.fit, len(fitted.names)
+        factors, pairs, took = fit.factors, fit.factors.pairs, given(fit.answers)
+        member = np.column_stack([factors.pattern, np.ones(len(factors.pattern))])
+        takers = (took @ member[:, :count].astype(np.float32) > 0) * fit.sampling.w[:, None]
+        shares = (took.T @ takers / takers.sum(axis=0)).T
+        items, i, j = np.arange(len(member)), pairs.first[factors.tied], pairs.second[factors.tied]
+        communality = (factors.loadings @ factors.correlations * factors.loadings).sum(axis=2)
+        common = pairs.covariance(np.clip(communality, 0, 1), items, items)
+        # Each item's own error comes first, and then what tied pairs share, in both orders.
+        first, second = np.r_[items, i, j], np.r_[items, j, i]
+        errors = np.hstack([pairs.variance - common, *[factors.error_covariance] * 2])
+        both = pairs.people[factors.tied]
+        also = np.r_[np.ones(len(items)), both / pairs.takers[i], both / pairs.takers[j]]
+        cells = csr_array((member[first, :, None] * member[second, None]).reshape(len(first), -1))
+        shape = len(errors), member.shape[1], member.shape[1]
+        taken = shares * factors.pattern.T[:count]
+        lengths = {"items_taken": taken.sum(axis=1), "points": taken @ fit.model.curves.highest}
+        return cls(
+            fitted.member.sum().to_frame("items").assign(**lengths),
+            fit.measured[:count],
+            fit.correlations,
+            np.stack([member.T * share @ fit.points for share in shares], axis=1),
+            np.stack([(errors * also * s[first] @ cells).reshape(shape) for s in shares], axis=1),
+            fit.sampling.df,
         )
-    return pd.DataFrame(rows).astype({"more_items": "Int64"})
+
+    @classmethod
+    def of_totals(cls, scores: pd.DataFrame, reliability: pd.Series, sampling: Sampling) -> "Sums":
+        """From people's section totals, with no gaps, and reliabilities that are taken as known."""
+        (fold, inflation), w, count = deal(sampling), sampling.w, scores.shape[1]
+        x = scores.to_numpy(float) - w @ scores.to_numpy(float) / len(w)
+        sums = np.array([x[fold == f].T * w[fold == f] @ x[fold == f] for f in np.unique(fold)])
+        whole = sums.sum(axis=0) / len(w)
+        moves = (sums - np.bincount(fold, w)[:, None, None] * whole) * inflation / len(w)
+        covariance = np.vstack([[whole], whole + moves])
+        variance = np.einsum("rkk->rk", covariance)
+        sd = np.sqrt(variance * reliability[scores.columns].to_numpy(float))
+        member = np.vstack([np.eye(count), np.ones(count)])
+        errors = member * (variance - sd**2)[:, None] @ member.T
+        return cls(
+            pd.DataFrame(np.nan, scores.columns, ["items", "items_taken", "points"]),
+            np.ones(count, bool),
+            np.where(np.eye(count), 1, covariance / sd[:, :, None] / sd[:, None]),
+            (member * sd[:, None])[:, None].repeat(count, axis=1),
+            errors[:, None].repeat(count, axis=1),
+            sampling.df,
+        )
+
+    @cached_property
+    def true(self) -> np.ndarray:
+        """The covariances of the true sums, laid out as `errors`."""
+        return self.slopes @ self.correlations[:, None] @ self.slopes.mT
+
+    def prmse(self) -> np.ndarray:
+        """The subscore's, the total's and the augmented subscore's, each as replicates by parts."""
+        k = np.arange(len(self.parts))
+        covariance = self.true + self.errors + 1e-9 * np.eye(self.errors.shape[-1])
+        with_own = np.einsum("rksl,rlk->rks", self.slopes, self.correlations[..., k])
+        alone = np.clip(with_own**2 / np.einsum("rkss->rks", covariance), 0, 1)
+        weights = np.linalg.solve(covariance[..., :-1, :-1], with_own[..., :-1, None])[..., 0]
+        own, total = alone[:, k, k], alone[..., -1]
+        best = (weights * with_own[..., :-1]).sum(axis=2)
+        return np.array([own, total, np.clip(best, np.maximum(own, total), 1)])
 
 
-def _with_interval(name: str, values: np.ndarray) -> dict[str, float]:
-    """`values` has a row for α and one for ω: the estimate, then its replicates."""
-    defined = values[:, 1:][:, ~np.isnan(values[:, 1:]).any(axis=0)]
-    usable = defined.shape[1] >= 0.95 * RESAMPLES
-    ends = np.percentile(defined, [2.5, 97.5], axis=1) if usable else np.array(np.nan)
-    return {name: values[0, 0], f"{name}_low": ends.min(), f"{name}_high": ends.max()}
+def value_for_people(sums: Sums, least: float) -> pd.DataFrame:
+    """For each part, the share of its true skill that each kind of score predicts.
 
-
-def augment(scores: Scores, clusters: Partition, value: pd.DataFrame) -> pd.DataFrame:
-    """Each person's augmented subscores in points, from the study's regression in `value`.
-
-    It is for one complete form: a person who lacks an item gets none.
-
-    >>> from scorelab import subscores
-    >>> scores = subscores.simulation.example()
-    >>> items = pd.DataFrame({"section": np.repeat(["R", "L"], 8)}, scores.columns)
-    >>> data = subscores.data_set(scores, items)
-    >>> (sections,) = subscores.declared_partitions(data.items)
-    >>> value = added_value(score_moments(data, subscores.fold_sums(data), sections))
-    >>> augment(scores, sections, value).columns.tolist()
-    ['R', 'L']
+    `reliability` is that of its own items; `gain` and `gain_augmented` are over the total. For it
+    to reach the `least` reliability and beat the total by itself, a person would have to take
+    `more_items` like its own, or it could `join` other parts.
     """
-    if "intercept" not in value:
-        raise InputError("value: this table has no `intercept`. Make it again with `added_value`.")
-    given = as_table(scores)
-    require_items(given.columns[given.columns.isin(clusters.items)], clusters.items)
-    points, weights = as_numbers(given[clusters.items]), value.set_index("cluster")
-    weights = weights.loc[list(clusters.names)]
-    per_point = clusters.member * weights["weight_subscore"].to_numpy()
-    per_point += weights["weight_total"].to_numpy()
-    augmented = points @ per_point + weights["intercept"].to_numpy()
-    return pd.DataFrame(augmented, given.index, list(clusters.names))
+    own, total, augmented = np.where(sums.measured, sums.prmse(), np.nan)
+    taken = sums.parts["items_taken"].where(sums.measured).to_numpy()
+    return sums.parts.reset_index(names="cluster").assign(
+        **intervals(sums.df, reliability=own, prmse_total=total, prmse_augmented=augmented),
+        **intervals(sums.df, gain=own - total, gain_augmented=augmented - total),
+        more_items=more_items(sums.true[0], sums.errors[0], taken, least, LEAST_GAIN),
+        join=_joins(sums, least),
+    )
 
 
-def subscore_correlations(moments: ScoreMoments) -> pd.DataFrame:
-    """Raw correlations above the diagonal, and those corrected for attenuation below it."""
-    k, raw = len(moments.names), moments.correlations.to_numpy()
-    alpha = np.array([moments.of(c).prmse_subscore[0] for c in range(k)])
-    both = np.triu(raw) + np.tril(disattenuate(raw, alpha), -1)
-    return pd.DataFrame(both, pd.Index(moments.names, name="cluster"), list(moments.names))
+def intervals(df: float, **measures: np.ndarray) -> dict[str, np.ndarray]:
+    """Each PRMSE or gain, from its replicates, with the `_low` and `_high` of a 95% interval."""
+    columns = {}
+    for name, values in measures.items():
+        margin = critical_t(ALPHA / 2, np.clip(len(values) - 2, 1, df)) * standard_error(values)
+        columns[name] = values[0]
+        columns[f"{name}_low"] = np.maximum(values[0] - margin, -1 if "gain" in name else 0)
+        columns[f"{name}_high"] = np.minimum(values[0] + margin, 1)
+    return columns
 
 
-def disattenuate(raw: np.ndarray, reliability: np.ndarray) -> np.ndarray:
-    """r / √(αᵢ·αⱼ). Sampling error can take it past 1, and it is left there."""
-    return raw / np.sqrt(np.outer(reliability, reliability))
+def _stands_alone(
+    true: np.ndarray, errors: np.ndarray, mixes: np.ndarray, least: float, gain: float = LEAST_GAIN
+) -> np.ndarray:
+    """Given the sums' covariances, would other subscores be reliable and beat the total?
+
+    Each row of `mixes` gives a subscore as so many forms' worth of each part. What is past the
+    first form's worth is new items, which lengthen the total too.
+    """
+    own = np.pad(mixes, ((0, 0), (0, len(true) - mixes.shape[1])))
+    total = np.maximum(own - 1, 0) + np.eye(len(true))[-1]
+    variance = (own @ true * own).sum(axis=1) + 1e-12
+    reliability = variance / (variance + own @ np.diag(errors))
+    by_total = (own @ true * total).sum(axis=1) ** 2 / variance
+    by_total /= (total @ true * total).sum(axis=1) + total @ errors[:, -1]
+    return (reliability >= least) & (reliability > by_total + gain)
+
+
+def more_items(
+    true: np.ndarray, errors: np.ndarray, taken: np.ndarray, least: float, gain: float
+) -> pd.Series:
+    """How many more items like its own each part needs, beyond those `taken`, to stand alone."""
+    needed = pd.Series(pd.NA, range(len(taken)), "Int64")
+    for k, length in enumerate(taken):
+        mixes = np.outer(1 + np.arange(MOST_ITEMS + 1) / length, np.eye(len(taken))[k])
+        if (enough := _stands_alone(true[k], errors[k], mixes, least, gain)).any():
+            needed[k] = enough.argmax()
+    return needed
+
+
+def _joins(sums: Sums, least: float) -> list[str]:
+    """The largest set of related parts that each one could join, by average linkage.
+
+    A set that stands alone already takes in only parts that measure the same skill.
+    """
+
+    def alone(mix: np.ndarray) -> bool:
+        k = mix.argmax()
+        return _stands_alone(sums.true[0, k], sums.errors[0, k], mix[None], least)[0]
+
+    count, names = len(sums.parts), sums.parts.index
+    sets, joins = list(np.eye(count)), [""] * count
+    stands = [alone(mix) for mix in sets]
+    distances = squareform(np.maximum(1 - sums.correlations[0, :count, :count], 0), checks=False)
+    for *halves, distance, _ in linkage(distances, "average")[:-1] if count > 2 else []:
+        sets.append(mix := sets[int(halves[0])] + sets[int(halves[1])])
+        settled = any(stands[int(half)] for half in halves) and 1 - distance < SAME_SKILL
+        stands.append(settled or alone(mix))
+        if stands[-1] and not settled and 1 - distance >= RELATED:
+            joins = np.where(mix > 0, " + ".join(names[mix > 0]), joins).tolist()
+    return joins

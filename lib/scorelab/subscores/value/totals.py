@@ -7,14 +7,22 @@ import pandas as pd
 
 from scorelab.prose import listed
 from scorelab.psychometrics.checks import Screened
-from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, table
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say
 from scorelab.subscores.sample.reading import SectionTotals
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.steps import Skipped
-from scorelab.subscores.tables import DATA_SET, SECTION, SOURCE, SUBSCORE, square, stack
-from scorelab.subscores.value import presentation, prmse
-from scorelab.subscores.value.added_value import ADDED_VALUE, CORRELATIONS, haberman_table, pairs
-from scorelab.subscores.value.verdicts import REPORTED, Report, judge_totals
+from scorelab.subscores.tables import DATA_SET, SECTION, SOURCE, SUBSCORE, stack
+from scorelab.subscores.value import added_value as plain
+from scorelab.subscores.value import advice
+from scorelab.subscores.value.prmse import Sums, value_for_people
+from scorelab.subscores.value.verdicts import (
+    RECOMMENDATIONS,
+    REPORTED,
+    SKILL_VALUE,
+    Report,
+    beside_haberman,
+    judge,
+)
 
 OVERSTATED = 0.05  # how much too high a reliability can easily be, if it ignores passages or raters
 WEIGHTS = Table(
@@ -36,7 +44,7 @@ class TotalsAdvice(Result):
 
     totals: SectionTotals
     demands: Demands
-    moments: prmse.ScoreMoments
+    moments: plain.ScoreMoments
     value: pd.DataFrame
     for_people: pd.DataFrame
     verdicts: pd.DataFrame
@@ -45,8 +53,8 @@ class TotalsAdvice(Result):
     @property
     def weights(self) -> pd.DataFrame:
         """The regression of each section's true score on the scores of all the sections."""
-        (true, error), means = (m[0] for m in self.moments.estimate), self.moments.means
-        names = pd.Index(self.moments.names, name="cluster")
+        true, error = (m[0, 0, 0, :-1, :-1] for m in (self.moments.true, self.moments.error))
+        names, means = self.moments.parts.index, self.moments.means[:-1]
         weights = pd.DataFrame(np.linalg.solve(true + error, true).T, names, list(names))
         intercept = (means - weights @ means).rename("intercept")
         return pd.concat([intercept, weights.add_prefix("weight_")], axis=1).reset_index()
@@ -54,20 +62,19 @@ class TotalsAdvice(Result):
     def tables(self) -> dict[Table, pd.DataFrame]:
         chosen = self.verdicts["recommendation"].isin(REPORTED)
         made = {
-            ADDED_VALUE[1]: self.value,
+            plain.ADDED_VALUE[1]: self.value,
             WEIGHTS: self.weights,
-            CORRELATIONS: pairs(self.moments),
-            presentation.SKILL_VALUE: self.for_people,
-            presentation.RECOMMENDATIONS: self.verdicts.assign(chosen=chosen),
+            plain.CORRELATIONS: plain.by_pair(self.moments),
+            SKILL_VALUE: self.for_people,
+            RECOMMENDATIONS: self.verdicts.assign(chosen=chosen),
         }
         return {t: stack({SECTION: rows}) for t, rows in made.items()}
 
     def view(self) -> Block:
-        columns = ["is_skill", "is_reliable", "beats_total", "recommendation", "reason"]
         return say(
-            self._correlations(),
-            haberman_table(SECTION, self.value),
-            presentation.RECOMMENDATIONS.show(self.verdicts, columns=columns),
+            plain.correlation_table(SECTION, self.moments, self.value),
+            plain.haberman_table(SECTION, self.value),
+            RECOMMENDATIONS.show(self.verdicts, columns=advice.REASONED),
         )
 
     def findings(self) -> list[Finding]:
@@ -84,34 +91,19 @@ class TotalsAdvice(Result):
             urgency = Urgency.CAUTION
         else:
             text += "no section would lose its score."
-        if (corrected := pairs(self.moments)["corrected"].max()) > 1:
+        if (corrected := plain.by_pair(self.moments)["corrected"].max()) > 1:
             text += (
                 f" Two sections' true scores would correlate {corrected:.2f}, so either they are "
                 "one skill or a reliability is too low for these people."
             )
-        return [
-            *presentation.findings(SECTION, self.verdicts, self.demands),
-            *self._augmenting(),
-            Finding(urgency, "From totals alone", text, (self._correlations(),), step, lead),
-        ]
-
-    def _augmenting(self) -> list[Finding]:
-        rows = self.weights[self.verdicts["recommendation"] == Report.AUGMENTED]
-        if rows.empty:
-            return []
-        headings = {f"weight_{name}": name for name in self.moments.names}
-        text = "Each is a weighted sum of a person's section scores."
-        step = "Compute the augmented scores with the weights in `augmented_weights.csv`."
-        shown = WEIGHTS.show(rows, headings=headings)
-        return [Finding(Urgency.CLEAR, "Augmented scores", text, (shown,), step)]
-
-    def _correlations(self) -> Block:
-        matrix = square(prmse.subscore_correlations(self.moments))
-        caption = (
-            "Correlations of the sections above the diagonal. Below it they are corrected for "
-            "unreliability, so that 1 would mean one and the same skill."
-        )
-        return table(matrix.assign(reliability=self.totals.reliabilities.to_numpy()), caption)
+        found = advice.findings(SECTION, self.verdicts, self.demands)
+        if len(rows := self.weights[self.verdicts["recommendation"] == Report.AUGMENTED]):
+            shown = WEIGHTS.show(rows, headings={f"weight_{n}": n for n in self.value["cluster"]})
+            each = "Each is a weighted sum of a person's section scores."
+            compute = "Compute the augmented scores with the weights in `augmented_weights.csv`."
+            found.append(Finding(Urgency.CLEAR, "Augmented scores", each, (shown,), compute))
+        evidence = plain.correlation_table(SECTION, self.moments, self.value)
+        return [*found, Finding(urgency, "From totals alone", text, (evidence,), step, lead)]
 
 
 def advise_from_totals(
@@ -129,34 +121,20 @@ def advise_from_totals(
     """
     if not isinstance(sample, SectionTotals):
         return Skipped(sample, "The study has item scores, which say more than totals.")
-    scores, given, people = sample.scores, sample.reliabilities, sample.sampling
-    demands = demands or Demands()
-    for_people, verdicts = judge_totals(scores, given, people, demands)
-    lower = judge_totals(scores, np.maximum(given - OVERSTATED, given / 2), people, demands)[1]
+    scores, given, demands = sample.scores, sample.reliabilities, demands or Demands()
+
+    def judged(reliabilities: pd.Series) -> tuple[Sums, pd.DataFrame, pd.DataFrame]:
+        sums = Sums.of_totals(scores, reliabilities, sample.sampling)
+        for_people = value_for_people(sums, demands.reliability)
+        return sums, for_people, judge(sums, for_people, len(scores), demands)
+
+    sums, for_people, verdicts = judged(given)
+    lower = judged((given - OVERSTATED).clip(lower=given / 2))[2]
     lost = verdicts["recommendation"].isin(REPORTED) & ~lower["recommendation"].isin(REPORTED)
-
-    moments = _moments(scores, given, people.w)
-    value = prmse.added_value(moments)
-    for name, same in [("prmse_subscore", "reliability"), ("prmse_total",) * 2, ("gain",) * 2]:
-        value[[f"{name}_low", f"{name}_high"]] = for_people[[f"{same}_low", f"{same}_high"]]
-    value[["items", "items_taken", "omega", "more_items"]] = np.nan
-    never = np.zeros(len(value), bool)
-    verdicts = presentation.beside_haberman(verdicts, value["adds_value"].to_numpy(), never, never)
-    fragile = list(verdicts.loc[lost, "cluster"])
+    parts = sums.parts.drop(columns="points").rename_axis("cluster")
+    means = sample.sampling.w @ scores / len(scores)
+    covariances = (sums.true + sums.errors)[0, 0, :-1, :-1], sums.true[None], sums.errors[None]
+    moments = plain.ScoreMoments(parts, np.append(means, means.sum()), *covariances, sums.df)
+    value = plain.added_value(moments)
+    verdicts, fragile = beside_haberman(verdicts, value), list(verdicts.loc[lost, "cluster"])
     return TotalsAdvice(sample, demands, moments, value, for_people, verdicts, fragile)
-
-
-def _moments(scores: pd.DataFrame, reliabilities: pd.Series, w: np.ndarray) -> prmse.ScoreMoments:
-    """The moments of a test in which each section is one item."""
-    covariance, ones = np.cov(scores, rowvar=False, aweights=w), np.ones(scores.shape[1])
-    error = np.diag(np.diag(covariance) * (1 - reliabilities.to_numpy()))
-    return prmse.ScoreMoments(
-        names=tuple(scores),
-        holds=np.diag(ones),
-        sizes=ones,
-        means=w @ scores.to_numpy() / len(w),
-        true=(covariance - error)[None],
-        error=error[None],
-        lengths=np.outer(ones, ones),
-        overlooked=0 * ones,
-    )

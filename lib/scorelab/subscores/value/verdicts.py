@@ -11,20 +11,15 @@ import numpy as np
 import pandas as pd
 
 from scorelab.prose import counted
-from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.skills.factors import DEPENDENT
 from scorelab.psychometrics.skills.pairs import standard_error
+from scorelab.reporting import Column, Table
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.structure.confirmation import BEYOND_NOISE
 from scorelab.subscores.structure.distinctness import STABLE, UNSEEN, Answer
 from scorelab.subscores.structure.folds import PRACTICAL
-from scorelab.subscores.value.person_value import (
-    LEAST_GAIN,
-    RELATED,
-    SAME_SKILL,
-    Sums,
-    value_for_people,
-)
+from scorelab.subscores.tables import DATA_SET, ITEMS, ITEMS_TAKEN, SOURCE, SUBSCORE
+from scorelab.subscores.value.prmse import LEAST_GAIN, RELATED, SAME_SKILL, Sums
 
 SAME_IF_FOUND = 0.85  # one skill, asked in two ways, can correlate so highly with itself
 
@@ -46,12 +41,49 @@ SCORES = {
     Report.AUGMENTED: "Augmented",
     Report.GROUPS: "For the {}",
 }
-COLUMNS = [
-    *("cluster", "items", "items_taken", "reliability", "recommendation", "reason", "borderline"),
-    *("needed", "is_skill", "is_reliable", "beats_total", "prmse_total", "prmse_augmented", "join"),
-    *("contrast", "contrast_se", "stability", "for_groups", "group_size", "basis", "artefact"),
-    *("possibly_one_passage", "possibly_position"),
-]
+MEASURES = (
+    *(DATA_SET, SOURCE, SUBSCORE, ITEMS, ITEMS_TAKEN),
+    Column("reliability", "The share of its true skill that its own items predict", "Own items"),
+    Column("prmse_total", "The share that the total score predicts", "The total"),
+    Column("prmse_augmented", "The share that all the subscores predict together", "Augmented"),
+    Column("join", "The parts with which it would stand alone, as one section"),
+)
+RECOMMENDATIONS = Table(
+    "recommendations",
+    "The verdict on every candidate, the reason that decides it, and what would change it.",
+    *MEASURES,
+    Column("recommendation", "One of five verdicts", "Advice"),
+    Column("is_skill", "Whether it measures a skill of its own", "A skill?"),
+    Column("is_reliable", "Whether the best way to report it is reliable enough", "Reliable?"),
+    Column("beats_total", "Whether that way says more than the total", "Beats the total?"),
+    Column("reason", "The first reason that decides it"),
+    Column("borderline", "Whether another sample could well reverse it"),
+    Column("needed", "What would change it", "What it would take"),
+    Column("adds_value", "Whether its plain sum passes Haberman's test", "Haberman"),
+    Column("disagreement", "Why the verdict differs from that test, if it does"),
+    Column("contrast", "Its own contrast with the rest of the test"),
+    Column("contrast_se", "The standard error of that"),
+    Column("stability", "Its bootstrap stability, if it was found in the data"),
+    Column("for_groups", "Whether it serves groups"),
+    Column("group_size", "From what size of group"),
+    Column("basis", "The groups that show it"),
+    Column("artefact", "What explains its contrast, if not a skill"),
+    Column("possibly_one_passage", "Whether it may be one passage"),
+    Column("possibly_position", "Whether it may be an effect of position"),
+    Column("same_as", "The declared part that has the same items"),
+    Column("chosen", "Whether it belongs to the one recommended set"),
+)
+SKILL_VALUE = Table(
+    "skill_value",
+    "The share of the variance in a person's true skill (PRMSE) that each score predicts.",
+    *MEASURES,
+    Column("*_low", "The low end of a 95% interval"),
+    Column("*_high", "Its high end"),
+    Column("points", "The points that a person can earn on it"),
+    Column("gain", "Of its own items over the total"),
+    Column("gain_augmented", "Of the augmented subscore over the total"),
+    Column("more_items", "How many more items it needs to stand alone"),
+)
 
 
 def thresholds(demands: Demands | None = None) -> pd.DataFrame:
@@ -109,18 +141,30 @@ def judge(
         parts.loc[left, ["is_skill", "reason", "needed"]] = Answer.NO, rest, ""
     scores = list(_scores(parts, for_groups, people, demands).itertuples())
     rows = [_verdict(p, [s for s in scores if s.cluster == p.cluster]) for p in parts.itertuples()]
-    return parts.assign(**pd.DataFrame(rows))[COLUMNS].astype(
-        {"group_size": "Int64", "basis": "str"}
-    )
+    verdicts = parts.assign(**pd.DataFrame(rows)).filter(RECOMMENDATIONS.names)
+    return verdicts.astype({"group_size": "Int64", "basis": "str"})
 
 
-def judge_totals(
-    scores: pd.DataFrame, reliabilities: pd.Series, sampling: Sampling, demands: Demands
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """`value_for_people` and the verdicts, from people's section totals and their reliabilities."""
-    sums = Sums.of_totals(scores, reliabilities, sampling)
-    for_people = value_for_people(sums, demands)
-    return for_people, judge(sums, for_people, len(scores), demands)
+def beside_haberman(
+    verdicts: pd.DataFrame, test: pd.DataFrame, dependent: np.ndarray | bool = False
+) -> pd.DataFrame:
+    """With whether each part passes Haberman's `test`, and why the verdict differs, if it does.
+
+    `dependent` marks the parts that hold dependent items.
+    """
+    test = test.set_index("cluster").reindex(verdicts["cluster"]).reset_index()
+    loses, wins = (test["adds_value"].isin([outcome]) for outcome in (False, True))
+    verdict, shorter = verdicts["recommendation"], test["items"] < verdicts["items"]
+    alone = verdict == Report.INDIVIDUALS
+    causes = {
+        "sees only the most used items": loses & alone & shorter,
+        "rests on α, which understates the reliability of unequal items": loses & alone,
+        "is only of one person's plain sum": loses & verdict.isin(REPORTED),
+        "counts what dependent items share as skill": wins & ~alone & dependent,
+        "demands no skill, no reliability and no margin for noise": wins & ~alone,
+    }
+    why = np.select(list(causes.values()), [f"the test {cause}" for cause in causes], "")
+    return verdicts.assign(adds_value=test["adds_value"].astype("boolean"), disagreement=why)
 
 
 def _is_skill(part: Any, demands: Demands) -> tuple[Answer, str, str]:
@@ -210,9 +254,7 @@ def _verdict(part: Any, scores: list[Any]) -> dict[str, Any]:
         needed = f"One section for {join}{' in the items table' if pd.notna(part.items) else ''}."
     if best.might_pass and not best.passes:
         needed = _sample_needed(best)
-    sizes = pd.Series(
-        [groups[0].group_size, groups[0].reliable_size] if groups else [], dtype="Int64"
-    )
+    sizes = pd.Series([groups[0].group_size, groups[0].reliable_size] if groups else [])
     return {
         "recommendation": str(best.report if best.passes else report),
         "reason": f"{reason} {_reason(best)}".strip() if best.allowed else reason,
@@ -224,7 +266,7 @@ def _verdict(part: Any, scores: list[Any]) -> dict[str, Any]:
         "beats_total": best.beats_total,
         "for_groups": any(score.passes for score in groups),
         "basis": groups[0].basis if groups else None,
-        "group_size": sizes.max(skipna=False),
+        "group_size": sizes.astype("Int64").max(skipna=False),
     }
 
 
