@@ -215,7 +215,7 @@ def replicate(first: Verdicts) -> SecondSample:
         return SecondSample(first, REPLICATION.empty())
     responses = data.read_responses(other)
     data.refuse_same_people(first.errors.design.responses.source, responses)
-    design = plan(responses, other, other.read_scale(responses))
+    design = plan(responses, other, other.read_scale())
     second = verdicts(sampling_errors(convert(design)))
     return SecondSample(first, read_together(first.table, second))
 
