@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 from scorelab import equity
-from scorelab.equity.analysis.calibration import Cell
+from scorelab.equity.analysis.calibration import Cell, Links
 from scorelab.equity.analysis.conversions import Conversions
-from scorelab.equity.analysis.linking import Links
 from scorelab.equity.design.planning import lay_out
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import EVERYONE, Subgroup

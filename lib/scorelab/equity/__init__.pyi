@@ -6,7 +6,9 @@ from .analysis.bands import band_ranges as band_ranges
 from .analysis.bands import bands as bands
 from .analysis.bands import compare_groups as compare_groups
 from .analysis.calibration import Fits as Fits
+from .analysis.calibration import Links as Links
 from .analysis.calibration import calibrate_groups as calibrate_groups
+from .analysis.calibration import link_groups as link_groups
 from .analysis.consequences import Consequences as Consequences
 from .analysis.consequences import decision_changes as decision_changes
 from .analysis.consequences import score_changes as score_changes
@@ -33,8 +35,6 @@ from .analysis.indices import rmsd as rmsd
 from .analysis.item_bias import ItemBias as ItemBias
 from .analysis.item_bias import dif as dif
 from .analysis.item_bias import item_bias as item_bias
-from .analysis.linking import Links as Links
-from .analysis.linking import link_groups as link_groups
 from .analysis.marking import Marking as Marking
 from .analysis.method_comparison import OtherMethods as OtherMethods
 from .analysis.method_comparison import other_methods as other_methods

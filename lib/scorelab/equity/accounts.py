@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from scorelab.equity.analysis.calibration import link_groups
 from scorelab.equity.analysis.comparison import Comparison, compare
 from scorelab.equity.analysis.consequences import changes
 from scorelab.equity.analysis.conversions import equate_groups
 from scorelab.equity.analysis.diagnosis import Diagnosis, explained_differences, in_question
-from scorelab.equity.analysis.linking import link_groups
 from scorelab.equity.analysis.marking import subgroup_marking
 from scorelab.equity.analysis.verdicts import DISAGREE, INCONCLUSIVE, MATTERS, NEGLIGIBLE
 from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, KEYS, Design, Subgroup

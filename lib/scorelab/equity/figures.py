@@ -68,12 +68,6 @@ def table_error(design: Design, table: pd.DataFrame) -> Figure:
     return figure
 
 
-def anchors(table: pd.DataFrame) -> Figure:
-    """Each anchor item's drift against its difficulty."""
-    labels = "Difficulty on the reference form (SD of ability)", "Drift (logits)"
-    return _scatter(table, "b_reference", "drift", "drifted", *labels)
-
-
 def _scatter(table: pd.DataFrame, x: str, y: str, hue: str, *labels: str) -> Figure:
     import seaborn as sns
 

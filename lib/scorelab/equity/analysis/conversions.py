@@ -11,8 +11,15 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from scorelab import equity
-from scorelab.equity.analysis.calibration import Cell, calibrate_groups
-from scorelab.equity.analysis.linking import FormLink, Links, link_groups
+from scorelab.equity.analysis.calibration import (
+    Cell,
+    FormLink,
+    Links,
+    calibrate_groups,
+    lack_of_people,
+    link_groups,
+    through,
+)
 from scorelab.equity.columns import DIFFERENCE, RAW, REFERENCE_FORM, SCALE, SECTION, SUBGROUP
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
@@ -24,7 +31,6 @@ from scorelab.psychometrics.irt.curves import Array
 from scorelab.reporting import Block, Column, Plotted, Table, say, skipped
 from scorelab.responses import TOTAL
 
-SCORES_SHOWN = 5  # of each section
 BY_LINK = Table(
     "conversions_by_link",
     "Conversions through each link.",
@@ -58,7 +64,7 @@ class Conversions(Plotted):
         """Whether this population has its own conversion for a score, and enough who earned it."""
         design = self.design
         linked = all(self.cells(section, subgroup) for section in design.reported[score])
-        return linked and design.raw_scores(score, subgroup)[1].n >= design.min_group_size
+        return linked and design.raw_scores(score, subgroup)[1].n >= design.settings.min_group_size
 
     @remembered
     def through(self, cell: Cell) -> Array:
@@ -89,7 +95,7 @@ class Conversions(Plotted):
         """How many of a population earned each raw score on the new form; weights average 1."""
         raw, people = self.design.raw_scores(section, subgroup)
         top = self.design.sections[section].samples[self.design.new_form].top
-        return np.bincount(raw[0], people.w if self.design.weighted else None, minlength=top + 1)
+        return np.bincount(raw[0], people.w, minlength=top + 1)
 
     def curves(self) -> list[tuple[str, Subgroup]]:
         """Each section and population that has a conversion."""
@@ -103,25 +109,20 @@ class Conversions(Plotted):
 
     def distributions(self) -> pd.DataFrame:
         """The `people` at each of those rows, weighted. They are too few to be shown to others."""
-        weight = self.design.people[self.design.new_form].weights
         values = {}
         for section, subgroup in self.curves():
-            own = self.design.raw_scores(section, subgroup)[1].weights
-            heavier = 1 if weight is None or own is None else own.mean() / weight.mean()
-            values[section, *subgroup] = (self.frequencies(section, subgroup) * heavier,)
+            weights = self.design.raw_scores(section, subgroup)[1].weights
+            mean = 1 if weights is None else weights.mean()
+            values[section, *subgroup] = (self.frequencies(section, subgroup) * mean,)
         return by_raw_score(self.design, KEYS, ["people"], values)
 
     def by_link(self) -> pd.DataFrame:
         """Each link's own result."""
+        points, keys = self.design.points, BY_LINK.names[:4]
         values = {
-            cell.labels: (
-                raw * self.design.points[cell.section],
-                self.through(cell),
-                self.gap(cell),
-            )
+            cell.labels: (raw * points[cell.section], self.through(cell), self.gap(cell))
             for cell, raw in self.equivalents.items()
         }
-        keys = ["section", "reference_form", "variable", "group"]
         return by_raw_score(self.design, keys, ["equivalent", "scale", "difference"], values)
 
     def tables(self) -> dict[Table, pd.DataFrame]:
@@ -133,15 +134,10 @@ class Conversions(Plotted):
     def view(self) -> Block:
         if (links := self.by_link()).empty:
             return skipped("There is no conversion.")
-        total = links[links["variable"] == TOTAL]
-        rows = total.groupby(["section", "reference_form"], sort=False)["raw"]
-        quarter = (rows.transform("size") - 1) // (SCORES_SHOWN - 1)
-        shown = total[rows.cumcount() % quarter.clip(lower=1) == 0]
-        caption = "The total group's conversion through each link, at a few raw scores."
-        return say(
-            f"{counted(len(self.equivalents), 'equating function')}.",
-            BY_LINK.show(shown, caption, columns=["equivalent", "scale"]),
-        )
+        shown = links[(links["variable"] == TOTAL) & (links["raw"] % 10 == 0)]
+        caption = "The total group's conversion through each link, at every tenth raw score."
+        functions = f"{counted(len(self.equivalents), 'equating function')}."
+        return say(functions, BY_LINK.show(shown, caption, columns=["equivalent", "scale"]))
 
 
 def equate_groups(design: Design, links: Links) -> Conversions:
@@ -157,21 +153,19 @@ def equate_groups(design: Design, links: Links) -> Conversions:
     equivalents = {cell: result.scores for cell, result in derivatives.items()}
     by_scores = [name for name in design.equated if not design.method_of(name).uses_items]
     for cell in map(Cell._make, product(by_scores, design.reference_forms, design.populations)):
-        forms = design.new_form, cell.form
-        if all(design.has_enough(cell.section, form, cell.subgroup) for form in forms):
+        sides = cell._replace(form=design.new_form), cell
+        if not any(lack_of_people(design, side) for side in sides):
             equivalents[cell] = from_tables(design, cell)
     scales = {}
     for name, form in product(design.equated, design.reference_forms):
-        section = design.sections[name]
+        section, point = design.sections[name], design.points[name]
         # With no table, the first reference form's raw score is the scale. The others reach it
         # through the total group's links, which are then the same fixed table for every group.
-        first, this = (
-            equivalents[Cell(name, f, EVERYONE)] for f in (design.reference_forms[0], form)
-        )
-        ends = np.array([-1.0, 2.0]) * section.samples[form].top
-        point = design.points[name]
-        by_links = Scale(ends, ends * point) if this is first else Scale(this, first * point)
-        scales[name, form] = section.scales.get(form, by_links)
+        first = equivalents[Cell(name, design.reference_forms[0], EVERYONE)]
+        this = equivalents[Cell(name, form, EVERYONE)]
+        if this is first:
+            this = first = np.array([-1.0, 2.0]) * section.samples[form].top
+        scales[name, form] = section.scales.get(form, Scale(this, first * point))
     return Conversions(design, links, equivalents, scales, derivatives)
 
 
@@ -182,9 +176,8 @@ def convert(design: Design) -> Conversions:
 
 def along(design: Design, cell: Cell, form_link: FormLink) -> irt.Equivalents:
     """Equate through the curves of the items that count toward each raw score."""
-    new, reference = (
-        design.sections[cell.section].samples[f] for f in (design.new_form, cell.form)
-    )
+    samples = design.sections[cell.section].samples
+    new, reference = samples[design.new_form], samples[cell.form]
     return irt.equate(
         form_link.new.curves.take(np.flatnonzero(new.scored)),
         form_link.reference.curves.take(np.flatnonzero(reference.scored)),
@@ -192,6 +185,15 @@ def along(design: Design, cell: Cell, form_link: FormLink) -> irt.Equivalents:
         method=design.method.equating,
         tops=(new.top, reference.top),
     )
+
+
+def relinked(conversions: Conversions, cell: Cell, anchors: pd.Index) -> Array:
+    """The unrounded scale scores through one link, if these items were its anchors."""
+    design, scale = conversions.design, conversions.scales[cell.section, cell.form]
+    if link := conversions.links.form_links.get(cell):
+        link = through(design, link.new, link.reference, anchors)
+        return scale(along(design, cell, link).scores)
+    return scale(from_tables(design, cell, anchors))
 
 
 def from_tables(design: Design, cell: Cell, anchors: pd.Index | None = None) -> Array:
@@ -204,14 +206,18 @@ def from_tables(design: Design, cell: Cell, anchors: pd.Index | None = None) -> 
 def tally(
     design: Design, cell: Cell, form: str, anchors: pd.Index | None = None
 ) -> tuple[csr_array, tuple[int, int]]:
-    """Each sampling unit's weight in each cell of one such table, and the table's shape."""
+    """Each sampling unit's weight in each cell of one such table, and the table's shape.
+
+    Whoever was not given every item has no total, and so no weight.
+    """
     section = design.sections[cell.section]
     anchors = section.anchors[cell.form] if anchors is None else anchors
     sample = section.samples[form]
     shape = sample.top + 1, int(design.max_scores[anchors].sum()) + 1
     members = sample.members(cell.subgroup)
     place = (sample.raw * shape[1] + sample.anchor_total(anchors))[members]
-    entries = sample.sampling.w[members], (place, design.sampling_units[form][sample.rows[members]])
+    units = design.sampling_units[form][sample.rows[members]]
+    entries = (sample.sampling.w * sample.complete)[members], (place, units)
     return csr_array(entries, shape=(shape[0] * shape[1], design.sampling.units)), shape
 
 

@@ -1,40 +1,22 @@
 """The score table as a step of the study: how far it can be trusted, and what to do."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scorelab import equity
+from scorelab import equity, reporting
+from scorelab.equity.analysis.drift import anchor_drift
 from scorelab.equity.analysis.method_comparison import better_method
-from scorelab.equity.analysis.score_table import (
-    SCORE_TABLE,
-    SIGN_OFF,
-    delivered,
-    score_table,
-    sign_off,
-    typical,
-)
+from scorelab.equity.analysis.score_table import SCORE_TABLE, SIGN_OFF, delivered, typical
 from scorelab.equity.analysis.standard_errors import Errors
 from scorelab.equity.analysis.ways import PARTS, Ways
 from scorelab.equity.columns import RAW, REFERENCE_FORM, SCALE, SECTION
 from scorelab.equity.design.structure import Design
 from scorelab.equity.thresholds import LARGE_ERROR
-from scorelab.equity.wording import forms, listed, on
-from scorelab.reporting import (
-    Block,
-    Column,
-    Finding,
-    Plotted,
-    Table,
-    Urgency,
-    figure,
-    say,
-    skipped,
-    table,
-)
+from scorelab.equity.wording import listed, on
+from scorelab.reporting import Block, Column, Finding, Plotted, Table, Urgency, say, skipped
 
 WAYS = Table(
     "ways",
@@ -83,7 +65,9 @@ class ScoreTable(Plotted):
         shown = [self._side_by_side(name) for name in self.ways]
         if len(self.table):
             alt = "The whole standard error at each raw score, above its four parts."
-            drawn = figure("score_table", self.draw, "The score table's standard error.", alt)
+            drawn = reporting.figure(
+                "score_table", self.draw, "The score table's standard error.", alt
+            )
             shown += [self._parts_shown(), drawn, self._marks_shown()]
         return say(*shown) if shown else skipped("There is no score table.")
 
@@ -123,45 +107,31 @@ class ScoreTable(Plotted):
         """The table at its least certain pass mark, or else overall. It leads a plain equating."""
         design, marks = self.design, self.marks
         se = typical(self.errors).loc[sections, "se"]
-        where, error, said = f"a typical score{on(design, se.idxmax())}", se.max(), []
+        where, error, text = f"a typical score{on(design, se.idxmax())}", se.max(), ""
         if marks["se"].notna().any():
             mark = marks.loc[marks["se"].idxmax()]
-            where = f"the pass mark of {mark['cut_score']:g}{on(design, mark['section'])}"
-            error, said = mark["se"], list(self._at_the_mark(mark))
+            where, error = f"the pass mark of {mark.cut_score:g}{on(design, mark.section)}", mark.se
+            if mark.raw_cut_se >= 0:
+                text = f"Its raw cut is {mark.raw_cut:g}, with an error of {mark.raw_cut_se:.1f}. "
         lead = f"At {where}, the score table's standard error is {error:.2f} {design.score_unit}"
         lead += ", and at no other mark is it more." if marks["se"].count() > 1 else "."
-        meaning = (
-            "The true conversion should lie within two standard errors of the table 19 times in "
-            "20. That error is shared by all who earn a raw score, and leaves out a person's own "
-            "luck on the day."
-        )
         worst = self.table.loc[self.table["se"].idxmax()]
-        if worst["se"] > 2 * max(error, design.dtm(worst["section"])):
-            at = f"a raw score of {worst['raw']:g}{on(design, worst['section'])}"
-            said.append(f"At {at}, the error reaches {worst['se']:.2f}.")
-        rated = [name for name in sections if design.method_of(name) != design.method]
-        if rated:
-            meaning += f" The few rated tasks of {listed(rated)} take {design.method_of(rated[0])}."
-        text, evidence = (
-            " ".join([lead, *said, meaning]),
-            (self._marks_shown(), self._parts_shown()),
+        if worst.se > 2 * max(error, design.dtm(worst.section)):
+            at = f"a raw score of {worst.raw:g}{on(design, worst.section)}"
+            text += f"At {at}, the error reaches {worst.se:.2f}. "
+        text = (
+            f"{lead} {text}The true conversion should lie within two standard errors of the table "
+            "19 times in 20. That error is shared by all who earn a raw score, and leaves out a "
+            "person's own luck on the day."
         )
+        if rated := [name for name in sections if design.method_of(name) != design.method]:
+            text += f" The few rated tasks of {listed(rated)} take {design.method_of(rated[0])}."
+        evidence = self._marks_shown(), self._parts_shown()
         step = "Report the new form's scores by the score table, `score_table.csv`."
         if design.subgroups:
             return Finding(Urgency.BACKGROUND, "The score table", text, evidence, step)
         printed = (*evidence, *map(self._printed, sections))
         return Finding(Urgency.CLEAR, "The score table", text, printed, step, lead)
-
-    def _at_the_mark(self, mark: pd.Series) -> Iterator[str]:
-        sentences = {
-            "raw_cut_se": "It takes a raw score of {raw_cut:g}, with an error of {raw_cut_se:.1f}.",
-            "pass_rate": "{pass_rate:.1%} pass, and a raw point either way would make that "
-            "{pass_rate_lower:.1%} or {pass_rate_higher:.1%}.",
-            "pass_rate_reference": "On {forms}, {pass_rate_reference:.1%} passed.",
-            "consistency": "{consistency:.0%} would get the same result on another such form.",
-        }
-        known = mark.dropna().to_dict() | {"forms": forms(self.design.forms[1:])}
-        return (text.format(**known) for column, text in sentences.items() if column in known)
 
     def _printed(self, name: str) -> Block:
         """A section's table, folded into columns so that it fits on a page."""
@@ -175,7 +145,7 @@ class ScoreTable(Plotted):
         caption = f"The score table for form {self.design.new_form}{on(self.design, name)}."
         if len(rows) > MOST_PRINTED:
             return say()
-        return table(wide, caption, headings=headings, csv=SCORE_TABLE.name)
+        return reporting.table(wide, caption, headings=headings, csv=SCORE_TABLE.name)
 
     def _caution(self, name: str) -> Finding | None:
         """Where the error is large, what can still be done about its largest part."""
@@ -195,16 +165,13 @@ class ScoreTable(Plotted):
         return Finding(Urgency.CAUTION, "An uncertain table", text, (), step, lead)
 
     def _remedy(self, name: str) -> str | None:
-        part, drift = (
-            typical(self.errors).loc[name, PARTS].idxmax(),
-            self.design.sections[name].drift,
-        )
+        part = typical(self.errors).loc[name, PARTS].idxmax()
         few = part == "se_people"
         if (few or part == "se_method") and (keys := better_method(self.errors, name, few)):
             why = "is usually more accurate with so few people" if few else "suits these data"
             return f"Run the study again with {keys}, which {why}."
-        if part == "se_anchors" and drift:
-            linking = pd.concat(drift.values()).query("~drifted")
+        linking = anchor_drift(self.design).query("section == @name and used and ~drifted")
+        if part == "se_anchors" and len(linking):
             most = linking["effect"].abs().groupby(linking["anchor"]).max().nlargest(3).index
             return (
                 f"See whether {listed(most)} changed in wording, position or exposure. Where one "
@@ -213,19 +180,13 @@ class ScoreTable(Plotted):
         return None
 
     def _withheld(self, name: str) -> Finding:
-        lead = f"There is no score table{on(self.design, name)}."
-        if name not in self.ways:
-            return Finding(
-                Urgency.FAILED,
-                "No score table",
-                f"A check failed{on(self.design, name)}.",
-                lead=lead,
-            )
-        text = f"The ways to convert raw scores{on(self.design, name)} should agree, and do not."
-        step = self._remedy(name) if name in self.design.equated else None
-        return Finding(
-            Urgency.FAILED, "No score table", text, (self._side_by_side(name),), step, lead
-        )
+        where, evidence, step = on(self.design, name), [], None
+        text, lead = f"A check failed{where}.", f"There is no score table{where}."
+        if name in self.ways:
+            text = f"The ways to convert raw scores{where} should agree, and do not."
+            evidence = [self._side_by_side(name)]
+            step = self._remedy(name) if name in self.design.equated else None
+        return Finding(Urgency.FAILED, "No score table", text, tuple(evidence), step, lead)
 
     def _side_by_side(self, name: str) -> Block:
         """The ways, at the raw scores of people from the bottom to the top."""
@@ -240,8 +201,8 @@ class ScoreTable(Plotted):
 def deliver(errors: Errors) -> ScoreTable:
     """The table by which the new form's scores are reported, and what signing it takes.
 
-    >>> from scorelab import equity
+    >>> from scorelab import equity, reporting
     >>> equity.deliver(equity.example_errors()).marks["raw_cut"].tolist()
     [13.0]
     """
-    return ScoreTable(errors, score_table(errors), sign_off(errors))
+    return ScoreTable(errors, equity.score_table(errors), equity.sign_off(errors))

@@ -13,10 +13,9 @@ from scorelab.equity import columns
 from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.analysis.clusters import independent_forms, unit_totals
 from scorelab.equity.analysis.comparison import Comparison, compare, is_explained
-from scorelab.equity.analysis.conversions import Conversions, along, convert, from_tables
+from scorelab.equity.analysis.conversions import Conversions, convert, relinked
 from scorelab.equity.analysis.fair_test import by_ability_alone, mean_ability
 from scorelab.equity.analysis.indices import score_frequencies, shares
-from scorelab.equity.analysis.linking import through
 from scorelab.equity.analysis.standard_errors import Errors, factor_of, sampling_errors
 from scorelab.equity.analysis.verdicts import INCONCLUSIVE, NEGLIGIBLE, judged, unresolved
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Flag, Subgroup
@@ -333,10 +332,7 @@ def _converted_without(conversions: Conversions, cell: Cell, item: str) -> Array
     used = link.anchors if link else design.sections[cell.section].anchors[cell.form]
     if item not in used:
         return conversions.through(cell)
-    if not link:
-        return conversions.scales[cell[:2]](from_tables(design, cell, used.drop(item)))
-    relinked = through(design, link.new, link.reference, used.drop(item))
-    return conversions.scales[cell[:2]](along(design, cell, relinked).scores)
+    return relinked(conversions, cell, used.drop(item))
 
 
 def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:

@@ -1,21 +1,20 @@
 """The screening of the anchors as a step of the study."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from scorelab import equity
-from scorelab.equity.analysis.conversions import Conversions, by_raw_score
-from scorelab.equity.analysis.link_checks import EQUIVALENCE
-from scorelab.equity.analysis.ways import Ways
+from scorelab.equity.analysis.anchor_screening import DRIFT
+from scorelab.equity.analysis.calibration import Cell
+from scorelab.equity.analysis.conversions import Conversions, by_raw_score, relinked
+from scorelab.equity.analysis.score_table import delivered
+from scorelab.equity.analysis.ways import EQUIVALENCE, Ways
 from scorelab.equity.columns import ITEM, RAW, REFERENCE_FORM, SCALE, SECTION
 from scorelab.equity.design.structure import EVERYONE, Design
 from scorelab.equity.wording import listed, on
-from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import details
-from scorelab.reporting import Block, Column, Finding, Plotted, Table, Urgency, skipped
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, skipped
 
 ANCHORS = Table(
     "anchors",
@@ -57,17 +56,18 @@ def anchor_drift(design: Design) -> pd.DataFrame:
     The items of a passage or task are one `anchor`, and share its figures. Those that cannot link
     at all have none.
 
-    >>> from scorelab import equity
-    >>> equity.anchor_drift(equity.example_errors().design)["used"].tolist()
+    >>>     >>> equity.anchor_drift(equity.example_errors().design)["used"].tolist()
     [True, True, True, True, True, True]
     """
     tables = {}
     for name, section in design.sections.items():
-        for form, table in section.drift.items():
+        decided = DRIFT not in [check.name for check in design.checks.failed(name)]
+        for form, (table, *_) in section.screenings.items():
             common = [*section.anchors[form], *(item for _, item, _ in section.set_aside[form])]
-            rows = table.reindex(table.index.union(common, sort=False).unique())
+            items = table.index.union(common, sort=False).unique()
+            rows = table.reindex(items, columns=ANCHORS.names[3:])
             used = rows.index.isin(section.anchors[form]) & section.equated
-            tables[name, form] = rows.assign(drifted=rows["drifted"].eq(True), used=used)
+            tables[name, form] = rows.assign(drifted=rows["drifted"].eq(True) & decided, used=used)
     if not tables:
         return ANCHORS.empty().astype({"drifted": bool, "used": bool})
     return pd.concat(tables, names=ANCHORS.names[:3]).reset_index()
@@ -79,25 +79,20 @@ def screening_effect(conversions: Conversions) -> pd.DataFrame:
     `share` is the share of the new form's people at each raw score.
     """
     design, values = conversions.design, {}
-    for name in design.equated:
-        drift = design.sections[name].drift
-        if not any(table["drifted"].any() for table in drift.values()):
-            continue
-        ways, every, sound = Ways(conversions, name), [], []
-        for form, own in ways.through.items():
-            items = drift.get(form)
-            every.append(own if items is None else ways.linked_by(form, items.index))
-            sound.append(
-                own if items is None else ways.linked_by(form, items.index[~items["drifted"]])
-            )
-        links = slice(None if ways.section.scales else 1)  # with no scale, all follow the first
-        scales = (np.mean(tables[links], axis=0) for tables in (every, sound))
-        values[name,] = conversions.scale(name, EVERYONE), *scales, ways.share
+    for name in anchor_drift(design).query("drifted")["section"].unique():
+        ways, tables = Ways(conversions, name), []
+        for form in ways.links:
+            cell, found = Cell(name, form, EVERYONE), ways.section.screenings.get(form)
+            sets = [ways.section.anchors[form]] * 2
+            if found:
+                sets = [found.table.index, found.table.query("~drifted").index]
+            tables.append([relinked(conversions, cell, anchors) for anchors in sets])
+        values[name,] = conversions.scale(name, EVERYONE), *np.mean(tables, axis=0), ways.share
     return by_raw_score(design, ["section"], ["scale", "scale_all", "scale_sound", "share"], values)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Drift(Plotted):
+class Drift(Result):
     """The `anchors` of `anchor_drift`, and the `effect` of those that drifted, by raw score."""
 
     conversions: Conversions
@@ -107,9 +102,6 @@ class Drift(Plotted):
     def tables(self) -> dict[Table, pd.DataFrame]:
         effect = {SCREENING: self.effect[SCREENING.names]} if len(self.effect) else {}
         return {ANCHORS: self.anchors} | effect
-
-    def draw(self) -> "equity.figures.Figure":
-        return equity.figures.anchors(self.anchors.dropna(subset="drift"))
 
     def view(self) -> Block:
         if self.anchors.empty:
@@ -130,46 +122,27 @@ class Drift(Plotted):
 
     def findings(self) -> list[Finding]:
         design = self.conversions.design
-        sections = [
-            name for name in design.equated if not design.checks.failed(name, None, EVERYONE)
-        ]
-        if not sections or not design.reference_forms:
+        sections = [name for name in design.equated if name in delivered(design)]
+        if not sections:
             return []
-        found = [
-            self._drifted(name) for name in self.effect["section"].unique() if name in sections
-        ]
+        found = [self._drifted(name) for name in sections if name in set(self.effect["section"])]
         if unlike := [c for c in design.checks if (c.name, c.outcome) == (EQUIVALENCE, "handled")]:
             step = "Make sure that the forms went to people at random, or link through the anchors."
             lead = "The forms' groups may not be equally able, as the study assumes."
             found += [Finding(Urgency.CAUTION, "Unlike groups", details(unlike, 2), (), step, lead)]
-        unseen = [UNSEEN.get(design.method.design, UNSEEN_BY_ANCHORS), *self._unchecked(sections)]
-        screened = self.anchors[self.anchors["section"].isin(sections)].dropna(subset="drift")
-        if len(screened) and not screened["drifted"].any():
-            shared = counted(screened["item"].nunique(), "item")
-            where = on(design, listed(screened["section"]))
-            text = f"None of the {shared} shared{where} changed much more than the others."
-            found += [Finding(Urgency.BACKGROUND, "Shared items", text)]
-        return [*found, Finding(Urgency.ASSUMED, "What the data cannot show", " ".join(unseen))]
-
-    def _unchecked(self, sections: list[str]) -> Iterator[str]:
-        """The ways that could not be tried."""
-        design = self.conversions.design
-        screened = (design.sections[name].screenings.keys() for name in sections)
-        blind = [
-            name
-            for name, its in zip(sections, screened, strict=True)
-            if len(its) < len(design.reference_forms)
-        ]
-        if blind and design.method.anchored:
-            yield (
-                f"A link{on(design, listed(blind))} rests on one anchor with no parts to compare, "
+        unseen = UNSEEN.get(design.method.design, UNSEEN_BY_ANCHORS)
+        links = len(design.reference_forms) if design.method.anchored else 0
+        if blind := [name for name in sections if len(design.sections[name].screenings) < links]:
+            unseen += (
+                f" A link{on(design, listed(blind))} rests on one anchor with no parts to compare, "
                 "so its error allows for no change in that anchor at all."
             )
-        if gaps := [name for name in sections if not Ways(self.conversions, name).complete_cases]:
-            yield (
-                f"Some were not given every item{on(design, listed(gaps))}, so the item model "
+        if gaps := [name for name in sections if not Ways(self.conversions, name).comparable]:
+            unseen += (
+                f" Some were not given every item{on(design, listed(gaps))}, so the item model "
                 "could not be checked against total scores, and its misfit is not in the error."
             )
+        return [*found, Finding(Urgency.ASSUMED, "What the data cannot show", unseen)]
 
     def _drifted(self, name: str) -> Finding:
         design = self.conversions.design
@@ -201,8 +174,7 @@ class Drift(Plotted):
 def screen_anchors(conversions: Conversions) -> Drift:
     """Which anchors drifted, and what they would do to the conversion.
 
-    >>> from scorelab import equity
-    >>> equity.screen_anchors(equity.example_errors().conversions).effect.empty
+    >>>     >>> equity.screen_anchors(equity.example_errors().conversions).effect.empty
     True
     """
     return Drift(conversions, anchor_drift(conversions.design), screening_effect(conversions))

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity import columns
+from scorelab.equity.design.samples import LEAST_RATING
 from scorelab.equity.design.structure import FEWEST_ANCHORS, KEYS, Design, FormSample, Subgroup
-from scorelab.equity.design.tasks import LEAST_RATING
 from scorelab.equity.thresholds import RATER_POINTS
 from scorelab.equity.wording import naming, on, subgroups_of
 from scorelab.memo import remembered

@@ -11,9 +11,9 @@ from scorelab.equity.analysis.indices import at_cut
 from scorelab.equity.analysis.standard_errors import Errors, scale_factor
 from scorelab.equity.analysis.ways import PARTS, Ways
 from scorelab.equity.columns import CUT_SCORE, RAW, SCALE, SECTION
+from scorelab.equity.design.samples import units
 from scorelab.equity.design.scales import reportable
 from scorelab.equity.design.structure import EVERYONE, Design
-from scorelab.equity.design.tasks import units
 from scorelab.memo import remembered
 from scorelab.psychometrics.consistency import consistency, error_variance
 from scorelab.psychometrics.irt.curves import Array
@@ -41,9 +41,7 @@ SIGN_OFF = Table(
     Column("raw_cut_se", "The same in raw points of the new form", "In raw points"),
     PASS_RATE,
     Column("pass_rate_reference", "That on the reference forms", "Reference", 1, percent=True),
-    Column(
-        "pass_rate_lower", "Were the cut a raw point (or step) lower", "Cut − 1", 1, percent=True
-    ),
+    Column("pass_rate_lower", "Were the cut a raw point lower", "Cut − 1", 1, percent=True),
     Column("pass_rate_higher", "Were it a point higher", "Cut + 1", 1, percent=True),
     Column("consistency", "The share with the same result twice", "Same result", 0, percent=True),
 )
@@ -75,7 +73,7 @@ def delivered(design: Design) -> list[str]:
 def derived(errors: Errors) -> pd.DataFrame:
     """The score table of every section that has a conversion, withheld or not."""
     design, conversions, values = errors.design, errors.conversions, {}
-    for name in (name for name in design.equated if conversions.cells(name, EVERYONE)):
+    for name in design.equated:
         reported, cuts = _reported(conversions, name), design.cut_scores.get(name, ())
         passes = np.array([np.nan, *cuts])[np.searchsorted(cuts, reported + 1e-9)]
         parts = [*Ways(conversions, name, errors).parts().values()]
@@ -89,8 +87,7 @@ def typical(errors: Errors) -> pd.DataFrame:
     """By section, the root mean square over the test takers of `se` and its parts."""
     columns, rows = ["se", *PARTS], {}
     for name, table in derived(errors).groupby("section", sort=False):
-        people = errors.conversions.frequencies(name, EVERYONE)
-        rows[name] = np.sqrt(people @ table[columns].to_numpy() ** 2 / people.sum())
+        rows[name] = np.sqrt(Ways(errors.conversions, name).share @ table[columns].to_numpy() ** 2)
     return pd.DataFrame(rows.values(), pd.Index(rows, name="section"), columns)
 
 
@@ -107,7 +104,7 @@ def sign_off(errors: Errors) -> pd.DataFrame:
     """
     design = errors.design
     scores = [score for score in design.cut_scores if score in delivered(design)]
-    rows = [row for score in scores if design.reference_forms for row in _marks(errors, score)]
+    rows = [row for score in scores for row in _marks(errors, score)]
     numbers = dict.fromkeys(SIGN_OFF.names[1:], float)
     return pd.DataFrame(rows, columns=SIGN_OFF.names).astype(numbers)
 
@@ -117,16 +114,15 @@ def _marks(errors: Errors, score: str) -> Iterator[tuple]:
     table = derived(errors).set_index("section").loc[list(names)]
     now, lower, higher = (_earned(conversions, score, design.new_form, k) for k in (0, 1, -1))
     before = [_earned(conversions, score, form) for form in design.forms[1:]]
+    cohorts = now, np.hstack(before or [now * np.nan]), lower, higher  # a bank has no people
     for cut in design.cut_scores[score]:
+        raw_cut = se = raw_se = np.nan
         if len(names) > 1:
-            raw_cut, se, raw_se = np.nan, _composite_error(errors, score, table, cut), np.nan
+            se = _composite_error(errors, score, table, cut)
         elif len(passing := np.flatnonzero(table["passes"] >= cut)):
             raw_cut, se = table.iloc[passing[0]][["raw", "se"]]
-            rise = np.gradient(table["scale"], table["raw"])[passing[0]]
-            raw_se = se / rise if rise > 0 else np.nan
-        else:
-            raw_cut = se = raw_se = np.nan
-        rates = (_pass_rate(people, cut) for people in ([now], before, [lower], [higher]))
+            raw_se = se / (np.gradient(table["scale"], table["raw"])[passing[0]] or np.nan)
+        rates = (weights @ (scores >= cut - 1e-9) / weights.sum() for scores, weights in cohorts)
         yield score, cut, raw_cut, se, raw_se, *rates, _consistency(conversions, score, cut)
 
 
@@ -142,19 +138,11 @@ def _earned(conversions: Conversions, score: str, form: str, bonus: int = 0) -> 
     """The reported scores of a form's people, given so many more raw points; and their weights."""
     design = conversions.design
     raw, people = replace(design, new_form=form).raw_scores(score, EVERYONE)
-    tables = (_reported(conversions, name, form) for name in design.reported[score])
-    raw = raw + [
-        [bonus * max(round(1 / design.points[name]), 1)] for name in design.reported[score]
-    ]
-    parts = [table.take(x, mode="clip") for table, x in zip(tables, raw, strict=True)]
-    return np.array([np.sum(parts, axis=0), people.w])
-
-
-def _pass_rate(forms: list[Array], cut: float) -> float:
-    if not forms:
-        return np.nan
-    scores, weights = np.hstack(forms)
-    return float(weights @ (scores >= cut - 1e-9) / weights.sum())
+    total = np.zeros(people.n)
+    for name, points in zip(design.reported[score], raw, strict=True):
+        steps = bonus * max(round(1 / design.points[name]), 1)
+        total += _reported(conversions, name, form).take(points + steps, mode="clip")
+    return np.array([total, people.w])
 
 
 def _composite_error(errors: Errors, score: str, table: pd.DataFrame, cut: float) -> float:
@@ -172,11 +160,8 @@ def _consistency(conversions: Conversions, score: str, cut: float) -> float:
         return consistency(counts, _error_variance(design, score), failing)
     error, sections = 0.0, [design.sections[name] for name in names]
     for name in names:
-        rise, people = (
-            np.gradient(conversions.within_limits(name, EVERYONE)),
-            conversions.frequencies(name, EVERYONE),
-        )
-        error += _error_variance(design, name) * np.average(rise**2, weights=people)
+        rise = np.gradient(conversions.within_limits(name, EVERYONE))
+        error += _error_variance(design, name) * Ways(conversions, name).share @ rise**2
     low, high = np.sum([section.limits for section in sections], axis=0)
     step = min(section.step for section in sections)
     scores, weights = _earned(conversions, score, design.new_form)

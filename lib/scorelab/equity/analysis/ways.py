@@ -1,30 +1,63 @@
-"""The total group's conversion, derived in every way that should agree.
+"""The total group's conversion, derived in every way that should agree; and whether they do.
 
 The ways are: without each anchor, through each reference form, and without an item model. What
 they differ by beyond sampling is error of the score table, as much as the sampling itself.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
+from scorelab.equity.analysis.anchor_screening import DRIFT, screen_section
 from scorelab.equity.analysis.calibration import Cell
-from scorelab.equity.analysis.conversions import Conversions, along, from_tables, tally
+from scorelab.equity.analysis.clusters import degrees_of_freedom, unit_totals
+from scorelab.equity.analysis.conversions import Conversions, convert, relinked, tally
 from scorelab.equity.analysis.indices import score_frequencies
-from scorelab.equity.analysis.linking import through
-from scorelab.equity.analysis.standard_errors import Errors, scale_factor
-from scorelab.equity.design.spread import Spread
-from scorelab.equity.design.structure import EVERYONE, Design, Section
+from scorelab.equity.analysis.marking import allow_for_marking
+from scorelab.equity.analysis.standard_errors import Errors, sampling_errors, scale_factor
+from scorelab.equity.design.structure import (
+    EVERYONE,
+    FEWEST_ANCHORS,
+    Design,
+    Screening,
+    Section,
+    Spread,
+)
+from scorelab.equity.thresholds import CONTRADICTION, EQUIVALENT_WITHIN
 from scorelab.prose import listed
 from scorelab.psychometrics import irt
+from scorelab.psychometrics.checks import Check
+from scorelab.psychometrics.inference import critical_t
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.observed import levine_equipercentile
 
 PARTS = ["se_people", "se_anchors", "se_method", "se_scale"]
 NEARBY = 0.3  # SD of raw scores
+EQUIVALENCE = "equivalent groups"
+METHODS, FORMS, RISING = "equating method", "reference forms", "falling conversion"
+FAILURES = {
+    DRIFT: "the items shared with form {form} disagree, and no large majority tells which are "
+    "sound. That leaves scores in doubt by about {doubt}, so there is no score table. Check that "
+    "a name is the same item, in much the same place, on both forms, and list under `anchors` "
+    "those that you can vouch for.",
+    METHODS: "the conversion to form {form} lies about {doubt} from what the total scores "
+    "themselves give, so there is no score table. Check the answer keys, and then change the "
+    "method: `compare_methods: true` shows which ones suit these data.",
+    RISING: "no arc fits forms that differ as much as this one and form {form}. The conversion "
+    "would fall as the raw score rises, so there is no score table. Set `equating: {equating}`.",
+    FORMS: "the reference forms' scale tables contradict each other. That leaves scores in doubt "
+    "by about {doubt}, so there is no score table. Check each form's table in `scale`, and keep "
+    "under `reference_forms` those that you can vouch for.",
+}
+UNLIKE_GROUPS = (
+    ", although they are said to be equivalent. Either they are not, and the conversion is off by "
+    "about as much, or those items work differently on the two forms, as in another position. They "
+    "are taken as equivalent; if in doubt, use `design: internal_anchor`."
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +76,7 @@ class Ways:
     def section(self) -> Section:
         return self.design.sections[self.name]
 
-    @property
+    @cached_property
     def share(self) -> Array:
         """The share of the new form's people at each raw score."""
         return score_frequencies(self.design, self.name, EVERYONE).share
@@ -60,20 +93,21 @@ class Ways:
         cells = self.conversions.cells(self.name, EVERYONE)
         return {c.form: self.conversions.through(c).clip(*self.section.limits) for c in cells}
 
-    def linked_by(self, form: str, anchors: pd.Index) -> Array:
-        """That through one form, if these items were its anchors."""
-        design, cell = self.design, Cell(self.name, form, EVERYONE)
-        if link := self.conversions.links.form_links.get(cell):
-            scores = along(design, cell, through(design, link.new, link.reference, anchors)).scores
-        else:
-            scores = from_tables(design, cell, anchors)
-        return self.conversions.scales[self.name, form](scores)
+    @property
+    def links(self) -> list[str]:
+        """The forms that the table is averaged over. With no scale, all follow the first."""
+        return list(self.through)[: None if self.section.scales else 1]
+
+    @property
+    def comparable(self) -> bool:
+        """Whether all have a total score; or most do, and an anchor can allow for the rest."""
+        least = 0.5 if self.design.method.anchored else 1
+        return all(s.banked or s.complete.mean() >= least for s in self.section.samples.values())
 
     def without_model(self, form: str) -> Array:
         """The conversion from total and anchor scores alone, and below it any replicates."""
-        design, cell = self.complete_cases, Cell(self.name, form, EVERYONE)
+        design, cell = self.design, Cell(self.name, form, EVERYONE)
         tables: list[Array] = []
-        assert design is not None
         for side in design.new_form, form:
             if side in design.banked:
                 tables.append(np.array([_implied_table(self.conversions, cell)] * len(tables[0])))
@@ -88,23 +122,22 @@ class Ways:
     def anchors(self, form: str) -> Spread:
         """How far one link's conversions without each anchor differ."""
         if (screening := self.section.screenings.get(form)) is None:
-            return self._none()
-        worth, spread = np.gradient(self.through[form]) ** 2, screening.spread
-        observed = spread.observed
+            return Spread(0 * self.share, 0 * self.share)
+        worth, (observed, sampling, df) = np.gradient(self.through[form]) ** 2, screening.spread
         if screening.table["drifted"].filter(self.section.anchors[form]).any():  # and still link
             observed = observed + screening.with_all**2
-        return Spread(worth * observed, worth * spread.sampling, spread.df)
+        return Spread(worth * observed, worth * sampling, df)
 
-    def drift(self, form: str) -> pd.DataFrame:
+    def with_effects(self, form: str) -> Screening:
         """One link's screening, with each anchor's `effect` on the mean converted score."""
-        screening = self.section.screenings[form]
-        effect = screening.pulls @ (self.share * np.gradient(self.through[form]))
-        return screening.table.assign(effect=screening.table["anchor"].map(effect))
+        found = self.section.screenings[form]
+        effect = found.pulls @ (self.share * np.gradient(self.through[form]))
+        return found._replace(table=found.table.assign(effect=found.table["anchor"].map(effect)))
 
     def method(self, form: str) -> Spread:
         """How far one link's conversion lies from that without an item model."""
-        if self.complete_cases is None:
-            return self._none()
+        if not self.comparable:
+            return Spread(0 * self.share, 0 * self.share)
         other, sampling = self.without_model(form), 0 * self.share
         if self.errors:
             sampling = (other[1:] / self.errors.bootstrap.damping - self._draws(form)).var(axis=0)
@@ -113,7 +146,7 @@ class Ways:
     def forms(self) -> Spread:
         """How far the conversions through each reference form's scale table differ."""
         if (count := len(self.through)) < 2 or not self.section.scales:
-            return self._none()
+            return Spread(0 * self.share, 0 * self.share)
         sampling = np.mean([self._inherited(form) ** 2 for form in self.through], axis=0)
         if self.errors:
             draws = np.array([self._draws(form) for form in self.through])
@@ -123,9 +156,7 @@ class Ways:
     def parts(self) -> dict[str, Array]:
         """The PARTS of the score table's standard error, whose squares add up."""
         assert self.errors is not None
-        links = list(self.through)
-        if not self.section.scales:  # the other links follow the first
-            links = links[:1]
+        links = self.links
         people = np.linalg.norm(scale_factor(self.errors, self.name, EVERYONE), axis=1)
         own = {form: self.anchors(form).error() for form in links}
         pairs = product(links, repeat=2)
@@ -156,9 +187,6 @@ class Ways:
         near = np.exp(-(((raw[:, None] - raw) / reach) ** 2) / 2) * (self.share + 1e-9)
         return near @ squares / near.sum(axis=1)
 
-    def _none(self) -> Spread:
-        return Spread(0 * self.share, 0 * self.share)
-
     def _overlap(self, one: str, other: str) -> float:
         """The correlation of two links' errors, from the anchors that they share."""
         ours, theirs = (self.section.anchors[form] for form in (one, other))
@@ -174,38 +202,19 @@ class Ways:
         basis, link = self.errors.basis, (self.name, form)
         return self.errors.draws[:, basis.columns[link]] @ basis.curves[link].T
 
-    @cached_property
-    def complete_cases(self) -> Design | None:
-        """The design without those who were not given every item, if an anchor can allow for it."""
-        design, section = self.design, self.section
-        samples = dict(section.samples)
-        for form, sample in section.samples.items():
-            if sample.scores.dtype.kind == "f":
-                whole = ~np.isnan(sample.scores).any(axis=1)
-                if not design.method.anchored or whole.mean() < 0.5:
-                    return None
-                people = replace(sample.sampling, weights=sample.sampling.w * whole)
-                samples[form] = replace(sample, sampling=people)
-        if all(samples[form] is sample for form, sample in section.samples.items()):
-            return design
-        return replace(design, sections={self.name: replace(section, samples=samples)})
-
-    def side_by_side(self) -> pd.DataFrame:
-        """Each link's conversion in each way. Of the anchors, those that pull most are shown."""
+    def side_by_side(self, camps: bool) -> pd.DataFrame:
+        """Each link's conversion in each way. Anchors that disagree are shown as two `camps`."""
         tables = {}
         for form, own in self.through.items():
             tables[form, "by the study's method"] = own
-            if self.complete_cases is not None:
+            if self.comparable:
                 tables[form, "from total scores alone"] = self.without_model(form)[0]
-            if form not in self.section.screenings:
-                continue
-            items = self.drift(form)
-            extremes = items["anchor"][[items["effect"].idxmax(), items["effect"].idxmin()]]
-            sets = {f"without {name}": items[items["anchor"] != name] for name in extremes}
-            if items["drifted"].any():  # named alike, since either may be the sound set
-                halves = (half for _, half in items.groupby("drifted"))
-                sets = {f"through {listed(half['anchor'].unique(), 6)}": half for half in halves}
-            tables |= {(form, way): self.linked_by(form, its.index) for way, its in sets.items()}
+            if camps and (found := self.section.screenings.get(form)):
+                items, cell = found.table, Cell(self.name, form, EVERYONE)
+                camp = items["drifted"] if items["drifted"].any() else items["drift"] > 0
+                for _, its in items.groupby(camp):  # named alike, as either may be the sound one
+                    way = f"through {listed(its['anchor'].unique(), 6)}"
+                    tables[form, way] = relinked(self.conversions, cell, its.index)
         table = pd.DataFrame(tables, np.arange(len(self.share)) * self.design.points[self.name])
         return table.rename_axis(index="raw", columns=["reference_form", "way"])
 
@@ -227,3 +236,100 @@ def _implied_table(conversions: Conversions, cell: Cell) -> Array:
     table = np.zeros((sample.top + 1, design.max_scores[section.anchors[cell.form]].sum() + 1))
     table[others + points * sample.scored[linking].all(), points] = joint
     return table
+
+
+def check_links(design: Design) -> Design:
+    """The design with its own checks added, and with drifted anchors out of the links.
+
+    A section gets no score table if the ways to derive its conversion contradict each other.
+    """
+    design, sections, checks = allow_for_marking(design), {}, []
+    for name in design.sections:
+        sections[name], found = _checked(design, name)
+        checks += found
+    return replace(design, sections=sections, checks=design.checks + checks)
+
+
+def _checked(design: Design, name: str) -> tuple[Section, list[Check]]:
+    given, screening = design.sections[name], design.settings.anchor_screening
+    if design.method.anchored:
+        section, found = screen_section(design, name)
+    else:
+        section, found = given, list(_equivalence(design, name))
+    if not section.equated:
+        return section, found
+    alone = replace(design, sections={name: section}, subgroups=(), composite=())
+    ways = Ways(convert(alone), name)
+    failed = _contradictions(ways)
+    undecided = any(check.name == DRIFT for check in failed)  # which of the anchors have drifted
+    section = replace(
+        section,
+        anchors=section.anchors if screening else given.anchors,
+        screenings={form: ways.with_effects(form) for form in section.screenings},
+        ways=ways.side_by_side(camps=undecided) if failed else None,
+        equated=not (undecided and screening),
+    )
+    detail = f"{name}: the conversion rises, and no two ways to derive it contradict each other."
+    agreement = failed or [Check(METHODS, "passed", detail, name)]
+    return section, failed if undecided else found + agreement
+
+
+def _contradictions(ways: Ways) -> list[Check]:
+    """A failed check for each kind of disagreement that passes the limit, beyond sampling."""
+    design, name, failed = ways.design, ways.name, []
+    with_errors = cache(lambda: replace(ways, errors=sampling_errors(ways.conversions)))
+
+    def fail(check: str, form: str | None, size: float = 0) -> None:
+        doubt, equating = f"{size:.1f} {design.score_unit}", design.method.without_model.equating
+        detail = f"{name}: {FAILURES[check].format(form=form, doubt=doubt, equating=equating)}"
+        # Subgroups can still be compared under any one method and scale, but not without anchors.
+        subgroup = None if check == DRIFT else EVERYONE
+        failed.append(Check(check, "failed", detail, name, form, subgroup))
+
+    def too_wide(spread: Spread) -> bool:
+        beyond = ways.share @ (spread.observed - 4 * spread.sampling)  # twice its sampling error
+        return beyond > (CONTRADICTION * ways.sd) ** 2
+
+    def compare(check: str, form: str | None, spread: Callable[[Ways], Spread]) -> None:
+        # Sampling can only excuse a disagreement, so it is worked out only where there is one.
+        if too_wide(spread(ways)) and too_wide(spread(with_errors())):
+            fail(check, form, np.sqrt(ways.share @ spread(ways).observed))
+
+    for form in ways.through:
+        compare(DRIFT, form, partial(Ways.anchors, form=form))
+        if (np.diff(ways.conversions.equivalents[Cell(name, form, EVERYONE)]) < -1e-6).any():
+            fail(RISING, form)
+        elif not failed:
+            compare(METHODS, form, partial(Ways.method, form=form))
+    if not failed:
+        compare(FORMS, None, Ways.forms)
+    return failed
+
+
+def _equivalence(design: Design, name: str) -> Iterator[Check]:
+    """Do groups that are said to be random do equally well on the items that they share?"""
+    random = design.method.design == "random_groups" and not design.settings.score_columns
+    for form in design.reference_forms if random else ():
+        samples = {side: design.sections[name].samples[side] for side in (design.new_form, form)}
+        ours, theirs = (s.items[~np.isnan(s.scores).any(axis=0)] for s in samples.values())
+        if len(common := ours.intersection(theirs)) < FEWEST_ANCHORS:
+            continue
+        gap, variance, rows = 0.0, 1e-12, {}
+        for (side, sample), sign in zip(samples.items(), (1, -1), strict=True):
+            points, share = sample.total(common), sample.sampling.w / sample.sampling.n
+            deviation = points - share @ points
+            gap += sign * float(share @ points)
+            variance += float(share @ deviation**2) / 2
+            rows[side] = (sign * share * deviation)[:, None]
+        se = np.linalg.norm(unit_totals(design, name, EVERYONE, rows)[1])
+        critical = critical_t(0.005, degrees_of_freedom(design, name, samples, EVERYONE))
+        size = abs(gap) / np.sqrt(variance)
+        seen = (
+            f"{name}: on their {len(common)} common items, the group that took form "
+            f"{design.new_form} is {size:.2f} SD {'above' if gap > 0 else 'below'} the group that "
+            f"took form {form}"
+        )
+        if abs(gap) < critical * se or size < EQUIVALENT_WITHIN:
+            yield Check(EQUIVALENCE, "passed", f"{seen}, which is small or within noise.", name)
+        else:
+            yield Check(EQUIVALENCE, "handled", seen + UNLIKE_GROUPS, name, form)

@@ -156,7 +156,7 @@ def with_bank_checked(
     assert isinstance(sample.banked, BankedItems)
     banked = sample.banked.curves
     fit = calibration(section, new_form, _model(banked))
-    anchors = section.anchors[form].intersection(section.samples[new_form].varying)
+    anchors = section.usable(new_form, form)
     if len(anchors) < FEWEST_ANCHORS:
         return section
     where = f"`bank`, form {form}, section {name}"

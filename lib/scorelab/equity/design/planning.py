@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from scorelab.equity.analysis.link_checks import check_links
+from scorelab.equity.analysis.ways import check_links
 from scorelab.equity.design import bank, samples, scales
 from scorelab.equity.design.structure import COMPOSITE, FEWEST_ANCHORS, Design, Section, Subgroup
-from scorelab.equity.design.tasks import few_tasks
 from scorelab.equity.methods import Method
 from scorelab.equity.settings import ANCHOR_ITEM, TOTAL_ITEM, EquitySettings
 from scorelab.errors import InputError
@@ -105,7 +104,7 @@ class _Planner:
         """One section, or a refusal."""
         settings, responses, new = self.settings, self.responses, self.settings.new_form
         declared = responses.items[responses.items["section"] == name]
-        point, rated = declared["point"].iloc[0], few_tasks(name, responses, settings)
+        point, rated = declared["point"].iloc[0], samples.few_tasks(name, responses, settings)
         method = self.method.without_model if rated and self.method.uses_items else self.method
         items = {form: rows[rows["section"] == name] for form, rows in self.items.items()}
         unscored = settings.unscored_items({form: rows.index for form, rows in items.items()})

@@ -1,19 +1,23 @@
-"""Who sat each section of each form, and whether they are enough to equate it."""
+"""Who sat each section of each form, and whether they and its items suit the method."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from scorelab.equity.design.structure import FEWEST_ANCHORS, MOST_ITEMS, MOST_POINTS, FormSample
 from scorelab.equity.methods import Method
+from scorelab.equity.thresholds import FEW_TASKS
 from scorelab.errors import InputError
 from scorelab.names import some
 from scorelab.psychometrics.checks import Check, Screened, screen
 from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.responses import Form, Responses
+
+LEAST_RATING = 3  # points, in as many steps; an item worth fewer is taken as objective
 
 
 def screen_single_group(responses: Responses, names: list[str]) -> Screened:
@@ -129,3 +133,39 @@ def faults(sample: FormSample, items: pd.DataFrame, method: Method, fewest: int)
             f"'equating: {method.equating}' needs whole totals, but some items count as not "
             "given. Set 'omitted: wrong', or choose an IRT method."
         )
+
+
+def units(items: pd.DataFrame) -> pd.Series:
+    """By item, what stands or falls as one: its passage or task, or else the item itself."""
+    passage = items.get("passage", pd.Series(np.nan, items.index))
+    return passage.astype(object).fillna(items.index.to_series()).astype(str)
+
+
+def rated(responses: Responses) -> pd.Series:
+    """By item, whether it is taken to be marked by raters."""
+    return responses.items["max_score"] * min(responses.unit, 1) >= LEAST_RATING - 1e-6
+
+
+def few_tasks(section: str, responses: Responses, settings: Any) -> bool:
+    """Whether a section is equated from its total and anchor scores, whatever the others are.
+
+    That is so when a few rated tasks carry most of its points. An item model would take what one
+    task's criteria share for the ability, and another task's on another form. It is fitted all the
+    same if the study file asks for it, and can mean no other section.
+    """
+    items = responses.items.assign(rated=rated(responses))
+    items = items.loc[responses.forms[settings.new_form].scores.columns]
+    few = {name: _mostly_rated(rows) for name, rows in items.groupby("section")}
+    keys = {"equating", "model", "linking"} if all(few.values()) else {"equating"}
+    asked = Method.of(settings).uses_items and bool(keys & settings.model_fields_set)
+    if not few[section] or asked or settings.score_columns or settings.bank is not None:
+        return False
+    own = responses.items.index[responses.items["section"] == section]
+    blanks = (responses.forms[f].scores.filter(own).isna() for f in settings.used_forms())
+    return all(blank.any(axis=1).equals(blank.all(axis=1)) for blank in blanks)  # whole totals
+
+
+def _mostly_rated(items: pd.DataFrame) -> bool:
+    tasks = items[items["rated"]]
+    most = 2 * tasks["max_score"].sum() > items["max_score"].sum()
+    return bool(most) and units(tasks).nunique() <= FEW_TASKS

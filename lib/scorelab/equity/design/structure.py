@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 
 from scorelab.equity import columns
 from scorelab.equity.design.scales import Scale
-from scorelab.equity.design.spread import Screening
 from scorelab.equity.methods import Method
-from scorelab.equity.thresholds import SMALLEST_FOR_VERDICT
 from scorelab.errors import InputError
 from scorelab.memo import remembered
 from scorelab.names import quote, suggest
 from scorelab.psychometrics.checks import Checks, Screened
+from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.irt import Calibration
 from scorelab.psychometrics.irt.sample import MAX_POINTS, arrange, earned_categories
 from scorelab.psychometrics.observed import DEGREE
@@ -119,13 +118,47 @@ class FormSample:
         return self.sampling if subgroup == EVERYONE else self.sampling.take(self.members(subgroup))
 
 
+class Spread(NamedTuple):
+    """By raw score: the variance that they give the table, and what `sampling` alone would give.
+
+    `df` are the degrees of freedom of the first, where it comes from a few anchors.
+    """
+
+    observed: NDArray
+    sampling: NDArray
+    df: float = np.inf
+
+    def error(self) -> NDArray:
+        """The standard error beyond sampling, widened so that 1.96 of it make a 95% interval.
+
+        It is the observed spread, shrunk to the share of its variance that sampling leaves.
+        """
+        share = (1 - self.sampling / (self.observed + 1e-12)).clip(1e-6)
+        wider = critical_t(ALPHA / 2, self.df / share**2) / critical_t(ALPHA / 2, np.inf)
+        return (np.sqrt(self.observed) * share * wider).round(5)
+
+
+class Screening(NamedTuple):
+    """What the anchors of one link do to the conversion, in raw points of the new form.
+
+    `table` is by item. `pulls` is anchors by raw scores: the conversion with each, less that
+    without it. `with_all` is the conversion through all of them, less that through the sound
+    ones. `spread` is that of the sound ones.
+    """
+
+    table: pd.DataFrame
+    pulls: pd.DataFrame
+    with_all: NDArray
+    spread: Spread
+
+
 @dataclass(frozen=True)
 class Section:
     """One separately reported score.
 
     `samples` is by form. The other mappings are by reference form: `anchors` are the items that
     link, `set_aside` has the form, name and fault of each common item that a check of the data
-    keeps from linking, and `drift` what screening found of the others. `scales` is empty when
+    keeps from linking, and `screenings` what was found of the others. `scales` is empty when
     there is no raw-to-scale table. Reportable scores are `origin` plus multiples of `step`.
     `limits` are the lowest and highest score. `operational` is the table that the programme
     reported, as given and unrounded. It is not `equated` if no conversion could be trusted.
@@ -145,7 +178,6 @@ class Section:
     dtm: float
     limits: tuple[float, float]
     operational: tuple[NDArray, ...] = ()
-    drift: dict[str, pd.DataFrame] = field(default_factory=dict)
     screenings: dict[str, Screening] = field(default_factory=dict)
     ways: pd.DataFrame | None = None
     marking: dict[str, Gap] = field(default_factory=dict)
@@ -154,6 +186,11 @@ class Section:
     def degree(self) -> int:
         """Of presmoothing. Ratings pile up at the ends and at bands, which takes more terms."""
         return 2 * DEGREE if self.few_tasks else DEGREE
+
+    def usable(self, new: str, form: str) -> pd.Index:
+        """The anchors to a form whose scores vary on both sides."""
+        both = self.samples[new].varying.intersection(self.samples[form].varying)
+        return self.anchors[form].intersection(both, sort=False)
 
     @cached_property
     def categories(self) -> dict[str, NDArray[np.bool_]]:
@@ -310,21 +347,6 @@ class Design(Result):
     def size(self, score: str, subgroup: Subgroup) -> int:
         """A population's test takers on the new form, also if they are too few to be analysed."""
         return self.raw_scores(score, subgroup)[1].n or self.listed(self.new_form, subgroup).sum()
-
-    def has_enough(self, section: str, form: str, subgroup: Subgroup) -> bool:
-        """Whether a population's people on a form are used.
-
-        A reference form with too few for a verdict gives way to one that has enough, since it would
-        add its noise to the average and cost the subgroup its verdict.
-        """
-        if form in self.banked:
-            return True
-        n = self.count(section, form, subgroup)
-        if n < SMALLEST_FOR_VERDICT and form != self.new_form and subgroup != EVERYONE:
-            largest = max(self.count(section, other, subgroup) for other in self.reference_forms)
-            if largest >= SMALLEST_FOR_VERDICT or self.banked:
-                return False
-        return n >= self.min_group_size
 
     @remembered
     def raw_scores(self, score: str, subgroup: Subgroup) -> tuple[NDArray[np.intp], Sampling]:
