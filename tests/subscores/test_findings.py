@@ -41,7 +41,7 @@ def test_a_failed_check_leads_and_nothing_confident_stands_beside_it(make, run):
     result = run(scores, "Q*")
     assert "failed" in set(result.table("checks")["outcome"])
     assert result.findings.startswith("These data cannot carry the study")
-    confident = r"earn a score|worth reporting|That holds for|: confirmed|beat the total"
+    confident = r"earn a score|worth reporting|: confirmed|beat the total"
     assert not re.search(confident, result.text)
     assert set(result.table("recommendations")["recommendation"]) == {Report.UNDECIDED}
     assert not result.table("structure")["confirmed"].any()

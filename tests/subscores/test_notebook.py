@@ -48,7 +48,7 @@ def test_results_of_an_earlier_step_are_refused(two_forms, run):
         return [new if part is names[old] else part for part in parts]
 
     pearson = subscores.correlation_matrix(names["pool"], "pearson")
-    with pytest.raises(InputError, match="Factors result was made from an earlier Correlations"):
+    with pytest.raises(InputError, match="Solution result was made from an earlier Correlations"):
         subscores.conclude(settings, *swapped("correlations", pearson))
     smaller = subscores.choose_data_sets(names["sample"], 10)
     with pytest.raises(InputError, match="from an earlier DataSet"):

@@ -11,7 +11,7 @@ from scorelab.responses import Responses
 from scorelab.subscores.sample.reading import sampling_design
 from scorelab.subscores.simulation import example
 from scorelab.subscores.structure.clusters import cluster_name
-from scorelab.subscores.structure.confirmation import Contrast
+from scorelab.subscores.structure.contrasts import Contrast
 
 NAN = np.nan
 REAL, WEAK, NONE = Contrast(0.1, 0.001), Contrast(0.01, 0.001), Contrast(0.0, 0.001)
@@ -59,12 +59,8 @@ count equally | sampled() | sampled([3, 1, 1, 1])
 they count as about 3. | sampled([3, 1, 1, 1]) | sampled()
 All 16 lie between 0.7 and 1.3 | fit | with_columns(fit, "items", fits=np.arange(16) != 1)
 Outside the range of 0.7 to 1.3: Q2. | with_columns(fit, "items", fits=np.arange(16) != 1) | fit
-Of 120 polychoric correlations, none had | correlations | replace(correlations, observed=correlations.observed * NAN)
-needed no smoothing | correlations | replace(correlations, smallest_eigenvalue=-0.2)
-was -0.200, and smoothing moved no correlation by more than 0.020 | replace(correlations, smallest_eigenvalue=-0.2, smoothing=0.02) | correlations
-no factor is retained | replace(parallel, observed=parallel.observed * 0) | parallel
+Check the scoring | replace(parallel, observed=parallel.observed * 0) | parallel
 keeps 2 dimensions | parallel | replace(parallel, observed=parallel.observed + 9)
-the next falls short | parallel | replace(parallel, observed=parallel.observed + 9)
 cannot be tested: there are too few clusters | Contrast(0.1, NAN) | REAL
 0.1000 (standard error 0.0010), where 0.0150 is needed. Verdict: confirmed. | REAL | CLOSE
 Parallel analysis kept 1. | replace(factors, suggested=1) | factors
@@ -78,12 +74,12 @@ listed but has no reliability | replace(found, codes=np.minimum(np.arange(16), 1
 Under the bar of 0.7: no cluster. | stability | replace(stability, clusters=stability.clusters / 2)
 nothing to resample | replace(stability, clusters=stability.clusters[:1]) | stability
 the only reference composite | replace(composites, cosines=composites.cosines[:1]) | composites
-That holds for the clusters of items that a search of the answers finds and the sections. | contrasts | judged(contrasts, NONE)
-too slight to matter for one person | judged(contrasts, WEAK) | contrasts
-does not hold for the clusters | judged(contrasts, NONE) | judged(contrasts, FEW)
+clusters found in the data and the sections: confirmed. | contrasts | judged(contrasts, NONE)
+: real but weak. | judged(contrasts, WEAK) | contrasts
+in the data: no structure. | judged(contrasts, NONE) | judged(contrasts, FEW)
 too few people to tell | judged(contrasts, FEW) | judged(contrasts, NONE)
-it is explained by a time limit | judged(contrasts, TIMED) | contrasts
-That is borderline | judged(contrasts, CLOSE) | contrasts
+: explained by a time limit. | judged(contrasts, TIMED) | contrasts
+confirmed, but borderline | judged(contrasts, CLOSE) | contrasts
 beat the total as plain sums: all. | value | with_columns(value, "by_source", adds_value=[True, False])
 beat the total as plain sums: R. | with_columns(value, "by_source", adds_value=[True, False]) | value
 beat the total as plain sums: none. | with_columns(value, "by_source", adds_value=False) | value

@@ -32,6 +32,8 @@ def numbers(result):
         return [result.value, result.se, result.verdict]
     if hasattr(result, "codes"):
         return result.codes.tolist()
+    if hasattr(result, "matrix"):
+        return result.matrix.to_numpy().tolist()
     frames = [result.to_frame()] if hasattr(result, "to_frame") else result.tables().values()
     return [
         frame.drop(columns="item", errors="ignore").to_csv(None, header=False, index=False)

@@ -9,8 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from scorelab import subscores
 from scorelab.examples.simulation import run_out_of_time, school_effects
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
-from scorelab.subscores.structure.confirmation import consolidate
-from scorelab.subscores.structure.search import search
+from scorelab.subscores.structure.search import consolidate, search
 
 FOUR = {"clusters": 4, "size": 12, "people": 4000}
 ONE_TRAIT = {

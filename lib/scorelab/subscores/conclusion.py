@@ -19,16 +19,14 @@ from scorelab.subscores.sample.pool import DataSets
 from scorelab.subscores.sample.reading import SectionTotals
 from scorelab.subscores.settings import SubscoreSettings
 from scorelab.subscores.steps import Skipped, Step
-from scorelab.subscores.structure.clusters import Clusters
-from scorelab.subscores.structure.composites import Composites
-from scorelab.subscores.structure.confirmation import Confirmation
+from scorelab.subscores.structure.clusters import Clusters, Composites
 from scorelab.subscores.structure.correlations import Correlations
 from scorelab.subscores.structure.distinctness import Contrasts, Stability
-from scorelab.subscores.structure.factors import Factors
+from scorelab.subscores.structure.factors import Solution, Tree
 from scorelab.subscores.structure.parallel import ParallelAnalysis
 from scorelab.subscores.structure.replication import Replication
-from scorelab.subscores.structure.trait import ItemFit
-from scorelab.subscores.structure.tree import Tree
+from scorelab.subscores.structure.residuals import ItemFit
+from scorelab.subscores.structure.search import Confirmation
 from scorelab.subscores.tables import DATA_SET, stack
 from scorelab.subscores.value.added_value import AddedValue, Reliabilities
 from scorelab.subscores.value.advice import Advice
@@ -40,7 +38,7 @@ from scorelab.subscores.value.true_profiles import SkillMeans
 QUESTION = "Which subscores are worth reporting?"
 NEEDS = (
     *(Screened, DataChecks, DataSets, ItemFit, Correlations, ParallelAnalysis, Confirmation),
-    *(Factors, Tree, Clusters, Composites, Replication, Reliabilities, Profiles),
+    *(Solution, Tree, Clusters, Composites, Replication, Reliabilities, Profiles),
     *(Contrasts, Stability, AddedValue, Models, Advice, SkillMeans, Raters),
 )
 NEEDS_OF_TOTALS = SectionTotals, TotalsAdvice

@@ -1,8 +1,11 @@
 """The paper's figures. Results import them only to draw, since matplotlib is slow to load."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
-from matplotlib.artist import setp
+from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -45,16 +48,16 @@ def dendrogram(merges: np.ndarray, cut: int, leaves: pd.Series, names: tuple[str
     labelled = len(leaves) <= MOST_LABELLED
     inches = (0.125 * len(leaves) if labelled else 4.2) + 0.7 + 0.17 * len(names)
     figure, (ax,) = style.panels(1, width=style.WIDTH, height=inches)
-    drawn = hierarchy.dendrogram(
-        np.maximum(merges, [0, 0, 1e-6, 0]),  # with one factor, every angle is 0
-        orientation="right",
-        labels=[style.shorten(item, 32) for item in leaves.index],
-        no_labels=not labelled,
-        leaf_font_size=7.5,
-        link_color_func=lambda branch: colour[owner[branch]],
-        ax=ax,
-    )
-    setp(ax.collections, linewidth=0.8)
+    with rc_context({"lines.linewidth": 0.8}):
+        drawn = hierarchy.dendrogram(
+            np.maximum(merges, [0, 0, 1e-6, 0]),  # with one factor, every angle is 0
+            orientation="right",
+            labels=[style.shorten(item, 32) for item in leaves.index],
+            no_labels=not labelled,
+            leaf_font_size=7.5,
+            link_color_func=lambda branch: colour[owner[branch]],
+            ax=ax,
+        )
     ax.invert_yaxis()
     rows, own = 5 + 10 * np.arange(len(leaves)), [colour[owner[leaf]] for leaf in drawn["leaves"]]
     ax.vlines(0 * rows, rows - 5, rows + 5, own, linewidth=6, clip_on=False)
@@ -72,21 +75,9 @@ def profile_lines(table: pd.DataFrame) -> Figure:
     sizes = table.groupby("group", sort=False)["n"].max()
     sizes = sizes[sizes.index.isin(sizes.nlargest(MAX_GROUPS).index)]
     together, rows = len(sizes) <= GROUPS_A_PANEL, np.arange(len(names))
-    ticks = [style.wrap(name, 26) for name in names]
-    pitch = 0.04 + 0.13 * max(tick.count("\n") + 1 for tick in ticks)
-    if together:
-        figure, axes = style.panels(
-            1, width=style.WIDTH, height=1.3 + max(pitch, 0.42) * len(names)
-        )
-        axes, shifts = axes * len(sizes), np.linspace(-1, 1, len(sizes)) * 0.04 * len(sizes)
-    else:
-        height = 0.45 + pitch * len(names)
-        figure, axes = style.panels(
-            len(sizes), 3, style.WIDTH / 3, height, sharex=True, sharey=True
-        )
-        shifts = np.zeros(len(sizes))
-    handles = []
-    for ax, group, shift in zip(axes, sizes.index, shifts, strict=True):
+    figure, axes = _rows(names, 1, 1.3, 0.42) if together else _rows(names, len(sizes), 0.45, 0)
+    handles, shifts = [], np.linspace(-1, 1, len(sizes)) * (0.04 * len(sizes) if together else 0)
+    for ax, group, shift in zip(cycle(axes), sizes.index, shifts):
         own = table[table["group"] == group].set_index("cluster").reindex(names)
         ax.hlines(rows + shift, own["low"], own["high"], color=colour[group], linewidth=1)
         if "equal_gap" in own:
@@ -94,8 +85,7 @@ def profile_lines(table: pd.DataFrame) -> Figure:
         handles += ax.plot(own["mean"], rows + shift, "o-", color=colour[group], lw=1.2, ms=3.5)
         ax.set_title("" if together else style.wrap(group, 16), fontsize=8)
     low, high = axes[0].get_xlim()  # at least ±0.25 SD, so that trifling differences look trifling
-    axes[0].set(xlim=(min(low, -0.25), max(high, 0.25)), ylim=(len(names) - 0.5, -0.5))
-    axes[0].set_yticks(rows, ticks)
+    axes[0].set_xlim(min(low, -0.25), max(high, 0.25))
     axes[0].xaxis.set_major_locator(MaxNLocator(6 if together else 3, steps=[1, 2, 5, 10]))
     for ax in axes[-3:]:
         ax.set_xlabel("Mean (SDs)")
@@ -110,16 +100,23 @@ def profile_lines(table: pd.DataFrame) -> Figure:
 
 def prmse_intervals(table: pd.DataFrame, least: float) -> Figure:
     """A row for each candidate, with the PRMSE of its three scores."""
-    names, rows = [style.wrap(name, 34) for name in table["cluster"]], np.arange(len(table))
-    pitch = 0.15 + 0.13 * max(name.count("\n") + 1 for name in names)
-    figure, (ax,) = style.panels(1, width=style.WIDTH, height=1.0 + pitch * len(rows))
+    rows, (figure, (ax,)) = np.arange(len(table)), _rows(list(table["cluster"]), 1, 1.0, 0.32)
     marks = [("reliability", "o", -0.2), ("prmse_total", "s", 0), ("prmse_augmented", "D", 0.2)]
     handles = []
     for (column, marker, shift), colour in zip(marks, style.PALETTE, strict=False):
         ax.hlines(rows + shift, table[f"{column}_low"], table[f"{column}_high"], color=colour)
         handles += ax.plot(table[column], rows + shift, marker, color=colour, markersize=3.5)
     ax.axvline(least, color=style.MUTED, linestyle=":", linewidth=1)
-    ax.set_yticks(rows, names)
-    ax.set(xlim=(0, 1.01), ylim=(len(rows) - 0.5, -0.5), xlabel="PRMSE (share of true variance)")
+    ax.set(xlim=(0, 1.01), xlabel="PRMSE (share of true variance)")
     style.legend(figure, handles, ["Its own items", "The total", "Augmented"], ncols=3)
     return figure
+
+
+def _rows(names: list[str], panels: int, margin: float, pitch: float) -> tuple[Figure, list[Axes]]:
+    """Panels with a row for each name, of at least `pitch` inches, and the first on top."""
+    ticks = [style.wrap(name, 26) for name in names]
+    pitch = max(pitch, *(0.17 + 0.13 * tick.count("\n") for tick in ticks))
+    width, height = style.WIDTH / min(panels, 3), margin + pitch * len(names)
+    figure, axes = style.panels(panels, 3, width, height, sharex=True, sharey=True)
+    axes[0].set(yticks=range(len(names)), yticklabels=ticks, ylim=(len(names) - 0.5, -0.5))
+    return figure, axes

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from scorelab.errors import InputError
 from scorelab.psychometrics.scores import Scores
-from scorelab.reporting import Block, Column, Table, number, say
+from scorelab.reporting import Block, Column, Table, say
 from scorelab.subscores.sample.data_sets import MIN_JOINT, DataSet, data_set
 from scorelab.subscores.steps import Step, step
 from scorelab.subscores.tables import DATA_SET, corner
@@ -46,9 +46,6 @@ class Correlations(Step):
     def imputed(self) -> int:
         return int(self.observed.isna().to_numpy().sum()) // 2
 
-    def to_frame(self) -> pd.DataFrame:
-        return self.matrix
-
     def tables(self) -> dict[Table, pd.DataFrame]:
         upper = np.triu_indices(len(self.matrix), 1)
         pairs = len(upper[0]), self.imputed, int(np.median(self.data.joint[upper]))
@@ -57,16 +54,8 @@ class Correlations(Step):
         return {SUMMARY: pd.DataFrame([row], columns=SUMMARY.names[1:])}
 
     def view(self) -> Block:
-        pairs = len(self.matrix) * (len(self.matrix) - 1) // 2
-        imputed = f"{self.imputed:,} ({self.imputed / pairs:.1%})" if self.imputed else "none"
-        smoothed = "The matrix needed no smoothing."
-        if self.smallest_eigenvalue < 0:
-            smoothed = (
-                f"The smallest eigenvalue was {number(self.smallest_eigenvalue, 3)}, and smoothing "
-                f"moved no correlation by more than {self.smoothing:.3f}."
-            )
-        text = f"Of {pairs:,} {self.method} correlations, {imputed} had to be imputed. {smoothed}"
-        return say(text, corner(self.matrix, "Correlations", digits=2))
+        summary = SUMMARY.show(self.tables()[SUMMARY], digits=3)
+        return say(summary, corner(self.matrix, f"{self.method.title()} correlations", digits=2))
 
 
 def correlate(scores: Scores | DataSet, method: str = "polychoric") -> pd.DataFrame:

@@ -11,18 +11,11 @@ from scorelab.prose import listed
 from scorelab.reporting import Block, Column, Finding, Table, Urgency, say, skipped
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.steps import Step, step
-from scorelab.subscores.structure import artefacts as causes
+from scorelab.subscores.structure import contrasts as causes
 from scorelab.subscores.structure.clusters import MEMBERS, Clusters, Partition, declared_partitions
-from scorelab.subscores.structure.confirmation import (
-    Confirmation,
-    Contrast,
-    Structure,
-    confirm,
-    declared_contrast,
-    part_contrasts,
-)
-from scorelab.subscores.structure.folds import Folds, jaccard, membership
-from scorelab.subscores.structure.search import search
+from scorelab.subscores.structure.contrasts import Contrast, declared_contrast, part_contrasts
+from scorelab.subscores.structure.residuals import Folds, jaccard, membership
+from scorelab.subscores.structure.search import Confirmation, confirm, held_out_contrasts, search
 from scorelab.subscores.tables import CLUSTER, DATA_SET, ITEMS, PEOPLE, SOURCE, SPLITS, SUBSCORE
 
 RESAMPLES, STABLE = 100, 0.7
@@ -65,15 +58,6 @@ ASKED = (
     "If a test's parts measure different things, items of one part go together even among people "
     "of equal overall ability."
 )
-SEARCHED = "the clusters of items that a search of the answers finds"
-MEANING = {
-    Structure.CONFIRMED: "That holds for {}.",
-    Structure.WEAK: "For {} it is too slight to matter for one person.",
-    Structure.NONE: "It does not hold for {}, in a sample large enough to show it.",
-    Structure.FEW_PEOPLE: "For {} there are too few people to tell.",
-    Structure.FEW_CLUSTERS: "For {} too few schools or centres were sampled to tell.",
-    Structure.FEW_ITEMS: "For {} there are too few separate items or passages to tell.",
-}
 REASONS = {
     causes.TIME: "A time limit: its items go together ever more toward the end.",
     causes.PASSAGES: "Possibly passages: what goes together is adjacent items.",
@@ -118,33 +102,27 @@ class Contrasts(Step):
         confirmed = splits[splits["confirmed"]]
         verdict = "confirmed" if len(confirmed) else "not confirmed"
         close = confirmed["borderline"].all() if len(confirmed) else splits["borderline"].any()
-        dimensions = getattr(solution, "suggested", None), solution.dimensions
+        dimensions = solution.suggested, solution.dimensions
         found = "withheld" if data.withheld else verdict, ", ".join(confirmed["source"]), close
         row = data.n, len(data.items), *dimensions, len(self.clusters.names), *found
         return {STRUCTURE: splits, SUMMARY: pd.DataFrame([row], columns=SUMMARY.names[1:])}
 
     def view(self) -> Block:
-        return say(self.clusters.data.judged(self._reading()), self._table())
+        (finding,) = self.findings()
+        return say(self.clusters.data.judged(str(finding.text)), *finding.evidence)
 
     def findings(self) -> list[Finding]:
-        return [Finding(Urgency.CLEAR, "Distinct parts", self._reading(), (self._table(),))]
-
-    def _table(self) -> Block:
         columns = ["parts", "contrast", "se", "needed", "verdict"]
         data, caption = self.clusters.data, STRUCTURE.about
         if len(data.items) < len(data.whole.items):
             caption += f" It rests on {len(data.items)} of the {len(data.whole.items)} items."
-        return STRUCTURE.show(self.to_frame(), caption, columns=columns)
-
-    def _reading(self) -> str:
+        evidence = STRUCTURE.show(self.to_frame(), caption, columns=columns)
         alike: dict[str, list[str]] = {}
         for source, contrast in sorted(self.by_source.items(), key=lambda c: not c[1].confirmed):
-            sentence = MEANING.get(contrast.outcome, f"For {{}} it is {contrast.verdict}.")
-            if contrast.borderline:
-                sentence += " That is borderline."
-            parts = SEARCHED if source == CLUSTER else f"the {SPLITS[source]}"
-            alike.setdefault(sentence, []).append(parts)
-        return " ".join([ASKED, *(text.format(listed(which)) for text, which in alike.items())])
+            verdict = contrast.verdict + (", but borderline" if contrast.borderline else "")
+            alike.setdefault(verdict, []).append(f"the {SPLITS[source]}")
+        said = (f"The verdict on {listed(parts)}: {verdict}." for verdict, parts in alike.items())
+        return [Finding(Urgency.CLEAR, "Distinct parts", " ".join([ASKED, *said]), (evidence,))]
 
 
 @step
@@ -218,7 +196,10 @@ def distinctness(
     """
     data, found, count = folds.data, partition.source == CLUSTER, len(partition.names)
     confirmation = (confirmation or confirm(folds)) if found else None
-    contrasts = part_contrasts(folds, partition.codes, confirmation)
+    if of := confirmation:
+        contrasts = held_out_contrasts(folds, of.partitions, of.held_out, partition.codes)
+    else:
+        contrasts = part_contrasts(folds, partition.codes)
     # What the test's own blueprint names is not in doubt merely for standing together.
     doubted = found & ~_declared(data, partition.member) & (count > 1)
     blocks = _blocks(data) if doubted.any() else np.full(len(data.items), -1)

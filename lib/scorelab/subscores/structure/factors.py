@@ -1,23 +1,25 @@
-"""Exploratory factor analysis: least-squares extraction and rotation from several starts."""
+"""Exploratory factor analysis, the angles between the items' loadings, and the tree of items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import get_args
 
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.optimize import minimize
+from scipy.spatial.distance import squareform
 
 from scorelab.errors import InputError
 from scorelab.prose import counted, listed
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table
-from scorelab.reporting import Block, Column, Result, Table, say, span, table
+from scorelab.reporting import Block, Column, Table, say, span, table
 from scorelab.subscores.settings import Rotation
 from scorelab.subscores.steps import Step, step
-from scorelab.subscores.structure.confirmation import Confirmation
 from scorelab.subscores.structure.correlations import Correlations
 from scorelab.subscores.structure.parallel import ParallelAnalysis
-from scorelab.subscores.tables import DATA_SET, ITEM, by_pair, stack
+from scorelab.subscores.structure.search import Confirmation
+from scorelab.subscores.tables import DATA_SET, ITEM, PEOPLE, by_pair, corner, stack
 
 MAX_DIMENSIONS = 20
 MIN_RESIDUAL = 0.005
@@ -25,6 +27,8 @@ SALIENT = 0.3
 GEOMIN_DELTA = 0.01
 INDEFINITE = 0.2  # of the largest eigenvalue; pairwise estimates give far smaller negative ones
 STARTS, STARTS_ON_THE_WAY = 20, 3
+MIN_LOADING = 0.2  # of an item's vector, whatever its direction
+PAIRED_ITEMS = 100  # 600 items would make 180,000 rows
 FACTORS = Column("factors", "How many factors the solution has", key=True)
 SOLUTIONS = Table(
     "factor_solutions",
@@ -52,16 +56,32 @@ FACTOR_CORRELATIONS = Table(
     Column("other_factor", "Another", key=True),
     Column("correlation", "Their correlation"),
 )
+ITEM_PAIRS = Table(
+    "item_pairs",
+    f"Correlations and angles among the pool's {PAIRED_ITEMS} most used items.",
+    *(ITEM, Column("other_item", "The item that it is paired with", key=True), PEOPLE),
+    Column("observed", "Their correlation; blank if it was imputed"),
+    Column("factored", "The same after imputing and smoothing"),
+    Column("angle", "Degrees between their loadings, with the axes at right angles"),
+    Column("oblique_angle", "The same, allowing for the factor correlations"),
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Solution(Result):
-    """Rotated loadings (items by factors) and factor correlations, largest factor first."""
+class Solution(Step):
+    """Rotated loadings (items by factors) and factor correlations, largest factor first.
+
+    From `factor_analysis`, it also has its `correlations`, the solutions with `fewer` factors, and
+    the number that parallel analysis `suggested`.
+    """
 
     loadings: pd.DataFrame
     phi: pd.DataFrame
     rmsr: float
     converged: bool
+    correlations: Correlations | None = None
+    fewer: tuple["Solution", ...] = ()
+    suggested: int | None = None
 
     @property
     def dimensions(self) -> int:
@@ -88,35 +108,28 @@ class Solution(Result):
         loadings = self.loadings.add_prefix("loading_").rename_axis(index="item", columns=None)
         return loadings.assign(residual_variance=self.residual_variance)
 
-    def view(self) -> Block:
-        return table(self.to_frame(), "Rotated loadings.", most=8, csv=LOADINGS.name)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Factors(Solution, Step):
-    """The solution in use. `every` has them all, from one factor up to this one.
-
-    `suggested` is the number of dimensions that parallel analysis kept.
-    """
-
-    correlations: Correlations
-    every: list[Solution]
-    suggested: int
-
     def tables(self) -> dict[Table, pd.DataFrame]:
-        loadings = {s.dimensions: s.to_frame() for s in reversed(self.every)}
-        keys = "factor", "other_factor"
-        between = {s.dimensions: by_pair(keys, correlation=s.phi) for s in self.every}
-        return {
-            SOLUTIONS: pd.concat([s.diagnostics() for s in self.every], ignore_index=True),
+        every, keys = {s.dimensions: s for s in (*self.fewer, self)}, ("factor", "other_factor")
+        loadings = {k: every[k].to_frame() for k in reversed(every)}
+        between = {k: by_pair(keys, correlation=s.phi) for k, s in every.items()}
+        made = {
+            SOLUTIONS: pd.concat([s.diagnostics() for s in every.values()], ignore_index=True),
             LOADINGS: pd.concat(loadings, names=["factors"]).reset_index(),
             FACTOR_CORRELATIONS: stack(between, "factors"),
         }
+        if of := self.correlations:
+            people = pd.DataFrame(of.data.joint.astype(int), *of.matrix.axes)
+            used = np.sort(np.argsort(-np.diag(people), kind="stable")[:PAIRED_ITEMS])
+            degrees = angles(self.loadings), angles(self.loadings, self.phi)
+            cells = (m.iloc[used, used] for m in (people, of.observed, of.matrix, *degrees))
+            columns = dict(zip(ITEM_PAIRS.names[2:], cells, strict=True))
+            made[ITEM_PAIRS] = by_pair(ITEM_PAIRS.names, **columns)
+        return made
 
     def view(self) -> Block:
         k = self.dimensions
         said = [f"The solution in use has {counted(k, 'factor')}."]
-        if k != self.suggested:
+        if self.suggested not in (k, None):
             said += [f"Parallel analysis kept {self.suggested}."]
         if k > 1:
             said += [f"The factors correlate {span(self.phi.to_numpy()[np.triu_indices(k, 1)])}."]
@@ -124,7 +137,8 @@ class Factors(Solution, Step):
             said += [f"Heywood cases, which often repeat another item: {listed(self.heywood)}."]
         if not self.converged:
             said += ["The fit did not converge; try fewer dimensions."]
-        return say(" ".join(said), SOLUTIONS.show(self.tables()[SOLUTIONS]), super().view())
+        loadings = table(self.to_frame(), "Rotated loadings.", most=8, csv=LOADINGS.name)
+        return say(" ".join(said), SOLUTIONS.show(self.tables()[SOLUTIONS]), loadings)
 
 
 @step
@@ -134,7 +148,7 @@ def factor_analysis(
     confirmation: Confirmation,
     dimensions: int | None = None,
     rotation: str = "geomin",
-) -> Factors:
+) -> Solution:
     """Fit every solution from one factor up to `dimensions`; later steps use the last.
 
     By default that is parallel analysis's number, but at least one for each confirmed cluster. It
@@ -144,10 +158,9 @@ def factor_analysis(
     most = max(1, min(MAX_DIMENSIONS, int((2 * items + 1 - np.sqrt(8 * items + 1)) / 2)))
     correlations.data.refuse_over("dimensions", dimensions, most)
     count = dimensions or min(max(parallel.dimensions, confirmation.clusters), most)
-    every = [factor(correlations, k, rotation, STARTS_ON_THE_WAY) for k in range(1, count)]
+    fewer = tuple(factor(correlations, k, rotation, STARTS_ON_THE_WAY) for k in range(1, count))
     last = factor(correlations, count, rotation)
-    fit = last.loadings, last.phi, last.rmsr, last.converged
-    return Factors(*fit, correlations, [*every, last], parallel.dimensions)
+    return replace(last, correlations=correlations, fewer=fewer, suggested=parallel.dimensions)
 
 
 def factor(
@@ -266,3 +279,70 @@ def _criterion(loadings: np.ndarray, rotation: str) -> tuple[float, np.ndarray]:
         return means.sum(), loadings / squares * (2 / k * means)
     others = (loadings**2).sum(axis=1, keepdims=True) - loadings**2
     return (loadings**2 * others).sum() / 4, loadings * others
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Tree(Step):
+    """The `angles` between items, and the `merges` of those marked `kept`, as SciPy lists them.
+
+    `codes` is the tree's cut, with −1 for an item that is set aside.
+    """
+
+    solution: Solution
+    angles: pd.DataFrame
+    kept: np.ndarray
+    merges: np.ndarray
+    codes: np.ndarray
+
+    def view(self) -> Block:
+        text = f"The best cut of the tree gives {counted(self.codes.max() + 1, 'cluster')}."
+        if len(aside := self.angles.index[~self.kept]):
+            text += f" Set aside, as loading on nothing or against the rest: {listed(aside)}."
+        return say(corner(self.angles, "Degrees", digits=1), text)
+
+
+def angles(vectors: Scores, phi: Scores | None = None) -> pd.DataFrame:
+    """Degrees between the rows of `vectors`; the axes are at right angles unless `phi` is given.
+
+    >>> float(angles([[1, 0], [1, 1]]).loc[0, 1].round())
+    45.0
+    """
+    vectors = as_table(vectors)
+    values = as_numbers(vectors).astype(float)
+    axes = np.eye(values.shape[1]) if phi is None else as_numbers(as_table(phi))
+    if axes.shape != (values.shape[1],) * 2 or not np.isfinite(values.sum() + axes.sum()):
+        raise InputError("Angles need complete loadings, and a row of `phi` for each factor.")
+    products = values @ axes @ values.T
+    length = np.sqrt(np.maximum(np.diag(products), 1e-300))
+    degrees = np.degrees(np.arccos(np.clip(products / length[:, None] / length, -1, 1)))
+    np.fill_diagonal(degrees, 0)
+    return pd.DataFrame((degrees + degrees.T) / 2, index=vectors.index, columns=vectors.index)
+
+
+@step
+def grow_tree(solution: Solution, clusters: int | None = None) -> Tree:
+    """Cluster items by the angles between their loadings.
+
+    Items that load on nothing, or run against the items closest to them, are set aside. Unless
+    `clusters` is given, the cut has the best mean silhouette among 2 to dimensions + 2 clusters.
+    """
+    from sklearn.metrics import silhouette_score  # slow to import
+
+    loadings, k = solution.loadings.to_numpy(), solution.dimensions
+    common = loadings @ solution.phi.to_numpy() @ loadings.T
+    against = (common**3).sum(axis=1) < np.diag(common) ** 3
+    kept = (np.diag(common) >= MIN_LOADING**2) & ~against
+    if kept.sum() < max(2, clusters or 0):
+        kept[:] = True
+    between = angles(solution.loadings)
+    distances = between.to_numpy()[np.ix_(kept, kept)]
+    merges = linkage(squareform(distances), "average")
+    counts = [clusters] if clusters else range(2, min(k + 2, kept.sum()) + 1) if k > 1 else [1]
+    ranked = merges.copy()
+    ranked[:, 2] = np.arange(1, kept.sum())  # so that tied heights still give the count asked for
+    cuts = [pd.factorize(fcluster(ranked, max(kept.sum() - n, 0), "distance"))[0] for n in counts]
+    scored = [cut for cut in cuts if 0 < cut.max() < len(cut) - 1]
+    silhouette = partial(silhouette_score, distances, metric="precomputed")
+    codes = np.full(len(kept), -1)
+    codes[kept] = max(scored, key=silhouette, default=cuts[0])
+    return Tree(solution, between, kept, merges, codes)

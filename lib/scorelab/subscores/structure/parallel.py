@@ -67,18 +67,10 @@ class ParallelAnalysis(Step, Plotted):
         return scree(self.observed, self.random, self.threshold, self.dimensions)
 
     def view(self) -> Block:
-        k, margin = self.dimensions, self.observed - self.threshold
+        k = self.dimensions
+        text = f"Parallel analysis keeps {counted(k, 'dimension')}."
         if k == 0:
-            text = (
-                "No eigenvalue exceeds those of random data, so no factor is retained: these items "
-                "have nothing in common that this sample can show. Check the scoring."
-            )
-        else:
-            following = f", and the next falls short by {-margin[k]:.3f}" if k < len(margin) else ""
-            text = (
-                f"Parallel analysis keeps {counted(k, 'dimension')}. The last eigenvalue kept "
-                f"exceeds the random 95th percentile by {margin[k - 1]:.3f}{following}."
-            )
+            text += " These items have nothing in common that this sample shows. Check the scoring."
         caption = "Eigenvalues of these data and of random data."
         alt = f"Eigenvalues by rank, in full and magnified. The first {k} exceed the random ones."
         shown = figure("parallel_analysis", self.draw, caption, alt, paper=paper("Figure 1"))

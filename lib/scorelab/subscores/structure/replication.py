@@ -174,7 +174,7 @@ def _congruence(
     a: Clusters, b: Clusters, shared: pd.Index, rng: np.random.Generator
 ) -> dict[str, object]:
     """Mean Tucker congruence, after rotating b's loadings on the shared items toward a's."""
-    every = [getattr(clusters.tree.solution, "every", []) for clusters in (a, b)]
+    every = [(*clusters.tree.solution.fewer, clusters.tree.solution) for clusters in (a, b)]
     k = min(len(a.names), len(b.names), *map(len, every))
     needed = max(MIN_SHARED, SHARED_PER_FACTOR * k)
     if k < 2:

@@ -1,4 +1,4 @@
-"""The search for clusters in correlations that are conditional on overall ability.
+"""The search for clusters in conditional correlations, and its test on held-out people.
 
 The model is cᵢⱼ = uᵢ·uⱼ·B[cluster of i, cluster of j], with u the items' loadings and each pair
 weighted by its number of people. Pairs that nobody took together, and pairs from one passage, have
@@ -10,17 +10,142 @@ Starts come from the leading eigenvectors, and EM improves them. The number of c
 the best log evidence, in which K clusters of J items cost J·ln K − ln K!.
 """
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy.linalg import eigh, qr
 from scipy.special import gammaln
 
-from scorelab.subscores.structure.folds import PRACTICAL, Folds
+from scorelab.psychometrics.scores import Scores
+from scorelab.reporting import Block
+from scorelab.subscores.sample.data_sets import DataSet
+from scorelab.subscores.steps import Step, step
+from scorelab.subscores.structure import contrasts
+from scorelab.subscores.structure.contrasts import PRACTICAL, Contrast, artefacts, estimate, tally
+from scorelab.subscores.structure.residuals import Folds, fold_sums, jaccard, membership
 
 MIN_ITEMS = 3
 MAX_CLUSTERS = 20
 PATIENCE = 2  # larger numbers of clusters to try after the best so far
 CYCLES, DAMPING = 12, 0.3
 PAIRS_AT_ONCE = 500_000  # over all samples, to bound memory
+HELD_OUT, ROUNDS = 10, 2  # each tenth of the folds is held out in turn, and all is done twice
+YARDSTICK_ITEMS, YARDSTICK_CORRELATION, YARDSTICK_SIGNAL = 10, 0.8, 2.0
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Confirmation(Step):
+    """The held-out contrast, with each training sample's partition and the folds that test it.
+
+    `clusters` is the number of clusters in the whole sample, or 1 if they are not confirmed.
+    """
+
+    data: DataSet
+    contrast: Contrast
+    clusters: int
+    partitions: np.ndarray
+    held_out: np.ndarray
+
+    def view(self) -> Block:
+        return self.data.judged(f"Tested in held-out people. {self.contrast.shown.text}")
+
+
+@step
+def confirm(
+    folds: Folds | Scores | DataSet, clusters: int | None = None, seed: int = 0
+) -> Confirmation:
+    """Cross-validate the search for clusters, and see that no artefact explains what it finds.
+
+    `clusters` fixes their number.
+
+    >>> from scorelab.subscores.simulation import example
+    >>> found = confirm(example())
+    >>> found.clusters, found.contrast.verdict
+    (2, 'confirmed')
+    """
+    folds = folds if isinstance(folds, Folds) else fold_sums(folds, seed=seed)
+    folds.data.refuse_over("clusters", clusters, min(len(folds.loading), MAX_CLUSTERS))
+    rng, tenths = np.random.default_rng([seed, 1]), np.arange(min(HELD_OUT, len(folds)))[:, None]
+    held_out = np.vstack([rng.permutation(len(folds)) % HELD_OUT == tenths for _ in range(ROUNDS)])
+    count = None if clusters is None else max(clusters, 2)
+    found = search(folds, np.vstack([~held_out, np.ones(len(folds))]), count)
+    partitions, codes = np.array([_without_pairs(codes) for codes in found[:-1]]), found[-1]
+    contrast = held_out_contrasts(folds, partitions, held_out)[-1]
+    if contrast.real:
+        codes = consolidate(folds, codes) if contrast.confirmed and not count else codes
+        contrast = replace(contrast, artefact=artefacts(folds, codes)[-1])
+    confirmed = int(codes.max()) + 1 if contrast.confirmed else 1
+    return Confirmation(folds.data, contrast, confirmed, partitions, held_out)
+
+
+def _without_pairs(codes: np.ndarray) -> np.ndarray:
+    """Where the search finds nothing better it may return two items as a cluster. They are none."""
+    counted = np.bincount(codes) >= MIN_ITEMS
+    return np.where(counted, np.cumsum(counted) - 1, -1)[codes]
+
+
+def held_out_contrasts(
+    folds: Folds, partitions: np.ndarray, held_out: np.ndarray, like: np.ndarray | None = None
+) -> list[Contrast]:
+    """Test each fold on the partitions that were found without it; the last contrast is of all.
+
+    Each cluster in `like` is judged by the most similar one of each partition. Two folds' results
+    are tied, since each helped to find the other's partition. So the variance is doubled, which
+    with the bar of 3 keeps pure noise out in simulation.
+    """
+    wanted = np.zeros((len(folds.loading), 0)) if like is None else membership(like)
+    tallies = np.zeros((2, len(folds), wanted.shape[1] + 1, 2))
+    for codes, rows in zip(partitions, held_out, strict=True):
+        if codes.max() > 0:
+            counterparts = jaccard(wanted, membership(codes)).argmax(axis=1)
+            tallies[:, rows] += tally(folds, codes, rows)[:, :, [*counterparts, -1]]
+    values, errors = estimate(tallies)
+    return contrasts.as_contrasts(folds, values, 2**0.5 * errors, _enough_people(folds), PRACTICAL)
+
+
+def consolidate(folds: Folds, codes: np.ndarray) -> np.ndarray:
+    """Join any two clusters that, taken by themselves, measure one trait.
+
+    A skill that stands far apart has a difficulty factor of its own, which conditioning on overall
+    ability leaves in, and the search then splits it. So clusters that correlate positively are
+    tested again, conditional on the ability that those two measure.
+    """
+    while codes.max() > 1:
+        member = membership(codes)
+        sums, counts = (member.T @ part @ member for part in folds.whole)
+        means = sums / (counts + 1e-6)
+        for first, second in sorted(np.argwhere(np.triu(means, 1) > 0), key=lambda p: -means[*p]):
+            side = np.select([codes == first, codes == second], [0, 1], -1)
+            if not _differ(folds.data, side):
+                joined = np.where(codes == second, first, codes)
+                codes = joined - (joined > second)
+                break
+        else:
+            break
+    return codes
+
+
+def _differ(data: DataSet, side: np.ndarray) -> bool:
+    """The split was chosen on these people, and in pure noise the best one reaches √items SEs."""
+    both = data.without(side < 0)
+    contrast = contrasts.part_contrasts(fold_sums(both), side[side >= 0])[-1]
+    return not contrast.value < max(PRACTICAL, np.sqrt(len(both.items)) * contrast.se)
+
+
+def _enough_people(folds: Folds) -> bool:
+    """Would these people reveal clusters of 10 items whose traits correlate .8?
+
+    With r the mean correlation between items, such clusters have a contrast of about
+    0.2·r / (1 − r) and an eigenvalue of 10 times that. The search finds them reliably once this
+    is twice √(items / people a pair), the scale of the eigenvalues of noise.
+    """
+    scale, counts = folds.direction / folds.data.moments[1], folds.whole[1]
+    people = max(counts.sum(), 1)
+    r = min(scale @ (folds.products.sum(axis=0) * folds.usable) @ scale / people, 0.9)
+    size = max(MIN_ITEMS, min(YARDSTICK_ITEMS, len(scale) // 2))
+    signal = size * (1 - YARDSTICK_CORRELATION) * r / (1 - r)
+    noise = np.sqrt(len(scale) * folds.design_effect / (people / counts.size))
+    return bool(signal >= YARDSTICK_SIGNAL * noise)
 
 
 def search(

@@ -20,7 +20,7 @@ from scorelab.subscores import tables
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.steps import Step, step
 from scorelab.subscores.structure.clusters import Clusters, Partition
-from scorelab.subscores.structure.folds import Folds, membership
+from scorelab.subscores.structure.residuals import Folds, membership
 from scorelab.subscores.tables import CLUSTER, SPLITS, SUBSCORE, TYPE, paper, published, stack
 from scorelab.subscores.value.prmse import intervals, more_items
 

@@ -26,7 +26,7 @@ from scorelab.subscores.settings import Demands
 from scorelab.subscores.steps import step
 from scorelab.subscores.structure.clusters import Partition, declared_partitions
 from scorelab.subscores.structure.distinctness import Answer, Stability, distinctness
-from scorelab.subscores.structure.folds import Folds
+from scorelab.subscores.structure.residuals import Folds
 from scorelab.subscores.tables import CLUSTER, ITEMS, SOURCE, SPLITS, SUBSCORE, stack
 from scorelab.subscores.value import verdicts as rules
 from scorelab.subscores.value.added_value import AddedValue

@@ -19,7 +19,7 @@ from scorelab.subscores.structure.clusters import (
     declared_parts,
     on_whole_forms,
 )
-from scorelab.subscores.structure.folds import membership
+from scorelab.subscores.structure.residuals import membership
 from scorelab.subscores.tables import CLUSTER, DATA_SET, ITEM, SOURCE, SPLITS, SUBSCORE, stack
 
 ECV = Column("ecv", "The general factor's share of the variance that all factors explain", "ECV")

@@ -17,11 +17,9 @@ from scorelab.reporting import Block, Column, Result, Table, figure, say, skippe
 from scorelab.subscores import tables
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.steps import Step, step
-from scorelab.subscores.structure.clusters import Partition
-from scorelab.subscores.structure.composites import Composites, project
+from scorelab.subscores.structure.clusters import Composites, Partition, project
 from scorelab.subscores.structure.correlations import Correlations
-from scorelab.subscores.structure.folds import Folds
-from scorelab.subscores.structure.trait import Trait
+from scorelab.subscores.structure.residuals import Folds, Trait
 from scorelab.subscores.tables import CLUSTER, GROUP, PEOPLE, SPLITS, SUBSCORE, VARIABLE, paper
 from scorelab.subscores.value.models import fit_split
 

@@ -15,9 +15,8 @@ from scorelab.psychometrics.skills.factors import DEPENDENT
 from scorelab.psychometrics.skills.pairs import standard_error
 from scorelab.reporting import Column, Table
 from scorelab.subscores.settings import Demands
-from scorelab.subscores.structure.confirmation import BEYOND_NOISE
+from scorelab.subscores.structure.contrasts import BEYOND_NOISE, PRACTICAL
 from scorelab.subscores.structure.distinctness import STABLE, UNSEEN, Answer
-from scorelab.subscores.structure.folds import PRACTICAL
 from scorelab.subscores.tables import DATA_SET, ITEMS, ITEMS_TAKEN, SOURCE, SUBSCORE
 from scorelab.subscores.value.prmse import LEAST_GAIN, RELATED, SAME_SKILL, Sums
 

@@ -1,4 +1,8 @@
-"""What else, besides a skill, makes the items of a part go together.
+"""The contrast of a split, and what else besides a skill can make it.
+
+A contrast is the mean c within parts, less that between them. With items that correlate r and
+traits that correlate ρ, it is about (1 − ρ)·r / (1 − r). So the practical size of 0.015 stands for
+ρ = .9 at slopes near 1, and for a higher ρ with better items.
 
 A skill joins all of a part's items alike, and stops at the part's edge. Each of its look-alikes
 joins some pairs more than others, in a known pattern. So the conditional correlations are regressed
@@ -7,6 +11,7 @@ what the patterns explain.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,16 +19,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.optimize import nnls
 
-from scorelab.subscores.structure.folds import (
-    PRACTICAL,
-    Folds,
-    estimate,
-    standard_error,
-    tally,
-    with_unplaced,
-    within_and_between,
-)
+from scorelab.errors import InputError
+from scorelab.reporting import Block, Result, number, say
+from scorelab.subscores.structure.residuals import Folds, membership
 
+PRACTICAL = 0.015  # the least contrast that counts
+BEYOND_NOISE, EXPLAINS = 3.0, 2.0  # standard errors: of a contrast, and of an artefact's part in it
 TIME, PASSAGES, PAIR = "time limit", "passages", "item pair"
 DIFFICULTY, BOOKLETS = "difficulty", "booklet position"
 EXPLANATIONS = {
@@ -37,12 +38,151 @@ EXPLANATIONS = {
 ORDERS: dict[str, Callable] = {TIME: np.minimum, PASSAGES: lambda i, j: -np.log(np.abs(i - j))}
 SHUFFLES, BY_CHANCE = 500, 0.01
 SURVIVES = 1 / 3  # the share of a contrast that must be left
-BEYOND_NOISE = 2.0
 LONGEST_PASSAGE = 15
 EVIDENT = 15  # the fall in χ² at which a look-alike enters the regression
 SPARE_PAIRS = 15
 RAMPS = 8
 GUESSING = 0.25
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Contrast(Result):
+    """The mean conditional correlation within clusters, less that between.
+
+    `se` is NaN if the people lie in too few clusters, and `bar` is how many standard errors count
+    as beyond noise. `enough_people` says whether the sample is large enough for a small value to
+    count as evidence against a structure. `artefact` names what explains the value, if not skills,
+    and `practical` is the least value that counts.
+    """
+
+    value: float
+    se: float
+    bar: float = BEYOND_NOISE
+    enough_people: bool = True
+    practical: float = PRACTICAL
+    artefact: str = ""
+
+    @property
+    def needed(self) -> float:
+        return float(np.maximum(self.practical, self.bar * self.se))
+
+    @property
+    def real(self) -> bool:
+        """Beyond noise and no artefact, whatever its size."""
+        return self.value >= self.bar * self.se and not self.artefact
+
+    @property
+    def confirmed(self) -> bool:
+        return self.value >= self.needed and not self.artefact
+
+    @property
+    def undecided(self) -> bool:
+        """It is not confirmed, but could be with more people, or more sampled clusters."""
+        unsure = np.isnan(self.se) or not self.enough_people or self.value >= self.practical
+        return bool(unsure and not (self.confirmed or self.artefact or np.isnan(self.value)))
+
+    @property
+    def borderline(self) -> bool:
+        """Another sample, or another seed, could well fall on the other side."""
+        return bool(abs(self.value - self.needed) < 0.75 * self.se) and not self.artefact
+
+    @property
+    def verdict(self) -> str:
+        if np.isnan(self.value):
+            return "too few separate items to tell"
+        if self.undecided:
+            return f"too few {'clusters' if np.isnan(self.se) else 'people'} to tell"
+        if self.artefact:
+            return f"explained by {EXPLANATIONS[self.artefact]}"
+        return "confirmed" if self.confirmed else "real but weak" if self.real else "no structure"
+
+    def view(self) -> Block:
+        if np.isnan(self.se):
+            return say(f"The contrast cannot be tested: there are {self.verdict}.")
+        close = ", but borderline" if self.borderline else ""
+        return say(
+            f"The contrast is {number(self.value, 4)} (standard error {self.se:.4f}), where "
+            f"{self.needed:.4f} is needed. Verdict: {self.verdict}{close}."
+        )
+
+
+def declared_contrast(folds: Folds, codes: ArrayLike) -> Contrast:
+    """The contrast of a partition fixed in advance, which can use all of the people.
+
+    `codes` gives each item's part: any labels, with −1 or NaN for none.
+    """
+    labels = pd.Series(np.ravel(codes))
+    if len(labels) != len(folds.loading):
+        raise InputError(f"Give a part for each of the {len(folds.loading)} items.")
+    parts = pd.factorize(labels.mask(labels == -1))[0]
+    contrast = part_contrasts(folds, parts)[-1]
+    cause = artefacts(folds, parts, contrast.practical, declared=True)[-1] if contrast.real else ""
+    return replace(contrast, artefact=cause)
+
+
+def part_contrasts(folds: Folds, codes: np.ndarray) -> list[Contrast]:
+    """Each declared part against the rest of the test, and lastly all of them, whatever the cause.
+
+    Overall ability is mostly the longest part's, so conditioning on it takes more out of the
+    contrast of unequal parts than of equal ones. The practical size falls by as much, to a half.
+    """
+    member = with_unplaced(codes)
+    counts, same = member.T @ folds.whole[1] @ member, np.eye(member.shape[1])
+    effect = np.linalg.lstsq(np.diag(counts.sum(axis=1)) + counts, np.diag(counts))[0]
+    left, totals = map(within_and_between, [(same - effect - effect[:, None]) * counts, counts])
+    practical = PRACTICAL * np.clip(left / np.maximum(totals, 1e-6) @ [1, -1], 0.5, 1)
+    values, errors = estimate(tally(folds, codes))
+    telling = (values + 2 * errors < practical) | (values >= folds.noise_bar(BEYOND_NOISE) * errors)
+    return as_contrasts(folds, values, errors, telling, practical)
+
+
+def as_contrasts(
+    folds: Folds, values: np.ndarray, se: np.ndarray, telling: ArrayLike, practical: ArrayLike
+) -> list[Contrast]:
+    se = np.where(folds.data.sampling.too_few_clusters, np.nan, se)
+    columns = np.broadcast_arrays(values, se, folds.noise_bar(BEYOND_NOISE), telling, practical)
+    return [Contrast(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
+
+
+def tally(folds: Folds, codes: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Conditional sums and their counts in the folds `rows`: 2 by folds by `within_and_between`."""
+    member = with_unplaced(codes)
+    parts = folds.conditional[rows], folds.counts[rows] * folds.usable
+    return within_and_between(np.array([member.T @ part @ member for part in parts], dtype=float))
+
+
+def with_unplaced(codes: np.ndarray) -> np.ndarray:
+    """The membership matrix, with a last column for the items that are in no part."""
+    return np.column_stack([membership(codes), codes < 0])
+
+
+def within_and_between(blocks: np.ndarray) -> np.ndarray:
+    """From sums for each two columns of `with_unplaced` to a row for each part, and one for all.
+
+    A row holds the sum within the part, and that between it and the rest of the test.
+    """
+    within = np.einsum("...kk->...k", blocks)[..., :-1]
+    parts = np.stack([within, blocks[..., :-1, :].sum(axis=-1) - within], axis=-1)
+    inside, placed = within.sum(axis=-1), blocks[..., :-1, :-1].sum(axis=(-2, -1))
+    return np.concatenate([parts, np.stack([inside, placed - inside], -1)[..., None, :]], axis=-2)
+
+
+def estimate(tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's contrast, and its standard error from the spread over folds.
+
+    Folds are independent, so the error allows for whatever ties one person's items, or one
+    cluster's people, together. Both are NaN where there are no pairs to compare.
+    """
+    sums, counts = tallies
+    totals = counts.sum(axis=0)
+    totals = np.where(totals > 1e-6, totals, np.nan)
+    means = sums.sum(axis=0) / totals
+    return means @ [1, -1], standard_error((sums - counts * means) / totals @ [1, -1])
+
+
+def standard_error(influence: np.ndarray) -> np.ndarray:
+    """From each fold's influence on the estimates."""
+    return np.sqrt(len(influence)) * influence.std(axis=0, ddof=1)
 
 
 def artefacts(
@@ -69,8 +209,8 @@ def artefacts(
     explained, se, doubt = _explained(folds, codes, sparse.hstack(columns), kinds, pairs)
     by_kind = pd.DataFrame(np.nan_to_num(explained)).groupby(kinds).sum()
     drop, least = explained.sum(axis=0), np.clip(practical, SURVIVES * raw, (1 - SURVIVES) * raw)
-    gone = raw - drop + BEYOND_NOISE * doubt < least
-    gone &= (raw > 0) & (drop > folds.noise_bar(BEYOND_NOISE) * se)
+    gone = raw - drop + EXPLAINS * doubt < least
+    gone &= (raw > 0) & (drop > folds.noise_bar(EXPLAINS) * se)
     artefact = by_kind.idxmax().where(gone, "")
     own = np.broadcast_to(declared, len(raw) - 1)
     for kind in ORDERS:
