@@ -56,7 +56,8 @@ def anchor_drift(design: Design) -> pd.DataFrame:
     The items of a passage or task are one `anchor`, and share its figures. Those that cannot link
     at all have none.
 
-    >>>     >>> equity.anchor_drift(equity.example_errors().design)["used"].tolist()
+    >>> from scorelab import equity
+    >>> equity.anchor_drift(equity.example_errors().design)["used"].tolist()
     [True, True, True, True, True, True]
     """
     tables = {}
@@ -174,7 +175,8 @@ class Drift(Result):
 def screen_anchors(conversions: Conversions) -> Drift:
     """Which anchors drifted, and what they would do to the conversion.
 
-    >>>     >>> equity.screen_anchors(equity.example_errors().conversions).effect.empty
+    >>> from scorelab import equity
+    >>> equity.screen_anchors(equity.example_errors().conversions).effect.empty
     True
     """
     return Drift(conversions, anchor_drift(conversions.design), screening_effect(conversions))
