@@ -41,6 +41,9 @@ class Test:
     harsh_for_group: float = 0.0  # the new form's raters of a fifth of the people
     own_raters: bool = False  # that group has its own first raters, harsh or not
     unfair: float = 0.0  # the new form's last task is this much harder for that group
+    spread: float = 1.0  # how widely the new form's raters use the scale
+    rescore_weakest: bool = False  # and not a random sample
+    second_if_low: bool = False  # the scripts marked twice are those with the lowest first marks
 
 
 def marked(test, plan, quality, severity, rng):
@@ -55,19 +58,25 @@ def sitting(test, form, ability, severity, rng):
     quality = ability[:, None] + rng.normal(0, 0.4, (n, test.tasks))
     quality[:, 1:] -= 0.3 * new
     quality[:, -1] -= test.unfair * group * new
-    plan = allocate(n, test.tasks, test.raters, rng, twice=test.twice, by_person=test.by_person)
+    twice = 1 if test.second_if_low else test.twice
+    plan = allocate(n, test.tasks, test.raters, rng, twice=twice, by_person=test.by_person)
     if new and (test.own_raters or test.harsh_for_group):
         first, few = ~plan.duplicated(["person", "task"]), test.raters // 5
         own = np.where(group[plan["person"]], plan["rater"] % few, few + plan["rater"] % (4 * few))
         plan = plan.assign(rater=plan["rater"].mask(first, own)).drop_duplicates()
     plan["rater"] += new * (plan["rater"] >= test.stay) * test.raters
-    rows = marked(test, plan, quality, severity, rng)
+    rows = marked(test, plan, quality * test.spread**new, severity, rng)
+    firsts = rows.drop_duplicates(["person", "task"]).set_index(["task", "person"])
+    firsts = firsts[list(CRITERIA)].sum(axis=1)
+    if test.second_if_low:
+        low = firsts.rank(method="first", pct=True) <= test.twice
+        low = rows.join(low.rename("low"), on=["task", "person"])["low"]
+        rows = rows[low | ~rows.duplicated(["person", "task"])]
     if not new and test.rescored:
-        again = {"person": rng.permutation(n)[: test.rescored], "task": 0}
-        again = pd.DataFrame(
-            again | {"rater": test.raters + rng.integers(test.raters, size=test.rescored)}
-        )
-        rows = pd.concat([rows, marked(test, again, quality, severity, rng)])
+        order = firsts[0].sort_values().index if test.rescore_weakest else rng.permutation(n)
+        again = pd.DataFrame({"person": order[: test.rescored], "task": 0})
+        again["rater"] = test.raters + rng.integers(test.raters, size=test.rescored)
+        rows = pd.concat([rows, marked(test, again, quality * test.spread, severity, rng)])
     if test.objective:
         curves = partial_credit(
             np.full(test.objective, 1.3), np.linspace(-1, 1, test.objective)[:, None]
@@ -129,6 +138,8 @@ def coverage(studies, rng):
         "All marked twice": replace(usual, twice=1),
         "One task": replace(usual, tasks=1),
         "A quarter of the raters erratic": replace(usual, erratic=True),
+        "Only the lowest fifth marked twice": replace(usual, second_if_low=True),
+        "The same, with one task": replace(usual, second_if_low=True, tasks=1),
     }.items():
         severity, grid = rng.normal(0, 0.3, test.raters), np.linspace(-1.5, 1.5, 7)
         truth = []
@@ -184,6 +195,9 @@ def harsher(studies, rng):
             replace(objective, harsher=0.5, weaker=0.4),
         ),
         ("Both", replace(harsh, objective=8)),
+        ("200 rescored; the new raters use .7 of the scale", replace(rescored, spread=0.7)),
+        ("The 200 lowest marks rescored", replace(rescored, rescore_weakest=True)),
+        ("The 200 lowest marks rescored", replace(harsh, rescore_weakest=True)),
     ]
     for name, test in cases:
         severity = severities(test, rng)
