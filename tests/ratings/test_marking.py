@@ -57,6 +57,24 @@ def test_few_rescored_scripts_widen_the_tables_error():
     assert few > 2 * many
 
 
+@pytest.mark.parametrize("how", [{"rescored": 9}, {"rescored": 200, "rescore_weakest": True}])
+def test_rescored_scripts_that_cannot_speak_for_the_rest_are_not_used(how):
+    design = design_of(Case(**how))
+    assert not design.sections["Test"].marking["old"].used
+    assert "too unlike the rest" in said(design)
+
+
+def test_criteria_of_few_points_are_rated_all_the_same(marking):
+    rows = marking.ratings(np.zeros(4), people=800, twice=0)
+    rows[marking.criteria] //= 2
+    rows["form"] = np.where(rows["person"] % 2, "new", "old")
+    rows["task"] *= 1 + rows["person"] % 2
+    keys = simulation["FORMS"] | {"items": marking.criteria}
+    settings = marking.settings(rows, "score_equity", **keys)
+    design = equity.plan(data.read_responses(settings), settings)
+    assert design.sections["Test"].few_tasks and "rests on unchanged marking" in said(design)
+
+
 def test_raters_who_stay_are_no_rescoring():
     design = design_of(Case(stay=10, harsher=0.5))
     gap = design.sections["Test"].marking["old"]

@@ -69,6 +69,7 @@ def test_a_missing_code_is_left_out_of_the_mean(read):
         ("1,essay,Bo", "1,,Bo", "row 3 has marks, but no task"),
         ("1,essay,Bo", ",essay,Bo", "row 3 has no 'person'"),
         ("1,essay,Bo", "01,essay,Bo", "row 3 has an identifier that another row writes"),
+        ("1,essay,Bo", "\uff11,essay,Bo", "row 3 has an identifier that another row writes"),
         (",accuracy", ",acuracy", "accuracy"),
         (",rater,", ",marker,", "no column 'rater'"),
     ],

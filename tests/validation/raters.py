@@ -46,6 +46,11 @@ class Test:
     second_if_low: bool = False  # the scripts marked twice are those with the lowest first marks
 
 
+def sized(cases, studies, main):
+    """Each condition with its number of studies: all for the `main` first ones, else a third."""
+    return [(*case, studies if k < main else studies // 3) for k, case in enumerate(cases)]
+
+
 def marked(test, plan, quality, severity, rng):
     whim = np.where(test.erratic & (plan["rater"] % 4 == 0), 0.9, 0.3)
     return rate(plan, quality, severity, rng, halo=test.halo, whim=whim, top=TOP)
@@ -130,7 +135,7 @@ def true_link(test, severity, rng, people=60_000):
 def coverage(studies, rng):
     """How often a severity's 95% interval holds the truth."""
     usual = Test(people=1000)
-    for name, test in {
+    cases = {
         "20 raters, 1,000 people, a fifth marked twice": usual,
         "About 15 scripts a rater": replace(usual, people=125),
         "One rater a person, with a halo": replace(usual, tasks=4, by_person=True, halo=0.45),
@@ -140,7 +145,8 @@ def coverage(studies, rng):
         "A quarter of the raters erratic": replace(usual, erratic=True),
         "Only the lowest fifth marked twice": replace(usual, second_if_low=True),
         "The same, with one task": replace(usual, second_if_low=True, tasks=1),
-    }.items():
+    }
+    for name, test, count in sized(cases.items(), studies, 1):
         severity, grid = rng.normal(0, 0.3, test.raters), np.linspace(-1.5, 1.5, 7)
         truth = []
         for whim in 0.3, 0.9:  # a severity in points: what the rater would give everybody
@@ -162,23 +168,22 @@ def coverage(studies, rng):
             truth.append(-np.interp(severity, grid, means))
         truth = pd.Series(np.where(test.erratic & (np.arange(test.raters) % 4 == 0), *truth[::-1]))
         held = []
-        for _ in range(studies):
+        for _ in range(count):
             rows = sitting(test, "old", rng.normal(size=test.people), severity, rng)
             keys = KEYS | {"responses": rows, "items": list(CRITERIA)}
             responses = data.read_responses(data.settings_from("subscore_structure", keys))
             table = compare_raters(responses).table.dropna(subset="severity")
             true = truth[table["rater"].astype(int)].to_numpy()
             held += [*((table["severity"] - true + true.mean()).abs() < 1.96 * table["se"])]
-        yield {"Condition": name, "Covers": f"{np.mean(held):.1%}"}
+        yield {"Condition": name, "Studies": count, "Covers": f"{np.mean(held):.1%}"}
 
 
 def harsher(studies, rng):
     """The score table's error over the new form's people, when its raters are harsher."""
     rescored, objective = Test(rescored=200), Test(objective=8)
-    cases = {"200 rescored": rescored, "8 objective anchors": objective, "Neither": Test()}
-    cases = [
-        (name, replace(test, harsher=by)) for name, test in cases.items() for by in (0, 0.3, 0.5)
-    ]
+    evidence = {"200 rescored": rescored, "8 objective anchors": objective}
+    cases = [(name, replace(t, harsher=by)) for name, t in evidence.items() for by in (0.3, 0.5)]
+    cases += [*evidence.items(), *(("Neither", Test(harsher=by)) for by in (0, 0.5))]
     harsh = replace(rescored, harsher=0.5)
     cases += [
         ("200 rescored; a cohort 0.4 SD weaker", replace(harsh, weaker=0.4)),
@@ -199,12 +204,12 @@ def harsher(studies, rng):
         ("The 200 lowest marks rescored", replace(rescored, rescore_weakest=True)),
         ("The 200 lowest marks rescored", replace(harsh, rescore_weakest=True)),
     ]
-    for name, test in cases:
+    for name, test, count in sized(cases, studies, 4):
         severity = severities(test, rng)
         truth = true_link(test, severity, rng)
         share = truth["size"].to_numpy() / truth["size"].sum()
         errors, held = [], []
-        for _ in range(studies):
+        for _ in range(count):
             design = study(test, severity, rng)
             if design.equated:
                 table = equity.score_table(equity.sampling_errors(convert(design))).set_index("raw")
@@ -225,24 +230,26 @@ def harsher(studies, rng):
 
 def diagnosis(studies, rng):
     """How often the raters are named for the subgroup."""
-    for name, test in {
+    cases = {
         "Fair; its raters .3 logits harsher": Test(harsh_for_group=0.3),
+        "A task .5 logits unfair; raters at random": Test(unfair=0.5),
+        "A task .5 logits unfair; its own raters, not harsh": Test(unfair=0.5, own_raters=True),
         "Fair; its raters .5 logits harsher": Test(harsh_for_group=0.5),
         "The same, with 500 people a form": Test(harsh_for_group=0.5, people=500),
         "The same, one rater a person, halo": Test(harsh_for_group=0.5, by_person=True, halo=0.45),
         "The same, no second marking": Test(harsh_for_group=0.5, twice=0),
         "Fair; raters at random": Test(),
-        "A task .5 logits unfair; raters at random": Test(unfair=0.5),
-        "A task .5 logits unfair; its own raters, not harsh": Test(unfair=0.5, own_raters=True),
-    }.items():
+    }
+    for name, test, count in sized(cases.items(), studies, 3):
         named, unknown, points = [], [], []
-        for _ in range(studies):
+        for _ in range(count):
             table = subgroup_marking(study(test, severities(test, rng), rng, groups=["group"]))
             named.append(table.query("group == 'few'")["named"].any())
             points.append(table.query("group == 'few' and form == 'new'")["points"].item())
             unknown.append(table["points"].isna().any())
         yield {
             "Condition": name,
+            "Studies": count,
             "Points": f"{np.mean(points):.2f}",
             "Named": f"{np.mean(named):.0%}",
             "Cannot tell": f"{np.mean(unknown):.0%}",
@@ -284,7 +291,7 @@ def advice_on(settings):
 
 def halo(studies, rng):
     """How often any subscore is recommended."""
-    for name, how in {
+    cases = {
         "One trait; a fifth of the people marked twice": {},
         "One trait; a fifth of the scripts, at random": {"twice": 0, "by_script": 0.2},
         "One trait; four criteria a task": {"criteria": 4},
@@ -294,11 +301,13 @@ def halo(studies, rng):
         "One trait; nobody marked twice": {"twice": 0},
         "Skills that correlate .7": {"correlation": 0.7},
         "Skills that correlate .7; four criteria": {"correlation": 0.7, "criteria": 4},
-    }.items():
-        advice = [advice_on(three_sections(rng, **how)) for _ in range(studies)]
+    }
+    for name, how, count in sized(cases.items(), studies, 2):
+        advice = [advice_on(three_sections(rng, **how)) for _ in range(count)]
         warned = [each.splits[each.featured].halo.isna().any() for each in advice]
         yield {
             "Condition": name,
+            "Studies": count,
             "Recommended": f"{np.mean([each.source is not None for each in advice]):.0%}",
             "Said not to be known": f"{np.mean(warned):.0%}",
         }

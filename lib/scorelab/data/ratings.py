@@ -8,6 +8,7 @@ as columns of their own or as tasks that have no rater.
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -55,9 +56,7 @@ def widen_ratings(intake: Intake, tables: dict[str | None, Table]) -> dict[str |
         intake.declared = Declared([item for item in everything if item.task in tasks])
         items = without(everything, settings.exclude_items, [])
     known = {fold(item.task) for item in everything if item.task}
-    strays = ~rows["task"].isin(
-        [task for task in rows["task"].cat.categories if fold(task) in known]
-    )
+    strays = rows["task"].map(lambda task: fold(task) not in known, na_action="ignore").ne(False)
     for item in {item.criterion: item for item in everything if item.task}.values():
         given = _given(intake, forms, rows, item)
         _refuse_rows(forms, given[strays[given.index]], "has marks, but no task of the study")
@@ -65,8 +64,8 @@ def widen_ratings(intake: Intake, tables: dict[str | None, Table]) -> dict[str |
     marks = cells[cells["rated"] & cells["points"].notna()]
     _refuse_rows(forms, marks[marks["rater"].isna()], "has marks, but no rater")
     if len(marks):
-        marks = marks.assign(points=marks["points"] * marks["sign"])
-        intake.ratings = marks.drop(columns=["row", "person", "rated", "j", "code", "sign"])
+        marks = marks.assign(points=marks["points"].mask(marks["reverse"], -marks["points"]))
+        intake.ratings = marks.drop(columns=["row", "person", "rated", "j", "code", "reverse"])
     again = rows[rows["rescored"] & rows["form"].isin(used)].drop_duplicates(_SCRIPT)
     intake.note("Rescored, which changes no mark", "scripts", len(again))
     cells = cells[cells["form"].isin(used) & ~cells["rescored"]]
@@ -105,13 +104,14 @@ def _who_marked(intake: Intake, forms: dict[str, Table]) -> pd.DataFrame:
     for form, table in forms.items():
         person = table.find(settings.id_column or "")
         assert person is not None
-        known = np.array([fold(value) not in BLANKS for value in person.values])
-        own = {"person": pd.factorize(person.codes)[0], "id": identities(person)}
-        parts.append(pd.DataFrame(own | {"form": form, "known": known[person.codes]}))
+        plain = replace(person, values=[normalize("NFKC", value) for value in person.values])
+        known = np.array([fold(value) not in BLANKS for value in person.values])[person.codes]
+        own = {"form": form, "person": pd.factorize(person.codes)[0], "id": identities(person)}
+        parts.append(pd.DataFrame(own | {"plain": identities(plain), "known": known}))
     rows = pd.concat(parts).reset_index(names="row")
     _refuse_rows(forms, rows[~rows.pop("known")], f"has no {quote(settings.id_column or '')}")
-    twins = rows["person"] != rows.groupby(["form", "id"])["person"].transform("first")
-    _refuse_rows(forms, rows[twins], "has an identifier that another row writes with other zeros")
+    twins = rows["person"] != rows.groupby(["form", rows.pop("plain")])["person"].transform("first")
+    _refuse_rows(forms, rows[twins], "has an identifier that another row writes in another way")
     task = _labels(forms, settings.task_column or "")
     rater, *sessions = (_labels(forms, name) for name in settings.rater_columns)
     task = task.where(_named(task))
@@ -215,13 +215,9 @@ def _cells(
     ranges, unit = (intake.ranges, intake.unit) if intake.saved else score_ranges(scorer, items)
     check_scores(scorer, ranges, unit)
     intake.refuse()
-    about = pd.DataFrame(
-        [(i.name, i.section, -1 if i.reverse else 1, np.ptp(ranges[i.name]) or 1) for i in items],
-        columns=["item", "section", "sign", "top"],
-    )
-    about["top"] *= unit
-    for name in "item", "section":
-        about[name] = pd.Categorical(about[name], about[name].unique())
+    about = pd.DataFrame(items).rename(columns={"name": "item"})[["item", "section", "reverse"]]
+    about = about.astype({"item": "category", "section": "category"})
+    about["top"] = [np.ptp(ranges[item.name]) * unit or 1 for item in items]
     return pd.concat(parts, ignore_index=True).join(about, on="j")
 
 

@@ -55,19 +55,19 @@ VARIANCE = Table(
 )
 
 
-def criterion_marks(responses: Responses) -> tuple[pd.DataFrame, Sampling]:
-    """Every mark in the file, less its item's mean on the form; and the people analysed.
+def criterion_marks(responses: Responses, others: bool = False) -> tuple[pd.DataFrame, Sampling]:
+    """The marks of the people analysed, less each item's mean on the form; and those people.
 
-    `person` numbers those people, one form after another, and then any others in the file.
+    `person` numbers them, one form after another, and then the `others` in the file, if wanted.
     """
     assert responses.ratings is not None
     forms, marks = responses.forms, responses.ratings
     ids = [pd.DataFrame({"form": name, "id": form.persons}) for name, form in forms.items()]
-    who = pd.concat([*ids, marks[["form", "id"]]]).drop_duplicates()
+    who = pd.concat([*ids, marks[["form", "id"]]] if others else ids).drop_duplicates()
     who = who.astype({"form": marks["form"].dtype}).assign(person=np.arange(len(who)))
-    usual = marks.groupby(["form", "item"])["points"].transform("mean")
-    people = Sampling.concat([form.sampling for form in forms.values()])
-    return marks.assign(points=marks["points"] - usual).merge(who), people
+    marks = marks.merge(who)
+    marks["points"] -= marks.groupby(["form", "item"])["points"].transform("mean")
+    return marks, Sampling.concat([form.sampling for form in forms.values()])
 
 
 def _numbered(table: pd.DataFrame, keys: list[str]) -> NDArray[np.intp]:
@@ -353,8 +353,8 @@ def compare_raters(of: Any) -> Raters:
     responses = of if isinstance(of, Responses) else getattr(of, "responses", None)
     if not isinstance(responses, Responses) or responses.ratings is None:
         return Raters(of, RATERS.empty(), VARIANCE.empty())
-    tables, shares, (every_mark, people) = [], [], criterion_marks(responses)
-    for section, marks in every_mark.groupby("section"):
+    tables, shares, (every_mark, people) = [], [], criterion_marks(responses, others=True)
+    for section, marks in every_mark.groupby("section", sort=False):
         rated = totals(marks)
         if len(own := rated[rated["person"] < people.n]):
             table = _rater_table(marks, rated).assign(section=section)

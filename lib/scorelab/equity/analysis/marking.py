@@ -11,16 +11,18 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity import columns
-from scorelab.equity.design.samples import LEAST_RATING
+from scorelab.equity.design.samples import rated
 from scorelab.equity.design.structure import FEWEST_ANCHORS, KEYS, Design, FormSample, Subgroup
 from scorelab.equity.thresholds import RATER_POINTS
 from scorelab.equity.wording import naming, on, subgroups_of
 from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA, holm
 from scorelab.psychometrics.raters import SCRIPT, Gap, Severities, criterion_marks, totals
+from scorelab.psychometrics.sampling import Sampling
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
 from scorelab.responses import MIN_GROUP
 
+NOT_RANDOM = 4  # standard errors between the marks of the rescored scripts and those of all
 BY_SUBGROUP = Table(
     "marking_subgroups",
     "The points that each subgroup lost, against everybody, by which raters it met.",
@@ -41,24 +43,16 @@ def allow_for_marking(design: Design) -> Design:
     if design.responses.ratings is None:
         return design
     sections, (marks, people) = dict(design.sections), criterion_marks(design.responses)
-    marks = marks[marks["person"] < people.n]
     for name, form in product(sections, design.reference_forms):
         section = sections[name]
         own = marks[(marks["section"] == name) & marks["form"].isin([design.new_form, form])]
         anchors = section.anchors[form].intersection(own["item"].unique(), sort=False)
         if anchors.empty or form not in design.responses.forms:
             continue
-        rated = totals(own)
-        rated["share"] *= rated["task"].isin(own.loc[own["item"].isin(anchors), "task"])
-        rescored = len(rated[rated["rescored"]].drop_duplicates(SCRIPT))
-        new = rated["form"] == design.new_form
-        rated["new"] = (rated["rescored"] | new) & (rescored > 0)
-        takers = np.isin(np.arange(people.n), rated["person"][new])
-        gap = Severities(rated, ["rater", "new"], ["form", "task"]).gap(people, takers, ~takers)
-        unknown = np.isnan(gap.points) or 0 < rescored < MIN_GROUP
-        by_items = design.method_of(name).uses_items
-        used = gap.p < ALPHA or bool(rescored and not by_items)
-        gap = Gap() if unknown else gap._replace(rescored=rescored, used=used)
+        ratings = totals(own)
+        ratings["share"] *= ratings["task"].isin(own.loc[own["item"].isin(anchors), "task"])
+        gap, by_items = _change(ratings, people, design.new_form), design.method_of(name).uses_items
+        gap = gap._replace(used=gap.p <= (1 if gap.rescored and not by_items else ALPHA))
         changes: dict = {"marking": gap}
         if gap.used and by_items:
             aside = [(design.new_form, item, "marked differently") for item in anchors]
@@ -70,6 +64,24 @@ def allow_for_marking(design: Design) -> Design:
         by_form = {key: getattr(section, key) | {form: value} for key, value in changes.items()}
         sections[name] = replace(section, **by_form)
     return replace(design, sections=sections)
+
+
+def _change(ratings: pd.DataFrame, people: Sampling, new_form: str) -> Gap:
+    """How much harsher the new form's marking is.
+
+    Scripts that were picked for their low or high marks tell nothing, as any second mark of them
+    lies nearer the mean.
+    """
+    new, again = ratings["form"] == new_form, ratings["rescored"]
+    scripts = ratings[~new & ~again].groupby(SCRIPT)["total"].mean()
+    picked = scripts[scripts.index.isin(ratings[again].set_index(SCRIPT).index)]
+    count, off_centre = len(picked), abs(picked.mean() - scripts.mean()) / scripts.std()
+    if count and (count < MIN_GROUP or off_centre * np.sqrt(count) > NOT_RANDOM):
+        return Gap(rescored=count)
+    ratings["new"] = (new | again) & (count > 0)
+    fit = Severities(ratings, ["rater", "new"], ["form", "task"])
+    takers = np.isin(np.arange(people.n), ratings["person"][new])
+    return fit.gap(people, takers, ~takers)._replace(rescored=count)
 
 
 def _remark(design: Design, sample: FormSample, items: pd.Index, steps: float) -> FormSample:
@@ -97,14 +109,13 @@ def subgroup_marking(design: Design) -> pd.DataFrame:
     rows = []
     if design.responses.ratings is not None and design.subgroups:
         marks, people = criterion_marks(design.responses)
-        marks = marks[~marks["rescored"] & (marks["person"] < people.n)]
         background = pd.concat(form.background for form in design.responses.forms.values())
-        for (section, form), own in marks.groupby(["section", "form"]):
-            rated = totals(own)
+        for (section, form), own in marks[~marks["rescored"]].groupby(["section", "form"]):
+            ratings = totals(own)
             for variable, labels in background.items():
-                rated["group"] = labels.array.codes[rated["person"]]
-                fit = Severities(rated, ["rater"], ["group", "task"])
-                sizes = labels.iloc[rated["person"].unique()].value_counts(sort=False)
+                ratings["group"] = labels.array.codes[ratings["person"]]
+                fit = Severities(ratings, ["rater"], ["group", "task"])
+                sizes = labels.iloc[ratings["person"].unique()].value_counts(sort=False)
                 for group, n in sizes[sizes >= design.min_group_size].items():
                     gap = fit.gap(people, labels.array == group, np.ones(people.n))
                     rows.append((section, variable, group, form, n, *gap[:3]))
@@ -138,33 +149,36 @@ class Marking(Result):
         return [*self._of_subgroups(), *self._of_links()]
 
     def _of_links(self) -> Iterator[Finding]:
-        design = self.design
+        design, by_raters = self.design, rated(self.design.responses)
         for name, form in product(design.equated, design.reference_forms):
             section, topic = design.sections[name], f"Change in marking{on(design, name)}"
-            gap, rated = section.marking.get(form, Gap()), design.max_scores >= LEAST_RATING
+            gap, linking = section.marking.get(form, Gap()), by_raters[section.anchors[form]]
+            done = "was kept out of the link" if gap.used else "may be chance"
             change = (
-                f"On the common tasks, form {design.new_form}'s raters give {abs(gap.points):.1f} "
-                f"points {'fewer' if gap.points > 0 else 'more'} than form {form}'s"
+                f"on the common tasks, form {design.new_form}'s raters give {abs(gap.points):.1f} "
+                f"points {'fewer' if gap.points > 0 else 'more'} than form {form}'s, plus or minus "
+                f"{2 * gap.se:.1f}. That {done}."
             )
-            done = "That was kept out of the link." if gap.used else "That may be chance."
-            if gap.rescored:
-                text = f"{gap.rescored:,} old scripts were marked again. {change}, plus or minus "
-                yield Finding(Urgency.CLEAR, topic, f"{text}{2 * gap.se:.1f}. {done}")
-            elif form in section.marking or section.few_tasks:
-                linking = rated[section.anchors[form]]
-                if linking.any() and (~linking).sum() < FEWEST_ANCHORS:  # else they are screened
-                    text = (
-                        f"The link to form {form} rests on unchanged marking. If all raters have "
-                        "become harsher, that looks like a weaker cohort, and lowers its scores."
-                    )
-                    if gap.used:
-                        text += f" {change}, to judge by those who marked both forms. {done}"
-                    step = (
-                        f"Have form {design.new_form}'s raters mark again some 200 of form "
-                        f"{form}'s scripts of the common tasks{on(design, name)}. Give a rater who "
-                        "marked both forms a name for each."
-                    )
-                    yield Finding(Urgency.CAUTION, topic, text, step=step)
+            screened = (~linking).sum() >= FEWEST_ANCHORS or not linking.any()
+            if gap.rescored and not np.isnan(gap.points):
+                text = f"By {gap.rescored:,} old scripts that were marked again, {change}"
+                text += " A wider or narrower use of the scale is not allowed for."
+                yield Finding(Urgency.CLEAR, topic, text)
+            elif not screened and (form in section.marking or section.few_tasks):
+                text = (
+                    f"The link to form {form} rests on unchanged marking. If all raters have "
+                    "become harsher, that looks like a weaker cohort, and lowers its scores."
+                )
+                if gap.rescored:
+                    text += " The rescored scripts are too few to tell, or too unlike the rest."
+                elif gap.used:
+                    text += f" Given who marked whom, {change}"
+                step = (
+                    f"Have form {design.new_form}'s raters mark again 200 of form {form}'s scripts "
+                    f"of the common tasks{on(design, name)}, picked at random. In the file, give "
+                    "anyone who marked both forms a different name in each."
+                )
+                yield Finding(Urgency.CAUTION, topic, text, step=step)
 
     def _of_subgroups(self) -> Iterator[Finding]:
         design, table = self.design, subgroup_marking(self.design)

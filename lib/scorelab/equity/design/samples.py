@@ -143,7 +143,9 @@ def units(items: pd.DataFrame) -> pd.Series:
 
 def rated(responses: Responses) -> pd.Series:
     """By item, whether it is taken to be marked by raters."""
-    return responses.items["max_score"] * min(responses.unit, 1) >= LEAST_RATING - 1e-6
+    named = [] if responses.ratings is None else responses.ratings["item"].unique()
+    long = responses.items["max_score"] * min(responses.unit, 1) >= LEAST_RATING - 1e-6
+    return long | responses.items.index.isin(named)
 
 
 def few_tasks(section: str, responses: Responses, settings: Any) -> bool:

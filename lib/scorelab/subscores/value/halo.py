@@ -25,7 +25,7 @@ def halo(responses: Responses, member: pd.DataFrame) -> np.ndarray:
     their raters, with no second marking to show what that did.
     """
     marks, people = criterion_marks(responses)
-    marks = marks[~marks["rescored"] & (marks["person"] < people.n)].set_index(["form", *RATING])
+    marks = marks[~marks["rescored"]].set_index(["form", *RATING])
     inside = member.reindex(marks["item"], fill_value=False).to_numpy()
     values = pd.DataFrame(np.where(inside, marks[["points"]], np.nan), marks.index)
     values = values.groupby(marks.index.names).mean()
