@@ -1,5 +1,6 @@
 """Simulated studies: how often each rule raises the alarm, and how many people clear a group."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -39,7 +40,9 @@ def repeat(trial: Callable, arguments: Iterable[tuple], jobs: int | None = None)
 
     Each call has one BLAS thread, so that results do not depend on the number of workers.
     """
-    return Parallel(jobs)(delayed(_on_one_thread)(trial, *each) for each in arguments)
+    with warnings.catch_warnings():  # joblib replaces a worker that has grown, and loses no trial.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+        return Parallel(jobs)(delayed(_on_one_thread)(trial, *each) for each in arguments)
 
 
 def _on_one_thread(trial: Callable, *arguments: object) -> Any:
