@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 
 from scorelab import data, fit_skills, subscores
+from scorelab.data.candidates import MODEL_FILE
 from scorelab.subscores import scoring
 from scorelab.subscores.simulation import simulate
 
@@ -58,7 +59,7 @@ def million(test):
     advice = subscores.advise(subscores.fold_sums(subscores.choose_data_sets(responses)["pool"]))
     header, *rows = table.to_csv(index=False).splitlines(keepends=True)
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, scoring.MODEL_FILE).write_text(scoring.model_text(advice, responses))
+        Path(folder, MODEL_FILE).write_text(scoring.model_text(advice, responses))
         with Path(folder, "new.csv").open("w") as file:
             file.write(header)
             file.writelines(f"C{copy}-{row}" for copy in range(100) for row in rows)

@@ -3,11 +3,10 @@ import pandas as pd
 import pytest
 from scipy.stats import multivariate_normal
 
-from scorelab import InputError, correlate
+from scorelab import InputError, correlate, fit_skills
 from scorelab.examples.simulation import partial_credit, respond, school_effects
 from scorelab.psychometrics.irt import Curves, calibrate
 from scorelab.psychometrics.sampling import Sampling
-from scorelab.psychometrics.skills import fit_skills
 from scorelab.psychometrics.skills.pairs import item_pairs, standard_error
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
 

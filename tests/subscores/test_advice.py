@@ -9,11 +9,12 @@ import pytest
 
 from scorelab import subscores
 from scorelab.data import settings_from
+from scorelab.data.candidates import MODEL_FILE
 from scorelab.examples.simulation import partial_credit, respond, school_effects
 from scorelab.responses import Responses
 from scorelab.run.scores import score_file
 from scorelab.subscores import Demands
-from scorelab.subscores.scoring import MODEL_FILE, model_text
+from scorelab.subscores.scoring import model_text
 from scorelab.subscores.simulation import correlated_traits, deal_forms, simulate
 from scorelab.subscores.structure.clusters import Clusters
 
@@ -52,7 +53,7 @@ def test_the_value_for_people_is_what_scores_really_predict(rng):
     abilities = correlated_traits(10_000, 3, 0.75, rng)
     test = simulate(abilities, [20, 10, 6], rng, slope=[1.3, 1.3, 1.6], points=2)
     split = subscores.advise(folds_of(test)).splits["section"]
-    own, augmented = (split.fitted.fit.model.score(test.scores, borrow) for borrow in (False, True))
+    own, augmented = (split.fitted.model.score(test.scores, borrow) for borrow in (False, True))
     for k, row in split.for_people.iterrows():
         true, total = test.true_subscores[:, k], test.scores.sum(axis=1)
         assert row["reliability"] == pytest.approx(r2(abilities[:, k], own[f"S{k}"]), abs=0.025)

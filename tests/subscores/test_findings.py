@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from scorelab.data.candidates import MODEL_FILE
 from scorelab.prose import listed
-from scorelab.subscores import scoring
 from scorelab.subscores.simulation import correlated_traits, simulate
 from scorelab.subscores.value.verdicts import Report
 
@@ -32,7 +32,7 @@ def test_a_weighted_sample_of_schools_from_findings_to_scores(run, rng, tmp_path
     assert not re.search(r"\bnan\b|No conclusion|These sums hold only", result.text)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert set(re.findall(r'href="#([\w-]+)', page)) <= set(re.findall(r'id="([\w-]+)', page))
-    assert json.loads((tmp_path / scoring.MODEL_FILE).read_bytes())["chosen"] == ["R", "L"]
+    assert json.loads((tmp_path / MODEL_FILE).read_bytes())["chosen"] == ["R", "L"]
 
 
 def test_a_failed_check_leads_and_nothing_confident_stands_beside_it(make, run):

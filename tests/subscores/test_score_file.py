@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from scorelab import InputError, data, subscores
+from scorelab.data.candidates import MODEL_FILE
 from scorelab.psychometrics import checks
 from scorelab.run import scores as run_scores
 from scorelab.subscores import scoring
@@ -42,7 +43,7 @@ def study(tmp_path_factory):
     )
     responses = checks.screen(data.read_responses(data.load_study(folder / "study.yml")))
     advice = subscores.advise(subscores.fold_sums(subscores.choose_data_sets(responses)["pool"]))
-    (folder / scoring.MODEL_FILE).write_text(scoring.model_text(advice, responses))
+    (folder / MODEL_FILE).write_text(scoring.model_text(advice, responses))
     return folder, table, abilities, advice, responses
 
 
@@ -91,9 +92,9 @@ def test_raw_scores_are_the_points_and_equal_answers_get_equal_scores(study):
 
 
 def rescored(study, tmp_path, change, source=None):
-    saved = json.loads((study[0] / scoring.MODEL_FILE).read_text())
+    saved = json.loads((study[0] / MODEL_FILE).read_text())
     change(saved)
-    (tmp_path / scoring.MODEL_FILE).write_text(json.dumps(saved))
+    (tmp_path / MODEL_FILE).write_text(json.dumps(saved))
     return run_scores.score_file(tmp_path, study[1][:50], source, study=study[0] / "study.yml")[0]
 
 
@@ -112,13 +113,13 @@ def test_a_study_that_advises_no_subscore_writes_the_total(study, tmp_path):
 
 
 def test_the_saved_model_names_no_person_and_no_path(study):
-    text = (study[0] / scoring.MODEL_FILE).read_text()
+    text = (study[0] / MODEL_FILE).read_text()
     assert '"00001"' not in text and "people.csv" not in text and len(text) < 12_000
 
 
 def test_keys_come_from_the_study_file_or_from_a_model_of_version_1(study, tmp_path):
     folder, table = study[0], study[1][:40]
-    saved = json.loads((folder / scoring.MODEL_FILE).read_text())
+    saved = json.loads((folder / MODEL_FILE).read_text())
     assert {item["key"] for item in saved["layout"]["items"]} == {None}
     with pytest.raises(InputError, match="--study"):
         run_scores.score_file(folder, table)
@@ -128,7 +129,7 @@ def test_keys_come_from_the_study_file_or_from_a_model_of_version_1(study, tmp_p
     for item in saved["splits"]["section"]["items"]:
         (item["skill"],) = item.pop("loadings")
     saved["splits"]["section"]["subscores"] = ["Reading", "Writing"]
-    (tmp_path / scoring.MODEL_FILE).write_text(json.dumps(saved | {"version": 1}))
+    (tmp_path / MODEL_FILE).write_text(json.dumps(saved | {"version": 1}))
     raw = ["Reading_raw", "Writing_raw", "total"]
     assert run_scores.score_file(tmp_path, table)[0][raw].equals(score_file(folder, table)[raw])
 
@@ -167,7 +168,7 @@ def test_a_file_unlike_the_studys_is_refused(study, change, message):
 )
 def test_a_model_that_cannot_score_says_why(study, tmp_path, change, source, message):
     if change is not None:
-        saved = json.loads((study[0] / scoring.MODEL_FILE).read_text()) | change
-        (tmp_path / scoring.MODEL_FILE).write_text(json.dumps(saved))
+        saved = json.loads((study[0] / MODEL_FILE).read_text()) | change
+        (tmp_path / MODEL_FILE).write_text(json.dumps(saved))
     with pytest.raises(InputError, match=message):
         run_scores.score_file(tmp_path, study[1][:5], source, study=study[0] / "study.yml")

@@ -29,11 +29,10 @@ from scorelab.subscores.structure.residuals import ItemFit
 from scorelab.subscores.structure.search import Confirmation
 from scorelab.subscores.tables import DATA_SET, stack
 from scorelab.subscores.value.added_value import AddedValue, Reliabilities
-from scorelab.subscores.value.advice import Advice
+from scorelab.subscores.value.advice import Advice, SkillMeans
 from scorelab.subscores.value.models import Models
 from scorelab.subscores.value.profiles import Profiles
 from scorelab.subscores.value.totals import TotalsAdvice
-from scorelab.subscores.value.true_profiles import SkillMeans
 
 QUESTION = "Which subscores are worth reporting?"
 NEEDS = (

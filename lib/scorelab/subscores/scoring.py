@@ -7,20 +7,18 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
-from scorelab.data.candidates import DAMAGED, MODEL_FILE, MODEL_VERSION, Candidates
+from scorelab.data.candidates import DAMAGED, MODEL_VERSION, Candidates
 from scorelab.errors import InputError
 from scorelab.names import fold, quote, some
 from scorelab.psychometrics.irt.sample import MAX_POINTS
-from scorelab.psychometrics.skills.answers import FEWEST_NODES, MOST_NODES, gather
-from scorelab.psychometrics.skills.model import PEOPLE, SkillModel, scale_numbers
+from scorelab.psychometrics.skills.answers import FEWEST_NODES, MOST_NODES
+from scorelab.psychometrics.skills.model import SkillModel, scale_numbers
 from scorelab.responses import Responses
 
 if TYPE_CHECKING:
     from scorelab.subscores.value.advice import Advice
 
-__all__ = ["MODEL_FILE", "model_text", "score"]
 DIGITS = 6
-TOTAL = "total"
 
 
 class _Item(BaseModel):
@@ -101,7 +99,7 @@ def model_text(advice: "Advice", responses: Responses) -> str:
     counted = responses.items.drop(index=left_out.index[~left_out.isin(list(LeftOut))])
     splits = {}
     for source, split in {} if advice.data.withheld else advice.splits.items():
-        model, verdicts = split.fitted.fit.model, split.verdicts
+        model, verdicts = split.fitted.model, split.verdicts
         member = declared_parts(counted, source) if source in counted else split.fitted.member
         table = model.items.round(DIGITS).assign(max_score=responses.items["max_score"])
         table = table.astype(object).where(table.notna(), None)
@@ -148,41 +146,24 @@ def score(model: Mapping[str, Any], candidates: Candidates, source: str | None) 
     if source and split is None:
         sources = some(list(saved.splits))
         raise InputError(f"--subscores: the study has no {quote(source)}. It has {sources}.")
-    columns: list[pd.Series] = []
-    if split and (names := list(split.subscores) if source else saved.chosen):
-        scaled = _scaled(split, candidates)
-        for name in names:
-            mean, se = scaled[:, split.skills.index(name)].T
-            columns += [pd.Series(mean, name=name), pd.Series(se, name=f"{name}_se")]
-        columns += [_points(split.subscores[n], candidates).rename(f"{n}_raw") for n in names]
-    scores = pd.concat([*columns, _points(saved.total, candidates).rename(TOTAL)], axis=1)
+    names = list(split.subscores) if split and source else saved.chosen
+    sums = {f"{name}_raw": split.subscores[name] for name in names if split} | {
+        "total": saved.total
+    }
+    skills, forms = split.model() if split and names else None, []
+    for table in candidates.scores.values():
+        points = {n: table.filter(items).sum(axis=1, min_count=1) for n, items in sums.items()}
+        forms.append(pd.DataFrame(points, dtype=float) * candidates.unit)
+        if split and skills:
+            borrow = np.isin(split.skills, split.augmented)
+            scaled = skills.score_form(table.filter(skills.items.index), borrow)
+            wanted = [2 * split.skills.index(name) + end for name in names for end in (0, 1)]
+            forms[-1] = pd.concat([scaled.iloc[:, wanted], forms[-1]], axis=1)
+    scores = pd.concat(forms).reindex(range(len(candidates.people)))
     if scores.columns.has_duplicates:
         twice = quote(scores.columns[scores.columns.duplicated()][0])
         raise InputError(f"Two columns would be named {twice}. Rename that section of the study.")
     return scores
-
-
-def _scaled(split: _Split, candidates: Candidates) -> np.ndarray:
-    """People by skills: the posterior mean and its standard error."""
-    model, borrow = split.model(), np.isin(split.skills, split.augmented)
-    scores = np.full((len(candidates.people), 2 * len(split.skills)), np.nan)
-    for table in candidates.scores.values():
-        columns = model.items.index.get_indexer(table.columns)
-        counted = columns >= 0  # the study left the others out
-        for start in range(0, len(table), PEOPLE):
-            part = table.iloc[start : start + PEOPLE]
-            block = np.arange(len(part)), columns[counted], part.to_numpy()[:, counted]
-            answers = gather([block], (len(part), len(model.items)))
-            scores[part.index] = model.score_answers(answers, borrow)
-    return scores.reshape(len(scores), -1, 2)
-
-
-def _points(items: list[str], candidates: Candidates) -> pd.Series:
-    """Each person's points on these items; blank for one who took none."""
-    points = np.full(len(candidates.people), np.nan)
-    for table in candidates.scores.values():
-        points[table.index] = table.loc[:, table.columns.isin(items)].sum(axis=1, min_count=1)
-    return pd.Series(points * candidates.unit)
 
 
 def _from_version_1(model: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -47,15 +46,6 @@ def sum_over(answers: Answers, values: Array) -> Array:
     return (given(answers) @ values.astype(np.float32)).astype(float)
 
 
-def _distinct_rows(answers: csr_array) -> tuple[Array, Array]:
-    """Each row's number among the different rows, found by hashing, and one row with each."""
-    keys = np.random.default_rng(0).integers(2**63, size=answers.shape[1], dtype=np.uint64)
-    number, distinct = pd.factorize(answers @ keys)
-    example = np.zeros(len(distinct), dtype=np.intp)
-    example[number] = np.arange(len(number))
-    return number, example
-
-
 def nodes_needed(curves: Curves, answers: Answers) -> int:
     """The size of a grid that is fine enough for anybody's posterior."""
     chance = curves.by_score(grid(FEWEST_NODES))
@@ -64,7 +54,6 @@ def nodes_needed(curves: Curves, answers: Answers) -> int:
     return int(np.clip(2 * np.ceil(LIMIT * np.sqrt(1 + most) / 1.4) + 1, FEWEST_NODES, MOST_NODES))
 
 
-@cache
 def grid(nodes: int) -> Array:
     return np.linspace(-LIMIT, LIMIT, nodes)
 
@@ -111,17 +100,17 @@ class Scale:
         width = max(int(items["max_score"].max()) + 1, len(curves.points))
         alone, size = np.flatnonzero(passage < 0), len(columns) * width
         outcomes, passages = [_one_hot(answers[:, alone].tocsr(), alone, width, size)], []
+        keys = np.random.default_rng(0).integers(2**63, size=len(columns), dtype=np.uint64)
         for number in np.unique(passage[passage >= 0]):
             inside = np.flatnonzero(passage == number)
             part = answers[:, inside].tocsr()
-            takers = np.diff(part.indptr) > 0
-            part = part[takers]
-            pattern, example = _distinct_rows(part)
+            takers, hashed = np.flatnonzero(np.diff(part.indptr)), part @ keys[inside]
+            _, example, pattern = np.unique(hashed[takers], return_index=True, return_inverse=True)
             variance = items["passage_sd"].iloc[inside[0]] ** 2
-            passages.append((variance, _one_hot(part[example], inside, width, size)))
-            entries = np.ones(len(pattern), np.uint8), pattern, np.append(0, takers.cumsum())
-            outcomes.append(csr_array(entries, (len(takers), len(example))))
-        joined = hstack(outcomes, format="csr") if passages else outcomes[0]
+            passages.append((variance, _one_hot(part[takers[example]], inside, width, size)))
+            entries = np.ones(len(takers), np.uint8), np.array([takers, pattern], np.int32)
+            outcomes.append(csr_array(entries, (len(hashed), len(example))))
+        joined = hstack(outcomes, format="csr")
         rows = np.flatnonzero(np.diff(joined.indptr))
         return cls(columns, curves.take(columns), rows, joined[rows], tuple(passages), width, nodes)
 

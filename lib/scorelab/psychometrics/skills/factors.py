@@ -38,11 +38,6 @@ class Factors:
     correlations: Array
     residuals: Array
 
-    @property
-    def rmsr(self) -> float:
-        """The root mean square residual, over the pairs that were fitted."""
-        return float(np.sqrt(np.average(self.residuals**2, weights=self.pairs.weight * ~self.tied)))
-
     @cached_property
     def error_covariance(self) -> Array:
         """Replicates of what the scores of each tied pair share beyond the factors."""

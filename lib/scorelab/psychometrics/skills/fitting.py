@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -15,24 +14,31 @@ from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.irt.sample import MAX_POINTS, refuse_codes
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.psychometrics.scores import Scores, as_numbers, as_sampling, as_table
-from scorelab.psychometrics.skills.answers import Answers, Scale, gather, nodes_needed
+from scorelab.psychometrics.skills.answers import Answers, Scale, gather, given, nodes_needed
 from scorelab.psychometrics.skills.factors import Factors, fit_factors, tied_pairs
-from scorelab.psychometrics.skills.model import SkillModel, refuse_impossible, require_items
+from scorelab.psychometrics.skills.model import (
+    SkillModel,
+    as_correlations,
+    refuse_impossible,
+    require_items,
+)
 from scorelab.psychometrics.skills.pairs import ItemPairs, item_pairs, standard_error
 from scorelab.psychometrics.skills.scoring_curves import scoring_items
-from scorelab.psychometrics.skills.selection import for_everybody, rounds_needed
 
 MOST_SKILLS = 60
 FEWEST_PEOPLE = 20  # who took an item of each of two skills, for their correlation to be estimated
 SMALLEST_EIGENVALUE = 1e-3
+SELECTIVE = 0.05  # the SD, beyond chance, of the mean scores of different items' takers
+ROUNDS = 15
+MOST_CELLS, FEWEST_TAKERS = 2_000_000, 300  # past the first, every kth person is completed
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class SkillFit:
     """A model with the people that it was fitted to.
 
-    `factors` is the solution behind it.
-    `correlations` are replicates. A skill is `measured` if two of its items are not tied.
+    `factors` is the solution behind it, and `correlations` are replicates. A skill is `measured` if
+    two of its items are not tied.
     """
 
     model: SkillModel
@@ -41,9 +47,6 @@ class SkillFit:
     measured: Array
     answers: Answers
     sampling: Sampling
-
-    def __repr__(self) -> str:
-        return f"{self.sampling.n:,} people, {self.model!r}"
 
     @cached_property
     def skills(self) -> list[Scale]:
@@ -60,10 +63,6 @@ class SkillFit:
         for k, skill in enumerate(self.skills):
             values[:, k, skill.rows] = np.maximum(skill.evidence(), [[-np.inf], [1e-6]])
         return values
-
-    @property
-    def took(self) -> Array:
-        return self.evidence[1] > 0
 
     @cached_property
     def points(self) -> Array:
@@ -109,12 +108,8 @@ def fit_skills(
     labels = _labels("skills", skills, items).dropna()
     require_items(items, labels.index.unique())
     pattern = pd.get_dummies(labels).groupby(level=0).any().loc[items]
-    pattern = pattern[
-        labels.iloc[np.argsort(items.get_indexer(labels.index), stable=True)].unique()
-    ]
-    passage = pd.Series(None, items, object)
-    if passages is not None:
-        passage = _labels("passages", passages, items).reindex(items)
+    pattern = pattern[labels.loc[items].unique()]
+    passage = _labels("passages", [None] * len(items) if passages is None else passages, items)
     top = pd.Series(MAX_POINTS, items)
     if max_score is not None:
         top = _labels("max_score", max_score, items).reindex(items)
@@ -123,13 +118,11 @@ def fit_skills(
     refuse_impossible(values, top)
     _refuse_unfit(pattern, len(table))
     blocks = [(np.arange(len(table)), np.arange(len(items)), values)]
-    sampling = as_sampling(len(table), weights, clusters)
+    sampling, answers = as_sampling(len(table), weights, clusters), gather(blocks, values.shape)
     pairs = item_pairs(blocks, len(items), sampling)
     if max_score is None:
         refuse_codes(pairs.shares, items)
-    model = fit(
-        gather(blocks, values.shape), pairs, sampling, pattern, passage, find_dependent
-    ).model
+    model = fit(answers, pairs, sampling, pattern, passage.reindex(items), find_dependent).model
     if unused := [str(item) for item, slope in model.items["a"].items() if slope == 0]:
         message = f"Not counted: {some(unused)}. The scores never vary, or run against the skill."
         warnings.warn(f"{message} Check the key, or reverse the scores.", stacklevel=2)
@@ -165,16 +158,24 @@ def fit(
     _refuse_unfit(pattern, sampling.n)
     if unseen := [str(name) for name in pattern.columns[pairs.takers @ pattern.to_numpy() == 0]]:
         raise InputError(f"Nobody has a score on {some(unseen)}. Leave it out.")
-    corrected = pairs
-    for _ in range(rounds_needed(answers, pairs, sampling)):
-        model = _fit(answers, corrected, pattern, passages, False)[0]
-        corrected = for_everybody(pairs, model, answers, sampling)
-    return SkillFit(*_fit(answers, corrected, pattern, passages, find_dependent), answers, sampling)
+    corrected, step = pairs, -(-answers.shape[0] * answers.shape[1] // MOST_CELLS)
+    if np.median(pairs.takers) >= FEWEST_TAKERS * (step - 1) and _selective(
+        answers, pairs, sampling
+    ):
+        for _ in range(ROUNDS):
+            model = _fit(answers, corrected, sampling, pattern, passages, False).model
+            corrected = _for_everybody(pairs, model, answers, sampling, step)
+    return _fit(answers, corrected, sampling, pattern, passages, find_dependent)
 
 
 def _fit(
-    answers: Answers, pairs: ItemPairs, pattern: pd.DataFrame, passages: pd.Series, dependent: bool
-) -> tuple[SkillModel, Factors, Array, Array]:
+    answers: Answers,
+    pairs: ItemPairs,
+    sampling: Sampling,
+    pattern: pd.DataFrame,
+    passages: pd.Series,
+    dependent: bool,
+) -> SkillFit:
     items, names, member = pattern.index, pattern.columns, pattern.to_numpy()
     declared, measured = tied_pairs(pairs, member, passages)
     factors = fit_factors(pairs, member, declared, dependent=dependent)
@@ -186,8 +187,8 @@ def _fit(
     matrix = np.where(together > 0, factors.correlations[0], between.mean() if len(between) else 0)
     matrix = _positive_definite(matrix, np.nanmin(errors + np.eye(len(names)), axis=1))
 
-    table, shared = scoring_items(factors, passages)
-    table.insert(0, "skill", [_label(list(compress(names, row))) for row in member])
+    (table, shared), of_items = scoring_items(factors, passages), [names[row] for row in member]
+    table.insert(0, "skill", [n[0] if len(n) == 1 else " + ".join(map(str, n)) for n in of_items])
     loadings = pd.DataFrame(np.maximum(factors.loadings[0], 0), table.index, names).where(member)
     found = factors.tied & ~declared
     named = {"item": items[pairs.first[found]], "other_item": items[pairs.second[found]]}
@@ -195,11 +196,50 @@ def _fit(
     residuals = pd.DataFrame(named).assign(residual=factors.residuals[found])
     model = SkillModel(table, loadings, correlations, se, residuals, shared, 0)
     model = replace(model, nodes=nodes_needed(model.curves, answers))
-    return model, factors, factors.correlations - factors.correlations[0] + matrix, measured
+    replicates = factors.correlations - factors.correlations[0] + matrix
+    return SkillFit(model, factors, replicates, measured, answers, sampling)
 
 
-def _label(skills: list) -> object:
-    return skills[0] if len(skills) == 1 else " + ".join(map(str, skills))
+def _selective(answers: Answers, pairs: ItemPairs, sampling: Sampling) -> bool:
+    """Did ability decide who took which items, as in an adaptive test?"""
+    if answers.nnz == np.prod(answers.shape):
+        return False
+    took, takers = given(answers), np.maximum(pairs.takers, 1)
+    mean = pairs.shares @ np.arange(1, pairs.shares.shape[1] + 1)
+    score = (answers.sum(axis=1) - took @ mean) / (took @ np.sqrt(pairs.variance[0]) + 1e-9)
+    level = took.T @ (sampling.w * score / score.std()) / takers
+    return np.average(level**2 - 1 / takers, weights=pairs.takers) > SELECTIVE**2
+
+
+def _for_everybody(
+    pairs: ItemPairs, model: SkillModel, answers: Answers, sampling: Sampling, step: int
+) -> ItemPairs:
+    """`pairs` with the estimates of one completed sample, and their own sampling errors.
+
+    Where ability decided, the takers of two items are alike in it, which lowers their correlation.
+    The cure is stochastic EM: draw the missing answers from the model, correlate, and fit again.
+    """
+    rows, rng = np.arange(0, sampling.n, step), np.random.default_rng(0)
+    answers, sampling = answers[rows], sampling.take(rows)
+    mean, se = np.moveaxis(model.posteriors(answers, True), 2, 0)
+    left = model.correlations.to_numpy() - np.cov(mean.T, aweights=sampling.w)
+    noise = rng.multivariate_normal(0 * mean[0], left, len(mean), check_valid="ignore")
+    mix = model.loadings.fillna(0).to_numpy() + 1e-9
+    mix /= np.sqrt((mix @ model.correlations.to_numpy() * mix).sum(axis=1))[:, None]
+    passage = pd.factorize(model.items["passage"])[0]
+    effects = rng.normal(size=(len(mean), passage.max() + 2))[:, passage]
+    theta = (mean + se * noise / noise.std(axis=0)) @ mix.T
+    drawn = model.curves.draw(theta + effects * model.items["passage_sd"].to_numpy(), rng)
+    scores = np.where((codes := answers.toarray()) > 0, codes - 1.0, drawn)
+    whole = item_pairs([(np.arange(len(rows)), np.arange(len(mix)), scores)], len(mix), sampling)
+    correlation = whole.matrix(whole.correlation[0]).toarray()[pairs.first, pairs.second]
+    return replace(
+        pairs,
+        correlation=(pairs.correlation - pairs.correlation[0]) * step**0.5 + correlation,
+        hermite=pairs.hermite - pairs.hermite[0] + whole.hermite[0],
+        variance=pairs.variance - pairs.variance[0] + whole.variance[0],
+        shares=whole.shares,
+    )
 
 
 def _refuse_unfit(pattern: pd.DataFrame, people: int) -> None:
@@ -226,5 +266,4 @@ def _positive_definite(matrix: Array, error: Array) -> Array:
         np.fill_diagonal(matrix := np.clip(matrix, -1, 1), 1)
         values, vectors = np.linalg.eigh((matrix - spare) * scale)
         matrix = vectors * np.maximum(values, 0) @ vectors.T / scale + spare
-    sd = np.sqrt(np.diag(matrix))
-    return (matrix + matrix.T) / 2 / np.outer(sd, sd)
+    return as_correlations(matrix + matrix.T)

@@ -165,7 +165,7 @@ def true_means(
         means.append(mean[:-1])
         parts.append((skill.rows, cell, score, effect[:, :-1]))
         unknown.append(flat[:-1])
-    unreliable = 1 - fit.evidence[1] @ fit.sampling.w / (fit.took @ fit.sampling.w)
+    unreliable = 1 - fit.evidence[1] @ fit.sampling.w / ((fit.evidence[1] > 0) @ fit.sampling.w)
     unit_error = standard_error(fit.factors.pairs.takers @ fit.points) / fit.total_points
     return replace(
         _assemble(labels, np.array(means), codes, parts, fit.sampling),

@@ -89,30 +89,39 @@ class SkillModel(Plotted):
         blank for a person who took none of them.
         """
         people = as_table(scores)
-        names = [
-            f"{skill}{end}" if end else skill for skill in self.correlations for end in ("", "_se")
-        ]
-        columns = self._columns(people, isinstance(scores, pd.DataFrame))
-        result = np.empty((len(people), len(names)))
+        if not isinstance(scores, pd.DataFrame):
+            if (count := people.shape[1]) != len(self.items):
+                raise InputError(f"The scores have {count} columns, for {len(self.items)} items.")
+            people.columns = self.items.index
+        require_items(people.columns, self.items.index)
+        return self.score_form(people, borrow)
+
+    def score_form(self, people: pd.DataFrame, borrow: ArrayLike) -> pd.DataFrame:
+        """The same from the columns of any of the items. `borrow` can differ by skill."""
+        columns, names = self.items.index.get_indexer(people.columns), list(self.correlations)
+        counts = self.loadings.notna().to_numpy(np.float32)[columns]
+        result = np.empty((len(people), len(names), 2))
         for start in range(0, len(people), PEOPLE):
             values = as_numbers(people.iloc[start : start + PEOPLE])
             refuse_impossible(values, self.items["max_score"].iloc[columns])
-            shape = len(values), len(self.items)
-            answers = gather([(np.arange(len(values)), columns, values)], shape)
-            result[start : start + PEOPLE] = self.score_answers(answers, borrow)
-        return pd.DataFrame(result, people.index, names, copy=False)
+            shape, took = (len(values), len(self.items)), ~np.isnan(values) @ counts > 0
+            scored = self.posteriors(
+                gather([(np.arange(shape[0]), columns, values)], shape), borrow
+            )
+            result[start : start + PEOPLE] = np.where(took[:, :, None], scored, np.nan)
+        labels = [label for name in names for label in (name, f"{name}_se")]
+        return pd.DataFrame(result.reshape(-1, len(labels)), people.index, labels, copy=False)
 
-    def score_answers(self, answers: Answers, borrow: ArrayLike, blank: bool = True) -> Array:
-        """People by the mean and the standard error of each skill in turn; `borrow` is by skill."""
+    def posteriors(self, answers: Answers, borrow: ArrayLike) -> Array:
+        """People by skills: the posterior mean and SD."""
         scales, people, count = self.scales(answers), answers.shape[0], len(self.correlations)
-        logs, took = np.zeros((len(scales), people, self.nodes)), np.zeros((people, len(scales)))
+        logs = np.zeros((len(scales), people, self.nodes))
         for k, scale in enumerate(scales):
-            logs[k, scale.rows], took[scale.rows, k] = scale.outcomes @ scale.log_likelihood(), 1
+            logs[k, scale.rows] = scale.outcomes @ scale.log_likelihood()
         loadings = self.loadings.to_numpy()[[scale.columns[0] for scale in scales]]
         counts = ~np.isnan(loadings)  # scales by skills
         mix = np.vstack([np.eye(count), np.nan_to_num(loadings[count:]) + 1e-6 * counts[count:]])
-        covariance = mix @ self.correlations.to_numpy() @ mix.T
-        prior = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
+        prior = as_correlations(mix @ self.correlations.to_numpy() @ mix.T)
         heard = counts.T | np.broadcast_to(borrow, count)[:, None]  # skills by scales
         result = np.empty((people, count, 2))
         for used in np.unique(heard, axis=0):
@@ -121,20 +130,11 @@ class SkillModel(Plotted):
             for rows in (slice(at, at + step) for at in range(0, people, step)):
                 scores = _combine(logs[used, rows], prior[square], self.shared_error[square])
                 result[rows, skills] = scores[:, used.cumsum()[skills] - 1]
-        return np.where(((took @ counts > 0) | (not blank))[:, :, None], result, np.nan).reshape(
-            people, -1
-        )
+        return result
 
-    def _columns(self, table: pd.DataFrame, named: bool) -> Array:
-        """Where each column of the table stands among the items."""
-        if not named and table.shape[1] == len(self.items):
-            return np.arange(len(self.items))
-        if not named:
-            raise InputError(
-                f"The scores have {table.shape[1]} columns, for {len(self.items)} items."
-            )
-        require_items(table.columns, self.items.index)
-        return self.items.index.get_indexer(table.columns)
+
+def as_correlations(covariance: Array) -> Array:
+    return covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
 
 
 def scale_numbers(pattern: Array) -> Array:
@@ -171,17 +171,15 @@ def _combine(logs: Array, prior: Array, shared_error: Array) -> Array:
 
 def require_items(columns: pd.Index, items: pd.Index) -> None:
     """Refuse columns that are not exactly these items, in any order."""
+    missing, unknown = items.difference(columns, False), columns.difference(items, False)
     faults = {
-        "The scores have no column for {}. Add it, with NaN if it was not given.": (
-            items[~items.isin(columns)]
-        ),
-        "No skill is known for {}. Correct the name, or drop the column.": (
-            columns[~columns.isin(items)]
-        ),
+        "The scores have no column for {}. Add it, with NaN if it was not given.": missing,
+        "No skill is known for {}. Correct the name, or drop the column.": unknown,
         "The scores have more than one column for {}. Keep one.": columns[columns.duplicated()],
     }
-    problems = [text.format(some(list(map(str, at)))) for text, at in faults.items() if len(at)]
-    if problems:
+    if problems := [
+        text.format(some(list(map(str, at)))) for text, at in faults.items() if len(at)
+    ]:
         raise InputError(*problems)
 
 

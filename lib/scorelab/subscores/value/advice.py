@@ -6,20 +6,10 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
+from scorelab.data.candidates import MODEL_FILE
 from scorelab.prose import listed
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
-from scorelab.reporting import (
-    Block,
-    Column,
-    Finding,
-    Result,
-    Table,
-    Urgency,
-    coded,
-    figure,
-    say,
-    table,
-)
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, table
 from scorelab.subscores import scoring
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.settings import Demands
@@ -27,39 +17,23 @@ from scorelab.subscores.steps import step
 from scorelab.subscores.structure.clusters import Partition, declared_partitions
 from scorelab.subscores.structure.distinctness import Answer, Stability, distinctness
 from scorelab.subscores.structure.residuals import Folds
-from scorelab.subscores.tables import CLUSTER, ITEMS, SOURCE, SPLITS, SUBSCORE, stack
+from scorelab.subscores.tables import CLUSTER, ITEMS, SOURCE, SPLITS, SUBSCORE, in_twins, stack
+from scorelab.subscores.value import group_value
 from scorelab.subscores.value import verdicts as rules
 from scorelab.subscores.value.added_value import AddedValue
-from scorelab.subscores.value.group_value import (
-    GROUP_VALUE,
-    TrueProfiles,
-    true_profiles,
-    value_for_groups,
-)
 from scorelab.subscores.value.halo import allow_for_halo, halo_findings
 from scorelab.subscores.value.models import Models, SplitFit, fit_split
 from scorelab.subscores.value.prmse import Sums, value_for_people
+from scorelab.subscores.value.profiles import PROFILE_TESTS
 from scorelab.subscores.value.verdicts import FOR_PEOPLE, RECOMMENDATIONS, REPORTED, Report
 
 PREFERENCE = 1.25  # how much more a split must be worth than one that is nearer the blueprint
-MOST_NAMED = 240  # characters of names in one clause; the table has every name
-MOST_SHOWN = 12  # reasons, or pairs of items
-ORDERS = {
-    Report.INDIVIDUALS: "Report {} to individuals.",
-    Report.AUGMENTED: "Report {} only in augmented form, which draws on the whole test.",
-    Report.GROUPS: "Report {} for groups only, never for one person.",
-    Report.UNDECIDED: "These data cannot tell for {}.",
-    Report.NOT: "Do not report {}.",
-}
 SUBSCORE_ITEMS = Table(
     "subscore_items",
     "The items of each subscore.",
     *(SOURCE, SUBSCORE, ITEMS),
     Column("item_names", "Their names"),
 )
-ANSWERS = ["is_skill", "is_reliable", "beats_total"]
-REASONED = [*ANSWERS, "recommendation", "reason"]
-FOR_GROUPS = ["groups", "reliability", "gain", "gain_low"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +41,7 @@ class Judged:
     """One split, with every step from its model to its verdicts."""
 
     fitted: SplitFit
-    profiles: TrueProfiles
+    profiles: group_value.TrueProfiles
     for_people: pd.DataFrame
     for_groups: pd.DataFrame
     verdicts: pd.DataFrame
@@ -128,13 +102,13 @@ class Advice(Result):
             RECOMMENDATIONS: self.recommendations,
             SUBSCORE_ITEMS: pd.DataFrame(items, columns=SUBSCORE_ITEMS.names),
             rules.SKILL_VALUE: stack({source: split.for_people for source, split in splits}),
-            GROUP_VALUE: stack({source: split.for_groups for source, split in splits}),
+            group_value.GROUP_VALUE: stack({source: split.for_groups for source, split in splits}),
         }
 
     def files(self) -> dict[str, str]:
         """The scoring model, if the data were read from a study's files."""
         responses = self.data.responses
-        return {scoring.MODEL_FILE: scoring.model_text(self, responses)} if responses else {}
+        return {MODEL_FILE: scoring.model_text(self, responses)} if responses else {}
 
     def view(self) -> Block:
         from scorelab.subscores.figures import prmse_intervals
@@ -151,20 +125,20 @@ class Advice(Result):
             "For each candidate, the PRMSE of its own items, the total and the augmented score.",
         )
         return say(
-            headline(self.featured, split.verdicts),
+            rules.headline(self.featured, split.verdicts),
             table(bars.map("{:g}".format), "The bars behind the advice. They are scorelab's own."),
             contest,
-            GROUP_VALUE.show(split.for_groups, columns=FOR_GROUPS),
-            RECOMMENDATIONS.show(every, columns=REASONED, mark=every["chosen"]),
+            group_value.GROUP_VALUE.show(split.for_groups, columns=rules.FOR_GROUPS),
+            RECOMMENDATIONS.show(every, columns=rules.REASONED, mark=every["chosen"]),
         )
 
     def findings(self) -> list[Finding]:
         split = self.splits[self.featured]
-        found = findings(self.featured, split.verdicts, self.demands, split.for_groups)
+        found = rules.findings(self.featured, split.verdicts, self.demands, split.for_groups)
         found += halo_findings(split.halo)
-        pairs = split.fitted.fit.model.dependent_items.sort_values("residual", ascending=False)
+        pairs = split.fitted.model.dependent_items.sort_values("residual", ascending=False)
         if names := listed(
-            (f"{p.item} with {p.other_item}" for p in pairs.itertuples()), MOST_SHOWN
+            (f"{p.item} with {p.other_item}" for p in pairs.itertuples()), rules.MOST_SHOWN
         ):
             text = (
                 f"Some items go together more than their skills explain: {names}. What they share "
@@ -217,16 +191,16 @@ def advise(
         fitted = models.by_source[source] if models else fit_split(data, split)
         distinct, profiles = (
             distinctness(folds, split, confirmation, stability),
-            true_profiles(fitted),
+            group_value.true_profiles(fitted),
         )
         sums, distinct, halo = allow_for_halo(fitted, Sums.of_split(fitted), distinct)
         people = value_for_people(sums, demands.reliability)
-        groups = value_for_groups(profiles, demands.reliability)
+        groups = group_value.value_for_groups(profiles, demands.reliability)
         within = profiles.highest_correlations if source == CLUSTER else None
         verdicts = rules.judge(sums, people, fitted.data.n, demands, distinct, groups, within)
         verdicts = _withheld(_as_declared(verdicts, split, declared, judged), data)
         if haberman:
-            dependent = fitted.member.loc[fitted.fit.model.dependent_items["item"]].any().to_numpy()
+            dependent = fitted.member.loc[fitted.model.dependent_items["item"]].any().to_numpy()
             verdicts = rules.beside_haberman(verdicts, haberman.by_source[source], dependent)
         judged[source] = Judged(fitted, profiles, people, groups, verdicts, halo)
     return Advice(data, judged, demands, models, stability, haberman)
@@ -241,7 +215,7 @@ def _withheld(verdicts: pd.DataFrame, data: DataSet) -> pd.DataFrame:
         needed = f"A sample from {FEWEST_CLUSTERS} or more, of similar weight."
     else:
         return verdicts
-    answers = dict.fromkeys(ANSWERS, Answer.OPEN)
+    answers = dict.fromkeys(rules.ANSWERS, Answer.OPEN)
     verdicts = verdicts.assign(**answers, borderline=False, for_groups=False, join="")
     return verdicts.assign(recommendation=Report.UNDECIDED, reason=reason, needed=needed)
 
@@ -251,7 +225,7 @@ def _as_declared(
 ) -> pd.DataFrame:
     """A cluster with the items of a declared part is that part, and has its verdict."""
     verdicts, placed = verdicts.assign(same_as=""), clusters.codes >= 0
-    shared = [*REASONED, "needed", "borderline", "for_groups"]
+    shared = [*rules.REASONED, "needed", "borderline", "for_groups"]
     for source, parts in reversed(declared.items()) if clusters.source == CLUSTER else []:
         same = (clusters.member[placed, :, None] == parts.member[placed, None]).all(axis=0)
         for k, part in np.argwhere(same):
@@ -260,92 +234,29 @@ def _as_declared(
     return verdicts
 
 
-def headline(source: str, verdicts: pd.DataFrame) -> str:
-    """The study's answer, from the verdicts on the split that it speaks of."""
-    verdict, parts = verdicts["recommendation"], SPLITS[source]
-    count, reported = verdict.isin(FOR_PEOPLE).sum(), verdict.isin(REPORTED)
-    orders = {
-        k: o.format(_named(verdicts[verdict == k])) for k, o in ORDERS.items() if k in set(verdict)
-    }
-    alone = "Report the total score alone."
-    if set(orders) == {Report.UNDECIDED}:
-        return f"These data cannot tell whether any subscore is worth reporting. {alone}"
-    if not reported.any():
-        unsure = orders.get(Report.UNDECIDED, "")
-        worth = "shown to be worth" if unsure else "worth"
-        return f"No subscore is {worth} reporting. {alone} {unsure}".strip()
-    share = f"{count} of the {len(verdicts)}" if count < len(verdicts) else f"All {count}"
-    earn = "earns a score of its own" if count == 1 else "earn a score of their own"
-    lead = f"{'Both' if count == len(verdicts) == 2 else share} {parts} {earn}."
-    if source == CLUSTER:
-        lead = (
-            f"The items fall into {len(verdicts)} clusters. These earn scores only if a reading of "
-            "each one's items shows that they share a skill. On that condition:"
-        )
-    close = ["Some of this is borderline."] if verdicts["borderline"][reported].any() else []
-    return " ".join(
-        [lead if count else "Give individuals the total alone.", *orders.values(), *close]
-    )
+@dataclass(frozen=True, repr=False, eq=False)
+class SkillMeans(Result):
+    """The groups' profiles on each split's true skills, `by_source`."""
+
+    advice: Advice
+    by_source: dict[str, group_value.TrueProfiles]
+
+    def tables(self) -> dict[Table, pd.DataFrame]:
+        means = stack({source: own.means for source, own in self.by_source.items()})
+        tests = {source: own.tests for source, own in self.by_source.items()}
+        return {group_value.SKILL_MEANS: means} | in_twins(PROFILE_TESTS, tests)
+
+    def view(self) -> Block:
+        if not (found := self.findings()):
+            return say("There are no groups, or no skills, to compare.")
+        said = (say(f"{each.topic}. {each.text}", *each.evidence) for each in found)
+        return say(*said, self.by_source[self.advice.featured].view())
+
+    def findings(self) -> list[Finding]:
+        return self.by_source[self.advice.featured].findings()
 
 
-def findings(
-    source: str, verdicts: pd.DataFrame, demands: Demands, for_groups: pd.DataFrame | None = None
-) -> list[Finding]:
-    """The verdicts on one split with their reasons, Haberman's test, and what to do."""
-    lead, steps = headline(source, verdicts), _steps(source, verdicts)
-    if len(verdicts) < 2:
-        text = verdicts["reason"].iloc[0]
-        return [Finding(Urgency.ACT, "Subscores", text, (), steps, lead)]
-    text = (
-        "A part earns a score if it measures a skill of its own, reliably, and says more about "
-        "that skill than the total score does. The measure is PRMSE, the share of a true skill's "
-        f"variance that a score predicts, and {demands.reliability:g} counts as reliable. An "
-        "augmented score is predicted from all the parts together."
-    )
-    reasons = [f"{_named(rows)}: {why}" for why, rows in verdicts.groupby("reason", sort=False)]
-    columns = ["is_skill", "reliability", "prmse_total", "prmse_augmented", "recommendation"]
-    caption = f"The {SPLITS[source]}: the PRMSE of each kind of score, and the advice."
-    evidence = [RECOMMENDATIONS.show(verdicts, caption, columns=columns)]
-    if for_groups is not None:
-        best = verdicts[verdicts["recommendation"] == Report.GROUPS][["cluster", "basis"]]
-        evidence += [GROUP_VALUE.show(for_groups.merge(best), columns=FOR_GROUPS)]
-    said = say(text, reasons if len(reasons) <= MOST_SHOWN else None)
-    advice = Finding(Urgency.ACT, f"The {SPLITS[source]}", said, tuple(evidence), steps, lead)
-    if "adds_value" not in verdicts:
-        return [advice]
-    passing = _named(verdicts[verdicts["adds_value"].fillna(False)]) or "none"
-    differ = verdicts[verdicts["disagreement"] != ""].groupby("disagreement", sort=False)
-    why = " ".join(f"For {_named(rows)} the advice differs: {cause}." for cause, rows in differ)
-    text = f"This usual test asks only whether a part's sum beats the total. Passed by {passing}. "
-    return [advice, Finding(Urgency.CLEAR, "Haberman's test", text + (why or "The advice agrees."))]
-
-
-def _steps(source: str, verdicts: pd.DataFrame) -> Block:
-    verdict, steps = verdicts["recommendation"], []
-    if source == CLUSTER and verdict.isin(REPORTED).any():
-        steps += [
-            "Read each cluster's items, in `subscore_items.csv`. A shared format or topic, or item "
-            "bias, makes a cluster too. If they share a skill, make them a section."
-        ]
-    if verdict.isin(FOR_PEOPLE).any() and verdicts["items"].notna().all():
-        steps += ["Score candidates with `scorelab score RESULTS RESPONSES --out scores.csv`."]
-    elif verdict.isin(FOR_PEOPLE).any():
-        steps += ["Give each candidate the advised scores beside the total."]
-    if (verdict == Report.GROUPS).any():
-        steps += ["For groups, publish `skill_means.csv`. Averaged scores flatten a profile."]
-    wanting = verdicts[~verdict.isin(REPORTED) | (verdicts["join"] != "")].query("needed != ''")
-    needs = [
-        f"for {_named(rows)}, {str(need)[0].lower()}{str(need)[1:-1]}"
-        for need, rows in wanting.groupby("needed", sort=False)
-    ]
-    if needs:
-        text = "; ".join(needs)
-        text = text if len(text) <= 2 * MOST_NAMED else "see `recommendations.csv`"
-        steps += [f"What could change the advice: {text}."]
-    return coded(" ".join(steps) or "Keep one total score. Repeat the study if the test changes.")
-
-
-def _named(rows: pd.DataFrame) -> str:
-    """By name if there is room, and otherwise counted."""
-    names = rows["cluster"].astype(str).str.replace(r"^.*(,| and ).*$", r"“\g<0>”", regex=True)
-    return text if len(text := listed(names, None)) <= MOST_NAMED else f"{len(names)} of them"
+@step
+def skill_means(advice: Advice) -> SkillMeans:
+    """Each group's mean on the true skills of every split, and whether its profile bends."""
+    return SkillMeans(advice, {source: split.profiles for source, split in advice.splits.items()})

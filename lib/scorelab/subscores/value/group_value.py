@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,14 @@ from scorelab.psychometrics.disclosure import MIN_GROUP
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
 from scorelab.psychometrics.skills.groups import GroupMeans, shown_groups, true_means
-from scorelab.reporting import Block, Column, Result, Table
-from scorelab.subscores.tables import DATA_SET, GROUP, PEOPLE, SOURCE, SUBSCORE, VARIABLE
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure
+from scorelab.subscores.tables import DATA_SET, GROUP, PEOPLE, SOURCE, SPLITS, SUBSCORE, VARIABLE
 from scorelab.subscores.value.models import SplitFit
 from scorelab.subscores.value.prmse import SAME_SKILL, intervals
 from scorelab.subscores.value.profiles import joined
 
 DRAWS = 1000
+SMALL_BEND = 0.1  # SDs
 SHOWN_SIZE = 100
 SIZES = np.arange(1, 5001)
 # The covariances that are needed among the subscore, the total, and the subscore's two halves.
@@ -85,9 +86,7 @@ class TrueProfiles(Result):
             elif means.test_shape():
                 obstacle = "the groups share no form"
             else:
-                obstacle = (
-                    "too few people" if data.sampling.clusters is None else "too few clusters"
-                )
+                obstacle = "too few " + ("people" if data.sampling.clusters is None else "clusters")
             rows.append([variable, *map(float, numbers), obstacle])
         columns = ["variable", "shape_chi2", "shape_df", "shape_p", "largest_bend", "obstacle"]
         tests = pd.DataFrame(rows, columns=columns)
@@ -97,7 +96,7 @@ class TrueProfiles(Result):
     def highest_correlations(self) -> np.ndarray:
         """Between the parts: in the whole sample, or within the groups of a variable that bends."""
         count = len(self.fitted.names)
-        highest = whole = self.fitted.fit.correlations[0, :count, :count]
+        highest = whole = self.fitted.correlations[0, :count, :count]
         for means in map(self.stand.__getitem__, self.tests["variable"][self.tests["bends"]]):
             within = whole - np.cov(means.means, aweights=means.n.max(axis=0), ddof=0)
             sd = np.sqrt(np.maximum(np.diag(within), 0.01))
@@ -107,16 +106,45 @@ class TrueProfiles(Result):
     def view(self) -> Block:
         return SKILL_MEANS.show(self.means, columns=["n", "mean", "se"])
 
+    def findings(self) -> list[Finding]:
+        """Whether each variable's groups differ by skill, with a figure if they do."""
+        several = self.means["cluster"].nunique() > 1
+        return [self._finding(test) for test in self.tests.itertuples() if several]
+
+    def _finding(self, test: Any) -> Finding:
+        from scorelab.subscores.figures import profile_lines
+
+        topic, source = f"Groups by {test.variable}", self.fitted.source
+        if test.obstacle:
+            text = f"Whether their gaps differ by skill cannot be tested ({test.obstacle})."
+            return Finding(Urgency.BACKGROUND, topic, text)
+        if not test.bends:
+            return Finding(Urgency.BACKGROUND, topic, "Their gaps do not clearly differ by skill.")
+        means = self.means[self.means["variable"] == test.variable].eval("bend = mean - equal_gap")
+        most = means.loc[(means["bend"].abs() / means["se"]).idxmax()]
+        size, side = abs(most["bend"]), "higher" if most["bend"] > 0 else "lower"
+        text = (
+            f"Their gaps differ from skill to skill. Most clearly, “{most['group']}” stands "
+            f"{size:.2f} standard deviations {side} on {most['cluster']} than its own overall "
+            f"level{', which is little' if size < SMALL_BEND else ''}."
+        )
+        drawn = figure(
+            f"profiles_pool_{source}_{test.variable}",
+            partial(profile_lines, means),
+            f"Means on the true skills by {test.variable}, in SDs, with 95% intervals.",
+            f"A line for each group of {test.variable}, across the {SPLITS[source]}.",
+        )
+        return Finding(Urgency.CLEAR, topic, text, (drawn,))
+
 
 def true_profiles(fitted: SplitFit) -> TrueProfiles:
     """Groups' means in SDs of the true skills, which unreliability does not shrink."""
-    data, fit, stand, within = fitted.data, fitted.fit, {}, {}
-    has = fit.took[: len(fitted.names)].T
+    data, has, stand, within = fitted.data, fitted.evidence[1, : len(fitted.names)].T > 0, {}, {}
     for variable, labels, codes in shown_groups(data.background, has, data.form):
         if len(labels):
-            stand[variable] = within[variable] = true_means(fit, codes, labels)
+            stand[variable] = within[variable] = true_means(fitted, codes, labels)
         if data.form_taken is not None and min(len(labels), len(codes)) > 1:
-            within[variable] = true_means(fit, codes, labels, data.form_taken)
+            within[variable] = true_means(fitted, codes, labels, data.form_taken)
     return TrueProfiles(fitted, stand, within)
 
 
@@ -144,9 +172,7 @@ def value_for_groups(profiles: TrueProfiles, least: float) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)
 
 
-def _few_groups(
-    fitted: SplitFit, means: GroupMeans, basis: str, least: float
-) -> Iterator[dict[str, Any]]:
+def _few_groups(fitted: SplitFit, means: GroupMeans, basis: str, least: float) -> Iterator[dict]:
     """How far the groups' mean totals miss their true means, and how far their subscores do.
 
     Each squared error is set against the variance of the groups on a typical skill.
@@ -154,7 +180,7 @@ def _few_groups(
     share = means.n.max(axis=0) * means.tested * (means.n > 0).all(axis=0)
     if np.count_nonzero(share) < 2:
         return
-    share, weight = share / share.sum(), fitted.fit.total_points[: len(fitted.names)]
+    share, weight = share / share.sum(), fitted.total_points[: len(fitted.names)]
     rng = np.random.default_rng(0)
 
     def draws(covariance: np.ndarray) -> np.ndarray:
@@ -170,106 +196,91 @@ def _few_groups(
     noise, doubt = draws(means.covariance), draws(means.tolerant_covariance)
     own_error, total_error = variance(noise).mean(axis=0), variance(total(noise)).mean()
     possible = np.concatenate([[means.means], means.means + doubt])
-    signal = np.maximum(variance(possible).mean(axis=1) - own_error.mean(), 1e-9)[:, None]
+    signal = np.maximum(variance(possible).mean(axis=1) - own_error.mean(), 1e-9)
     missed = variance(possible - total(possible)) - variance(noise - total(noise)).mean(axis=0)
-    missed = np.maximum(missed, 0)
-    gain = signal / (signal + own_error) - signal / (signal + missed + total_error)
-    low, high = np.percentile(gain[1:], [2.5, 97.5], axis=0)
     for k, name in enumerate(fitted.names):
-        size = 1 / (share @ (1 / np.maximum(means.n[k], 1)))
-        own = signal[0] / (signal[0] + own_error[k] * size / SIZES)
-        by_total = signal[0] / (signal[0] + missed[0, k] + total_error * size / SIZES)
-        yield {
-            "cluster": name,
-            "basis": basis,
-            "groups": np.count_nonzero(share),
-            **_by_size(own, by_total, size, least),
-            "reliability": signal[0, 0] / (signal[0, 0] + own_error[k]),
-            "gain": gain[0, k],
-            "gain_low": min(low[k], gain[0, k]),
-            "gain_high": max(high[k], gain[0, k]),
-        }
+        spread = np.array([signal, signal + np.maximum(missed[:, k], 0)])
+        errors, size = (
+            np.array([[own_error[k]], [total_error]]),
+            1 / (share @ (1 / means.n[k].clip(1))),
+        )
+        gain, row = _value(np.array([signal, signal]), spread, errors, size, least)
+        low, high = np.percentile(gain[1:], [2.5, 97.5])
+        row |= {"gain_low": min(low, gain[0]), "gain_high": max(high, gain[0])}
+        yield row | {"cluster": name, "basis": basis, "groups": np.count_nonzero(share)}
 
 
-def _many_groups(
-    fitted: SplitFit, bases: dict[str, np.ndarray], least: float
-) -> Iterator[dict[str, Any]]:
+def _many_groups(fit: SplitFit, bases: dict[str, np.ndarray], least: float) -> Iterator[dict]:
     """Haberman's PRMSEs from the covariances between groups, with a jackknife over them.
 
-    A subscore's halves are every other item or passage, and the rest.
+    What a subscore's halves share between groups is true. They are every other item or passage,
+    and the rest, so a group's way with single items is error.
     """
-    fit = fitted.fit
     weight = fit.total_points / np.maximum(fit.evidence[1] @ fit.sampling.w, 1e-9)
-    total = weight @ fit.evidence
-    for k in np.flatnonzero(fit.measured[: len(fitted.names)]):
-        skill, name = fit.skills[k], fitted.names[k]
+    whole = weight @ fit.evidence
+    for k in np.flatnonzero(fit.measured[: len(fit.names)]):
+        skill = fit.skills[k]
         takers, passages = skill.rows, fit.model.items["passage"].iloc[skill.columns]
         unit = np.where(passages.isna(), -1 - skill.columns, pd.factorize(passages)[0])
         odd, own = pd.factorize(unit)[0] % 2 == 1, fit.evidence[:, k, takers]
-        evidence = np.dstack([own, total[:, takers], skill.evidence(odd), skill.evidence(~odd)])
-        share = weight[k] * own[1].sum() / total[1, takers].sum()
+        evidence = np.dstack([own, whole[:, takers], skill.evidence(odd), skill.evidence(~odd)])
+        share = weight[k] * own[1].sum() / whole[1, takers].sum()
         for basis, codes in bases.items():
             group = codes[takers]
             kept = (group >= 0) & (np.bincount(group + 1)[group + 1] >= MIN_GROUP)
             group, labels = pd.factorize(group[kept], sort=True)
-            if len(labels) >= FEWEST_CLUSTERS:
-                means, noise = _means(evidence[:, kept], group, fit.sampling.take(takers[kept]))
-                row = _value(means, noise, np.bincount(group), share, least)
-                yield {"cluster": name, "basis": basis, "groups": len(labels), **row}
+            if len(labels) < FEWEST_CLUSTERS:
+                continue
+            between, errors = _between(evidence[:, kept], group, fit.sampling.take(takers[kept]))
+            subscore, total, both, true = between
+            true, total = np.minimum(true, subscore), np.maximum(total, 0)
+            true[true <= 0] = np.nan
+            shared = np.minimum((both - share * (subscore - true)) ** 2 / true, total)
+            size, spread = 1 / np.mean(1 / np.bincount(group)), np.array([subscore, total])
+            gain, row = _value(np.array([true, shared]), spread, errors[:2], size, least)
+            row |= intervals(len(labels) - 1, gain=gain)
+            yield row | {"cluster": fit.names[k], "basis": basis, "groups": len(labels)}
 
 
-def _means(evidence: np.ndarray, group: np.ndarray, sampling: Sampling) -> tuple[np.ndarray, ...]:
-    """Each group's four means, freed of shrinkage, and their sampling covariances.
+def _between(evidence: np.ndarray, group: np.ndarray, sampling: Sampling) -> tuple[np.ndarray, ...]:
+    """The true and the sampling covariances of the groups' four means, freed of shrinkage.
 
-    A group that spans several clusters was sampled by cluster, and any other by person.
+    They are for all the groups, and then all but each one. A group that spans several clusters was
+    sampled by cluster, and any other by person.
     """
 
     def sums(values: np.ndarray, by: np.ndarray) -> np.ndarray:
         return np.column_stack([np.bincount(by, column) for column in values.T])
 
     shrunk, known = evidence * sampling.w[:, None]
-    known_in_group = np.maximum(sums(known, group), 1e-3)
+    known_in_group, count = np.maximum(sums(known, group), 1e-3), group.max() + 1
     means = sums(shrunk, group) / known_in_group
     influence = (shrunk - known * means[group]) / known_in_group[group]
-    groups = len(means)
-    spans = np.bincount(pd.unique(sampling.unit * groups + group) % groups) > 1
+    spans = np.bincount(pd.unique(sampling.unit * count + group) % count) > 1
     unit = np.where(spans[group], sampling.unit, sampling.units + np.arange(sampling.n))
-    cell, cells = pd.factorize(unit * groups + group)
-    totals, units = sums(influence, cell), np.bincount(cells % groups)[:, None]
-    return means, sums(totals[:, FIRST] * totals[:, SECOND], cells % groups) * units / (units - 1)
+    cell, cells = pd.factorize(unit * count + group)
+    totals, units = sums(influence, cell), np.bincount(cells % count)[:, None]
+    noise = sums(totals[:, FIRST] * totals[:, SECOND], cells % count) * units / (units - 1)
+    errors = np.vstack([noise.mean(axis=0), (noise.sum(axis=0) - noise) / (count - 1)])
+    means -= means.mean(axis=0)
+    products = means[:, FIRST] * means[:, SECOND]
+    left_out = (products.sum(axis=0) - products * count / (count - 1)) / (count - 2)
+    return (np.vstack([products.sum(axis=0) / (count - 1), left_out]) - errors).T, errors.T
 
 
 def _value(
-    means: np.ndarray, noise: np.ndarray, n: np.ndarray, share: float, least: float
-) -> dict[str, float]:
-    """What the halves share between groups is true. A group's way with single items is error."""
-    count, centred = len(means), means - means.mean(axis=0)
-    products = centred[:, FIRST] * centred[:, SECOND]
-    # All the groups, and then all but each one.
-    observed = (products.sum(axis=0) - products * count / (count - 1)) / (count - 2)
-    observed = np.vstack([products.sum(axis=0) / (count - 1), observed])
-    errors = np.vstack([noise.mean(axis=0), (noise.sum(axis=0) - noise) / (count - 1)])
+    explained: np.ndarray, spread: np.ndarray, errors: np.ndarray, size: float, least: float
+) -> tuple[np.ndarray, dict]:
+    """Replicates of the gain, and a row of `group_value`, for groups of this typical `size`.
 
-    def prmse(between: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        subscore, total, both, true = between.T
-        true = np.minimum(true, subscore)
-        true = np.where(true > 0, true, np.nan)
-        shared = (both - share * (subscore - true)) ** 2 / true
-        total = np.maximum(total, 0)
-        return true / (subscore + error[:, 0]), np.minimum(shared, total) / (total + error[:, 1])
-
-    own, total = prmse(observed - errors, errors)
-    size = 1 / np.mean(1 / n)
-    by_size = _by_size(
-        *prmse((observed - errors)[:1], errors[:1] * size / SIZES[:, None]), size, least
-    )
-    return by_size | {"reliability": own[0], **intervals(count - 1, gain=own - total)}
-
-
-def _by_size(own: np.ndarray, total: np.ndarray, size: float, least: float) -> dict[str, float]:
-    """`own` and `total` are the PRMSEs at each of SIZES."""
-    holds = np.array([own > total + 1e-6, own >= least])
+    A PRMSE is the variance `explained`, over the groups' `spread` plus their sampling `errors`.
+    Each has a row of replicates for the subscore, and one for the total.
+    """
+    own, total = explained / (spread + errors)
+    by_size = explained[:, :1] / (spread[:, :1] + errors[:, :1] * size / SIZES)
+    holds = np.array([by_size[0] > by_size[1] + 1e-6, by_size[0] >= least])
     settled = np.logical_and.accumulate(holds[:, ::-1], axis=1).sum(axis=1)  # for all larger sizes
-    adds, reliable = np.where(settled, SIZES[-settled], np.nan)
-    shown = {"prmse_subscore": own[SHOWN_SIZE - 1], "prmse_total": total[SHOWN_SIZE - 1]}
-    return shown | {"group_size": adds, "reliable_size": reliable, "typical_size": round(size)}
+    row = {"typical_size": round(size), "reliability": own[0], "gain": own[0] - total[0]}
+    row["prmse_subscore"], row["prmse_total"] = by_size[:, SHOWN_SIZE - 1]
+    row["group_size"], row["reliable_size"] = np.where(settled, SIZES[-settled], np.nan)
+    return own - total, row

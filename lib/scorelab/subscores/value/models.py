@@ -59,7 +59,7 @@ DEPENDENT_ITEMS = Table(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SplitFit(Result):
+class SplitFit(SkillFit, Result):
     """`data` holds every sound item, also those that the pool leaves out.
 
     `member` marks the parts that each item counts toward. They are the model's first skills, and
@@ -69,7 +69,6 @@ class SplitFit(Result):
     data: DataSet
     source: str
     member: pd.DataFrame
-    fit: SkillFit
 
     @property
     def names(self) -> list[str]:
@@ -80,12 +79,12 @@ class SplitFit(Result):
 
         It is blank if too few people took both, or if one of them is a single item or passage.
         """
-        se = self.fit.model.standard_errors.loc[self.names, self.names]
-        known = self.fit.model.correlations.loc[self.names, self.names].where(se.notna())
+        se = self.model.standard_errors.loc[self.names, self.names]
+        known = self.model.correlations.loc[self.names, self.names].where(se.notna())
         return tables.by_pair(["cluster", "other_cluster"], correlation=known, se=se)
 
     def view(self) -> Block:
-        return self.fit.model.view()
+        return self.model.view()
 
 
 @remembered
@@ -100,7 +99,7 @@ def fit_split(data: DataSet, partition: Partition) -> SplitFit:
         member = member[list(dict.fromkeys([*partition.names, *member]))]
     pattern, passages = _with_rest(member), whole.items["passage"]
     skills = fit(whole.answers, whole.pairs, whole.sampling, pattern, passages)
-    return SplitFit(whole, partition.source, member, skills)
+    return SplitFit(**vars(skills), data=whole, source=partition.source, member=member)
 
 
 def _with_rest(member: pd.DataFrame) -> pd.DataFrame:
@@ -116,36 +115,31 @@ def compare_models(data: DataSet, partition: Partition) -> tuple[pd.DataFrame, p
     differ, they are for the number of items that a person takes.
     """
     member = _with_rest(pd.DataFrame(partition.member > 0, columns=partition.names)).to_numpy()
-    pairs, general, count = data.pairs, np.ones((len(member), 1), bool), len(partition.names)
-    tied = tied_pairs(pairs, member, data.items["passage"])[0]
-    one = fit_factors(pairs, general, tied)
-    rows = [{"model": "one skill", "rmsr": one.rmsr, **_shares(one, data, general[:, 0])}]
-    parts = []
-    if count > 1:
-        rows += [{"model": "correlated skills", "rmsr": fit_factors(pairs, member, tied).rmsr}]
-        both = fit_factors(pairs, np.hstack([general, member]), tied, oblique=False)
-        rows += [{"model": "bifactor", "rmsr": both.rmsr, **_shares(both, data, general[:, 0])}]
-        parts = [_shares(both, data, member[:, k], k + 1) for k in range(count)]
-    columns = ["ecv", "omega", "omega_hierarchical"]
-    by_part = pd.DataFrame(parts, pd.Index(partition.names[: len(parts)], name="cluster"), columns)
-    return pd.DataFrame(rows).drop(columns="omega"), by_part.reset_index()
+    pairs, general = data.pairs, np.ones((len(member), 1), bool)
+    tied, rows, parts = tied_pairs(pairs, member, data.items["passage"])[0], [], []
+    patterns = {"one skill": general}
+    if len(partition.names) > 1:
+        patterns |= {"correlated skills": member, "bifactor": np.hstack([general, member])}
+    for model, pattern in patterns.items():
+        factors = fit_factors(pairs, pattern, tied, oblique := model == "correlated skills")
+        rmsr = np.sqrt(np.average(factors.residuals**2, weights=pairs.weight * ~tied))
+        rows.append({"model": model, "rmsr": rmsr} | ({} if oblique else _shares(factors, data, 0)))
+    for k, name in enumerate(partition.names if len(rows) > 1 else []):
+        parts.append({"cluster": name} | _shares(factors, data, k + 1))
+    by_part = pd.DataFrame(parts, columns=BIFACTOR_PARTS.names[2:])
+    return pd.DataFrame(rows).drop(columns="omega"), by_part
 
 
-def _shares(
-    factors: Factors, data: DataSet, inside: np.ndarray, factor: int = 0
-) -> dict[str, float]:
-    """For the items `inside`: the general factor's ECV, their sum's ω, and `factor`'s part of ω."""
-    pairs, loadings = factors.pairs, factors.loadings[0]
+def _shares(factors: Factors, data: DataSet, factor: int) -> dict[str, float]:
+    """For a factor's items: the general factor's ECV, their sum's ω, and its own part of ω."""
+    pairs, loadings, inside = factors.pairs, factors.loadings[0], factors.pattern[:, factor]
     takers = sum(data.sampling.w[b.rows] @ (b.given @ inside[b.columns] > 0) for b in data.blocks)
     taken, within = pairs.takers * inside / takers, inside[pairs.first] & inside[pairs.second]
     common, squares = (taken @ loadings) ** 2, taken @ loadings**2
     passages = 2 * (pairs.people * factors.residuals) @ (factors.tied & within) / takers
     variance = common.sum() + taken.sum() - squares.sum() + passages
-    return {
-        "ecv": squares[0] / squares.sum(),
-        "omega": common.sum() / variance,
-        "omega_hierarchical": common[factor] / variance,
-    }
+    omegas = {"omega": common.sum() / variance, "omega_hierarchical": common[factor] / variance}
+    return {"ecv": squares[0] / squares.sum(), **omegas}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -167,7 +161,7 @@ class Models(Result):
             MODEL_FIT: self.compared[0],
             BIFACTOR_PARTS: self.compared[1],
             SKILL_CORRELATIONS: stack({s: fitted.to_frame() for s, fitted in fits}),
-            DEPENDENT_ITEMS: stack({s: fitted.fit.model.dependent_items for s, fitted in fits}),
+            DEPENDENT_ITEMS: stack({s: fitted.model.dependent_items for s, fitted in fits}),
         }
 
     def view(self) -> Block:

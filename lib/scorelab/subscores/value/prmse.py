@@ -44,10 +44,14 @@ class Sums:
     df: float
 
     @classmethod
-    def of_split(cls, fitted: SplitFit) -> "Sums":
+    def of_split(cls, fit: SplitFit) -> "Sums":
         """Where forms differ, each item counts by the share of a part's takers who took it."""
-        fit, count = fitted.fit, len(fitted.names)
-        factors, pairs, took = fit.factors, fit.factors.pairs, given(fit.answers)
+        count, factors, pairs, took = (
+            len(fit.names),
+            fit.factors,
+            fit.factors.pairs,
+            given(fit.answers),
+        )
         member = np.column_stack([factors.pattern, np.ones(len(factors.pattern))])
         takers = (took @ member[:, :count].astype(np.float32) > 0) * fit.sampling.w[:, None]
         shares = (took.T @ takers / takers.sum(axis=0)).T
@@ -64,7 +68,7 @@ class Sums:
         taken = shares * factors.pattern.T[:count]
         lengths = {"items_taken": taken.sum(axis=1), "points": taken @ fit.model.curves.highest}
         return cls(
-            fitted.member.sum().to_frame("items").assign(**lengths),
+            fit.member.sum().to_frame("items").assign(**lengths),
             fit.measured[:count],
             fit.correlations,
             np.stack([member.T * share @ fit.points for share in shares], axis=1),

@@ -128,7 +128,7 @@ def score_people(data: DataSet, trait: Trait, partition: Partition) -> Subscores
 
 def _model_based(data: DataSet, partition: Partition) -> tuple[np.ndarray, ...]:
     """Posterior means over the reliability of the items taken, their rates, and items' worths."""
-    whole, fit, count = data.whole, fit_split(data, partition).fit, len(partition.names)
+    whole, fit, count = data.whole, fit_split(data, partition), len(partition.names)
     values, rate = np.zeros((2, whole.n, count))
     for k, skill in enumerate(fit.skills[:count]):
         rows, inside = skill.rows, whole.items.index[skill.columns].isin(data.items.index)

@@ -13,16 +13,9 @@ from scorelab.subscores.settings import Demands
 from scorelab.subscores.steps import Skipped
 from scorelab.subscores.tables import DATA_SET, SECTION, SOURCE, SUBSCORE, stack
 from scorelab.subscores.value import added_value as plain
-from scorelab.subscores.value import advice
+from scorelab.subscores.value import verdicts as rules
 from scorelab.subscores.value.prmse import Sums, value_for_people
-from scorelab.subscores.value.verdicts import (
-    RECOMMENDATIONS,
-    REPORTED,
-    SKILL_VALUE,
-    Report,
-    beside_haberman,
-    judge,
-)
+from scorelab.subscores.value.verdicts import RECOMMENDATIONS, REPORTED, SKILL_VALUE, Report
 
 OVERSTATED = 0.05  # how much too high a reliability can easily be, if it ignores passages or raters
 WEIGHTS = Table(
@@ -74,7 +67,7 @@ class TotalsAdvice(Result):
         return say(
             plain.correlation_table(SECTION, self.moments, self.value),
             plain.haberman_table(SECTION, self.value),
-            RECOMMENDATIONS.show(self.verdicts, columns=advice.REASONED),
+            RECOMMENDATIONS.show(self.verdicts, columns=rules.REASONED),
         )
 
     def findings(self) -> list[Finding]:
@@ -96,7 +89,7 @@ class TotalsAdvice(Result):
                 f" Two sections' true scores would correlate {corrected:.2f}, so either they are "
                 "one skill or a reliability is too low for these people."
             )
-        found = advice.findings(SECTION, self.verdicts, self.demands)
+        found = rules.findings(SECTION, self.verdicts, self.demands)
         if len(rows := self.weights[self.verdicts["recommendation"] == Report.AUGMENTED]):
             shown = WEIGHTS.show(rows, headings={f"weight_{n}": n for n in self.value["cluster"]})
             each = "Each is a weighted sum of a person's section scores."
@@ -126,7 +119,7 @@ def advise_from_totals(
     def judged(reliabilities: pd.Series) -> tuple[Sums, pd.DataFrame, pd.DataFrame]:
         sums = Sums.of_totals(scores, reliabilities, sample.sampling)
         for_people = value_for_people(sums, demands.reliability)
-        return sums, for_people, judge(sums, for_people, len(scores), demands)
+        return sums, for_people, rules.judge(sums, for_people, len(scores), demands)
 
     sums, for_people, verdicts = judged(given)
     lower = judged((given - OVERSTATED).clip(lower=given / 2))[2]
@@ -136,5 +129,5 @@ def advise_from_totals(
     covariances = (sums.true + sums.errors)[0, 0, :-1, :-1], sums.true[None], sums.errors[None]
     moments = plain.ScoreMoments(parts, np.append(means, means.sum()), *covariances, sums.df)
     value = plain.added_value(moments)
-    verdicts, fragile = beside_haberman(verdicts, value), list(verdicts.loc[lost, "cluster"])
+    verdicts, fragile = rules.beside_haberman(verdicts, value), list(verdicts.loc[lost, "cluster"])
     return TotalsAdvice(sample, demands, moments, value, for_people, verdicts, fragile)

@@ -10,14 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scorelab.prose import counted
+from scorelab.prose import counted, listed
 from scorelab.psychometrics.skills.factors import DEPENDENT
 from scorelab.psychometrics.skills.pairs import standard_error
-from scorelab.reporting import Column, Table
+from scorelab.reporting import Block, Column, Finding, Table, Urgency, coded, say
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.structure.contrasts import BEYOND_NOISE, PRACTICAL
 from scorelab.subscores.structure.distinctness import STABLE, UNSEEN, Answer
-from scorelab.subscores.tables import DATA_SET, ITEMS, ITEMS_TAKEN, SOURCE, SUBSCORE
+from scorelab.subscores.tables import (
+    CLUSTER,
+    DATA_SET,
+    ITEMS,
+    ITEMS_TAKEN,
+    SOURCE,
+    SPLITS,
+    SUBSCORE,
+)
+from scorelab.subscores.value.group_value import GROUP_VALUE
 from scorelab.subscores.value.prmse import LEAST_GAIN, RELATED, SAME_SKILL, Sums
 
 SAME_IF_FOUND = 0.85  # one skill, asked in two ways, can correlate so highly with itself
@@ -40,6 +49,18 @@ SCORES = {
     Report.AUGMENTED: "Augmented",
     Report.GROUPS: "For the {}",
 }
+MOST_NAMED = 240  # characters of names in one clause; the table has every name
+MOST_SHOWN = 12  # reasons, or pairs of items
+ORDERS = {
+    Report.INDIVIDUALS: "Report {} to individuals.",
+    Report.AUGMENTED: "Report {} only in augmented form, which draws on the whole test.",
+    Report.GROUPS: "Report {} for groups only, never for one person.",
+    Report.UNDECIDED: "These data cannot tell for {}.",
+    Report.NOT: "Do not report {}.",
+}
+ANSWERS = ["is_skill", "is_reliable", "beats_total"]
+REASONED = [*ANSWERS, "recommendation", "reason"]
+FOR_GROUPS = ["groups", "reliability", "gain", "gain_low"]
 MEASURES = (
     *(DATA_SET, SOURCE, SUBSCORE, ITEMS, ITEMS_TAKEN),
     Column("reliability", "The share of its true skill that its own items predict", "Own items"),
@@ -287,3 +308,94 @@ def _sample_needed(score: Any) -> str:
         return f"Many times more {score.unit}: it lies too near the bar."
     size = float(f"{score.sample * max(times, 1.5):.2g}")
     return f"A sample of about {size:,.0f} {score.unit}."
+
+
+def headline(source: str, verdicts: pd.DataFrame) -> str:
+    """The study's answer, from the verdicts on the split that it speaks of."""
+    verdict, parts = verdicts["recommendation"], SPLITS[source]
+    count, reported = verdict.isin(FOR_PEOPLE).sum(), verdict.isin(REPORTED)
+    orders = {
+        k: o.format(_named(verdicts[verdict == k])) for k, o in ORDERS.items() if k in set(verdict)
+    }
+    alone = "Report the total score alone."
+    if set(orders) == {Report.UNDECIDED}:
+        return f"These data cannot tell whether any subscore is worth reporting. {alone}"
+    if not reported.any():
+        unsure = orders.get(Report.UNDECIDED, "")
+        worth = "shown to be worth" if unsure else "worth"
+        return f"No subscore is {worth} reporting. {alone} {unsure}".strip()
+    share = f"{count} of the {len(verdicts)}" if count < len(verdicts) else f"All {count}"
+    earn = "earns a score of its own" if count == 1 else "earn a score of their own"
+    lead = f"{'Both' if count == len(verdicts) == 2 else share} {parts} {earn}."
+    if source == CLUSTER:
+        lead = (
+            f"The items fall into {len(verdicts)} clusters. These earn scores only if a reading of "
+            "each one's items shows that they share a skill. On that condition:"
+        )
+    close = ["Some of this is borderline."] if verdicts["borderline"][reported].any() else []
+    return " ".join(
+        [lead if count else "Give individuals the total alone.", *orders.values(), *close]
+    )
+
+
+def findings(
+    source: str, verdicts: pd.DataFrame, demands: Demands, for_groups: pd.DataFrame | None = None
+) -> list[Finding]:
+    """The verdicts on one split with their reasons, Haberman's test, and what to do."""
+    lead, steps = headline(source, verdicts), _steps(source, verdicts)
+    if len(verdicts) < 2:
+        text = verdicts["reason"].iloc[0]
+        return [Finding(Urgency.ACT, "Subscores", text, (), steps, lead)]
+    text = (
+        "A part earns a score if it measures a skill of its own, reliably, and says more about "
+        "that skill than the total score does. The measure is PRMSE, the share of a true skill's "
+        f"variance that a score predicts, and {demands.reliability:g} counts as reliable. An "
+        "augmented score is predicted from all the parts together."
+    )
+    reasons = [f"{_named(rows)}: {why}" for why, rows in verdicts.groupby("reason", sort=False)]
+    columns = ["is_skill", "reliability", "prmse_total", "prmse_augmented", "recommendation"]
+    caption = f"The {SPLITS[source]}: the PRMSE of each kind of score, and the advice."
+    evidence = [RECOMMENDATIONS.show(verdicts, caption, columns=columns)]
+    if for_groups is not None:
+        best = verdicts[verdicts["recommendation"] == Report.GROUPS][["cluster", "basis"]]
+        evidence += [GROUP_VALUE.show(for_groups.merge(best), columns=FOR_GROUPS)]
+    said = say(text, reasons if len(reasons) <= MOST_SHOWN else None)
+    advice = Finding(Urgency.ACT, f"The {SPLITS[source]}", said, tuple(evidence), steps, lead)
+    if "adds_value" not in verdicts:
+        return [advice]
+    passing = _named(verdicts[verdicts["adds_value"].fillna(False)]) or "none"
+    differ = verdicts[verdicts["disagreement"] != ""].groupby("disagreement", sort=False)
+    why = " ".join(f"For {_named(rows)} the advice differs: {cause}." for cause, rows in differ)
+    text = f"This usual test asks only whether a part's sum beats the total. Passed by {passing}. "
+    return [advice, Finding(Urgency.CLEAR, "Haberman's test", text + (why or "The advice agrees."))]
+
+
+def _steps(source: str, verdicts: pd.DataFrame) -> Block:
+    verdict, steps = verdicts["recommendation"], []
+    if source == CLUSTER and verdict.isin(REPORTED).any():
+        steps += [
+            "Read each cluster's items, in `subscore_items.csv`. A shared format or topic, or item "
+            "bias, makes a cluster too. If they share a skill, make them a section."
+        ]
+    if verdict.isin(FOR_PEOPLE).any() and verdicts["items"].notna().all():
+        steps += ["Score candidates with `scorelab score RESULTS RESPONSES --out scores.csv`."]
+    elif verdict.isin(FOR_PEOPLE).any():
+        steps += ["Give each candidate the advised scores beside the total."]
+    if (verdict == Report.GROUPS).any():
+        steps += ["For groups, publish `skill_means.csv`. Averaged scores flatten a profile."]
+    wanting = verdicts[~verdict.isin(REPORTED) | (verdicts["join"] != "")].query("needed != ''")
+    needs = [
+        f"for {_named(rows)}, {str(need)[0].lower()}{str(need)[1:-1]}"
+        for need, rows in wanting.groupby("needed", sort=False)
+    ]
+    if needs:
+        text = "; ".join(needs)
+        text = text if len(text) <= 2 * MOST_NAMED else "see `recommendations.csv`"
+        steps += [f"What could change the advice: {text}."]
+    return coded(" ".join(steps) or "Keep one total score. Repeat the study if the test changes.")
+
+
+def _named(rows: pd.DataFrame) -> str:
+    """By name if there is room, and otherwise counted."""
+    names = rows["cluster"].astype(str).str.replace(r"^.*(,| and ).*$", r"“\g<0>”", regex=True)
+    return text if len(text := listed(names, None)) <= MOST_NAMED else f"{len(names)} of them"
