@@ -15,9 +15,13 @@ def tabulate(description, study, conditions, studies, summarise=pd.DataFrame.mea
     parser.add_argument("--only", default="", help="only conditions with this in their name")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.studies)
-    table = {}
     for name, condition in conditions.items():
         if arguments.only in name:
             runs = Parallel(arguments.jobs)(delayed(study)(seed, **condition) for seed in seeds)
-            table[name] = summarise(pd.DataFrame(runs))
-    print(pd.DataFrame(table).T.round(3).to_string())
+            row = summarise(pd.DataFrame(runs)).round(3)
+            print(
+                name,
+                *(f"{measure} {value:g}" for measure, value in row.items()),
+                sep=" | ",
+                flush=True,
+            )

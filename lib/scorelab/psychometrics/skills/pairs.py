@@ -128,9 +128,7 @@ def _pair_sums(
         order, inside = np.argsort(fold[rows], kind="stable"), place[np.ix_(columns, columns)]
         ends = np.bincount(fold[rows], minlength=sums.shape[2]).cumsum()[:-1]
         z = (scores[order] - np.float32(mean[columns])) / np.float32(sd[columns])
-        both = np.float32([~np.isnan(z), np.nan_to_num(z)]) * np.float32(
-            w[rows[order], None] ** 0.5
-        )
+        both = np.stack([~np.isnan(z), np.nan_to_num(z)]) * np.float32(w[rows[order], None] ** 0.5)
         products = np.array([part.mT @ part for part in np.split(both, ends, axis=1)])
         sums[inside[inside >= 0]] += products[:, :, inside >= 0].T
     return first, second, sums[:, 0].T, sums[:, 1].T
