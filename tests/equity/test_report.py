@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import scorelab
 from scorelab import InputError, equity
 from scorelab.equity import conclusion, power
-from scorelab.equity.accounts import Kind, accounts
+from scorelab.equity.accounts import accounts
 from scorelab.equity.analysis.calibration import Cell, Note
 from scorelab.equity.analysis.robustness import read_together
 from scorelab.equity.analysis.verdicts import Obstacle
@@ -196,11 +196,11 @@ def test_a_gap_that_changes_direction_favours_neither_form(analyse):
     assert "Neither form is favoured" in text and "either form and" in text and less < 10 < more
 
 
-def test_a_gap_that_only_the_second_sample_shows_to_matter_says_so():
-    errors = equity.example_errors()
+def test_a_gap_that_only_the_second_sample_shows_to_matter_says_so(analyse):
+    errors = analyse(power.sample(replace(RANDOM, drift=1), seed=1), design="random_groups")
     table = equity.verdicts(errors).assign(verdict="inconclusive", real=False, reading="matters")
     diagnosis = equity.diagnose(errors, equity.flagged(errors.design, table))
-    assert "second sample shows it" in accounts(diagnosis, table, None)[0]._opening()
+    assert "second sample shows it" in accounts(diagnosis, table, None)[0].finding().text
 
 
 def test_leaked_anchors_favour_the_new_form_though_the_groups_own_table_says_otherwise(analyse):
@@ -208,7 +208,7 @@ def test_leaked_anchors_favour_the_new_form_though_the_groups_own_table_says_oth
     errors = analyse(power.sample(leak, seed=0))
     assert equity.verdicts(errors).at[0, "mean_diff"] > 0.5  # as if the new form were harder
     account = told(errors)["focal"]
-    assert set(account.suspects["Test"]) >= {"I001", "I002", "I003", "I004"}
+    assert all(f"I00{k}" in account.causes["Test"].remedy for k in range(1, 5))
     text = account.finding().text
     assert "own table is not the fair one" in text and "favoured by form new" in text
     assert "would score lower" in text and "`exclude_items`" in text
@@ -232,7 +232,7 @@ def test_a_group_that_only_echoes_another_is_told_so(analyse, regroup):
     sample = power.sample(replace(RANDOM, focal=4000, total=10_000, drift=2.5), seed=2)
     three = regroup(sample, lambda _, old: old.where(old.index < 7000, "third"))
     found = told(analyse(three, design="random_groups", dtm=0.3))
-    assert [found[g].causes["Test"].kind for g in ("focal", "third")] == [Kind.ITEMS, Kind.ECHO]
+    assert found["focal"].causes["Test"].text.startswith("The likely cause is that I00")
     assert "another group, focal," in found["third"].finding().text
 
 

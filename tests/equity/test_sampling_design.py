@@ -141,3 +141,17 @@ def test_the_gap_between_siblings_allows_for_shared_schools(plan):
     errors = equity.sampling_errors(convert(design))
     gap = equity.diagnose(errors, [("Test", design.subgroups[0])]).siblings.iloc[0]
     assert gap["p"] == pytest.approx(equity.verdicts(errors)["p"][0], abs=0.08)
+
+
+def test_errors_do_not_depend_on_the_order_in_which_a_form_lists_shared_schools(analyse):
+    sample, school = power.sample(SMALL, 2), identify(np.arange(40)).repeat(30)
+
+    def errors(order):
+        def listed(name, form):
+            rows = np.arange(1200) if name == "new" else order
+            tables = (t.iloc[rows].reset_index(drop=True) for t in (form.scores, form.background))
+            return Form(*tables, clusters=school[rows])
+
+        return equity.verdicts(analyse(each_form(sample, listed)))["mean_diff_se"].tolist()
+
+    assert errors(np.arange(1200)[::-1]) == pytest.approx(errors(np.arange(1200)), rel=0.01)

@@ -56,7 +56,7 @@ def leak(scenario, seed):
     if not told or not told[0].causes:
         return {"flagged": 0}
     account, truth = told[0], true_favour(scenario, errors)
-    row = {"flagged": 1, "blames anchors": any(account.suspects.values()), "names a form": 0}
+    row = {"flagged": 1, "blames anchors": account.causes[SECTION].misled, "names a form": 0}
     row |= {"own sign right": -table.at[0, "mean_diff"] * truth > 0, "truth": truth}
     if account.fair:
         mean = account.favour(next(account.rows.itertuples())).mean

@@ -6,7 +6,6 @@ mislead the group's own link. It has no sign; words say which form is favoured.
 """
 
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -16,10 +15,10 @@ import pandas as pd
 from scorelab.equity.analysis.calibration import link_groups
 from scorelab.equity.analysis.comparison import Comparison, compare
 from scorelab.equity.analysis.consequences import changes
-from scorelab.equity.analysis.conversions import equate_groups
+from scorelab.equity.analysis.conversions import Conversions, equate_groups
 from scorelab.equity.analysis.diagnosis import Diagnosis, explained_differences, in_question
 from scorelab.equity.analysis.marking import subgroup_marking
-from scorelab.equity.analysis.verdicts import DISAGREE, INCONCLUSIVE, MATTERS, NEGLIGIBLE
+from scorelab.equity.analysis.verdicts import DISAGREE, INCONCLUSIVE, MATTERS
 from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, KEYS, Design, Subgroup
 from scorelab.equity.thresholds import ACCOUNTS_FOR, CLEAR_EFFECT, SUSPECT_ANCHOR
 from scorelab.equity.wording import capital, forms, listed, naming, on
@@ -34,40 +33,26 @@ OPENINGS = {
     DISAGREE: "The two samples disagree, so the question stays open.",
     INCONCLUSIVE: "The gap is real, and may or may not be large enough to matter.",
 }
+SECONDED = "The gap matters: the second sample shows it clearly, and this one supports it."
 MISLED = (
     "The link reads that as ability, so the group's own table is not the fair one, and can point "
     "the wrong way. What follows is corrected for this."
 )
-WITH_GUESSING = {
-    MATTERS: "still matters",
-    NEGLIGIBLE: "is negligible",
-    INCONCLUSIVE: "is not shown to matter",
-}
 BLOCK = (
     "The group does differently on the items that the forms share and on one form's own items, "
     "and the data cannot tell which set is at fault."
 )
-
-
-class Kind(Enum):
-    ECHO = auto()  # another group moves the total
-    RATERS = auto()
-    ANCHORS = auto()  # a few of them or, with no suspects, either all or one form's own items
-    ITEMS = auto()
-    UNTRACED = auto()
+REVIEW = "have both the shared items and each form's own reviewed, before you rescore"
 
 
 class Cause(NamedTuple):
-    """Its `kind` and its sentence. `suspects` are the anchors that a sound link leaves out, and
-    `advantage` is the score points that they give the group on the new form."""
+    """Its sentence, and any `remedy` of its own. If it may have `misled` the group's own link,
+    the conversion that is `fair` to the group is another one, which may not be known."""
 
-    kind: Kind
     text: str
-    suspects: tuple[str, ...] = ()
-    advantage: float = 0.0
-
-
-UNTRACED = Cause(Kind.UNTRACED, "The cause was not traced.")
+    remedy: str | None = None
+    misled: bool = False
+    fair: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -84,41 +69,23 @@ class Account:
 
     @cached_property
     def causes(self) -> dict[str, Cause]:
-        """By section, for the differences that the method does not explain."""
-        scores = self.rows.loc[~self.rows["explained"], "section"]
-        sections = dict.fromkeys(name for score in scores for name in self.design.reported[score])
-        causes = {name: likely_cause(self.diagnosis, name, self.subgroup) for name in sections}
-        own = {s: c for s, c in causes.items() if c.kind != Kind.UNTRACED or s in set(scores)}
-        return own or dict.fromkeys(scores[:1], UNTRACED)
+        """By section, for the differences that the method does not explain.
 
-    @cached_property
-    def suspects(self) -> dict[str, tuple[str, ...]]:
-        """For each score on which anchors are or may be the cause, those known to be at fault."""
-        kinds = (Kind.ANCHORS, Kind.UNTRACED) if self.design.method.anchored else ()
-        return {name: c.suspects for name, c in self.causes.items() if c.kind in kinds}
+        A composite's are those of its flagged sections, if it has any.
+        """
+        scores = list(self.rows.loc[~self.rows["explained"], "section"])
+        parts = (name for score in scores for name in self.design.reported[score])
+        names = [s for s in parts if s in scores or (s, self.subgroup) in self.diagnosis.flags]
+        return {s: likely_cause(self.diagnosis, s, self.subgroup) for s in names or scores[:1]}
 
     @cached_property
     def fair(self) -> dict[str, Array] | None:
-        """By section, the conversion that is fair to the group; None if one is not known.
-
-        Where anchors mislead its link, that is everybody's through the other anchors, less the
-        suspects' advantage. Its own link through so few would be too noisy to show even the sign.
-        """
-        conversions, tables = self.diagnosis.errors.conversions, {}
-        for name, section in self.design.sections.items():
-            if name in self.suspects:
-                suspects = self.suspects[name]
-                sound = {form: its.difference(suspects) for form, its in section.anchors.items()}
-                if not suspects or min(map(len, sound.values())) < FEWEST_ANCHORS:
-                    return None
-                relinked = {name: replace(section, anchors=sound)}
-                design = replace(self.design, sections=relinked, subgroups=())
-                again = equate_groups(design, link_groups(design, conversions.links.fits))
-                table = again.scale(name, EVERYONE) - self.causes[name].advantage
-                tables[name] = table.clip(*section.limits)
-            elif conversions.cells(name, self.subgroup):
-                tables[name] = conversions.scale(name, self.subgroup)
-        return tables
+        """By section, the conversion that is fair to the group; None if one is not known."""
+        conversions = self.diagnosis.errors.conversions
+        own = {s: conversions.scale(s, g) for s, g in conversions.curves() if g == self.subgroup}
+        others = {name: cause.fair for name, cause in self.causes.items() if cause.misled}
+        known = {name: table for name, table in others.items() if table is not None}
+        return own | known if len(known) == len(others) else None
 
     @property
     def reading(self) -> str:
@@ -134,8 +101,9 @@ class Account:
         for score, its in rows.groupby("section", sort=False) if self.fair else ():
             overall_first = its.sort_values("cut_score", na_position="first")
             sizes += [*map(self._gap, overall_first.itertuples()), self._changes(score)]
-        told = [self._opening(), *sizes, *why]
-        if self.suspects:
+        seconded = self.reading == MATTERS and MATTERS not in set(self.rows["verdict"])
+        told = [SECONDED if seconded else OPENINGS[self.reading], *sizes, *why]
+        if any(cause.misled for cause in self.causes.values()):
             row = next(rows.itertuples())
             where = on(self.design, row.section)
             lies = f"This group's own table lies {row.size:.2f} points from everybody's{where}."
@@ -161,18 +129,14 @@ class Account:
             "they are not, its own table is not the fair one, and can point the wrong way."
         )
 
-    def _opening(self) -> str:
-        if self.reading == MATTERS and MATTERS not in set(self.rows["verdict"]):
-            return "The gap matters: the second sample shows it clearly, and this one supports it."
-        return OPENINGS[self.reading]
-
     def _gap(self, row: Any) -> str:
         design, favour = self.design, self.favour(row)
         new, old = forms([design.new_form]), forms(design.reference_forms)
         low, high = np.sum([design.sections[s].limits for s in design.reported[row.section]], 0)
         points = f"{favour.size:.2f} points" if low else f"{favour.size:.2f} points of {high:g}"
-        second = np.nan if self.suspects else getattr(row, "resd_second", np.nan)
-        again = f" (in the second sample, {second:.2f})" if pd.notna(second) else ""
+        second = getattr(row, "resd_second", np.nan)
+        misled = any(cause.misled for cause in self.causes.values())
+        again = "" if misled or pd.isna(second) else f" (in the second sample, {second:.2f})"
         where = on(design, row.section)
         if not np.isnan(row.cut_score):
             more = "more" if favour.mean > 0 else "less"
@@ -212,15 +176,12 @@ class Account:
     def _advice(self) -> str:
         if self.reading != MATTERS:
             return "let them stand, and look at this group again on the next form."
-        if all(cause.kind == Kind.RATERS for cause in self.causes.values()):
-            return "have the scripts marked again, and run the study again."
+        remedies = (cause.remedy or self._near_misses() for cause in self.causes.values())
+        return f"{'; '.join(dict.fromkeys(remedies))}."
+
+    def _near_misses(self) -> str:
         if not self.fair:
-            return "have both the shared items and each form's own reviewed, before you rescore."
-        if self.suspects:
-            items = listed(item for items in self.suspects.values() for item in items)
-            return f"equate again without {items} (`exclude_items`), and correct those that change."
-        if all(cause.kind == Kind.ECHO for cause in self.causes.values()):
-            return "deal with that group first, and run the study again."
+            return REVIEW
         row = next(self.rows[self.rows["reading"] == MATTERS].itertuples())
         design, favour = self.design, self.favour(row)
         harder = forms(design.reference_forms if favour.mean > 0 else [design.new_form])
@@ -228,28 +189,27 @@ class Account:
         harder = harder if _one_way(favour) else "either form"
         margin = step * np.ceil(favour.size / step)
         return (
-            f"look again at its members who took {harder} and "
-            f"missed a score that they needed{on(design, row.section)} by up to {margin:g} "
-            f"{'point' if margin == 1 else 'points'}."
+            f"look again at its members who took {harder} and missed a score that they needed"
+            f"{on(design, row.section)} by up to {margin:g} {'point' if margin == 1 else 'points'}"
         )
 
     def _of_the_method(self, topic: str) -> Finding:
         """A difference that the method would also find on a fair test."""
         again = explained_differences(self.diagnosis.errors)
         again = again[(again[KEYS[1:]] == list(self.subgroup)).all(axis=1)]
-        verdict = min(again["verdict_3pl"], key=[MATTERS, INCONCLUSIVE, NEGLIGIBLE].index)
-        issued = "wait for that run" if verdict == MATTERS else "let them stand"
+        matters = MATTERS in set(again["verdict_3pl"])
+        outcome = "still matters" if matters else "is not shown to matter"
         text = (
             f"The gap{on(self.design, listed(again['section']))} says nothing about the forms. "
             "Where people can guess, this method gives a group of such ability a gap even on a "
-            f"fair test. Under a model that allows for guessing, the gap {WITH_GUESSING[verdict]}. "
-            f"Scores already issued: {issued}."
+            f"fair test. Under a model that allows for guessing, the gap {outcome}. "
+            f"Scores already issued: {'wait for that run' if matters else 'let them stand'}."
         )
         step = "Run the study again with a model that allows for guessing (`model: 3pl`)."
         if self.design.method.model == "3pl":
             step = "Set `compare_methods: true`, to see what other methods give for these groups."
         lead = "Some gaps come from the method, and not from the forms."
-        if verdict == MATTERS:
+        if matters:
             lead = "Under a model that allows for guessing, a gap does matter."
         return Finding(Urgency.CAUTION, topic, text, step=step, lead=lead)
 
@@ -270,34 +230,48 @@ def likely_cause(diagnosis: Diagnosis, section: str, subgroup: Subgroup) -> Caus
         for rows in (subgroup_marking(design), diagnosis.siblings, diagnosis.links, diagnosis.items)
     )
     if raters["named"].any():
-        return Cause(Kind.RATERS, "The likely cause is the raters to whom its scripts went.")
+        text = "The likely cause is the raters to whom its scripts went."
+        return Cause(text, "have the scripts marked again, and run the study again")
     if others := set(siblings["likely_source"].dropna()) - {subgroup.group}:
         other = naming(design, [Subgroup(subgroup.variable, others.pop())])
         text = f"The likely cause is another group, {other}, which pulls the table its way."
-        return Cause(Kind.ECHO, text)
-    cause = _among_items(design, items) if len(items) else UNTRACED
+        return Cause(text, "deal with that group first, and run the study again")
+    cause = Cause("The cause was not traced.", misled=design.method.anchored)
+    if len(items):
+        cause = _among_items(diagnosis.errors.conversions, section, items)
     if links["p_links_agree"].min() < ALPHA:
         worst = links.loc[links["resd"].idxmax(), "reference_form"]
         return cause._replace(text=f"{cause.text} It is largest against form {worst}.")
     return cause
 
 
-def _among_items(design: Design, items: pd.DataFrame) -> Cause:
+def _among_items(conversions: Conversions, section: str, items: pd.DataFrame) -> Cause:
+    """Where a few anchors are at fault, the fair conversion is everybody's through the others, less
+    their advantage. The group's own link through so few would be too noisy to show even the sign.
+    """
+    design, part = conversions.design, conversions.design.sections[section]
     z = np.sign(items["share"]) * items["effect"].abs() / items["effect_se"]  # with the difference
     clear, anchor = z.abs() > CLEAR_EFFECT, items["anchor"]
     ranked = items[z > CLEAR_EFFECT].sort_values("share", ascending=False)
-    if items.loc[anchor, "share"].sum() >= ACCOUNTS_FOR:
-        suspects = items[anchor & (z > SUSPECT_ANCHOR)]
-        told_apart = items.loc[anchor & clear, "share"].sum() >= ACCOUNTS_FOR
-        if not told_apart or 2 * len(suspects) > anchor.sum():
-            return Cause(Kind.ANCHORS, BLOCK)
-        how = _how(design, ranked[ranked["anchor"]])
-        text = f"The likely cause lies in the anchors, the items that link the forms: {how}."
-        return Cause(Kind.ANCHORS, text, tuple(suspects["item"]), suspects["advantage"].sum())
-    if items.loc[clear, "share"].sum() >= ACCOUNTS_FOR:
-        return Cause(Kind.ITEMS, f"The likely cause is that {_how(design, ranked)}.")
-    though = f", though {_how(design, ranked)}" if len(ranked) else ""
-    return Cause(Kind.ITEMS, f"No few items account for it{though}.")
+    if items.loc[anchor, "share"].sum() < ACCOUNTS_FOR:
+        if items.loc[clear, "share"].sum() >= ACCOUNTS_FOR:
+            return Cause(f"The likely cause is that {_how(design, ranked)}.")
+        though = f", though {_how(design, ranked)}" if len(ranked) else ""
+        return Cause(f"No few items account for it{though}.")
+    suspects = items[anchor & (z > SUSPECT_ANCHOR)]
+    told_apart = items.loc[anchor & clear, "share"].sum() >= ACCOUNTS_FOR
+    if not told_apart or 2 * len(suspects) > anchor.sum():
+        return Cause(BLOCK, misled=True)
+    how = _how(design, ranked[ranked["anchor"]])
+    text = f"The likely cause lies in the anchors, the items that link the forms: {how}."
+    sound = {form: its.difference(suspects["item"]) for form, its in part.anchors.items()}
+    if min(map(len, sound.values())) < FEWEST_ANCHORS:
+        return Cause(text, misled=True)
+    design = replace(design, sections={section: replace(part, anchors=sound)}, subgroups=())
+    relinked = equate_groups(design, link_groups(design, conversions.links.fits))
+    fair = (relinked.scale(section, EVERYONE) - suspects["advantage"].sum()).clip(*part.limits)
+    without = f"without {listed(suspects['item'])} (`exclude_items`)"
+    return Cause(text, f"equate again {without}, and correct those that change", True, fair)
 
 
 def _how(design: Design, items: pd.DataFrame) -> str:

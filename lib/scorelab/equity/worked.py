@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scorelab.equity import Conversions, Design, Links
-from scorelab.equity.design.scales import Scale
-from scorelab.equity.design.structure import EVERYONE
+from scorelab.equity import Conversions, Design, Links, Scale
+from scorelab.equity.design.structure import EVERYONE, Screening
 from scorelab.prose import counted
 from scorelab.psychometrics.irt import Curves
-from scorelab.psychometrics.irt.curves import Array
 from scorelab.reporting import Block, say, skipped
 
 
@@ -41,37 +39,20 @@ def stocking_lord_links(links: Links) -> list[Link]:
 
 def true_score_links(conversions: Conversions) -> dict[str, list[Link]]:
     """By section, all of the total group's links in true-score equating."""
-    design, found = conversions.design, {}
-    for name, section in design.sections.items():
-        if design.method_of(name).equating != "true_score":
-            continue
-        its = []
-        for cell in conversions.cells(name, EVERYONE):
-            pair = conversions.links.form_links[cell]
-            new, reference = (
-                fit.curves.take(np.flatnonzero(section.samples[form].scored))
-                for fit, form in [(pair.new, design.new_form), (pair.reference, cell.form)]
-            )
-            its.append(Link(new, reference, pair.constants, conversions.scales[cell[:2]]))
-        if its and all(map(_rises, its)):
-            found[name] = its
-    return found
+    design, found = conversions.design, dict[str, list[Link]]()
+    for cell, pair in conversions.links.form_links.items():
+        if cell.subgroup == EVERYONE and design.method.equating == "true_score":
+            samples, scale = design.sections[cell.section].samples, conversions.scales[cell[:2]]
+            new = pair.new.curves.take(np.flatnonzero(samples[design.new_form].scored))
+            reference = pair.reference.curves.take(np.flatnonzero(samples[cell.form].scored))
+            found.setdefault(cell.section, []).append(Link(new, reference, pair.constants, scale))
+    return {section: links for section, links in found.items() if all(map(_rises, links))}
 
 
-class Pulls(NamedTuple):
-    """One link's anchors, in raw points: each one's pull (anchors by raw scores), the variance
-    that sampling alone would give those, and the error that the library found."""
-
-    pulls: Array
-    sampling: Array
-    error: Array
-
-
-def anchor_pulls(design: Design) -> list[Pulls]:
-    """Every link in which no anchor drifted."""
+def sound_screenings(design: Design) -> list[Screening]:
+    """The screening of every link in which no anchor drifted."""
     found = (its for section in design.sections.values() for its in section.screenings.values())
-    sound = (its for its in found if not its.table["drifted"].any())
-    return [Pulls(its.pulls.to_numpy(), its.spread.sampling, its.spread.error()) for its in sound]
+    return [its for its in found if not its.table["drifted"].any()]
 
 
 def confirmed(checked: Sized, what: str) -> Block:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from scorelab.equity.design.structure import EVERYONE, Design, Subgroup
@@ -42,10 +43,17 @@ def unit_totals(
     unit, stacked = np.concatenate(units), np.vstack(parts) if len(parts) > 1 else parts[0]
     if design.sampling.clusters is None:
         return unit, stacked
-    people = Sampling(len(unit), None, unit.astype(np.uint64))
-    numbers = np.empty(people.units, dtype=np.intp)
-    numbers[people.unit] = unit
-    return numbers, people.totals(stacked)
+    return pd.unique(unit), Sampling(len(unit), None, unit.astype(np.uint64)).totals(stacked)
+
+
+def added(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """The sum of tables of influences, each of which may have other units and other columns."""
+    units, columns = (np.unique(np.concatenate([p.axes[k] for p in parts])) for k in range(2))
+    summed = np.zeros((len(units), len(columns)), np.float32)
+    for part in parts:
+        places = np.ix_(units.searchsorted(part.index), columns.searchsorted(part.columns))
+        summed[places] += part.to_numpy(np.float32)
+    return pd.DataFrame(summed, units, columns, copy=False)
 
 
 def degrees_of_freedom(
@@ -65,9 +73,8 @@ def degrees_of_freedom(
         total = sample.sampling.w / sample.sampling.n
         own = total * sample.members(subgroup)
         contrast = total if subgroup == EVERYONE else np.abs(own / max(own.sum(), 1e-12) - total)
-        variance += (
-            np.bincount(design.sampling_units[form][sample.rows], contrast, len(variance)) ** 2
-        )
+        units = design.sampling_units[form][sample.rows]
+        variance += np.bincount(units, contrast, len(variance)) ** 2
     if variance.sum() < 1e-20:  # the subgroup is everybody
         return np.inf
     return max(float(variance.sum() ** 2 / (variance @ variance)) - 1, 1.0)

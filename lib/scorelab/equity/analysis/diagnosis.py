@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from scorelab.equity import columns
 from scorelab.equity.analysis.calibration import Cell
-from scorelab.equity.analysis.clusters import independent_forms, unit_totals
+from scorelab.equity.analysis.clusters import added, independent_forms, unit_totals
 from scorelab.equity.analysis.comparison import Comparison, compare, is_explained
 from scorelab.equity.analysis.conversions import Conversions, convert, relinked
 from scorelab.equity.analysis.fair_test import by_ability_alone, mean_ability
@@ -181,7 +181,7 @@ def _link_agreement(errors: Errors, section: str, subgroup: Subgroup) -> list[tu
     covariance, mean = errors.between(subgroup, subgroup), errors.loading(section, subgroup)
     rows = []
     for cell in cells:
-        gap, loading = errors.conversions.gap(cell), errors.basis.mean(section, [cell.form])
+        gap, loading = errors.conversions.gap(cell), errors.basis.mean([cell])
         own = replace(found, curve=gap, factor=factor_of(loading, covariance))
         apart = replace(own, curve=gap - found.curve, factor=factor_of(loading - mean, covariance))
         p = apart.p(apart.size) if len(cells) > 1 else np.nan
@@ -257,8 +257,7 @@ def _item_effects(errors: Errors, section: str, subgroup: Subgroup) -> list[tupl
     variance = pd.Series(0.0, dif.index)
     for together in independent_forms(design):
         if parts := [influences[form] for form in together if form in forms]:
-            summed = reduce(partial(pd.DataFrame.add, fill_value=0), parts)
-            variance[summed.columns] += (summed**2).sum()
+            variance = variance.add((added(parts) ** 2).sum(), fill_value=0)
     table = pd.DataFrame(index=dif.index).assign(
         anchor=dif.index.isin([item for cell in cells for item in part.anchors[cell.form]]),
         dif_new=dif[design.new_form] * design.points[section],

@@ -5,9 +5,8 @@ rows whose sums of squares and products are covariances: a row for each sampling
 functions, for the IRT methods) or for each replicate (the bootstrap, for the others).
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations, product
 
@@ -17,13 +16,8 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from scorelab import equity
+from scorelab.equity.analysis import clusters
 from scorelab.equity.analysis.calibration import Cell
-from scorelab.equity.analysis.clusters import (
-    degrees_of_freedom,
-    independent_forms,
-    inflation,
-    unit_totals,
-)
 from scorelab.equity.analysis.conversions import Conversions, by_raw_score, tally
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
 from scorelab.memo import remembered
@@ -37,7 +31,6 @@ FAY = 0.5  # the share of its bootstrap move that a cluster makes, so that no gr
 VARIANCE_LEFT_OUT = 1e-4  # the share that the basis may miss
 MOST_KNOTS = 201
 Pair = tuple[Subgroup, Subgroup]
-Estimate = tuple["Basis", dict[Pair, Array], dict[Subgroup, Array]]  # and covariances, and draws
 # By the cell of a fit: the fit, and for each reference form that it bears on, what turns a
 # person's score vector into their influence on that link's conversion.
 Directions = dict[Cell, tuple[Calibration, dict[str, Array]]]
@@ -45,9 +38,34 @@ Directions = dict[Cell, tuple[Calibration, dict[str, Array]]]
 
 @dataclass(frozen=True)
 class Basis:
-    """By section and reference form: raw scores by curves. Coefficients run over all of them."""
+    """By section and reference form: raw scores by `curves`. Coefficients run over all of them.
+
+    `coordinates` turn a link's errors at the knots into its coefficients.
+    """
 
     curves: dict[tuple[str, str], Array]
+    coordinates: dict[tuple[str, str], Array]
+
+    @classmethod
+    def of(cls, design: Design, covariances: dict[Cell, Array]) -> "Basis":
+        """The leading principal components, with each raw score and population counting alike.
+
+        Conversions are smooth, so some twenty curves carry all of a link's variance.
+        """
+        pooled, basis = dict[tuple[str, str], Array](), cls({}, {})
+        for cell, covariance in covariances.items():
+            variances = np.diag(covariance)  # which are zero where a scale table is flat
+            typical = np.median([*variances[variances > 1e-12], 1e-12])
+            pooled[cell[:2]] = pooled.get(cell[:2], 0) + covariance / typical
+        for link, covariance in pooled.items():
+            spread = np.sqrt(np.abs(np.diag(covariance)) + 1e-6)
+            values, vectors = np.linalg.eigh(covariance / np.outer(spread, spread))
+            kept = vectors[:, np.cumsum(values.clip(0)) >= VARIANCE_LEFT_OUT * values.clip(0).sum()]
+            raw = np.arange(design.sections[link[0]].samples[design.new_form].top + 1)
+            shapes = [np.interp(raw, _knots(len(raw)), shape * spread) for shape in kept.T]
+            basis.curves[link] = np.column_stack(shapes)
+            basis.coordinates[link] = kept / spread[:, None]
+        return basis
 
     @cached_property
     def size(self) -> int:
@@ -59,11 +77,11 @@ class Basis:
         ends = np.cumsum([curves.shape[1] for curves in self.curves.values()])
         return dict(zip(self.curves, np.split(np.arange(self.size), ends[:-1]), strict=True))
 
-    def mean(self, section: str, forms: Sequence[str]) -> Array:
+    def mean(self, cells: list[Cell]) -> Array:
         """From coefficients to the mean of these links' curves."""
-        loading = np.zeros((len(self.curves[section, forms[0]]), self.size))
-        for form in forms:
-            loading[:, self.columns[section, form]] = self.curves[section, form] / len(forms)
+        loading = np.zeros((len(self.curves[cells[0][:2]]), self.size))
+        for cell in cells:
+            loading[:, self.columns[cell[:2]]] = self.curves[cell[:2]] / len(cells)
         return loading
 
 
@@ -107,18 +125,15 @@ class Errors(Plotted):
         design, df = self.design, np.inf
         for section in design.reported[score]:
             forms = [design.new_form, *(c.form for c in self.conversions.cells(section, subgroup))]
-            df = min(df, degrees_of_freedom(design, section, forms, subgroup))
+            df = min(df, clusters.degrees_of_freedom(design, section, forms, subgroup))
         exact = all(design.method_of(section).uses_items for section in design.reported[score])
         return df if exact else 1 / (1 / df + 1 / (REPLICATES - 1))
 
     def loading(self, score: str, subgroup: Subgroup) -> Array:
         """From coefficients to a reported score's curve, averaged over this population's links."""
         self.design.refuse_unknown(score, subgroup)
-        links = {
-            section: [cell.form for cell in self.conversions.cells(section, subgroup)]
-            for section in self.design.reported[score]
-        }
-        return np.vstack([self.basis.mean(section, forms) for section, forms in links.items()])
+        links = (self.conversions.cells(name, subgroup) for name in self.design.reported[score])
+        return np.vstack([self.basis.mean(cells) for cells in links])
 
     @remembered
     def factor(self, score: str, subgroup: Subgroup) -> Array:
@@ -148,9 +163,9 @@ class Errors(Plotted):
 def scale_factor(errors: Errors, score: str, subgroup: Subgroup) -> Array:
     """L such that L Lᵀ is the covariance of a population's own conversion."""
     design, loading = errors.design, errors.loading(score, subgroup)
-    sections, first = design.reported[score], design.reference_forms[:1]
+    sections, first = design.reported[score], design.reference_forms[0]
     if subgroup == EVERYONE and not design.sections[sections[0]].scales:  # other links follow it
-        loading = np.vstack([errors.basis.mean(name, first) for name in sections])
+        loading = np.vstack([errors.basis.mean([Cell(name, first, EVERYONE)]) for name in sections])
     return factor_of(loading, errors.covariance(subgroup, subgroup))
 
 
@@ -176,31 +191,21 @@ def sampling_errors(conversions: Conversions) -> Errors:
     >>> errors.to_frame().groupby("group")["scale_se"].median().round(1).to_dict()
     {'Total': 0.2, 'focal': 0.3, 'other': 0.2}
     """
-    if not conversions.equivalents:
-        return Errors(conversions, Basis({}), {}, {}, np.zeros(0), Bootstrap.of(conversions.design))
-    design, linked = conversions.design, {cell.subgroup for cell in conversions.equivalents}
-    populations = [g for g in design.populations if g in linked]
-    pairs = [(g, h) for g in populations for h in dict.fromkeys([g, EVERYONE])]
-    if design.clustered:
-        pairs += [(h, g) for g, h in combinations(populations, 2) if g.variable == h.variable]
-    bootstrap, parts = Bootstrap.of(design), []
-    if modelled := {cell: conversions.equivalents[cell] for cell in conversions.derivatives}:
-        parts.append(_sandwich(replace(conversions, equivalents=modelled), pairs, bootstrap))
-    if rest := {c: scores for c, scores in conversions.equivalents.items() if c not in modelled}:
-        parts.append(_replicate(replace(conversions, equivalents=rest), pairs, bootstrap))
-    basis, covariances, draws = parts[0] if len(parts) == 1 else _side_by_side(*parts)
+    design, bootstrap = conversions.design, Bootstrap.of(conversions.design)
+    directions, by_model = _directions(conversions)
+    replicated = _replicate(conversions, bootstrap)
+    basis = Basis.of(design, by_model | {cell: rows.T @ rows for cell, rows in replicated.items()})
+    linked = {EVERYONE, *(cell.subgroup for cell in conversions.equivalents)}
+    draws = {g: np.zeros((REPLICATES, basis.size)) for g in design.populations if g in linked}
+    covariances = _sandwich(design, basis, directions, bootstrap, draws)
+    drawn = np.zeros(basis.size, dtype=bool)  # the coefficients that only the draws tell of
+    for cell, errors in replicated.items():
+        draws[cell.subgroup][:, basis.columns[cell[:2]]] = errors @ basis.coordinates[cell[:2]]
+        drawn[basis.columns[cell[:2]]] = True
+    for g, h in covariances:
+        covariances[g, h] += (drawn | drawn[:, None]) * (draws[g].T @ draws[h]) / (REPLICATES - 1)
     differences = {g: rows - draws[EVERYONE] for g, rows in draws.items()}
     return Errors(conversions, basis, covariances, differences, draws[EVERYONE], bootstrap)
-
-
-def _side_by_side(one: Estimate, other: Estimate) -> Estimate:
-    """Join sections with and without an item model, through the draws that they share."""
-    draws = {g: np.hstack([rows, other[2][g]]) for g, rows in one[2].items()}
-    covariances, first = {}, one[0].size
-    for g, h in one[1]:
-        covariances[g, h] = draws[g].T @ draws[h] / (REPLICATES - 1)
-        covariances[g, h][:first, :first] = one[1][g, h]
-    return Basis(one[0].curves | other[0].curves), covariances, draws
 
 
 @dataclass(frozen=True)
@@ -224,104 +229,79 @@ class Bootstrap:
         weights, shape = tally(design, cell, form)
         sample, inflated = design.sections[cell.section].samples[form], np.zeros(weights.shape[1])
         units = design.sampling_units[form][sample.rows[sample.members(cell.subgroup)]]
-        inflated[units] = self.damping * inflation(sample.sampling_of(cell.subgroup))
+        inflated[units] = self.damping * clusters.inflation(sample.sampling_of(cell.subgroup))
         own = np.flatnonzero(inflated)
         moving = (weights[:, own] * inflated[own]).astype(np.float32).tocsr()
         moved = moving @ self.multipliers[own] - moving.sum(axis=1)[:, None]
         return (weights.sum(axis=1) + moved.T).clip(0).reshape(REPLICATES, *shape)
 
 
-def _replicate(conversions: Conversions, pairs: list[Pair], bootstrap: Bootstrap) -> Estimate:
-    """The errors of the methods that equate from tables of scores, by the bootstrap."""
-    design, tables = conversions.design, partial(bootstrap.tables, conversions.design)
-    cells = list(conversions.equivalents)
+def _replicate(conversions: Conversions, bootstrap: Bootstrap) -> dict[Cell, Array]:
+    """Bootstrap errors at the knots, for each link that is equated from tables of scores."""
+    design, tables, errors = conversions.design, partial(bootstrap.tables, conversions.design), {}
+    cells = [cell for cell in conversions.equivalents if cell not in conversions.derivatives]
     replicated = Parallel()(
-        delayed(design.from_tables(cell.section))(
-            tables(cell, design.new_form), tables(cell, cell.form)
-        )
-        for cell in cells
+        delayed(design.from_tables(c.section))(tables(c, design.new_form), tables(c, c.form))
+        for c in cells
     )
-    errors, spreads = {}, defaultdict[tuple[str, str], dict[Subgroup, Array]](dict)
     for cell, equivalents in zip(cells, replicated, strict=True):
         scale = conversions.scales[cell[:2]](equivalents[:, _knots(equivalents.shape[1])])
         errors[cell] = (scale - scale.mean(axis=0)) / bootstrap.damping
-        spreads[cell[:2]][cell.subgroup] = errors[cell].T @ errors[cell]
-    basis, coordinates = _leading_curves(design, spreads)
-    draws = {g: np.zeros((REPLICATES, basis.size)) for g, _ in pairs}
-    for cell, rows in errors.items():
-        draws[cell.subgroup][:, basis.columns[cell[:2]]] = rows @ coordinates[cell[:2]]
-    return basis, {(g, h): draws[g].T @ draws[h] / (REPLICATES - 1) for g, h in pairs}, draws
+    return errors
 
 
-def _sandwich(conversions: Conversions, pairs: list[Pair], bootstrap: Bootstrap) -> Estimate:
-    """The errors of the IRT methods, from each sampling unit's influence on the item parameters.
+def _sandwich(
+    design: Design, basis: Basis, directions: Directions, bootstrap: Bootstrap, draws: dict
+) -> dict[Pair, Array]:
+    """The sums of products of the units' influences, which are also added to the `draws`."""
+    pairs = [(g, h) for g in draws for h in dict.fromkeys([g, EVERYONE])]
+    if design.clustered:
+        pairs += [(h, g) for g, h in combinations(draws, 2) if g.variable == h.variable]
+    covariances = {pair: np.zeros((basis.size, basis.size)) for pair in pairs}
+    for forms in clusters.independent_forms(design):
+        held: dict[Subgroup, pd.DataFrame] = {}
+        for subgroup in draws:
+            rows = _influences(design, basis, directions, forms, subgroup)
+            counts = bootstrap.multipliers[rows.index].T.astype(np.float32)
+            draws[subgroup][:, rows.columns] += counts @ rows.to_numpy(np.float32)
+            held = {g: its for g, its in held.items() if g == EVERYONE or g[0] == subgroup.variable}
+            held[subgroup], ours = rows, rows.to_numpy(float).T
+            for other, its in held.items():
+                if (subgroup, other) in covariances:
+                    products = ours @ its.reindex(rows.index, fill_value=0).to_numpy()
+                    covariances[subgroup, other][np.ix_(rows.columns, its.columns)] += products
+    return covariances
+
+
+def _influences(
+    design: Design, basis: Basis, directions: Directions, forms: list[str], subgroup: Subgroup
+) -> pd.DataFrame:
+    """The units that hold a population on these forms, by the coefficients that they move.
 
     A person's influence is J H⁻¹ s, where s is their weighted score vector, H the observed
     information, and J the derivative of link, equating and scale table by the item parameters.
     The units' sums of products are covariances whether or not the model is right.
     """
-    basis, directions = _reduce(conversions)
-    covariances = {pair: np.zeros((basis.size, basis.size)) for pair in pairs}
-    draws = {g: np.zeros((REPLICATES, basis.size)) for g, _ in pairs}
-    for forms in independent_forms(design := conversions.design):
-        links = [link for link in basis.curves if design.new_form in forms or link[1] in forms]
-        columns = np.concatenate([basis.columns[link] for link in links])  # that these people move
-        block = np.ix_(columns, columns)
-        held: dict[Subgroup, tuple[NDArray[np.intp], Array]] = {}
-        for subgroup in draws:
-            units, rows = _by_unit(conversions, basis, directions, forms, subgroup, columns)
-            if not len(units):
-                continue
-            held = {g: v for g, v in held.items() if g == EVERYONE or g[0] == subgroup.variable}
-            draws[subgroup][:, columns] += bootstrap.multipliers[units].T.astype(np.float32) @ rows
-            ours = rows.astype(float)
-            covariances[subgroup, subgroup][block] += ours.T @ ours
-            for other, (its_units, its_rows) in held.items():
-                if (subgroup, other) in covariances:
-                    places = np.searchsorted(its_units, units).clip(max=len(its_units) - 1)
-                    theirs = its_rows[places] * (its_units[places] == units)[:, None]
-                    covariances[subgroup, other][block] += ours.T @ theirs
-            held[subgroup] = units, rows
-    return basis, covariances, draws
+    parts = [pd.DataFrame(index=np.arange(0), columns=np.arange(0))]
+    for (section, form, population), (fit, by_link) in directions.items():
+        if population == subgroup and form in forms:
+            sample = design.sections[section].samples[form]
+            scores, people = sample.scores_of(subgroup), sample.sampling_of(subgroup)
+            direction = [d @ basis.coordinates[section, link] for link, d in by_link.items()]
+            rows = influences(fit, scores, np.hstack(direction), people.weights)
+            units, totals = clusters.unit_totals(design, section, subgroup, {form: rows})
+            own = np.concatenate([basis.columns[section, link] for link in by_link])
+            parts.append(pd.DataFrame(totals, units, own, copy=False))
+    return clusters.added(parts)
 
 
-def _by_unit(
-    conversions: Conversions,
-    basis: Basis,
-    directions: Directions,
-    forms: list[str],
-    subgroup: Subgroup,
-    columns: NDArray[np.intp],
-) -> tuple[NDArray[np.intp], Array]:
-    """The units that hold a population on these forms, and their influence on these columns."""
-    design, parts = conversions.design, []
-    for section in design.equated:
-        for form in forms:
-            if found := directions.get(Cell(section, form, subgroup)):
-                fit, by_link = found
-                sample = design.sections[section].samples[form]
-                scores, people = sample.scores_of(subgroup), sample.sampling_of(subgroup)
-                rows = influences(fit, scores, np.hstack([*by_link.values()]), people.weights)
-                own = np.concatenate([basis.columns[section, link] for link in by_link])
-                totals = unit_totals(design, section, subgroup, {form: rows})
-                parts.append((*totals, np.searchsorted(columns, own)))
-    units = np.unique(np.concatenate([np.zeros(0, np.intp), *(part[0] for part in parts)]))
-    rows = np.zeros((len(units), len(columns)), dtype=np.float32)
-    for its_units, its_rows, places in parts:
-        rows[np.ix_(np.searchsorted(units, its_units), places)] += its_rows
-    return units, rows
-
-
-def _reduce(conversions: Conversions) -> tuple[Basis, Directions]:
-    """Each link's basis, and every fit's directions in terms of it."""
-    design = conversions.design
+def _directions(conversions: Conversions) -> tuple[Directions, dict[Cell, Array]]:
+    """Every fit's J H⁻¹, and the covariance that the item model gives each link, at the knots."""
+    design, covariances = conversions.design, dict[Cell, Array]()
     directions: Directions = {}
-    covariances: dict[tuple[str, str], dict[Subgroup, Array]] = defaultdict(dict)  # by the model
     for section, subgroup in product(design.equated, design.populations):
         inverses: dict[str, Callable[[Array], Array]] = {}
-        for cell in conversions.cells(section, subgroup):
-            inverses = {form: v for form, v in inverses.items() if form == design.new_form}
-            parts = []
+        for cell in filter(conversions.derivatives.get, conversions.cells(section, subgroup)):
             for form, fit, jacobian in _jacobians(conversions, cell):
                 if form not in inverses:
                     sample = design.sections[section].samples[form]
@@ -332,13 +312,8 @@ def _reduce(conversions: Conversions) -> tuple[Basis, Directions]:
                 direction = inverses[form](jacobian.T)
                 by_link = directions.setdefault(cell._replace(form=form), (fit, {}))[1]
                 by_link[cell.form] = direction.astype(np.float32)
-                parts.append(jacobian @ direction)
-            covariances[cell[:2]][subgroup] = np.sum(parts, axis=0)
-    basis, coordinates = _leading_curves(design, covariances)
-    for cell, (_, by_link) in directions.items():
-        for form, direction in by_link.items():
-            by_link[form] = direction @ coordinates[cell.section, form]
-    return basis, directions
+                covariances[cell] = covariances.get(cell, 0) + jacobian @ direction
+    return directions, covariances
 
 
 def _jacobians(conversions: Conversions, cell: Cell) -> list[tuple[str, Calibration, Array]]:
@@ -366,26 +341,3 @@ def _jacobians(conversions: Conversions, cell: Cell) -> list[tuple[str, Calibrat
 def _knots(scores: int) -> NDArray[np.intp]:
     """The raw scores at which errors are worked out: all, unless they are very many."""
     return np.linspace(0, scores - 1, min(scores, MOST_KNOTS)).round().astype(np.intp)
-
-
-def _leading_curves(
-    design: Design, covariances: Mapping[tuple[str, str], Mapping[Subgroup, Array]]
-) -> tuple[Basis, dict[tuple[str, str], Array]]:
-    """A basis for these covariances at the knots, and what turns errors there into coefficients.
-
-    Conversions are smooth, so some twenty curves carry all of a link's variance. They are the
-    leading principal components, with each raw score and each population counting alike.
-    """
-    curves, coordinates = {}, {}
-    for link, by_population in covariances.items():
-        pooled = np.zeros_like(by_population[EVERYONE])
-        for covariance in by_population.values():
-            variances = np.diag(covariance)  # which are zero where a scale table is flat
-            pooled += covariance / np.median([*variances[variances > 1e-12], 1e-12])
-        spread = np.sqrt(np.abs(np.diag(pooled)) + 1e-6)
-        values, vectors = np.linalg.eigh(pooled / np.outer(spread, spread))
-        kept = vectors[:, np.cumsum(values.clip(0)) >= VARIANCE_LEFT_OUT * values.clip(0).sum()]
-        raw = np.arange(design.sections[link[0]].samples[design.new_form].top + 1)
-        shapes = [np.interp(raw, _knots(len(raw)), shape * spread) for shape in kept.T]
-        curves[link], coordinates[link] = np.column_stack(shapes), kept / spread[:, None]
-    return Basis(curves), coordinates
