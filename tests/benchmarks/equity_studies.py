@@ -7,7 +7,7 @@ import pandas as pd
 
 from scorelab import data, equity
 from scorelab.equity.analysis.conversions import convert
-from scorelab.equity.methods import CHOICES, Method
+from scorelab.equity.settings import CHOICES, Method
 from scorelab.examples.equity_stand_in import scale_table, simulate
 from scorelab.shipped import shipped
 

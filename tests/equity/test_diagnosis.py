@@ -5,8 +5,8 @@ import pytest
 from scorelab import equity
 from scorelab.equity import power
 from scorelab.equity.design.structure import Subgroup
-from scorelab.equity.methods import Method
 from scorelab.equity.power.scenarios import FOCAL
+from scorelab.equity.settings import Method
 
 ONE_ANCHOR = power.Scenario(focal=12_000, total=32_000, items=40, references=2, drifting=1)
 

@@ -9,7 +9,7 @@ from scorelab import equity
 from scorelab.equity import power
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.design.structure import EVERYONE
-from scorelab.equity.methods import Method
+from scorelab.equity.settings import Method
 
 BASE = power.Scenario(focal=600, total=2400, items=36)
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from scorelab.equity import power
-from scorelab.equity.methods import Method
+from scorelab.equity.settings import Method
 from scorelab.reporting import read_table
 from scorelab.reporting.figures import Plot
 from scorelab.run.scores import score_file

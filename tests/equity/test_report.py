@@ -17,8 +17,8 @@ from scorelab.equity.analysis.calibration import Cell, Note
 from scorelab.equity.analysis.robustness import read_together
 from scorelab.equity.analysis.verdicts import Obstacle
 from scorelab.equity.design.structure import EVERYONE
-from scorelab.equity.methods import Method
 from scorelab.equity.power.scenarios import FOCAL
+from scorelab.equity.settings import Method
 from scorelab.reporting import Finding, Urgency
 from scorelab.responses import Responses
 

@@ -12,7 +12,7 @@ from scorelab.equity.analysis.comparison import Noise
 from scorelab.equity.analysis.consequences import score_summary
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.verdicts import replicates
-from scorelab.equity.methods import Method
+from scorelab.equity.settings import Method
 from scorelab.psychometrics.sampling import identify
 from scorelab.responses import Form
 

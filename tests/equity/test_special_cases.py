@@ -10,8 +10,8 @@ from scorelab import equity
 from scorelab.equity.analysis import consequences
 from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.design.structure import EVERYONE
-from scorelab.equity.methods import CHOICES
 from scorelab.equity.power.scenarios import FOCAL
+from scorelab.equity.settings import CHOICES
 from scorelab.psychometrics import irt
 
 NUMBERS = ["n", "remsd", "resd", "mean_diff", "resd_high", "remsd_high", "p_adjusted"]

@@ -12,8 +12,8 @@ from scorelab.equity import power
 from scorelab.equity.analysis.comparison import Noise, band_multiplier
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.design.planning import lay_out
-from scorelab.equity.methods import Method
 from scorelab.equity.power.scenarios import FOCAL, settings
+from scorelab.equity.settings import Method
 from scorelab.psychometrics.inference import holm
 from scorelab.responses import Form, Responses
 

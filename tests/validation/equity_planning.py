@@ -9,8 +9,8 @@ import argparse
 from dataclasses import replace
 
 from scorelab import data, power
-from scorelab.equity.methods import Method
 from scorelab.equity.power.trials import rates
+from scorelab.equity.settings import Method
 
 TESTS = {
     "60 items": power.Scenario(),

@@ -18,7 +18,6 @@ from scorelab import data, equity
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.indices import score_frequencies
 from scorelab.equity.design.structure import EVERYONE
-from scorelab.equity.methods import CHOICES, Method
 from scorelab.equity.power.scenarios import (
     FOCAL,
     SECTION,
@@ -29,6 +28,7 @@ from scorelab.equity.power.scenarios import (
     settings,
 )
 from scorelab.equity.power.trials import repeat
+from scorelab.equity.settings import CHOICES, Method
 from scorelab.examples.equity_stand_in import scale_table, simulate
 from scorelab.examples.simulation import respond, run_out_of_time
 from scorelab.shipped import shipped

@@ -1,36 +1,117 @@
-"""The keys of a score equity study, and its check of the input."""
+"""The keys of a score equity study, its methods, and the choices that do not go together."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, model_validator
+from pydantic import Field, PlainValidator, TypeAdapter, model_validator
 
 from scorelab.data import limits
+from scorelab.data import settings as shared
 from scorelab.data.items import Item
-from scorelab.data.settings import (
-    Choice,
-    Count,
-    Keys,
-    Name,
-    NameOrNamed,
-    Names,
-    Numbers,
-    Positive,
-    ResponseSettings,
-    Source,
-    choice,
-    either,
-    repeats,
-    settings_from,
-)
+from scorelab.data.settings import Choice, Name, Names, Positive, Source, either
 from scorelab.equity.design.scales import read_scale
-from scorelab.equity.methods import Method
 from scorelab.errors import InputError
-from scorelab.names import match, some
+from scorelab.names import match, quote, some, suggest
 from scorelab.prose import listed
+from scorelab.psychometrics import irt, observed
 
 TOTAL_ITEM, ANCHOR_ITEM = "total", "anchor"  # the pseudo-items of a file of scores alone
+EQUIVALENT_GROUPS = ("random_groups", "single_group")
+CHOICES = {
+    "model": tuple(irt.MODELS),
+    "linking": tuple(irt.LINKINGS),
+    "equating": (*irt.EQUATINGS, *observed.EQUATINGS),
+    "design": ("internal_anchor", "external_anchor", *EQUIVALENT_GROUPS),
+}
+PROPER_NAMES = {
+    "2pl": "2PL",
+    "3pl": "3PL",
+    "rasch": "Rasch",
+    "stocking_lord": "Stocking–Lord",
+    "haebara": "Haebara",
+    "mean_mean": "mean/mean",
+    "mean_sigma": "mean/sigma",
+    "true_score": "IRT true-score",
+    "observed_score": "IRT observed-score",
+    "tucker": "Tucker",
+    "levine": "Levine",
+    "circle_arc": "circle-arc",
+}
+# Without an anchor to chain through, these methods become those.
+UNCHAINED = {
+    "chained_linear": "tucker",
+    "levine": "tucker",
+    "chained_equipercentile": "frequency_estimation",
+}
+# These assume that the total depends on the anchor in one way in both forms' groups.
+ASSUME_SIMILAR_GROUPS = ("frequency_estimation", "tucker", "kernel")
+
+
+@dataclass(frozen=True)
+class Method:
+    """One value for each of the keys in CHOICES."""
+
+    model: str = "2pl"
+    linking: str = "stocking_lord"
+    equating: str = "true_score"
+    design: str = "internal_anchor"
+
+    @classmethod
+    def of(cls, settings: object) -> "Method":
+        """The method that a study's settings choose."""
+        return cls(**{key: getattr(settings, key) for key in CHOICES})
+
+    @property
+    def uses_items(self) -> bool:
+        """Whether it equates through item curves, rather than total and anchor scores."""
+        return self.equating in irt.EQUATINGS
+
+    @property
+    def anchored(self) -> bool:
+        return self.design not in EQUIVALENT_GROUPS
+
+    @property
+    def without_model(self) -> "Method":
+        """Equipercentile equating in this design: through the anchor, if there is one."""
+        equating = "chained_equipercentile" if self.anchored else "frequency_estimation"
+        return Method(equating=equating, design=self.design)
+
+    @property
+    def assumes_similar_groups(self) -> bool:
+        return self.anchored and self.equating in ASSUME_SIMILAR_GROUPS
+
+    def problems(self) -> list[str]:
+        """Why this method cannot be used; empty if it can."""
+        unknown = [
+            f"{key}: {quote(value)} is unknown. {suggest(value, CHOICES[key])}"
+            for key, value in vars(self).items()
+            if value not in CHOICES[key]
+        ]
+        if unknown:
+            return unknown
+        clashes = {}
+        if (self.model, self.linking) == ("rasch", "mean_sigma"):
+            clashes["model", "linking"] = "a Rasch link is a shift, so there is no spread to match"
+        if not self.anchored and (direct := UNCHAINED.get(self.equating)):
+            clashes["design", "equating"] = f"with no anchor to chain through, use {direct}"
+        for key in "model", "linking":
+            if not self.uses_items and getattr(self, key) != getattr(Method, key):
+                clashes[key, "equating"] = f"that method fits no item model, so remove {key}"
+        if self.uses_items and not self.anchored and self.linking != Method.linking:
+            clashes["linking", "design"] = "equivalent groups need no link, so remove linking"
+        said = {key: f"'{key}: {value}'" for key, value in vars(self).items()}
+        return [f"{said[a]} does not go with {said[b]}: {why}." for (a, b), why in clashes.items()]
+
+    def __str__(self) -> str:
+        model, linking, equating = (
+            PROPER_NAMES.get(name, name.replace("_", " "))
+            for name in (self.model, self.linking, self.equating)
+        )
+        steps = [f"{model} calibration"] * self.uses_items
+        steps += [f"{linking} linking"] * (self.uses_items and self.anchored)
+        return ", ".join([*steps, f"{equating} equating"])
 
 
 def _composite(value: Any) -> Any:
@@ -42,11 +123,11 @@ def _composite(value: Any) -> Any:
 _Top = Annotated[int, Field(ge=1, le=limits.ITEMS)]
 
 
-class ScoreColumns(Keys):
+class ScoreColumns(shared.Keys):
     """The columns of a file that holds only total and anchor scores."""
 
     total: Name
-    anchor: NameOrNamed = None
+    anchor: shared.NameOrNamed = None
     total_max: Annotated[Any, either(dict[Name, _Top], _Top)]
     anchor_max: _Top | None = None
 
@@ -67,7 +148,7 @@ class ScoreColumns(Keys):
         ]
 
 
-class EquitySettings(ResponseSettings):
+class EquitySettings(shared.ResponseSettings):
     study: Literal["score_equity"] = "score_equity"
     new_form: Name = ""
     reference_forms: Names = []
@@ -81,19 +162,16 @@ class EquitySettings(ResponseSettings):
     bank_columns: dict[Name, Names] = {}
     score_step: Positive | None = None
     dtm: Positive | None = None
-    cut_scores: Annotated[Any, either(dict[Name, Numbers], Numbers)] = None
+    cut_scores: Annotated[Any, either(dict[Name, shared.Numbers], shared.Numbers)] = None
     composite: Annotated[Any, PlainValidator(_composite)] = None
     anchors: Annotated[Any, either(dict[Name, Names], Names)] = None
     anchor_screening: bool = True
-    design: Annotated[
-        Literal["internal_anchor", "external_anchor", "random_groups", "single_group"],
-        BeforeValidator(choice),
-    ] = "internal_anchor"
+    design: Choice = "internal_anchor"
     model: Choice = "2pl"
     linking: Choice = "stocking_lord"
     equating: Choice = "true_score"
     compare_methods: bool = False
-    min_group_size: Count = 25
+    min_group_size: shared.Count = 25
     score_columns: ScoreColumns | None = None
     replication: dict[Name, Any] | None = None
 
@@ -121,7 +199,7 @@ class EquitySettings(ResponseSettings):
                 "`reference_forms` is missing. List the forms to equate to or, to study one form "
                 f"alone, remove {listed(f'`{key}`' for key in equating)}."
             )
-        found += repeats("new_form` and `reference_forms", self.used_forms())
+        found += shared.repeats("new_form` and `reference_forms", self.used_forms())
         one_file = not isinstance(self.responses, dict | None)
         several_forms = self.reference_forms and not self.same_people() and self.bank is None
         if one_file and several_forms and not self.form_column:
@@ -199,7 +277,7 @@ class EquitySettings(ResponseSettings):
         if not self.replication:
             return None
         own = {key: getattr(self, key) for key in self.model_fields_set}
-        other = settings_from(
+        other = shared.settings_from(
             self.study, own | {"operational": None} | self.replication | {"replication": None}
         )
         assert isinstance(other, EquitySettings)

@@ -136,7 +136,7 @@ def _band(errors: Errors, section: str, subgroup: Subgroup) -> tuple[Array, Arra
     se = np.linalg.norm(factor, axis=1)
     if design.clustered and obstacle(errors, section, subgroup) == Obstacle.FEW_CLUSTERS:
         return se, se * np.nan
-    multiplier = band_multiplier(factor[inside], design.seed, errors.df(section, subgroup))
+    multiplier = band_multiplier(factor[inside], design.settings.seed, errors.df(section, subgroup))
     return se, np.where(inside, multiplier * se, np.nan)
 
 

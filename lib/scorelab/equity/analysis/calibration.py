@@ -154,7 +154,7 @@ def lack_of_people(design: Design, cell: Cell) -> str | None:
     A reference form with too few for a verdict gives way to one that has enough, since it would
     add its noise to the average and cost the subgroup its verdict.
     """
-    n, fewest = design.count(*cell), design.settings.min_group_size
+    n, fewest = design.count(*cell), design.min_group_size
     others = (design.count(*cell._replace(form=form)) for form in design.reference_forms)
     if cell.form != design.new_form and cell.subgroup != EVERYONE:
         better = design.banked or max(others) >= SMALLEST_FOR_VERDICT
@@ -162,7 +162,7 @@ def lack_of_people(design: Design, cell: Cell) -> str | None:
     if n >= fewest:
         return None
     as_read = n or design.listed(cell.form, cell.subgroup).sum()
-    if not n and as_read >= design.settings.min_group_size:
+    if not n and as_read >= design.min_group_size:
         return "absent, or withheld so that a few other people cannot be worked out"
     return f"only {as_read} test takers" if as_read else "no test takers"
 

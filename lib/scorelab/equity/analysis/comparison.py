@@ -186,7 +186,7 @@ def compare(errors: Errors, score: str, subgroup: Subgroup, cut: float = np.nan)
     if not whole:
         there = at_cut(conversions, score, subgroup, cut)[0]
         weights = ScoreFrequencies(there, csr_array(there[:, None]) @ csr_array(there[None]))
-    return Comparison(*found, weights, errors.df(score, subgroup), design.seed, not whole)
+    return Comparison(*found, weights, errors.df(score, subgroup), design.settings.seed, not whole)
 
 
 def is_explained(errors: Errors, score: str, subgroup: Subgroup, found: Comparison) -> bool:

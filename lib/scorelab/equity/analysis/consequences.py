@@ -154,7 +154,8 @@ def score_summary(conversions: Conversions) -> pd.DataFrame:
         # Those totals are raw scores only if every item is scored, and they carry no weights. A
         # few people's could be worked out from the two means, so they are left out.
         dropped = left_out[form][name].dropna() if form in left_out else pd.Series()
-        if len(dropped) >= design.min_group_size and sample.scored.all() and not design.weighted:
+        plain = sample.scored.all() and design.sampling.weights is None
+        if len(dropped) >= design.min_group_size and plain:
             everybody = np.append(sample.raw, dropped.astype(int))
             samples["all"] = everybody, np.ones(len(everybody))
         for who, (points, w) in samples.items():

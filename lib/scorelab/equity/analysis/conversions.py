@@ -1,7 +1,9 @@
 """Each population's raw-to-scale conversion, and how it differs from the total group's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from inspect import signature
 from itertools import product
 from typing import Any
 
@@ -11,22 +13,15 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from scorelab import equity
-from scorelab.equity.analysis.calibration import (
-    Cell,
-    FormLink,
-    Links,
-    calibrate_groups,
-    lack_of_people,
-    link_groups,
-    through,
-)
+from scorelab.equity.analysis import calibration
+from scorelab.equity.analysis.calibration import Cell, FormLink, Links, lack_of_people, through
 from scorelab.equity.columns import DIFFERENCE, RAW, REFERENCE_FORM, SCALE, SECTION, SUBGROUP
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
 from scorelab.errors import InputError
 from scorelab.memo import remembered
 from scorelab.prose import counted
-from scorelab.psychometrics import irt
+from scorelab.psychometrics import irt, observed
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.reporting import Block, Column, Plotted, Table, say, skipped
 from scorelab.responses import TOTAL
@@ -64,7 +59,7 @@ class Conversions(Plotted):
         """Whether this population has its own conversion for a score, and enough who earned it."""
         design = self.design
         linked = all(self.cells(section, subgroup) for section in design.reported[score])
-        return linked and design.raw_scores(score, subgroup)[1].n >= design.settings.min_group_size
+        return linked and design.raw_scores(score, subgroup)[1].n >= design.min_group_size
 
     @remembered
     def through(self, cell: Cell) -> Array:
@@ -171,7 +166,8 @@ def equate_groups(design: Design, links: Links) -> Conversions:
 
 def convert(design: Design) -> Conversions:
     """Calibrate, link and equate in one call, for studies that are repeated many times."""
-    return equate_groups(design, link_groups(design, calibrate_groups(design)))
+    fits = calibration.calibrate_groups(design)
+    return equate_groups(design, calibration.link_groups(design, fits))
 
 
 def along(design: Design, cell: Cell, form_link: FormLink) -> irt.Equivalents:
@@ -200,7 +196,15 @@ def from_tables(design: Design, cell: Cell, anchors: pd.Index | None = None) -> 
     """Equate from each form's table of raw score by anchor score."""
     tallies = [tally(design, cell, form, anchors) for form in (design.new_form, cell.form)]
     tables = [people.sum(axis=1).reshape(shape) for people, shape in tallies]
-    return design.from_tables(cell.section)(*tables)
+    return table_method(design, cell.section)(*tables)
+
+
+def table_method(design: Design, section: str) -> Callable[[Array, Array], Array]:
+    """A section's function from two such tables to equivalents."""
+    method = design.method_of(section)
+    equate, internal = observed.EQUATINGS[method.equating], method.design == "internal_anchor"
+    options = {"degree": design.sections[section].degree, "internal": internal}
+    return partial(equate, **{k: options[k] for k in signature(equate).parameters if k in options})
 
 
 def tally(

@@ -19,7 +19,7 @@ from scorelab.equity.analysis.indices import score_frequencies, shares
 from scorelab.equity.analysis.standard_errors import Errors, factor_of, sampling_errors
 from scorelab.equity.analysis.verdicts import INCONCLUSIVE, NEGLIGIBLE, judged, unresolved
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Flag, Subgroup
-from scorelab.equity.methods import Method
+from scorelab.equity.settings import Method
 from scorelab.equity.wording import subgroups_of
 from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA
@@ -163,7 +163,7 @@ def diagnose(errors: Errors, flags: list[Flag]) -> Diagnosis:
     >>> sorted(equity.diagnose(equity.example_errors(), flags).items["item"][:2])
     ['I001', 'I002']
     """
-    with_items = flags if errors.design.has_items else []
+    with_items = [] if errors.settings.score_columns else flags
 
     def table(declared: Table, these: list[Flag], rows: Callable[..., list[tuple]]) -> pd.DataFrame:
         flat = [(name, *group, *row) for name, group in these for row in rows(errors, name, group)]
@@ -217,7 +217,7 @@ def _between(errors: Errors, section: str, *pair: Subgroup) -> Comparison:
     loading = np.hstack([errors.loading(section, pair[0]), -errors.loading(section, pair[1])])
     factor = factor_of(loading, np.block([[errors.covariance(g, h) for h in pair] for g in pair]))
     total, df = score_frequencies(errors.design, section, EVERYONE), partial(errors.df, section)
-    return Comparison(one - other, factor, total, min(map(df, pair)), errors.design.seed)
+    return Comparison(one - other, factor, total, min(map(df, pair)), errors.design.settings.seed)
 
 
 def _item_effects(errors: Errors, section: str, subgroup: Subgroup) -> list[tuple]:

@@ -54,7 +54,7 @@ def _fair(
         abilities = dict.fromkeys(abilities, common)
     samples = {}
     for form, share in abilities.items():
-        rng = np.random.default_rng([design.seed, design.forms.index(form)])
+        rng = np.random.default_rng([design.settings.seed, design.forms.index(form)])
         scores, people = _population(calibration(section, form, "3pl").curves, share, rng)
         rows = np.arange(people.n)
         samples[form] = replace(section.samples[form], scores=scores, rows=rows, sampling=people)

@@ -59,7 +59,7 @@ class ItemBias(Result):
         return {DIF: self.table}
 
     def view(self) -> Block:
-        if not self.design.subgroups or not self.design.has_items:
+        if not self.design.subgroups or self.design.settings.score_columns:
             return skipped("Item bias needs `groups`, and scores on the items.")
         caption = "Each B or C item where it differs most, in the order for review."
         shown = ["difference", "crossing", "effect", "category"]
@@ -67,7 +67,7 @@ class ItemBias(Result):
         return say(self._summary(), ranked)
 
     def findings(self) -> list[Finding]:
-        if not self.design.subgroups or not self.design.has_items:
+        if not self.design.subgroups or self.design.settings.score_columns:
             return []
         large = self.worst.query("category == 'C'")
         if large.empty:
@@ -147,7 +147,7 @@ def dif(design: Design) -> pd.DataFrame:
     ['I001', 'I002']
     """
     tables = {}
-    forms = design.forms if design.has_items and design.subgroups else ()
+    forms = design.forms if not design.settings.score_columns and design.subgroups else ()
     for (name, section), form in product(design.sections.items(), forms):
         comparisons = _comparisons(design, section.samples[form])
         for subgroup, against, matching, members in comparisons:

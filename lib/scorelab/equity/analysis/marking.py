@@ -94,7 +94,7 @@ def _remark(design: Design, sample: FormSample, items: pd.Index, steps: float) -
     marks, given = sample.scores.copy(), sample.scores[:, at]
     give = (given + 0.5) * (tops + 0.5 - given) * (given > 0 if steps > 0 else given < tops)
     lowered = given - steps * give / np.average(give.sum(axis=1), weights=sample.sampling.w)
-    chance = np.random.default_rng(design.seed).random((len(given), 1))
+    chance = np.random.default_rng(design.settings.seed).random((len(given), 1))
     marks[:, at] = np.diff(np.floor(lowered.clip(0, tops).cumsum(axis=1) + chance), prepend=0)
     return replace(sample, remarked=marks)
 

@@ -13,7 +13,7 @@ from scorelab.equity.analysis.score_table import PASS_RATE, RAW_CUT, derived, ty
 from scorelab.equity.analysis.standard_errors import Errors, sampling_errors
 from scorelab.equity.analysis.verdicts import MATTERS, cut_verdicts, verdicts
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design
-from scorelab.equity.methods import CHOICES, Method
+from scorelab.equity.settings import CHOICES, Method
 from scorelab.equity.thresholds import CLEARLY_BETTER
 from scorelab.equity.wording import tell
 from scorelab.prose import counted

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scorelab import equity
 from scorelab.equity.analysis import clusters
 from scorelab.equity.analysis.calibration import Cell
-from scorelab.equity.analysis.conversions import Conversions, by_raw_score, tally
+from scorelab.equity.analysis.conversions import Conversions, by_raw_score, table_method, tally
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
 from scorelab.memo import remembered
 from scorelab.psychometrics.irt import Calibration
@@ -241,7 +241,7 @@ def _replicate(conversions: Conversions, bootstrap: Bootstrap) -> dict[Cell, Arr
     design, tables, errors = conversions.design, partial(bootstrap.tables, conversions.design), {}
     cells = [cell for cell in conversions.equivalents if cell not in conversions.derivatives]
     replicated = Parallel()(
-        delayed(design.from_tables(c.section))(tables(c, design.new_form), tables(c, c.form))
+        delayed(table_method(design, c.section))(tables(c, design.new_form), tables(c, c.form))
         for c in cells
     )
     for cell, equivalents in zip(cells, replicated, strict=True):

@@ -285,7 +285,7 @@ def _remsd_noise(errors: Errors, score: str, variable: str) -> Noise:
     shapes: Array = np.linalg.svd(scatter, full_matrices=False)[0][:, :10].T @ metric
     maps = {g: np.sqrt(w) * shapes @ errors.loading(score, g) for g, w in share.items()}
     blocks = [[maps[g] @ errors.between(g, h) @ maps[h].T for h in maps] for g in maps]
-    return Noise.of(np.block(blocks), design.seed, max(errors.df(score, g) for g in share))
+    return Noise.of(np.block(blocks), design.settings.seed, max(errors.df(score, g) for g in share))
 
 
 def _people_needed(row: Any, tests: int) -> int | None:

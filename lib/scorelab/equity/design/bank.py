@@ -19,7 +19,7 @@ from scorelab.equity.analysis.calibration import calibration
 from scorelab.equity.design import bank_file
 from scorelab.equity.design.bank_file import LOCATIONS, STEPS, bank_curves
 from scorelab.equity.design.structure import FEWEST_ANCHORS, FormSample, Section
-from scorelab.equity.methods import Method
+from scorelab.equity.settings import Method
 from scorelab.errors import InputError
 from scorelab.names import fold, nearest, quote, some, suggest
 from scorelab.psychometrics import irt

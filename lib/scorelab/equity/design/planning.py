@@ -10,12 +10,11 @@ import pandas as pd
 from scorelab.equity.analysis.ways import check_links
 from scorelab.equity.design import bank, samples, scales
 from scorelab.equity.design.structure import COMPOSITE, FEWEST_ANCHORS, Design, Section, Subgroup
-from scorelab.equity.methods import Method
-from scorelab.equity.settings import ANCHOR_ITEM, TOTAL_ITEM, EquitySettings
+from scorelab.equity.settings import ANCHOR_ITEM, TOTAL_ITEM, EquitySettings, Method
 from scorelab.errors import InputError
 from scorelab.names import match, quote, some, suggest
 from scorelab.psychometrics.checks import Screened, screen
-from scorelab.responses import Form, Responses
+from scorelab.responses import Responses
 
 
 def plan(
@@ -38,8 +37,9 @@ def lay_out(
         screened = samples.screen_single_group(responses, settings.used_forms())
     else:
         screened = screen(responses, keep_raw_scores=True)
-    as_scored, screened = screened.forms, samples.in_own_steps(screened)
     banked = bank.banked_forms(settings, screened)
+    fingerprints = dict(_fingerprints(screened, banked, settings))
+    screened = samples.in_own_steps(screened)
     method = bank.banked_method(settings, banked)
     forms = {name: screened.forms[name] for name in settings.used_forms() if name not in banked}
     items = {name: screened.items.loc[form.scores.columns] for name, form in forms.items()} | banked
@@ -77,12 +77,8 @@ def lay_out(
         composite=composite,
         cut_scores=cuts,
         min_group_size=settings.min_group_size,
-        has_items=not settings.score_columns,
         people={name: form.sampling for name, form in forms.items()},
-        fingerprints={
-            name: _fingerprint(as_scored.get(name), items[name], settings) for name in items
-        },
-        seed=settings.seed,
+        fingerprints=fingerprints,
         responses=screened,
         checks=screened.checks,
         settings=settings,
@@ -175,12 +171,14 @@ class _Planner:
         return given(raw), scales.unrounded(given, section.step)(raw)
 
 
-def _fingerprint(form: Form | None, items: pd.DataFrame, settings: EquitySettings) -> int:
+def _fingerprints(responses: Responses, banked: dict, settings: EquitySettings) -> Iterator[tuple]:
     """Equal for one form's data in two studies, so that their errors can be seen to be shared."""
-    if form is None:
-        return zlib.crc32(np.sort(bank.bank_curves(items["curves"]).parameters).data)
-    counts = form.scores[TOTAL_ITEM].value_counts() if settings.score_columns else form.scores.sum()
-    return zlib.crc32(np.sort(counts.to_numpy(dtype=np.int64)).data)
+    for name, form in responses.forms.items():
+        scores = form.scores
+        counts = scores[TOTAL_ITEM].value_counts() if settings.score_columns else scores.sum()
+        yield name, zlib.crc32(np.sort(counts.to_numpy(dtype=np.int64)).data)
+    for name, rows in banked.items():
+        yield name, zlib.crc32(np.sort(bank.bank_curves(rows["curves"]).parameters).data)
 
 
 def _unsuited(settings: EquitySettings, items: pd.DataFrame) -> Iterator[str]:

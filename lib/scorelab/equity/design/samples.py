@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity.design.structure import FEWEST_ANCHORS, MOST_ITEMS, MOST_POINTS, FormSample
-from scorelab.equity.methods import Method
+from scorelab.equity.settings import Method
 from scorelab.equity.thresholds import FEW_TASKS
 from scorelab.errors import InputError
 from scorelab.names import some

@@ -1,9 +1,8 @@
 """The design of a score equity study: who took which items, and how forms are tied together."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from scorelab.equity import columns
 from scorelab.equity.design.scales import Scale
-from scorelab.equity.methods import Method
+from scorelab.equity.settings import EquitySettings, Method
 from scorelab.errors import InputError
 from scorelab.memo import remembered
 from scorelab.names import quote, suggest
@@ -110,9 +109,8 @@ class FormSample:
         return labels.codes == labels.categories.get_loc(subgroup.group)
 
     def scores_of(self, subgroup: Subgroup) -> NDArray:
-        if subgroup == EVERYONE:
-            return self.scores
-        return self.scores.compress(self.members(subgroup), axis=0)
+        everybody = subgroup == EVERYONE
+        return self.scores if everybody else self.scores.compress(self.members(subgroup), axis=0)
 
     def sampling_of(self, subgroup: Subgroup) -> Sampling:
         return self.sampling if subgroup == EVERYONE else self.sampling.take(self.members(subgroup))
@@ -227,13 +225,11 @@ class Design(Result):
     composite: tuple[str, ...]
     cut_scores: dict[str, tuple[float, ...]]
     min_group_size: int
-    has_items: bool
     people: dict[str, Sampling]
     fingerprints: dict[str, int]
-    seed: int
     responses: Screened
     checks: Checks
-    settings: Any
+    settings: EquitySettings
 
     @property
     def forms(self) -> tuple[str, ...]:
@@ -277,14 +273,10 @@ class Design(Result):
         unsuited = self.method.uses_items and self.sections[section].few_tasks
         return self.method.without_model if unsuited else self.method
 
-    def from_tables(self, section: str) -> Callable[[NDArray, NDArray], NDArray]:
-        """A section's function from two forms' tables of total by anchor score to equivalents."""
-        return self.method_of(section).from_tables(self.sections[section].degree)
-
     def fits_items(self, score: str) -> bool:
         """Whether an item model suits a reported score, whatever the study's own method."""
         sections = [self.sections[name] for name in self.reported[score]]
-        if not self.has_items or any(section.few_tasks for section in sections):
+        if self.settings.score_columns or any(section.few_tasks for section in sections):
             return False
         return all(
             len(sample.items) <= MOST_ITEMS
@@ -295,22 +287,16 @@ class Design(Result):
         )
 
     @property
-    def weighted(self) -> bool:
-        return self.people[self.new_form].weights is not None
-
-    @property
     def clustered(self) -> bool:
         return self.people[self.new_form].clusters is not None
 
     @cached_property
     def sampling(self) -> Sampling:
         """Every form's people, one form after another. A single group's person is one unit."""
+        people, forms = list(self.people.values()), self.responses.forms
         if self.method.design == "single_group" and not self.clustered:
-            forms = self.responses.forms
-            return Sampling.concat(
-                [Sampling(p.n, p.weights, forms[form].persons) for form, p in self.people.items()]
-            )
-        return Sampling.concat(list(self.people.values()))
+            people = [replace(its, clusters=forms[f].persons) for f, its in self.people.items()]
+        return Sampling.concat(people)
 
     @cached_property
     def sampling_units(self) -> dict[str, NDArray[np.intp]]:
@@ -389,10 +375,8 @@ class Design(Result):
                 f"Form {self.new_form} is equated to {', '.join(self.reference_forms)} by "
                 f"{self.method}. Results are in {self.score_unit}."
             )
-        return say(
-            what,
-            DESIGN.show(layout if self.weighted else layout.drop(columns="n_effective")),
-        )
+        unweighted = ["n_effective"] if self.sampling.weights is None else []
+        return say(what, DESIGN.show(layout.drop(columns=unweighted)))
 
 
 def sample_size(people: Sampling) -> tuple[float, int | None]:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from scorelab.equity.design.bank_file import bank_curves, read_bank
 from scorelab.equity.design.scales import Scale
-from scorelab.equity.methods import CHOICES, Method
 from scorelab.equity.power.scenarios import NEW, ItemPool
+from scorelab.equity.settings import CHOICES, Method
 from scorelab.errors import InputError
 from scorelab.names import match, quote, suggest
 from scorelab.reporting import read_table

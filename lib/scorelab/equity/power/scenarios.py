@@ -11,8 +11,7 @@ from scipy.optimize import brentq
 from scorelab.equity.design.planning import plan
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import Design, Subgroup
-from scorelab.equity.methods import Method
-from scorelab.equity.settings import EquitySettings
+from scorelab.equity.settings import EquitySettings, Method
 from scorelab.errors import InputError
 from scorelab.examples.simulation import respond, school_effects
 from scorelab.psychometrics import irt
