@@ -5,7 +5,6 @@ from scipy.special import logsumexp
 
 import scorelab
 from scorelab.psychometrics import irt
-from scorelab.psychometrics.irt import calibration
 from scorelab.psychometrics.irt.influence import influences, inverse_information
 
 
@@ -140,16 +139,3 @@ def test_codes_and_text_are_refused(make_items, answer, value, words):
     scores.loc[7, "Q3"] = value
     with pytest.raises(scorelab.InputError, match=words):
         scorelab.calibrate(scores)
-
-
-@pytest.mark.parametrize("widest", [calibration.WIDEST_FACTOR, 0])
-def test_binned_posteriors_equal_those_formed_one_by_one(widest, monkeypatch):
-    monkeypatch.setattr(calibration, "WIDEST_FACTOR", widest)
-    rng, theta, values = np.random.default_rng(0), np.linspace(-6, 6, 61), np.arange(400.0)
-    lengths, people = np.array([[380], [400], [420]]), rng.random(3 * 400)
-    offset = lengths * np.logaddexp(0, theta) + theta**2 / 2
-    logs = values[:, None] * theta - offset[:, None]
-    posterior = np.exp(logs - np.logaddexp.reduce(logs, axis=2, keepdims=True))
-    at_node, mean = calibration._binned_posteriors(offset, theta, values, people)
-    assert mean == pytest.approx((posterior @ theta).ravel(), abs=1e-9)
-    assert at_node == pytest.approx((people.reshape(3, -1, 1) * posterior).sum(axis=1), abs=1e-9)

@@ -6,8 +6,8 @@ booklet, and the gradient of the marginal log likelihood in the shape of `Curves
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,7 +42,6 @@ TOLERANCE = 2e-4  # how far any parameter may still be from its limit
 SLOWEST_RATE = 0.9
 EStep = Callable[[Curves, Array, Array], tuple[Array, Array]]
 BIN_WIDTH = 0.35  # of the weighted score; binning moves the estimates by about 0.0002
-WIDEST_FACTOR = 300  # in logs; the product of two such factors does not underflow
 
 
 def by_weighted_score(sample: Sample, start: Curves) -> EStep:
@@ -55,7 +54,7 @@ def by_weighted_score(sample: Sample, start: Curves) -> EStep:
 
     def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
         score = points @ curves.slope.astype(np.float32)
-        offset = _offsets(sample, curves, theta, probability)
+        posteriors = partial(_posteriors, sample, curves, theta, probability)
         low, high = float(score.min()), float(score.max()) + 1e-3
         bins = max(128 // booklets, 16, int((high - low) / BIN_WIDTH))
         if booklets * bins < len(score):
@@ -64,18 +63,17 @@ def by_weighted_score(sample: Sample, start: Curves) -> EStep:
             upper = position - cell
             if booklets > 1:
                 cell += sample.booklet * (bins + 1)
-            cells = booklets * (bins + 1)
-            moved = np.bincount(cell, sample.weighted(upper), cells)
-            people = np.bincount(cell, sample.weights, cells) - moved
+            booklet, edge = np.divmod(np.arange(booklets * (bins + 1)), bins + 1)
+            moved = np.bincount(cell, sample.weighted(upper), len(edge))
+            people = np.bincount(cell, sample.weights, len(edge)) - moved
             people[1:] += moved[:-1]
-            values = low + np.arange(bins + 1) * ((high - low) / bins)
-            at_node, mean = _binned_posteriors(offset, theta, values, people)
+            at_node, ascent, mean = posteriors(low + edge * ((high - low) / bins), booklet, people)
             ability = mean.take(cell) + upper * np.diff(mean).take(cell)
         else:
             everyone = sample.weighted(np.ones(len(score)))
-            at_node, ability = _posteriors(offset, theta, score, sample.booklet, everyone)
-        moment = sample.weighted(ability.astype(np.float32)) @ points
-        return at_node, _gradient(sample, curves, theta, probability, at_node, moment)
+            at_node, ascent, ability = posteriors(score, sample.booklet, everyone)
+        ascent[0] += sample.weighted(ability.astype(np.float32)) @ points
+        return at_node, ascent
 
     return step
 
@@ -90,9 +88,7 @@ def by_total_score(sample: Sample, start: Curves) -> EStep:
 
     def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
         score = total * curves.slope[0]
-        offset = _offsets(sample, curves, theta, probability)
-        at_node, _mean = _posteriors(offset, theta, score, booklet, tally[cells])
-        return at_node, _gradient(sample, curves, theta, probability, at_node, 0.0)
+        return _posteriors(sample, curves, theta, probability, score, booklet, tally[cells])[:2]
 
     return step
 
@@ -104,8 +100,7 @@ def by_person(sample: Sample, start: Curves) -> EStep:
     firsts = np.searchsorted(sample.booklet, np.arange(len(sample.given)))
 
     def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
-        likelihood = Likelihood(curves, theta)
-        posterior = sample.weighted(likelihood.of_booklets(earned, sample.given, sample.booklet))
+        posterior = sample.weighted(Likelihood(curves, theta)(earned, sample.given, sample.booklet))
         at_node = np.add.reduceat(posterior, firsts, dtype=float)
         counts = np.zeros(probability.shape)
         counts[item, points] = earned.T @ posterior
@@ -115,62 +110,28 @@ def by_person(sample: Sample, start: Curves) -> EStep:
     return step
 
 
-def _offsets(sample: Sample, curves: Curves, theta: Array, probability: Array) -> Array:
-    """Booklets by nodes: a log posterior is the weighted score times θ, less this."""
-    lowest = np.maximum(probability[np.arange(len(probability)), curves.lowest], 1e-300)
-    log_normaliser = (curves.slope * curves.lowest)[:, None] * theta - np.log(lowest)
-    return sample.given @ log_normaliser + theta**2 / 2
-
-
 def _posteriors(
-    offset: Array, theta: Array, score: NDArray, booklet: NDArray, people: NDArray
-) -> tuple[Array, Array]:
-    """People at each node by booklet, and the posterior mean at each weighted score."""
-    log_density = score[:, None] * theta
-    log_density -= offset if len(offset) == 1 else offset[booklet]
-    posterior = normalise(log_density)
-    mean = posterior @ theta
-    if len(offset) == 1:
-        return (people @ posterior)[None], mean
-    posterior *= people[:, None]
-    return np.add.reduceat(posterior, np.searchsorted(booklet, np.arange(len(offset)))), mean
-
-
-def _binned_posteriors(
-    offset: Array, theta: Array, values: Array, people: Array
-) -> tuple[Array, Array]:
-    """The same for every booklet at each of `values`.
-
-    Each posterior is one factor for its booklet times one for its value, so none need be formed.
-    """
-    if len(offset) == 1:
-        return _posteriors(offset, theta, values, np.zeros(len(values), np.intp), people)
-    typical = offset.mean(axis=0)
-    logs = typical - offset, values[:, None] * theta - typical
-    if np.ptp(logs[0], axis=1).max() > WIDEST_FACTOR:
-        booklet, place = np.divmod(np.arange(len(people)), len(values))
-        return _posteriors(offset, theta, values[place], booklet, people)
-    by_booklet, by_value = (
-        np.exp(np.maximum(part - part.max(axis=1, keepdims=True), -WIDEST_FACTOR - 30))
-        for part in logs
-    )
-    total = by_booklet @ by_value.T
-    at_node = by_booklet * (people.reshape(total.shape) / total @ by_value)
-    return at_node, (by_booklet * theta @ by_value.T / total).ravel()
-
-
-def _gradient(
     sample: Sample,
     curves: Curves,
     theta: Array,
     probability: Array,
-    at_node: Array,
-    moment: Array | float,
-) -> Array:
-    """Observed minus expected statistics: Σ points·θ for slopes, counts for intercepts."""
+    score: Array,
+    booklet: Array,
+    people: Array,
+) -> tuple[Array, Array, Array]:
+    """The E-step for so many `people` with each weighted `score`, and their mean abilities.
+
+    The gradient is observed less expected statistics, but the slopes' observed Σ points·θ is left
+    for the caller to add.
+    """
+    lowest = np.maximum(probability[np.arange(len(probability)), curves.lowest], 1e-300)
+    offset = sample.given @ ((curves.slope * curves.lowest)[:, None] * theta - np.log(lowest))
+    posterior = normalise(score[:, None] * theta - (offset + theta**2 / 2)[booklet])
+    firsts = np.searchsorted(booklet, np.arange(len(offset)))
+    at_node = np.add.reduceat(posterior * people[:, None], firsts)
     expected = probability * (sample.given.T @ at_node)[:, None]
-    slopes = moment - (expected @ theta) @ curves.points
-    return np.vstack([slopes, (sample.totals - expected.sum(axis=2)).T[1:]])
+    slopes, intercepts = -(expected @ theta) @ curves.points, sample.totals - expected.sum(axis=2)
+    return at_node, np.vstack([slopes, intercepts.T[1:]]), posterior @ theta
 
 
 @dataclass(frozen=True)
@@ -212,11 +173,6 @@ class Calibration(Plotted):
     cycles: int
 
     @property
-    def mean(self) -> float:
-        """The mean of ability on the reported scale."""
-        return 0.0
-
-    @property
     def sd(self) -> float:
         """The SD of ability on the reported scale: estimated in the Rasch model, else 1."""
         return float(self.curves.slope[0]) if self.model.equal_slopes else 1.0
@@ -254,7 +210,6 @@ def calibrate(
     weights: ArrayLike | None = None,
     prior: bool = True,
     categories: NDArray[np.bool_] | None = None,
-    tolerance: float = TOLERANCE,
 ) -> Calibration:
     """Fit item curves to scores in whole points, with NaN where an item was not given.
 
@@ -270,26 +225,11 @@ def calibrate(
     """
     if model not in MODELS:
         raise InputError(f"model: {model!r} is unknown. Choose from {', '.join(MODELS)}.")
-    scores = as_table(scores)
-    sample = arrange(scores, weights)
+    scores, spec = as_table(scores), MODELS[model]
+    sample = arrange(scores, weights, 1 if categories is None else categories.shape[1] - 1)
     if categories is None:
         refuse_codes(sample.counts, scores.columns)
         categories = earned_categories(sample.counts)
-    if unused := categories.shape[1] - sample.counts.shape[1]:
-        counts, totals = (np.pad(c, [(0, 0), (0, unused)]) for c in (sample.counts, sample.totals))
-        sample = replace(sample, counts=counts, totals=totals)
-    return calibrate_sample(sample, scores.columns, MODELS[model], categories, tolerance, prior)
-
-
-def calibrate_sample(
-    sample: Sample,
-    names: pd.Index,
-    spec: Model,
-    categories: NDArray[np.bool_],
-    tolerance: float = TOLERANCE,
-    prior: bool = True,
-) -> Calibration:
-    """The same for scores that are arranged already."""
     floor = 1 / (1 + np.exp(-spec.guess_prior[0])) if spec.guess_prior else 0.0
     start = first_guess(sample, categories, spec.equal_slopes, floor)
     mean, precision = _prior(start, spec)
@@ -298,11 +238,9 @@ def calibrate_sample(
     # EM is as slow as one item's answer is influential, so short tests and guessing slow it.
     n, answers = len(sample.booklet), sample.counts.sum()
     rate = SLOWEST_RATE if spec.guess_prior else min(8 * n / answers, SLOWEST_RATE)
-    parameters, cycles, converged = accelerate(cycle, start.parameters, rate, tolerance)
-    curves = start.with_parameters(parameters)
-    return Calibration(
-        names, curves, spec, sample.counts, precision[start.free], n, converged, cycles
-    )
+    parameters, cycles, converged = accelerate(cycle, start.parameters, rate)
+    curves, precision = start.with_parameters(parameters), precision[start.free]
+    return Calibration(scores.columns, curves, spec, sample.counts, precision, n, converged, cycles)
 
 
 def _prior(curves: Curves, model: Model) -> tuple[Array, Array]:
@@ -366,15 +304,12 @@ def _em_cycle(
 
 
 def accelerate(
-    cycle: Callable[[Array], Array],
-    parameters: Array,
-    least_rate: float,
-    tolerance: float = TOLERANCE,
+    cycle: Callable[[Array], Array], parameters: Array, least_rate: float
 ) -> tuple[Array, int, bool]:
     """Iterate to the fixed point, extrapolating from the last few cycles (Anderson's method).
 
     If each cycle shrinks the error by a rate r, a move m leaves m·r / (1 - r) still to go, and the
-    fit has converged when that is within `tolerance`. The rate is the slowest seen since the moves
+    fit has converged when that is within TOLERANCE. The rate is the slowest seen since the moves
     became small, and at least `least_rate`.
     """
     results: list[Array] = []
@@ -386,7 +321,7 @@ def accelerate(
         size = np.abs(move).max()
         if moves and size < 0.02:
             rate = min(max(rate, size / np.abs(moves[-1]).max()), SLOWEST_RATE)
-        if size * rate / (1 - rate) < tolerance and count > 1:
+        if size * rate / (1 - rate) < TOLERANCE and count > 1:
             return result, count, True
         if len(moves) > 1 and not move @ move < 2 * moves[-1] @ moves[-1]:
             parameters, results, moves = results[-1], [], []  # overshot: take the plain step

@@ -6,7 +6,7 @@ that earns nothing or all of its points, makes it the 3PL. Equal slopes make it 
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ class Curves(Result):
         """By item: slope a, difficulty b, guessing c, and intercepts d1, d2, ... (D = 1)."""
         steps = np.where(self.earnable, self.intercept, np.nan)[:, 1:]
         values = np.column_stack([self.slope, self.difficulty, self.guess, steps])
-        return pd.DataFrame(values, columns=_columns(steps.shape[1]), copy=False)
+        return pd.DataFrame(values, columns=["a", "b", "c", *map("d{:g}".format, self.points[1:])])
 
     def view(self) -> Block:
         return table(self.to_frame().rename_axis("item"), f"{self!r}.", digits=3, most=10)
@@ -197,11 +197,6 @@ class Curves(Result):
         """How parameters change as ability is stretched (row 0) or shifted (row 1) under them."""
         row, item, steps = self.owners
         return np.array([parameters * (row == 0), parameters[item] * steps])
-
-
-@cache
-def _columns(steps: int) -> pd.Index:
-    return pd.Index(["a", "b", "c", *(f"d{k + 1}" for k in range(steps))])
 
 
 def score_distribution(curves: Curves, theta: ArrayLike) -> Array:

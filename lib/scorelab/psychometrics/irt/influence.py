@@ -6,7 +6,6 @@ of squared influences estimate sampling variance whether or not the model is exa
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,14 +50,17 @@ def inverse_information(
         scores, weights = scores[order[places.astype(int)]], None
     w = np.float32(n / len(scores)) * (np.ones(len(scores)) if weights is None else weights)
     w, nodes = w[:, None].astype(np.float32), vectors.theta.astype(np.float32)
-    lost, at_node = 0, np.zeros((items, len(nodes)))
-    for rows, people in vectors.blocks(scores):
-        at_node += (w[rows] * people.given).T @ people.posterior
-        rooted = people.posterior * np.sqrt(w[rows])
-        for polynomial in _orthonormal(people.posterior, nodes):
-            term = vectors.contrast(people, rooted * polynomial)
+    lost, at_node = np.zeros(1), np.zeros((items, len(nodes)))
+    for rows, points, earned, given, posterior in vectors.blocks(scores):
+        at_node += (w[rows] * given).T @ posterior
+        rooted = posterior * np.sqrt(w[rows])
+        for polynomial in _orthonormal(posterior, nodes):
+            contrast = rooted * polynomial  # It sums to 0, so a gain that is constant drops out.
+            if vectors.plain:
+                term = np.hstack([points * (contrast @ vectors.gain[:, :1]), contrast])
+            else:
+                term = vectors.summed(points, earned, given, contrast)
             lost = (term.T @ term).astype(float) + lost
-    assert isinstance(lost, np.ndarray)
     if fit.model.equal_slopes:
         lost[:items, :items] -= TIE * n * (np.eye(items) - 1 / items)
 
@@ -95,20 +97,21 @@ def influences(
     With the inverse information times a transposed Jacobian as `directions`, a row is that
     person's influence on those quantities.
     """
-    rows = _ScoreVectors(fit.curves, scores).times(scores, directions.astype(np.float32))
+    vectors, columns = _ScoreVectors(fit.curves, scores), directions.astype(np.float32)
+    rows = np.empty((len(scores), columns.shape[1]), np.float32)
+    by_slope, by_intercept, by_node = *np.split(columns, [len(fit.names)]), vectors.base @ columns
+    for block, points, earned, given, posterior in vectors.blocks(scores):
+        if vectors.plain:
+            part = np.matmul(points, by_slope, out=rows[block])
+            part *= posterior @ vectors.gain[:, :1]
+            part += earned @ by_intercept
+            part += posterior @ by_node
+        else:
+            rows[block] = vectors.summed(points, earned, given, posterior) @ columns
     w = as_weights(weights, len(rows))
     share = np.ones(len(rows), np.float32) if w is None else w.astype(np.float32)
     rows -= share @ rows / len(rows)
     return rows if w is None else rows * share[:, None]
-
-
-class _People(NamedTuple):
-    """Some people's points, `indicators` and posteriors. `given` is 1 if nothing is missing."""
-
-    points: Array
-    earned: Array
-    given: Array
-    posterior: Array
 
 
 class _ScoreVectors:
@@ -126,47 +129,21 @@ class _ScoreVectors:
         self.complete = scores.dtype.kind != "f" or not np.isnan(scores).any()
         self.plain = self.complete and not curves.guess.any()
 
-    def blocks(self, scores: NDArray) -> Iterator[tuple[slice, _People]]:
+    def blocks(self, scores: NDArray) -> Iterator[tuple[slice, Array, Array, Array, Array]]:
+        """Some people's rows, points, `indicators`, items given, and posteriors."""
         likelihood = Likelihood(self.curves, self.theta)
         for start in range(0, len(scores), BLOCK):
             rows = slice(start, start + BLOCK)
             points, earned = scores[rows].astype(np.float32), indicators(self.curves, scores[rows])
-            if self.complete:
-                given = np.ones((1, 1), np.float32)
-                posterior = likelihood.of_booklets(earned, np.ones_like(points[:1]), 0)
-            else:
-                given, posterior = ~np.isnan(points), likelihood.posterior(points)
-                np.nan_to_num(points, copy=False)
-            yield rows, _People(points, earned, given, posterior)
+            given = ~np.isnan(points[:1] if self.complete else points)
+            points = points if self.complete else np.nan_to_num(points)
+            yield rows, points, earned, given, likelihood(earned, given)
 
-    def summed(self, people: _People, weights: Array) -> Array:
+    def summed(self, points: Array, earned: Array, given: Array, weights: Array) -> Array:
         """Each person's score vector, summed over the grid with these weights."""
-        floors = people.points[:, self.curves.guess > 0]
-        vectors = weights @ self.gain
-        vectors *= np.hstack([people.points, people.earned, floors])
-        vectors += weights @ self.base
-        return vectors if self.complete else vectors * people.given[:, self.curves.owners[1]]
-
-    def contrast(self, people: _People, weights: Array) -> Array:
-        """The same for weights that sum to 0; if plain, as the slopes' gains and the weights."""
-        if not self.plain:
-            return self.summed(people, weights)
-        return np.hstack([people.points * (weights @ self.gain[:, :1]), weights])
-
-    def times(self, scores: NDArray, columns: Array) -> Array:
-        """Each person's posterior mean score vector, times these columns."""
-        result = np.empty((len(scores), columns.shape[1]), np.float32)
-        by_slope, by_intercept = np.split(columns, [len(self.curves.slope)])
-        by_node = self.base @ columns
-        for rows, people in self.blocks(scores):
-            if self.plain:
-                part = np.matmul(people.points, by_slope, out=result[rows])
-                part *= people.posterior @ self.gain[:, :1]
-                part += people.earned @ by_intercept
-                part += people.posterior @ by_node
-            else:
-                result[rows] = self.summed(people, people.posterior) @ columns
-        return result
+        answers = np.hstack([points, earned, points[:, self.curves.guess > 0]])
+        vectors = answers * (weights @ self.gain) + weights @ self.base
+        return vectors if self.complete else vectors * given[:, self.curves.owners[1]]
 
 
 def _orthonormal(posterior: Array, theta: Array) -> tuple[Array, Array]:

@@ -60,32 +60,25 @@ class Likelihood:
         logs = np.log(np.maximum(curves.by_score(theta), 1e-300))
         lowest = logs[np.arange(len(logs)), curves.lowest]
         item, points = earnable_steps(curves)
-        self.curves, self.lowest = curves, lowest.astype(np.float32)
+        self.lowest = lowest.astype(np.float32)
         self.steps = (logs[item, points] - lowest[item]).astype(np.float32)
         self.log_prior = (-(theta**2) / 2 if prior is None else np.log(prior)).astype(np.float32)
 
-    def _gains(self, earned: NDArray) -> Array:
-        """Laid out with people side by side, since rows of a few abilities are slow to reduce."""
-        return (self.steps.T @ earned.T).T
+    def __call__(self, earned: NDArray, given: NDArray, booklet: NDArray | None = None) -> Array:
+        """People by abilities, from `indicators` and the items `given` to each person or booklet.
 
-    def posterior(self, scores: NDArray) -> Array:
-        """People by abilities, each row summing to 1. NaN scores were not given."""
-        blank = np.isnan(scores)
-        given = (~blank if blank.any() else ~blank[:1]).astype(np.float32)
-        logs = self._gains(indicators(self.curves, scores))
-        logs += given @ self.lowest + self.log_prior
-        return normalise(logs)
-
-    def of_booklets(self, earned: NDArray, given: NDArray, booklet: NDArray | int) -> Array:
-        """The same from `indicators`, the items of each booklet, and each person's booklet."""
-        logs, offset = self._gains(earned), given @ self.lowest + self.log_prior
-        logs += offset if len(offset) == 1 else offset.T.take(booklet, axis=1).T
+        People stand side by side in memory, since rows of a few abilities are slow to reduce.
+        """
+        logs, offset = (self.steps.T @ earned.T).T, given @ self.lowest + self.log_prior
+        logs += offset if booklet is None or len(offset) == 1 else offset.T.take(booklet, axis=1).T
         return normalise(logs)
 
 
 def posterior(curves: Curves, scores: NDArray, theta: Array, prior: Array | None = None) -> Array:
     """Each person's posterior over `theta`. The prior is N(0, 1) unless its weights are given."""
-    return Likelihood(curves, theta, prior).posterior(scores)
+    given = ~np.isnan(scores)
+    likelihood = Likelihood(curves, theta, prior)
+    return likelihood(indicators(curves, scores), given[:1] if given.all() else given)
 
 
 def gradient(curves: Curves, theta: Array, probability: Array, counts: Array) -> Array:

@@ -21,7 +21,7 @@ class Sample:
     `points` holds 0 where an item was not given. `given` is booklets by items, and `booklet` is
     each person's row of it. `counts` is items by point values; `totals` is the same with each
     person counted by their weight. `weights` have a mean of 1, or are None. `floats` is `points`
-    again, for matrix products. For the 2PL, both may be sparse arrays.
+    again, for matrix products.
     """
 
     points: NDArray[np.uint8]
@@ -37,8 +37,11 @@ class Sample:
         return values if self.weights is None else (values.T * self.weights).T
 
 
-def arrange(scores: pd.DataFrame, weights: ArrayLike | None = None) -> Sample:
-    """Check that scores are whole points, and drop people who were given nothing."""
+def arrange(scores: pd.DataFrame, weights: ArrayLike | None = None, top: int = 1) -> Sample:
+    """Check that scores are whole points, and drop people who were given nothing.
+
+    Point values are counted up to `top` at least.
+    """
     with np.errstate(invalid="ignore", over="ignore"):
         values, w = as_floats(scores), as_weights(weights, len(scores))
         points = values.astype(np.uint8)
@@ -56,12 +59,13 @@ def arrange(scores: pd.DataFrame, weights: ArrayLike | None = None) -> Sample:
         points, w = points[rows], None if w is None else w[rows]
     if points.size == 0:
         raise InputError("There are no scores to calibrate.")
-    top = max(int(points.max()), 1)
+    top = max(int(points.max()), top)
     if top > MAX_POINTS:
         _refuse(scores, values > MAX_POINTS, f"is above the limit of {MAX_POINTS} points an item")
     counts = np.zeros((values.shape[1], top + 1), dtype=np.int64)
     for k in range(1, top + 1):
-        counts[:, k] = _column_sums(points if top == 1 else (points == k).view(np.uint8))
+        earned = points if top == 1 else (points == k).view(np.uint8)
+        counts[:, k] = earned.sum(axis=0, dtype=np.min_scalar_type(len(points)))  # narrow is quick
     counts[:, 0] = np.bincount(booklet) @ given.astype(float) - counts.sum(axis=1)
     floats = values if values.flags.forc and not incomplete else points.astype(np.float32)
     if w is None:
@@ -92,12 +96,6 @@ def refuse_codes(counts: NDArray, names: pd.Index) -> None:
                 f"Item {names[position]}: scores jump from {used[-2]} to {used[-1]}. "
                 f"If {used[-1]} is a code for a missing answer, replace it with NaN."
             )
-
-
-def _column_sums(flags: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """Count the ones in each column, in 16-bit blocks since narrow sums are far quicker."""
-    blocks = range(0, len(flags), 60_000)
-    return np.sum([flags[at : at + 60_000].sum(axis=0, dtype=np.uint16) for at in blocks], axis=0)
 
 
 def _weighted_sums(weights: NDArray[np.float32], flags: NDArray) -> NDArray:
