@@ -159,9 +159,13 @@ def test_a_workbook_and_an_encoding_of_their_own(quiz, read_one, tmp_path):
     named = quiz.assign(number=quiz["number"].map("山田{}".format))
     named.to_csv(path := tmp_path / "names.csv", index=False, encoding="cp932")
     layout = read_one(path, encoding="cp932", id_column="number").layout
-    for encoding in ("cp932", "utf-8", "utf-16"):
+    with pytest.raises(InputError, match="--encoding"):
+        data.read_candidates(layout, path)
+    for encoding in ("cp932", None, "utf-16"):
         named.to_csv(path, index=False, encoding=encoding)
-        assert data.read_candidates(layout, path).people["number"][0] == "山田501"
+        assert (
+            data.read_candidates(layout, path, encoding=encoding).people["number"][0] == "山田501"
+        )
 
 
 def test_a_pile_of_zeros_among_candidates_is_asked_about(quiz, read_one):

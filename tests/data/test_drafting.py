@@ -140,7 +140,7 @@ def test_a_draft_in_another_encoding(desk):
 
 def test_a_draft_asks_for_an_encoding_that_it_cannot_know(desk):
     path = desk.csv(desk.frame.assign(language=["Русский", "Иной"] * 60), encoding="cp1251")
-    with pytest.raises(InputError, match=r"not in Unicode.*--encoding"):
+    with pytest.raises(InputError, match=r"not in UTF-8.*--encoding"):
         data.draft(path, desk.folder)
     with pytest.raises(InputError, match="should be an encoding's name"):
         data.draft(path, desk.folder, "russian")

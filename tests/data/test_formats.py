@@ -53,7 +53,6 @@ WRITERS = {
     "bars.txt": csv_with(sep="|"),
     "r.dat": csv_with(sep=" ", na_rep="", quoting=1),
     "bom.csv": csv_with(encoding="utf-8-sig"),
-    "utf16.txt": csv_with(encoding="utf-16", sep="\t", lineterminator="\r\n"),
     "a.csv.gz": csv_with(),
     "a.tsv.bz2": csv_with(sep="\t"),
     "a.csv.xz": csv_with(),
@@ -116,7 +115,6 @@ def each_line(change):
 
 AS_SAVED = {
     "Windows line ends": lambda text: text.replace("\n", "\r\n"),
-    "utf-16 big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "old Mac line ends": lambda text: text.replace("\n", "\r"),
     "no last line end": str.rstrip,
     "title": lambda text: 'Results, spring\n"Form: all; language: any"\n\n' + text,
@@ -147,17 +145,22 @@ def test_text_as_people_save_it(desk, way):
 
 def test_blocks_may_end_anywhere(desk, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 301)
-    monkeypatch.setattr(delimited, "SAMPLE", 1024)
     frame = desk.frame.assign(note=['two\nlines, "quoted"', ""] * 60)
     for encoding in ("utf-8", "utf-16", "cp1252"):
-        desk.assert_clean(desk.csv(frame, encoding=encoding), encoding="cp1252")
+        desk.assert_clean(desk.csv(frame, encoding=encoding), encoding=encoding)
     assert "row 101, item 'R1'" in desk.refusal(desk.csv(desk.changed(99, "R1", "x")))
 
 
-def test_a_long_file_of_equal_lines_keeps_its_whole_header(desk, read_one, monkeypatch):
-    monkeypatch.setattr(delimited, "SAMPLE", 1024)
-    path = desk.file("Q10,Q11,Q12\n" + "0,1,0\n1,0,1\n" * 500)
-    assert read_one(path).forms["all"].scores.sum().tolist() == [500] * 3
+@pytest.mark.parametrize("declared", ["cp1250", "cp1251", "cp1252", "cp932", "cp949", "gbk"])
+def test_unicode_under_another_name_loses_no_first_item(quiz, refusal, tmp_path, declared):
+    quiz.filter(like="Q").to_csv(path := tmp_path / "a.csv", index=False, encoding="utf-8-sig")
+    assert f"not in {declared}" in refusal(path, encoding=declared)
+
+
+def test_excels_unicode_text_is_told_its_encoding(desk):
+    path = desk.csv(desk.frame, encoding="utf-16", sep="\t", lineterminator="\r\n")
+    assert "`encoding`: utf-16" in desk.refusal(path)
+    desk.assert_clean(path, encoding="utf-16")
 
 
 LEGACY = {
@@ -172,11 +175,11 @@ LEGACY = {
 @pytest.mark.parametrize(("encoding", "label"), LEGACY.items())
 def test_a_label_that_is_not_unicode_needs_its_encoding(desk, encoding, label):
     path = desk.csv(desk.frame.assign(language="x", **{label: 1}), encoding=encoding)
-    assert "not in Unicode" in desk.refusal(path)
+    assert "not in UTF-8" in desk.refusal(path)
     path = desk.csv(desk.frame.assign(language=label), encoding=encoding)
-    assert "not in Unicode" in desk.refusal(path)
+    assert "not in UTF-8" in desk.refusal(path)
     assert desk.read(path, groups=["age"]).forms["Old"].scores.shape == (60, 7)  # if it is used
-    items = desk.csv(desk.items.assign(type=label), "items.csv")
+    items = desk.csv(desk.items.assign(type=label), "items.csv", encoding=encoding)
     assert set(desk.read(path, items=items, encoding=encoding).items["type"]) == {label}
     assert set(desk.read(path, encoding=encoding).forms["Old"].background["language"]) == {label}
     assert "`encoding` is 'klingon': should be an encoding's name" in desk.refusal(

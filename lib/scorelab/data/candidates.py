@@ -107,8 +107,6 @@ def _restore(saved: Layout, study: ResponseSettings | None, **own: Any) -> Intak
     if study:
         keys |= {key: getattr(study, key) for key in study.model_fields_set & set(MEANINGS)}
     keys["form_column"] = keys["form_column"] or ("form" if len(saved.forms) > 1 else None)
-    if not fold(usual := saved.keys.get("encoding") or "utf").startswith("utf"):
-        own["encoding"] = own["encoding"] or usual
     given = {key: value for key, value in (keys | own).items() if value is not None}
     intake = Intake(ResponseSettings(study="", **given), ranges=saved.ranges, unit=saved.unit)
     named = {item.name: item for item in _with_keys(saved, study, intake)}

@@ -393,7 +393,7 @@ def _check_items(intake: Intake, raw: RawForm) -> None:
 def layout_of(intake: Intake, items: list[Item], forms: dict[str, RawForm]) -> dict[str, Any]:
     """A study's `Layout`, as plain data. `items` are those on its forms."""
     settings = intake.settings
-    keys = {key: getattr(settings, key) for key in (*SHAPE, *MEANINGS, "sheet", "encoding")}
+    keys = {key: getattr(settings, key) for key in (*SHAPE, *MEANINGS, "sheet")}
     if isinstance(settings.responses, dict):
         keys["form_column"] = None
     on_form = {name: [item.name for item in raw.items] for name, raw in forms.items()}

@@ -6,58 +6,56 @@ import gzip
 import io
 import lzma
 import zipfile
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
-from bs4.dammit import UnicodeDammit
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from scorelab.data import limits
-from scorelab.data.files.columns import HEADER_SEARCH, Chunk, Column, Opened, Request, find_header
+from scorelab.data.files.columns import HEADER_SEARCH, Chunk, Opened, Request, find_header
 from scorelab.errors import InputError
 from scorelab.names import quote, some, tidy
 
 BLOCK = 4 * 2**20  # characters parsed at a time
-SAMPLE = 32 * 2**20  # bytes that settle the encoding
 _UNPACK: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def open_delimited(path: Path, request: Request, stack: ExitStack) -> Opened:
     """A text file whose layout is known.
 
-    Without an `encoding`, bytes that are not Unicode pass only in the cells of unwanted columns.
+    Without an `encoding`, bytes that are not UTF-8 pass only in the cells of unwanted columns.
     """
+    encoding, errors = (request.encoding, "strict") if request.encoding else ("utf-8", "replace")
 
-    def legible(texts: list[str]) -> None:
+    def legible(texts: list[str]) -> list[str]:
         if not request.encoding and "\ufffd" in "".join(texts):
             raise UnicodeError
-
-    def finish(position: int, column: Column) -> Column:
-        legible(column.values)
-        return column
+        return texts
 
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH))
     file = stack.enter_context(path.open("rb"))
-    stream = stack.enter_context(_unpacked(path, file))
-    text = stack.enter_context(_as_text(stream, request.encoding))
+    text = stack.enter_context(io.TextIOWrapper(_unpacked(path, file), encoding, errors))
     lines = [_line(path, text).removeprefix("\ufeff") for _ in range(4 * HEADER_SEARCH)]
     lines, head = list(filter(None, lines)), "".join(lines)
     if "\0" in head[:20] or head.count("\0") > len(head) / 5:
         raise InputError(
             f"{path.name} is not plain text. Give it the extension of its real format (.xlsx, "
-            ".sav, .dta, .parquet, .gz), or set `encoding`, for example to utf-16-le."
+            ".sav, .dta, .parquet, .gz), or set `encoding`: utf-16 for Excel's Unicode text."
         )
+    if head.startswith(BOM_UTF8.decode(encoding, "ignore") or "\ufeff"):
+        raise UnicodeError  # The mark of UTF-8 would become part of the first column's name.
     delimiter, header, row, skip = _find_layout(lines, request)
     legible(header)
-    if _has_row_names(lines[skip - 1 :], delimiter):
-        header = ["", *header]
+    header = ["", *header] if _has_row_names(lines[skip - 1 :], delimiter) else header
     chunks = _chunks(path, file, text, "".join(lines[skip:]))
     opened = Opened(header, lambda at: _blocks(path, chunks, delimiter, opened, at), row + 2)
-    opened.finish = finish
+    opened.finish = lambda position, column: replace(column, values=legible(column.values))
     return opened
 
 
@@ -71,20 +69,6 @@ def _unpacked(path: Path, file: IO[bytes]) -> Any:
     if len(names) != 1:
         raise InputError(f"{path.name} holds {some(names) or 'nothing'}. Name one unpacked file.")
     return archive.open(names[0])
-
-
-def _as_text(stream: Any, declared: str | None) -> IO[str]:
-    """Unicode is read as such, so that a study's files need not all be in its `encoding`."""
-    stream = io.BufferedReader(stream, SAMPLE)
-    sample = stream.peek()
-    if len(sample) == SAMPLE:  # end it before a digit or separator, not inside a character
-        ends = (i for i in range(SAMPLE - 4, SAMPLE // 2, -4) if sample[i] < 64)
-        sample = sample[: next(ends, SAMPLE)]
-    encoding = declared or "utf-8"
-    if not sample.isascii():
-        found = UnicodeDammit(sample, user_encodings=["utf-8", "latin-1"]).original_encoding
-        encoding = encoding if found == "latin-1" else str(found)  # Latin-1 fits any bytes.
-    return io.TextIOWrapper(stream, encoding, "strict" if declared else "replace")
 
 
 def _line(path: Path, text: IO[str]) -> str:

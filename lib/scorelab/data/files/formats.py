@@ -1,10 +1,8 @@
 """One way in for every table: delimited text, workbooks, statistics packages, DataFrames."""
 
-import lzma
 import math
 import re
 import warnings
-import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -12,15 +10,16 @@ from contextlib import ExitStack
 from dataclasses import replace
 from fnmatch import fnmatch
 from itertools import islice
+from lzma import LZMAError
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-from xlsxwriter.utility import xl_cell_to_rowcol
 
 from scorelab.data import limits
 from scorelab.data.files.columns import (
@@ -45,7 +44,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PACKAGES = {".sav": "sav", ".zsav": "sav", ".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
 _WHERE = "Name a file, not a folder. In a study file, paths start from that file's folder."
 _CODE_PAGES = "Western is cp1252, Cyrillic cp1251, Japanese cp932, Korean cp949, Chinese gbk."
-_DAMAGED = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
+_DAMAGED = OSError, EOFError, BadZipFile, zlib.error, LZMAError, pa.ArrowException, CalamineError
 
 
 def read_file(source: Path | pd.DataFrame, request: Request, name: str = "") -> Table:
@@ -55,21 +54,16 @@ def read_file(source: Path | pd.DataFrame, request: Request, name: str = "") -> 
     try:
         "".encode(request.encoding or "utf-8")
     except LookupError:
-        raise InputError(
-            f"`encoding` is {quote(request.encoding)}: should be an encoding's name. {_CODE_PAGES}"
-        ) from None
+        problem = f"`encoding` is {quote(request.encoding)}: should be an encoding's name."
+        raise InputError(f"{problem} {_CODE_PAGES}") from None
     file, suffix = source.absolute().name, source.suffix.lower()
     try:
         if not source.is_file():
-            near = nearest(
-                file, sorted(p.name for p in source.parent.glob("*") if p.is_file()), 0.8
-            )
-            raise InputError(
-                f"{name}: there is no file {quote(file)}. "
-                + (f"Did you mean {quote(near)}?" if near else _WHERE)
-            )
+            near = nearest(file, sorted(p.name for p in source.parent.glob("*.*")), 0.8)
+            hint = f"Did you mean {quote(near)}?" if near else _WHERE
+            raise InputError(f"{name}: there is no file {quote(file)}. {hint}")
         if suffix in WORKBOOKS:
-            return read_workbook(source, request)
+            return _read_workbook(source, request)
         if suffix in PACKAGES:
             return _read_package(source, request)
         with ExitStack() as stack:
@@ -78,10 +72,10 @@ def read_file(source: Path | pd.DataFrame, request: Request, name: str = "") -> 
             return collect(file, opened, request)
     except UnicodeError:
         raise InputError(
-            f"{file} is not in {request.encoding or 'Unicode'}. Save it as CSV UTF-8, or name its "
-            f"`encoding` (--encoding for init and score). {_CODE_PAGES}"
+            f"{file} is not in {request.encoding or 'UTF-8'}. Save the study's text files as CSV "
+            f"UTF-8, or name their one `encoding` (--encoding for init and score). {_CODE_PAGES}"
         ) from None
-    except _DAMAGED as error:
+    except (*_DAMAGED, ElementTree.ParseError) as error:
         reason = getattr(error, "strerror", None) or str(error).replace(str(source), file)
         raise InputError(
             f"{file} cannot be read as a {suffix or 'text'} file ({quote(reason)}). Check that it "
@@ -174,23 +168,18 @@ def _read_package(path: Path, request: Request) -> Table:
         raise OSError(str(error)) from None
 
 
-def read_workbook(path: Path, request: Request) -> Table:
+def _read_workbook(path: Path, request: Request) -> Table:
     """The sheet that the request names, or else the one whose header fits."""
-    try:
-        unset = _inspect(path) if zipfile.is_zipfile(path) else ()
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            own = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-            names = [each.name for each in own if each.visible == SheetVisibleEnum.Visible]
-            if request.sheet:
-                if (found := match(request.sheet, [each.name for each in own])) is None:
-                    raise InputError(
-                        f"{path.name} has no sheet {quote(request.sheet)} "
-                        f"(`{request.sheet_key}`). {suggest(request.sheet, names)}"
-                    )
-                names = [found]
-            sheets = {name: _open_sheet(path, book, name, request, unset) for name in names}
-    except (CalamineError, ElementTree.ParseError) as error:
-        raise OSError(str(error)) from None
+    unset = _inspect(path) if is_zipfile(path) else ()
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        own = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+        names = [each.name for each in own if each.visible == SheetVisibleEnum.Visible]
+        if request.sheet:
+            if (found := match(request.sheet, [each.name for each in own])) is None:
+                lacks = f"{path.name} has no sheet {quote(request.sheet)} (`{request.sheet_key}`)."
+                raise InputError(f"{lacks} {suggest(request.sheet, names)}")
+            names = [found]
+        sheets = {name: _open_sheet(path, book, name, request, unset) for name in names}
     filled = [name for name, (opened, _) in sheets.items() if any(opened.header)]
     if not filled:
         raise InputError(f"{path.name} is empty. It needs a header row and data below it.")
@@ -216,7 +205,9 @@ def _inspect(path: Path) -> tuple:
     A program that only writes formulas leaves no result or 0, and asks to have them calculated on
     opening. There is none to look for in a workbook without formulas, or one that Excel saved.
     """
-    with zipfile.ZipFile(path) as archive:
+    from xlsxwriter.utility import xl_cell_to_rowcol
+
+    with ZipFile(path) as archive:
         size, names = sum(part.file_size for part in archive.infolist()), archive.namelist()
         limits.check_unpacked(path.name, size, path.stat().st_size, limits.WORKBOOK_BYTES)
         sheets = [name for name in names if fnmatch(name, "*worksheets/*.xml")]
