@@ -22,7 +22,7 @@ SHEET_ERRORS = frozenset(
 )
 Chunk = dict[int, pa.Array]  # some rows of the chosen columns, as text, by position
 BLOCK_CELLS = 4_000_000
-_UNKNOWN = 255
+_UNKNOWN = 255  # the code of a character that a column has not held yet
 _SPARE = 12, 4  # of the unwanted columns, how many of the first and last are kept for their labels
 HEADER_SEARCH = 50  # rows in which a header is looked for
 SCORE = " [Score]"  # how a quiz export marks the points that belong to a question
@@ -96,9 +96,8 @@ class Table:
             spare=[],
         )
 
-    def find(self, name: str) -> Column | None:
-        found = match(name, self.columns)
-        return None if found is None else self.columns[found]
+    def find(self, name: str | None) -> Column | None:
+        return self.columns.get(match(name or "", self.columns) or "")
 
     def lacks(self, name: str, key: str) -> str:
         return f"{self.name} has no column {quote(name)} ({key}). {suggest(name, self.header)}"
@@ -178,22 +177,27 @@ class _Encoder:
 
     def add(self, texts: pa.Array) -> None:
         # Most columns are single characters, whose codes need no hashing once each is known.
-        raw = _single_bytes(texts) if len(self.known) < _UNKNOWN and not self.waiting else None
-        if raw is not None and (codes := self.by_byte.take(raw)).max() < _UNKNOWN:
-            self.parts.append(codes)
+        raw = _single_bytes(texts) if len(self.known) < 128 and not self.waiting else None
+        if raw is None:
+            self.waiting.append(texts)
+            if sum(map(len, self.waiting)) >= len(self.known):
+                self.flush()
             return
-        self.waiting.append(texts)
-        if sum(map(len, self.waiting)) >= len(self.known):
-            self.flush()
-            if raw is not None and len(self.known) < _UNKNOWN:
-                self.by_byte[raw] = self.parts[-1]
+        if (codes := self.by_byte.take(raw)).max() == _UNKNOWN:
+            held = np.flatnonzero(np.bincount(raw))
+            self.by_byte[held] = self._codes([pa.array([chr(b) if b else "" for b in held])])
+            codes = self.by_byte.take(raw)
+        self.parts.append(codes)
+
+    def _codes(self, texts: list[pa.Array]) -> np.ndarray:
+        encoded = pa.concat_arrays([self.known, *texts]).dictionary_encode()
+        codes, self.known = encoded.indices.to_numpy()[len(self.known) :], encoded.dictionary
+        return codes.astype(np.min_scalar_type(len(self.known)))
 
     def flush(self) -> None:
         if self.waiting:
-            encoded = pa.concat_arrays([self.known, *self.waiting]).dictionary_encode()
-            codes = encoded.indices.to_numpy()[len(self.known) :]
-            self.parts.append(codes.astype(np.min_scalar_type(len(encoded.dictionary))))
-            self.known, self.waiting = encoded.dictionary, []
+            self.parts.append(self._codes(self.waiting))
+            self.waiting = []
 
     def column(self, name: str) -> Column:
         self.flush()
@@ -213,7 +217,7 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
         raise InputError(f"{name} is empty. It needs a header row and data below it.")
     encoders = {i: _Encoder() for i in named if request.wanted(header[i])}
     # The first column, usually an identifier, tells an absent person from an empty row.
-    lead, occupied, size = named[0], [np.zeros(0, bool)], 0
+    lead, occupied, size, first = named[0], [np.zeros(0, bool)], 0, dict[str, int]()
     unwanted = [i for i in named if i not in encoders and opened.textual(i)]
     labelled = {*unwanted[: _SPARE[0]], *unwanted[-_SPARE[1] :]}
     if request.skim or lead not in encoders:
@@ -224,7 +228,10 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
             if request.skim or not encoders:
                 below = block[lead][:20].to_pylist()
                 check_is_header(name, opened.header, below, request.header_hint)
-            refuse_twins(name, header, list(encoders))
+            for i in encoders:
+                if (j := first.setdefault(fold(header[i]), i)) != i:
+                    twins = f"two columns named {quote(header[i])} (columns {j + 1} and {i + 1})"
+                    raise InputError(f"{name} has {twins}. Rename or remove one.")
         occupied.append(np.diff(_offsets(block[lead])) > 0)
         size += len(block[lead])
         limits.check(name, size, request.max_rows, "rows")
@@ -322,15 +329,3 @@ def check_is_header(file: str, header: list[str], below: list[str], hint: str) -
             f"{file} has no header: its first row is like the rest. Add a first line with a name "
             f"for each column, {hint}. Fixed-width fields need a space or comma between them."
         )
-
-
-def refuse_twins(file: str, header: list[str], chosen: list[int]) -> None:
-    first: dict[str, int] = {}
-    problems = [
-        f"{file} has two columns named {quote(header[i])} (columns {first[fold(header[i])] + 1} "
-        f"and {i + 1}). Rename or remove one."
-        for i in chosen
-        if first.setdefault(fold(header[i]), i) != i
-    ]
-    if problems:
-        raise InputError(*problems[:10])

@@ -14,6 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
@@ -128,12 +129,13 @@ def _blocks(
     short: list[int] = []
     trimmed = True  # whether the file may be of the kind that leaves out a row's last blank cells
     for chunk, quotes in chunks:
-        trimmed = trimmed and f"{delimiter}\n" not in chunk
-        breaks = chunk.count("\n")
+        data = np.frombuffer(chunk.encode(), np.uint8)
+        breaks = len(ends := np.flatnonzero(data == ord("\n")))
+        trimmed = trimmed and ord(delimiter) not in data[ends - 1]
         if breaks * width > limits.SHEET_CELLS:
             raise InputError(f"{path.name} is mostly empty lines from row {row}. Remove them.")
         regular = delimiter != " " and not (quotes % 2 or (quotes and f'{delimiter} "' in chunk))
-        block = _parse_regular(chunk, delimiter, width, positions) if regular else None
+        block = _parse_regular(data, delimiter, width, positions) if regular else None
         if block is None or len(block[positions[0]]) < breaks + (chunk[-1] != "\n"):
             rows = _parse_ragged(path, chunk, delimiter, width, row)
             block = {
@@ -155,10 +157,9 @@ def _blocks(
         opened.notes.append((step, "rows", len(short)))
 
 
-def _parse_regular(chunk: str, delimiter: str, width: int, positions: list[int]) -> Chunk | None:
+def _parse_regular(data: Any, delimiter: str, width: int, positions: list[int]) -> Chunk | None:
     """The fast path, or None if some row's length differs from the header's."""
-    data, types = chunk.encode(), {str(i): pa.string() for i in positions}
-    names = list(map(str, range(width)))
+    names, types = list(map(str, range(width))), {str(i): pa.string() for i in positions}
     reading = ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
     parsing = ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False)
     converting = ConvertOptions(check_utf8=False, include_columns=[*types], column_types=types)
