@@ -21,8 +21,7 @@ from scipy.linalg import lu, solve_triangular
 
 from scorelab.errors import InputError
 from scorelab.psychometrics.scores import missing_patterns
-from scorelab.responses import MIN_GROUP as MIN_GROUP
-from scorelab.responses import Form
+from scorelab.responses import MIN_GROUP, Form
 
 EXPOSED = 0.99 / (MIN_GROUP - 1)
 # A person's leverage is at least their share of any combination's sum of squares. This much is had
@@ -30,26 +29,10 @@ EXPOSED = 0.99 / (MIN_GROUP - 1)
 SUSPECT = 0.03
 REWEIGHTINGS, TRIALS = 6, 60
 ZERO = 1e-6
-MOST_WORK = 2e11  # multiplications in the searches for one table's groups: about 15 seconds
+MOST_WORK = 2e11  # multiplications in one search: about 15 seconds
 
 Labels = NDArray[np.intp]  # variables by people: 1, 2, ... for the groups, and 0 for none
 Mask = NDArray[np.bool_]
-
-
-class Effort:
-    """Counts the searches' arithmetic, which grows as the cube of the number of groups."""
-
-    def __init__(self) -> None:
-        self.spent = 0
-
-    def spend(self, matrix: NDArray, factorisations: int) -> None:
-        self.spent += factorisations * matrix.size * min(matrix.shape)
-        if self.spent > MOST_WORK:
-            raise InputError(
-                "`groups` makes too many small groups to check that no table gives a few people "
-                "away. Merge the smallest with `collapse`, or list fewer variables. In a subscore "
-                "study, fewer `forms` help too."
-            )
 
 
 class Cells:
@@ -92,7 +75,7 @@ class Cells:
         inverse[0] = inverse[:, 0] = 0
         return inverse
 
-    def isolated(self, counts: NDArray, effort: Effort | None = None) -> list[Mask]:
+    def isolated(self, counts: NDArray) -> list[Mask]:
         """Some of the sets of cells, with 1 to 9 people, that a combination isolates."""
         if not counts.any():
             return []
@@ -105,7 +88,7 @@ class Cells:
         blind = vectors[:, values < ZERO]  # combinations that are 0 for all the others
         blind[0] = 0
         combinations = blind[self.sets[:, suspects]].sum(axis=0)
-        found = _search(combinations, counts[suspects], effort or Effort())
+        found = _search(combinations, counts[suspects])
         cells = np.zeros((len(found), len(counts)), dtype=bool)
         cells[:, suspects] = found
         return list(cells)
@@ -131,18 +114,21 @@ def _provably_safe(basis: NDArray, counts: NDArray) -> bool:
     return bool(leverage.max(initial=0) < EXPOSED)
 
 
-def _search(combinations: NDArray, counts: NDArray, effort: Effort) -> Mask:
+def _search(combinations: NDArray, counts: NDArray) -> Mask:
     """The cells of combinations (cells by combinations) that involve under 10 people.
 
     Each trial draws cells that determine a combination, and sets all of them but one to 0. That
     finds a small one whenever just one of its cells was drawn (information set decoding).
     """
-    effort.spend(combinations, 4 * REWEIGHTINGS)
+    if TRIALS * combinations.size * min(combinations.shape) > MOST_WORK:
+        raise InputError(
+            "`groups` makes too many small groups to check that no table gives a few people away. "
+            "Merge the smallest with `collapse`, or list fewer variables or `forms`."
+        )
     root = np.sqrt(counts)[:, None]
     basis, values, _ = np.linalg.svd(combinations * root, full_matrices=False)
     basis, rng = basis[:, values > ZERO] / root, np.random.default_rng(0)
     for _ in range(0 if _provably_safe(basis, counts) else TRIALS):
-        effort.spend(basis, 1)
         priority = counts**2 * np.exp(3 * rng.normal(size=len(counts)))
         place, lower, _ = lu(basis * priority[:, None], p_indices=True, check_finite=False)
         # Pivoting drew the first rows of `lower`. Write every cell as a combination of those.
@@ -160,15 +146,12 @@ def _search(combinations: NDArray, counts: NDArray, effort: Effort) -> Mask:
 def without_rare_labels(forms: dict[str, Form]) -> dict[str, Form]:
     """Forms without the labels that under 10 people have in all, since those may name them."""
     everybody = pd.concat(form.background for form in forms.values())
-    sizes = {str(name): column.value_counts(sort=False) for name, column in everybody.items()}
-    if not (
-        rare := {v: list(n.index[n < MIN_GROUP]) for v, n in sizes.items() if n.min() < MIN_GROUP}
-    ):
-        return forms
-    changed = {}
-    for name, form in forms.items():
-        kept = {v: form.background[v].cat.remove_categories(labels) for v, labels in rare.items()}
-        changed[name] = replace(form, background=form.background.assign(**kept))
+    changed = dict(forms)
+    for variable, column in everybody.items():
+        sizes = column.value_counts(sort=False)
+        for name, form in changed.items() if sizes.min() < MIN_GROUP else ():
+            kept = form.background[variable].cat.remove_categories(sizes.index[sizes < MIN_GROUP])
+            changed[name] = replace(form, background=form.background.assign(**{variable: kept}))
     return changed
 
 
@@ -200,15 +183,12 @@ def shown_people(
     labels = _labels(background)
     shown = np.zeros((len(labels), *has.shape), dtype=bool)
     views, view_of = missing_patterns(has.T)
-    for number, rows in enumerate(views if len(labels) else []):
-        if not rows.any():
-            continue
-        forms = np.full(rows.sum(), -1) if form is None else form[rows]
-        kept = np.zeros_like(labels, dtype=bool)
-        kept[:, rows] = _pooled(
-            labels[:, rows].astype(np.int32).tobytes(), forms.astype(np.int32).tobytes()
-        )
-        shown[:, :, view_of == number] = kept[:, :, None]
+    forms = np.full(len(has), -1) if form is None else form
+    for number, rows in enumerate(views):
+        if len(labels) and rows.any():
+            kept = np.zeros_like(labels, dtype=bool)
+            kept[:, rows] = _pooled(labels[:, rows].tobytes(), forms[rows].astype(int).tobytes())
+            shown[:, :, view_of == number] = kept[:, :, None]
     return zip(map(str, background.columns), shown, strict=True)
 
 
@@ -238,14 +218,14 @@ def protect(labels: Labels, views: Sequence[Mask], known: Labels | None = None) 
     `known` are further variables whose groups are shown as they are.
     """
     shown = np.vstack([labels[:0] if known is None else known, labels])
-    fixed, effort = len(shown) - len(labels), Effort()
-    if len(labels) and next(_exposing(shown, views, effort), None) is not None:
+    fixed = len(shown) - len(labels)
+    if len(labels) and next(_exposing(shown, views), None) is not None:
         for variable in range(fixed, len(shown)):
             order = np.random.default_rng(variable - fixed).permutation(shown.shape[1])
             so_far, pending = shown[: variable + 1], views
             while pending:  # mending one view can expose people in another
-                unsafe = list(_exposing(so_far, pending, effort))
-                mended = [view for view in unsafe if _mend(so_far, order[view[order]], effort)]
+                unsafe = list(_exposing(so_far, pending))
+                mended = [view for view in unsafe if _mend(so_far, order[view[order]])]
                 pending = [view for view in views if mended and view is not mended[-1]]
     return shown[fixed:]
 
@@ -258,8 +238,8 @@ def _labels(background: pd.DataFrame) -> Labels:
 @lru_cache(maxsize=8)  # every table of a subscore asks again
 def _pooled(label_bytes: bytes, form_bytes: bytes) -> Mask:
     """Who keeps a label in the pool, given the groups that its forms show by themselves."""
-    form = np.frombuffer(form_bytes, np.int32).astype(np.intp)
-    labels = np.frombuffer(label_bytes, np.int32).reshape(-1, len(form)).astype(np.intp)
+    form = np.frombuffer(form_bytes, int)
+    labels = np.frombuffer(label_bytes, np.intp).reshape(-1, len(form)).copy()
     known = np.zeros_like(labels)
     for number in np.unique(form[form >= 0]):
         rows = form == number
@@ -273,12 +253,12 @@ def _pooled(label_bytes: bytes, form_bytes: bytes) -> Mask:
     return protect(labels, [np.ones(len(form), dtype=bool)], fixed) > 0
 
 
-def _exposing(labels: Labels, views: Sequence[Mask], effort: Effort) -> Iterator[Mask]:
+def _exposing(labels: Labels, views: Sequence[Mask]) -> Iterator[Mask]:
     cells = Cells(labels)
-    return (view for view in views if cells.isolated(cells.count(view), effort))
+    return (view for view in views if cells.isolated(cells.count(view)))
 
 
-def _mend(labels: Labels, rows: NDArray, effort: Effort) -> bool:
+def _mend(labels: Labels, rows: NDArray) -> bool:
     """Withhold the last variable's labels, in place, until it isolates none of `rows`.
 
     `rows` come in random order. Returns whether anything changed.
@@ -287,7 +267,7 @@ def _mend(labels: Labels, rows: NDArray, effort: Effort) -> bool:
     while True:
         last[rows[np.bincount(last[rows])[last[rows]] < MIN_GROUP]] = 0
         cells = Cells(labels[:, rows])
-        if not last[rows].any() or not (found := cells.isolated(cells.count(), effort)):
+        if not last[rows].any() or not (found := cells.isolated(cells.count())):
             return bool(np.count_nonzero(last) < before)
         exposed = rows[np.any(found, axis=0)[cells.of]]
         if last[exposed].any():
