@@ -194,11 +194,10 @@ def merged(column: Column, match_case: bool = False) -> Column:
     keys = tidy_all(column.values) if match_case else list(map(fold, column.values))
     if len(set(keys)) == len(keys):
         return column
-    counts, usual = column.counts(), {"": 0}
-    for code in sorted(range(len(keys)), key=lambda code: (-counts[code], column.values[code])):
-        usual.setdefault(keys[code], code)
-    lookup = [usual[key] for key in keys]
-    return replace(column, codes=np.array(lookup, column.codes.dtype)[column.codes])
+    ranked = sorted(zip((-column.counts()).tolist(), column.values, range(len(keys)), strict=True))
+    usual = {keys[code]: code for *_, code in reversed(ranked)} | {"": 0}
+    lookup = np.array([usual[key] for key in keys], column.codes.dtype)
+    return replace(column, codes=lookup[column.codes])
 
 
 def split_forms(intake: Intake, table: Table, form: str | None) -> dict[str, np.ndarray]:
@@ -321,7 +320,7 @@ def widen(
     It has the items that somebody on the form has a row for, or for candidates every item.
     """
     settings = intake.settings
-    keys = (settings.person_column or "", settings.item_column, settings.response_column)
+    keys = (settings.person_column, settings.item_column, settings.response_column)
     person, item, response = map(table.find, keys)
     if not (person and item and response):
         return
@@ -354,7 +353,7 @@ def widen(
 
 def by_person(intake: Intake, table: Table) -> tuple[Table, np.ndarray]:
     """What describes the people of a table, in the order of their first rows; and each row's."""
-    person = table.find(intake.settings.person_column or "")
+    person = table.find(intake.settings.person_column)
     assert person is not None
     who, ids = pd.factorize(person.codes)
     first = np.empty(len(ids), np.intp)

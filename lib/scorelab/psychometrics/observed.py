@@ -14,12 +14,12 @@ for no smoothing.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from scipy.special import ndtr, ndtri
 
+from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.irt.equating import equipercentile
 
 NO_VARIANCE = 1e-9
@@ -33,9 +33,19 @@ TOLERANCE = 1e-12  # on the Newton decrement: about the squared error of a stand
 MAX_STEPS = 200
 
 
-def chained_equipercentile(
-    new: np.ndarray, reference: np.ndarray, *, degree: int | None = DEGREE
-) -> np.ndarray:
+class _Moments:
+    """One group's moments, each of shape (..., 1), and the highest possible total."""
+
+    def __init__(self, counts: Array) -> None:
+        x, v = np.indices(counts.shape[-2:], dtype=float)
+        sums = np.tensordot(_shares(counts), np.stack([x, x * x, v, v * v, x * v], axis=-1), 2)
+        self.mean, square, self.anchor_mean, anchor_square, product = np.split(sums, 5, axis=-1)
+        self.variance, self.top = square - self.mean**2, len(x) - 1
+        self.anchor_variance = anchor_square - self.anchor_mean**2
+        self.covariance = product - self.mean * self.anchor_mean
+
+
+def chained_equipercentile(new: Array, reference: Array, *, degree: int | None = DEGREE) -> Array:
     """Match percentile ranks from total to anchor in one group, and on to total in the other."""
     _require_anchor(new)
     x, v_new, y, v_reference = (
@@ -52,15 +62,15 @@ def chained_equipercentile(
 
 
 def frequency_estimation(
-    new: np.ndarray, reference: np.ndarray, *, weight: float = 1.0, degree: int | None = DEGREE
-) -> np.ndarray:
+    new: Array, reference: Array, *, weight: float = 1.0, degree: int | None = DEGREE
+) -> Array:
     """Match percentile ranks in a synthetic population, reweighting each group by anchor score."""
     return equipercentile(*synthetic_distributions(new, reference, weight, degree))
 
 
 def synthetic_distributions(
-    new: np.ndarray, reference: np.ndarray, weight: float, degree: int | None
-) -> tuple[np.ndarray, np.ndarray]:
+    new: Array, reference: Array, weight: float, degree: int | None
+) -> tuple[Array, Array]:
     """The share of the synthetic population that would earn each total on each form."""
     tables = [
         table if degree is None else smooth_joint(table, degree)
@@ -71,53 +81,47 @@ def synthetic_distributions(
     return x, y
 
 
-def chained_linear(new: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def chained_linear(new: Array, reference: Array) -> Array:
     """Match mean and SD from total to anchor in one group, and on to total in the other.
 
     If one of the four scores does not vary, there is no SD to match and only the means are.
     """
     _require_anchor(new)
-    x, y = _moments(new), _moments(reference)
+    x, y = _Moments(new), _Moments(reference)
     varies = np.min([x.variance, x.anchor_variance, y.variance, y.anchor_variance], 0) > NO_VARIANCE
     points = new.shape[-1] - 1
-    to_anchor = _slope(x.anchor_variance, x.variance, varies, points / (new.shape[-2] - 1))
-    to_total = _slope(y.variance, y.anchor_variance, varies, (reference.shape[-2] - 1) / points)
+    to_anchor = _slope(x.anchor_variance, x.variance, varies, points / x.top)
+    to_total = _slope(y.variance, y.anchor_variance, varies, y.top / points)
     anchor = x.anchor_mean + to_anchor * (np.arange(new.shape[-2]) - x.mean)
     return y.mean + to_total * (anchor - y.anchor_mean)
 
 
-def tucker(new: np.ndarray, reference: np.ndarray, *, weight: float = 1.0) -> np.ndarray:
+def tucker(new: Array, reference: Array, *, weight: float = 1.0) -> Array:
     """Match mean and SD in a synthetic population, through each total's regression on the anchor.
 
     If a total does not vary, there is no SD to match and only the means are.
     """
-
-    def regression(m: _Moments) -> np.ndarray:
-        return _ratio(m.covariance, m.anchor_variance)
-
-    return _synthetic_linear(new, reference, weight, regression)
+    return _synthetic_linear(new, reference, weight, lambda m: (m.covariance, m.anchor_variance))
 
 
-def levine(
-    new: np.ndarray, reference: np.ndarray, *, weight: float = 1.0, internal: bool = True
-) -> np.ndarray:
+def levine(new: Array, reference: Array, *, weight: float = 1.0, internal: bool = True) -> Array:
     """As `tucker`, but through true scores, so that the groups may differ more in ability.
 
     This is Levine's observed-score method. An `internal` anchor counts toward the total.
     """
     _require_anchor(new)
 
-    def relative_length(m: _Moments) -> np.ndarray:
+    def relative_length(m: _Moments) -> tuple[Array, Array]:
         if internal:
-            return _ratio(m.variance, m.covariance)
-        return _ratio(m.variance + m.covariance, m.anchor_variance + m.covariance)
+            return m.variance, m.covariance
+        return m.variance + m.covariance, m.anchor_variance + m.covariance
 
     return _synthetic_linear(new, reference, weight, relative_length)
 
 
 def levine_equipercentile(
-    new: np.ndarray, reference: np.ndarray, *, internal: bool = True, degree: int = DEGREE
-) -> np.ndarray:
+    new: Array, reference: Array, *, internal: bool = True, degree: int = DEGREE
+) -> Array:
     """The conversion that assumes least: no item model, no straight line and no similar groups.
 
     Chaining through a short anchor understates how far two groups differ. So this is
@@ -130,7 +134,7 @@ def levine_equipercentile(
     return chained_equipercentile(new, reference, degree=degree) + unreliability
 
 
-def circle_arc(new: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def circle_arc(new: Array, reference: Array) -> Array:
     """Estimate one point only, for small samples: the equivalent of the new group's mean.
 
     That comes from `chained_linear`, or from `tucker` if there is no anchor. The conversion is the
@@ -139,7 +143,7 @@ def circle_arc(new: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """
     top, raw = new.shape[-2] - 1, np.arange(new.shape[-2])
     line = (tucker if new.shape[-1] == 1 else chained_linear)(new, reference)
-    mean, slope = _moments(new).mean, (reference.shape[-2] - 1) / top
+    mean, slope = _Moments(new).mean, (reference.shape[-2] - 1) / top
     height = line[..., :1] + (line[..., 1:2] - line[..., :1] - slope) * mean
     # The circle is k(y² - x(top - x)) + y = 0, which stays defined as it flattens to a line.
     # Past a semicircle no arc fits. The semicircle then stands in, and is seen to fall.
@@ -148,54 +152,36 @@ def circle_arc(new: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return slope * raw + 2 * k * span / (1 + np.sqrt(1 + 4 * k**2 * span))
 
 
-def _synthetic_linear(
-    new: np.ndarray, reference: np.ndarray, weight: float, gamma: "Callable[[_Moments], np.ndarray]"
-) -> np.ndarray:
-    """`gamma` gives the points of the total that go with one point of the anchor."""
-    x, y = _moments(new), _moments(reference)
+def _synthetic_linear(new: Array, reference: Array, weight: float, gamma: Callable) -> Array:
+    """`gamma` gives, from moments, so many points of the total for so many of the anchor."""
+    x, y = _Moments(new), _Moments(reference)
     gap = x.anchor_mean - y.anchor_mean
     mean = y.anchor_mean + weight * gap
     variance = weight * x.anchor_variance + (1 - weight) * (y.anchor_variance + weight * gap**2)
-    mean_x, mean_y = (m.mean + gamma(m) * (mean - m.anchor_mean) for m in (x, y))
-    variance_x, variance_y = (
-        m.variance + gamma(m) ** 2 * (variance - m.anchor_variance) for m in (x, y)
-    )
+    pairs = [(m, _ratio(*gamma(m))) for m in (x, y)]
+    mean_x, mean_y = (m.mean + g * (mean - m.anchor_mean) for m, g in pairs)
+    variance_x, variance_y = (m.variance + g**2 * (variance - m.anchor_variance) for m, g in pairs)
     varies = np.minimum(variance_x, variance_y) > NO_VARIANCE
-    slope = _slope(variance_y, variance_x, varies, (reference.shape[-2] - 1) / (new.shape[-2] - 1))
+    slope = _slope(variance_y, variance_x, varies, y.top / x.top)
     return mean_y + slope * (np.arange(new.shape[-2]) - mean_x)
 
 
-class _Moments(NamedTuple):
-    """One group's moments, each of shape (..., 1)."""
-
-    mean: np.ndarray
-    variance: np.ndarray
-    anchor_mean: np.ndarray
-    anchor_variance: np.ndarray
-    covariance: np.ndarray
-
-
-def _moments(counts: np.ndarray) -> _Moments:
-    p = _shares(counts)
-    x, v = np.indices(p.shape[-2:], dtype=float)
-    sums = np.tensordot(p, np.stack([x, x * x, v, v * v, x * v], axis=-1), 2)
-    mean, square, anchor, anchor_square, product = np.split(sums, 5, axis=-1)
-    return _Moments(
-        mean, square - mean**2, anchor, anchor_square - anchor**2, product - mean * anchor
-    )
-
-
-def _ratio(value: np.ndarray, divisor: np.ndarray) -> np.ndarray:
+def _ratio(value: Array, divisor: Array) -> Array:
     """0 where the divisor is not clearly positive."""
     return value / np.where(divisor > NO_VARIANCE, divisor, np.inf)
 
 
-def _slope(to: np.ndarray, source: np.ndarray, varies: np.ndarray, otherwise: float) -> np.ndarray:
+def _slope(to: Array, source: Array, varies: Array, otherwise: float) -> Array:
     """The ratio of two SDs, from their variances."""
     return np.sqrt(np.divide(to, source, out=np.full_like(to, otherwise**2), where=varies))
 
 
-def _total_given_anchor(p: np.ndarray) -> np.ndarray:
+def _require_anchor(counts: Array) -> None:
+    if counts.shape[-1] == 1:
+        raise ValueError("Chained equating needs anchor scores.")
+
+
+def _total_given_anchor(p: Array) -> Array:
     """Each column as a distribution. An anchor score that nobody has borrows from the nearest."""
     v = np.arange(p.shape[-1])
     earned = p.sum(axis=-2, keepdims=True) > NOBODY
@@ -204,21 +190,16 @@ def _total_given_anchor(p: np.ndarray) -> np.ndarray:
     return columns / columns.sum(axis=-2, keepdims=True)
 
 
-def _shares(counts: np.ndarray) -> np.ndarray:
+def _shares(counts: Array) -> Array:
     people = counts.sum(axis=(-2, -1), keepdims=True, dtype=float)
     if not (people > 0).all():
         raise ValueError("Equating needs somebody on each form, but a table is empty.")
     return counts / people
 
 
-def _require_anchor(counts: np.ndarray) -> None:
-    if counts.shape[-1] == 1:
-        raise ValueError("Chained equating needs anchor scores.")
-
-
 def kernel(
-    new: np.ndarray, reference: np.ndarray, *, weight: float = 1.0, degree: int | None = DEGREE
-) -> np.ndarray:
+    new: Array, reference: Array, *, weight: float = 1.0, degree: int | None = DEGREE
+) -> Array:
     """Frequency estimation with each score spread by a normal kernel, so that it has no kinks.
 
     This is von Davier, Holland and Thayer's (2004) method. Tables along a leading axis share one
@@ -231,7 +212,7 @@ def kernel(
     return np.reshape(equated, x.shape)
 
 
-def bandwidth(shares: np.ndarray) -> float:
+def bandwidth(shares: Array) -> float:
     """The bandwidth whose density is nearest to the score probabilities, in least squares."""
     from scipy.optimize import minimize_scalar
 
@@ -246,7 +227,7 @@ def bandwidth(shares: np.ndarray) -> float:
     return minimize_scalar(penalty, bounds=BANDWIDTHS, options={"xatol": 1e-6}).x
 
 
-def _continuised(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _continuised(shares: Array) -> tuple[Array, Array]:
     """For each distribution, a grid of scores and the normal deviates of their percentile ranks."""
     shares = shares.reshape(-1, shares.shape[-1])
     h, raw = bandwidth(shares.mean(axis=0)), np.arange(shares.shape[1])
@@ -257,7 +238,7 @@ def _continuised(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _shrunk(shares, grid, h)[0], deviates
 
 
-def _shrunk(shares: np.ndarray, scores: np.ndarray, h: float) -> tuple[np.ndarray, np.ndarray]:
+def _shrunk(shares: Array, scores: Array, h: float) -> tuple[Array, Array]:
     """Scores drawn toward the mean by the factor that makes up for the kernel's variance."""
     raw = np.arange(shares.shape[-1])
     mean = (shares @ raw)[..., None]
@@ -266,12 +247,12 @@ def _shrunk(shares: np.ndarray, scores: np.ndarray, h: float) -> tuple[np.ndarra
     return mean + shrink * (scores - mean), shrink
 
 
-def smooth(counts: np.ndarray, degree: int = DEGREE) -> np.ndarray:
+def smooth(counts: Array, degree: int = DEGREE) -> Array:
     """Smoothed probabilities of one score, from counts of shape (..., X + 1)."""
     return smooth_joint(counts[..., None], degree)[..., 0]
 
 
-def smooth_joint(counts: np.ndarray, degree: int = DEGREE) -> np.ndarray:
+def smooth_joint(counts: Array, degree: int = DEGREE) -> Array:
     """Smoothed probabilities of total by anchor score, from counts of shape (..., X + 1, V + 1).
 
     A cell's log probability is a polynomial in the scores (Holland and Thayer, 2000), whose maximum
@@ -296,7 +277,7 @@ def smooth_joint(counts: np.ndarray, degree: int = DEGREE) -> np.ndarray:
     return smoothed.reshape(counts.shape)
 
 
-def _terms(n_total: int, n_anchor: int, degree: int) -> np.ndarray:
+def _terms(n_total: int, n_anchor: int, degree: int) -> Array:
     """Cells by polynomial terms, without the constant."""
     x, v = (legvander(np.linspace(-1, 1, n), min(degree, n // 2)) for n in (n_total, n_anchor))
     i, j = np.indices((x.shape[1], v.shape[1]))
@@ -304,7 +285,7 @@ def _terms(n_total: int, n_anchor: int, degree: int) -> np.ndarray:
     return np.kron(x, v)[:, kept.ravel()]
 
 
-def _fit(counts: np.ndarray, terms: np.ndarray) -> np.ndarray:
+def _fit(counts: Array, terms: Array) -> Array:
     """Fit each row of counts, starting from the fit to their average."""
     shares = counts / counts.sum(axis=1, keepdims=True)
     shares = (1 - EVEN_SHARE) * shares + EVEN_SHARE / shares.shape[1]
@@ -322,7 +303,7 @@ def _fit(counts: np.ndarray, terms: np.ndarray) -> np.ndarray:
     return _probabilities(weights, terms)[0]
 
 
-def _probabilities(weights: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _probabilities(weights: Array, terms: Array) -> tuple[Array, Array]:
     """Each model's cell probabilities, and the log of its normalising constant."""
     p = weights @ terms.T
     top = p.max(axis=1, keepdims=True)
@@ -333,7 +314,7 @@ def _probabilities(weights: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, 
     return p, (top + np.log(total))[:, 0]
 
 
-def _newton(moments: np.ndarray, terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _newton(moments: Array, terms: Array, weights: Array) -> Array:
     """The weights whose model has these moments, by Newton steps that are cut until they help."""
     n_terms = terms.shape[1]
     first, second = np.triu_indices(n_terms)
@@ -360,7 +341,7 @@ def _newton(moments: np.ndarray, terms: np.ndarray, weights: np.ndarray) -> np.n
     return weights
 
 
-EQUATINGS: dict[str, Callable[..., np.ndarray]] = {
+EQUATINGS: dict[str, Callable[..., Array]] = {
     method.__name__: method
     for method in (
         *(chained_equipercentile, frequency_estimation, chained_linear, tucker),

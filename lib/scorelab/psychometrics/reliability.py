@@ -23,11 +23,6 @@ def error_variance(
     return (products - true * counts) / responses
 
 
-def reliability(length: ArrayLike, true: NDArray, error: NDArray) -> NDArray:
-    """The reliability of a sum of `length` items, each with this true and error variance."""
-    return length * true / (length * true + error)
-
-
 def alpha(
     scores: Scores, passages: ArrayLike | None = None, weights: ArrayLike | None = None
 ) -> float:
@@ -58,4 +53,5 @@ def alpha(
         return np.nan
     true, responses = np.array(apart / pairs), takers.sum(dtype=float)
     error = error_variance(true, np.array(products), np.array(counts), responses)
-    return float(reliability(responses / (people @ given.any(axis=1)), true, error))
+    length = responses / (people @ given.any(axis=1))
+    return float(length * true / (length * true + error))

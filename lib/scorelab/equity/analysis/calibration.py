@@ -240,7 +240,7 @@ class Links(Plotted):
         rows = []
         for cell, form_link in self.form_links.items():
             slope, intercept = np.multiply(form_link.constants, form_link.reference.sd)
-            constants = round(slope / form_link.new.sd, 9), intercept + form_link.reference.mean
+            constants = round(slope / form_link.new.sd, 9), intercept
             facts = len(form_link.anchors), form_link.converged
             rows.append((cell.section, *cell.subgroup, cell.form, *constants, *facts))
         return pd.DataFrame(rows, columns=LINKS.names)
