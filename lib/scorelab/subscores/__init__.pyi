@@ -39,7 +39,7 @@ from .value.added_value import score_moments as score_moments
 from .value.added_value import subscore_correlations as subscore_correlations
 from .value.advice import Advice as Advice
 from .value.advice import advise as advise
-from .value.advice import skill_means as skill_means
+from .value.advice import advise_from_totals as advise_from_totals
 from .value.group_value import true_profiles as true_profiles
 from .value.models import compare_models as compare_models
 from .value.models import fit_split as fit_split
@@ -48,5 +48,4 @@ from .value.profiles import compare_groups as compare_groups
 from .value.profiles import compare_scores as compare_scores
 from .value.profiles import manova as manova
 from .value.profiles import score_people as score_people
-from .value.totals import advise_from_totals as advise_from_totals
 from .value.verdicts import thresholds as thresholds

@@ -29,16 +29,15 @@ from scorelab.subscores.structure.residuals import ItemFit
 from scorelab.subscores.structure.search import Confirmation
 from scorelab.subscores.tables import DATA_SET, stack
 from scorelab.subscores.value.added_value import AddedValue, Reliabilities
-from scorelab.subscores.value.advice import Advice, SkillMeans
+from scorelab.subscores.value.advice import Advice, TotalsAdvice
 from scorelab.subscores.value.models import Models
 from scorelab.subscores.value.profiles import Profiles
-from scorelab.subscores.value.totals import TotalsAdvice
 
 QUESTION = "Which subscores are worth reporting?"
 NEEDS = (
     *(Screened, DataChecks, DataSets, ItemFit, Correlations, ParallelAnalysis, Confirmation),
     *(Solution, Tree, Clusters, Composites, Replication, Reliabilities, Profiles),
-    *(Contrasts, Stability, AddedValue, Models, Advice, SkillMeans, Raters),
+    *(Contrasts, Stability, AddedValue, Models, Advice, Raters),
 )
 NEEDS_OF_TOTALS = SectionTotals, TotalsAdvice
 

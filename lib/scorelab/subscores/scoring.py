@@ -63,10 +63,9 @@ class _Split(BaseModel):
         intercepts = pd.DataFrame(items.pop("d").tolist(), items.index).add_prefix("d")
         loadings = pd.DataFrame(items.pop("loadings").tolist(), items.index, self.skills, float)
         correlations = pd.DataFrame(self.correlations, self.skills, self.skills)
-        unsaved, shared = (correlations * np.nan, pd.DataFrame()), np.array(self.shared_error)
-        return SkillModel(
-            items.join(intercepts), loadings, correlations, *unsaved, shared, self.nodes
-        )
+        items, unsaved = items.join(intercepts), (correlations * np.nan, pd.DataFrame())
+        shared = np.array(self.shared_error)
+        return SkillModel(items, loadings, correlations, *unsaved, shared, self.nodes)
 
 
 class _Saved(BaseModel):
@@ -79,13 +78,6 @@ class _Saved(BaseModel):
     total: list[str]
     layout: dict[str, Any]
     splits: dict[str, _Split]
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        split = self.splits.get(self.source or "")
-        if not set(self.chosen) <= set(split.subscores if split else []):
-            raise ValueError
-        return self
 
 
 def model_text(advice: "Advice", responses: Responses) -> str:
@@ -135,6 +127,7 @@ def score(model: Mapping[str, Any], candidates: Candidates, source: str | None) 
     """
     try:
         saved = _Saved.model_validate(_from_version_1(model) if model["version"] == 1 else model)
+        chosen = {name: saved.splits[saved.source or ""].subscores[name] for name in saved.chosen}
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(DAMAGED) from None
     if saved.withheld:
@@ -146,10 +139,8 @@ def score(model: Mapping[str, Any], candidates: Candidates, source: str | None) 
     if source and split is None:
         sources = some(list(saved.splits))
         raise InputError(f"--subscores: the study has no {quote(source)}. It has {sources}.")
-    names = list(split.subscores) if split and source else saved.chosen
-    sums = {f"{name}_raw": split.subscores[name] for name in names if split} | {
-        "total": saved.total
-    }
+    names = split.subscores if split and source else chosen
+    sums = {f"{name}_raw": items for name, items in names.items()} | {"total": saved.total}
     skills, forms = split.model() if split and names else None, []
     for table in candidates.scores.values():
         points = {n: table.filter(items).sum(axis=1, min_count=1) for n, items in sums.items()}

@@ -10,7 +10,7 @@ from scipy.linalg import toeplitz
 from scipy.sparse import csc_array, csr_array, hstack
 from scipy.special import ive
 
-from scorelab.psychometrics.irt.curves import Array, Curves, normal_grid
+from scorelab.psychometrics.irt.curves import Array, Curves
 from scorelab.psychometrics.irt.likelihood import normalise
 
 Answers: TypeAlias = csc_array  # people by items: points earned plus 1; no entry if not given
@@ -41,16 +41,11 @@ def given(answers: Answers) -> csc_array:
     return csc_array((ones, answers.indices, answers.indptr), answers.shape)
 
 
-def sum_over(answers: Answers, values: Array) -> Array:
-    """For each person, the sum of `values` over the items that they were given."""
-    return (given(answers) @ values.astype(np.float32)).astype(float)
-
-
 def nodes_needed(curves: Curves, answers: Answers) -> int:
     """The size of a grid that is fine enough for anybody's posterior."""
     chance = curves.by_score(grid(FEWEST_NODES))
     variance = curves.points**2 @ chance - (curves.points @ chance) ** 2
-    most = sum_over(answers, curves.slope**2 * variance.max(axis=1)).max(initial=0)
+    most = (given(answers) @ np.float32(curves.slope**2 * variance.max(axis=1))).max(initial=0)
     return int(np.clip(2 * np.ceil(LIMIT * np.sqrt(1 + most) / 1.4) + 1, FEWEST_NODES, MOST_NODES))
 
 
@@ -145,12 +140,6 @@ class Scale:
         powers = np.array([grid(self.nodes), grid(self.nodes) ** 2], np.float32)
         mean, second = powers @ self.posterior(items).T
         return np.array([mean, 1 - second + mean**2])
-
-
-def points_per_sd(curves: Curves) -> Array:
-    """The points that each item gains, on average, for a standard deviation of its skill."""
-    theta, prior = normal_grid(FEWEST_NODES)
-    return (prior * theta) @ curves.expected(theta)
 
 
 def _one_hot(part: csr_array, items: Array, width: int, size: int) -> csr_array:

@@ -21,9 +21,9 @@ from scorelab.psychometrics.skills.model import (
     as_correlations,
     refuse_impossible,
     require_items,
+    scoring_items,
 )
 from scorelab.psychometrics.skills.pairs import ItemPairs, item_pairs, standard_error
-from scorelab.psychometrics.skills.scoring_curves import scoring_items
 
 MOST_SKILLS = 60
 FEWEST_PEOPLE = 20  # who took an item of each of two skills, for their correlation to be estimated

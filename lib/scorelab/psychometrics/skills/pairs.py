@@ -2,10 +2,10 @@
 
 An item's score is a step function of a normal variable. Written in Hermite polynomials with
 coefficients c, two scores have the covariance Σ c₁ₘ·c₂ₘ·ρᵐ (Mehler's formula). So the ρ that gives
-their observed covariance is the root of a polynomial, whatever the number of points.
+their observed Pearson correlation is the root of a polynomial, whatever the number of points.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,33 +68,30 @@ def item_pairs(blocks: Sequence[Block], items: int, sampling: Sampling) -> ItemP
     """From blocks of people, which hold NaN where an item was not given."""
     fold, inflation = deal(sampling)
     counts = _score_counts(blocks, items, fold, sampling.w)
-    takers, points = counts.sum(axis=(0, 2)), np.arange(counts.shape[2])
-    counts /= np.maximum(takers, 1e-9)[:, None]
-    shares = counts.sum(axis=0)
-    moved = shares + inflation * (counts - counts.sum(axis=2, keepdims=True) * shares)
-    replicated = np.vstack([[shares], moved])
+    takers = counts.sum(axis=(0, 2))
+    shares = counts.sum(axis=0) / np.maximum(takers, 1e-9)[:, None]
+    surplus = counts - counts.sum(axis=2, keepdims=True) * shares
+    moved = shares + inflation * surplus / np.maximum(takers, 1e-9)[:, None]
+    replicated, points = np.vstack([[shares], moved]), np.arange(shares.shape[1])
     hermite, variance = _hermite(replicated), replicated @ points**2 - (replicated @ points) ** 2
-    sd = np.where(variance[0] > 1e-6, np.sqrt(np.abs(variance[0])), np.inf)
-    standard = (hermite / sd[:, None]).astype(np.float32)
-    shown = standard[0, :, 0].astype(float) ** 2
+    standard = hermite / np.sqrt(np.maximum(variance, 1e-12))[:, :, None]
+    shown = standard[0, :, 0] ** 2
 
-    i, j, counted, products = _pair_sums(blocks, shares @ points, sd, fold, sampling.w)
-    people = counted.sum(axis=0, dtype=float)
-    pearson, terms = products.sum(axis=0) / people, (standard[0, i] * standard[0, j]).T
+    i, j, people, pearson, moves = _pearson(blocks, shares @ points, fold, sampling.w)
+    terms = (standard[0, i] * standard[0, j]).T
     correlation, near, slope = _solve(terms, pearson, people * shown[i] * shown[j])
 
-    # A fold moves a correlation through the scores' covariance, and both items' thresholds.
-    moves = (products - counted * pearson.astype(np.float32)) * np.float32(inflation / people)
+    # A fold moves a correlation through Pearson's, and through both items' thresholds.
+    moves *= np.float32(inflation)
     powers = np.cumprod(np.broadcast_to(near[:, None], (len(i), DEGREE)), axis=1, dtype=np.float32)
-    change = (standard[1:] - standard[0]).reshape(len(moved), -1)
+    change = (standard[1:] - standard[0]).reshape(len(moved), -1).T.astype(np.float32, order="C")
     for own, other in (i, j), (j, i):
         columns = own[:, None] * DEGREE + np.arange(DEGREE, dtype=np.int32)
-        layout = columns.ravel(), np.arange(len(i) + 1, dtype=np.int32) * DEGREE
-        rates = csr_array(
-            ((standard[0, other] * powers).ravel(), *layout), (len(i), items * DEGREE)
-        )
-        moves -= change @ rates.T
-    replicates = np.vstack([0 * moves[0], moves / np.float32(slope)]) + np.float32(correlation)
+        values = standard[0].astype(np.float32)[other] * powers
+        entries = values.ravel(), columns.ravel(), np.arange(len(i) + 1, dtype=np.int32) * DEGREE
+        moves -= csr_array(entries, (len(i), len(change))) @ change
+    replicates = np.vstack([np.zeros(len(i), np.float32), moves.T]) / slope.astype(np.float32)
+    replicates += correlation.astype(np.float32)
     clarity = np.minimum(shown / ORDINARY, 1)
     weight = people * clarity[i] * clarity[j]
     return ItemPairs(i, j, people, replicates, weight, takers, shares, hermite, variance)
@@ -112,26 +109,62 @@ def _score_counts(blocks: Sequence[Block], items: int, fold: Array, w: Array) ->
     return counts
 
 
-def _pair_sums(
-    blocks: Sequence[Block], mean: Array, sd: Array, fold: Array, w: Array
-) -> tuple[Array, ...]:
-    """The pairs that occur; and by fold, their people and their products of standard scores."""
-    occurs, varies = np.zeros((len(mean), len(mean)), dtype=bool), np.isfinite(sd)
-    for _, columns, scores in blocks:
-        given = (~np.isnan(scores) & varies[columns]).astype(np.float32)
-        occurs[np.ix_(columns, columns)] |= given.T @ given > 0
-    first, second = np.array(np.nonzero(np.triu(occurs, 1)), np.int32)
+def _pearson(blocks: Sequence[Block], mean: Array, fold: Array, w: Array) -> tuple[Array, ...]:
+    """The pairs whose scores both vary among their own people; those people; their Pearson
+    correlation; and pairs by folds, how each fold moves it."""
+    occurs = np.zeros((len(mean), len(mean)), dtype=bool)
+    for _, columns, _ in blocks:
+        occurs[np.ix_(columns, columns)] = True
+    first, second = np.nonzero(np.triu(occurs, 1))
     place = np.full(occurs.shape, -1, np.int32)
     place[first, second] = np.arange(len(first))
-    sums = np.zeros((len(first), 2, fold.max() + 1), np.float32)
-    for rows, columns, scores in blocks:
-        order, inside = np.argsort(fold[rows], kind="stable"), place[np.ix_(columns, columns)]
-        ends = np.bincount(fold[rows], minlength=sums.shape[2]).cumsum()[:-1]
-        z = (scores[order] - np.float32(mean[columns])) / np.float32(sd[columns])
-        both = np.stack([~np.isnan(z), np.nan_to_num(z)]) * np.float32(w[rows[order], None] ** 0.5)
-        products = np.array([part.mT @ part for part in np.split(both, ends, axis=1)])
-        sums[inside[inside >= 0]] += products[:, :, inside >= 0].T
-    return first, second, sums[:, 0].T, sums[:, 1].T
+
+    def sums(fold: Array) -> Iterator[tuple[Array, list[Array]]]:
+        """Each block's pairs, and by fold their sums of 1, x, y, x², y² and xy."""
+        for rows, columns, scores in blocks:
+            order, inside = np.argsort(fold[rows], kind="stable"), place[np.ix_(columns, columns)]
+            ends = np.bincount(fold[rows], minlength=fold.max() + 1).cumsum()[:-1]
+            x = np.subtract(scores[order], mean[columns], dtype=np.float32)
+            gaps, weight = np.isnan(x), w[rows[order], None].astype(np.float32)
+            x[gaps], (i, j) = 0, np.nonzero(inside >= 0)
+            # Without gaps, one column says who took every item.
+            given, a, b = (~gaps, i, j) if gaps.any() else (~gaps[:, :1], 0 * i, 0 * j)
+            given, weighted = given.astype(np.float32), x * weight
+            factors = (
+                (given * weight, given),
+                (weighted, given),
+                (weighted * x, given),
+                (weighted, x),
+            )
+            n, one, two, both = (_products(*pair, ends) for pair in factors)
+            yield inside[i, j], [n[a, b], one[i, b], one[j, a], two[i, b], two[j, a], both[i, j]]
+
+    totals = np.zeros((6, len(first)))
+    for at, parts in sums(0 * fold):
+        totals[:, at] += np.array(parts)[..., 0]
+    people = np.maximum(totals[0], 1e-9)
+    x, y, xx, yy, xy = totals[1:] / people
+    kept = (xx - x**2 > 1e-4 * xx + 1e-9) & (yy - y**2 > 1e-4 * yy + 1e-9)
+    of_x, of_y = (1 / np.where(kept, variance, 1) for variance in (xx - x**2, yy - y**2))
+    both = np.sqrt(of_x * of_y)
+    r = (xy - x * y) * both
+    # A person's influence is uv − r·(u² + v²)/2, with u and v their standardised scores.
+    constant = x * y * both - r / 2 * (x**2 * of_x + y**2 * of_y)
+    linear = r * x * of_x - y * both, r * y * of_y - x * both
+    gradient = np.array([constant, *linear, -r / 2 * of_x, -r / 2 * of_y, both]) / people
+    gradient, moves = gradient.astype(np.float32), np.zeros((len(r), fold.max() + 1), np.float32)
+    for at, parts in sums(fold):
+        moves[at] += sum(
+            part * by[:, None] for part, by in zip(parts, gradient[:, at], strict=True)
+        )
+    pairs = first.astype(np.int32), second.astype(np.int32), people, r, moves
+    return tuple(values[kept] for values in pairs)
+
+
+def _products(left: Array, right: Array, ends: Array) -> Array:
+    """left′·right for each run of rows, along the last axis."""
+    runs = zip([0, *ends.tolist()], [*ends.tolist(), len(left)], strict=True)
+    return np.array([left[a:b].T @ right[a:b] for a, b in runs]).transpose(1, 2, 0).copy()
 
 
 def _hermite(shares: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Judge every split of a test, choose one set of subscores that do not overlap, and say so."""
+"""The advice on a whole test: on every split of its items, or on its section totals alone."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -8,24 +8,42 @@ import pandas as pd
 
 from scorelab.data.candidates import MODEL_FILE
 from scorelab.prose import listed
+from scorelab.psychometrics.checks import Screened
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, table
 from scorelab.subscores import scoring
 from scorelab.subscores.sample.data_sets import DataSet
+from scorelab.subscores.sample.reading import SectionTotals
 from scorelab.subscores.settings import Demands
-from scorelab.subscores.steps import step
+from scorelab.subscores.steps import Skipped, step
 from scorelab.subscores.structure.clusters import Partition, declared_partitions
 from scorelab.subscores.structure.distinctness import Answer, Stability, distinctness
 from scorelab.subscores.structure.residuals import Folds
-from scorelab.subscores.tables import CLUSTER, ITEMS, SOURCE, SPLITS, SUBSCORE, in_twins, stack
+from scorelab.subscores.tables import (
+    CLUSTER,
+    DATA_SET,
+    ITEMS,
+    SECTION,
+    SOURCE,
+    SPLITS,
+    SUBSCORE,
+    in_twins,
+    stack,
+)
+from scorelab.subscores.value import added_value as plain
 from scorelab.subscores.value import group_value
 from scorelab.subscores.value import verdicts as rules
-from scorelab.subscores.value.added_value import AddedValue
 from scorelab.subscores.value.halo import allow_for_halo, halo_findings
 from scorelab.subscores.value.models import Models, SplitFit, fit_split
 from scorelab.subscores.value.prmse import Sums, value_for_people
 from scorelab.subscores.value.profiles import PROFILE_TESTS
-from scorelab.subscores.value.verdicts import FOR_PEOPLE, RECOMMENDATIONS, REPORTED, Report
+from scorelab.subscores.value.verdicts import (
+    FOR_PEOPLE,
+    RECOMMENDATIONS,
+    REPORTED,
+    SKILL_VALUE,
+    Report,
+)
 
 PREFERENCE = 1.25  # how much more a split must be worth than one that is nearer the blueprint
 SUBSCORE_ITEMS = Table(
@@ -33,6 +51,15 @@ SUBSCORE_ITEMS = Table(
     "The items of each subscore.",
     *(SOURCE, SUBSCORE, ITEMS),
     Column("item_names", "Their names"),
+)
+OVERSTATED = 0.05  # how much too high a reliability can easily be, if it ignores passages or raters
+WEIGHTS = Table(
+    "augmented_weights",
+    "An augmented score, on its section's own scale, is the intercept plus each section's score "
+    "times its weight.",
+    *(DATA_SET, SOURCE, SUBSCORE),
+    Column("intercept", "The constant", digits=3),
+    Column("weight_*", "The weight of that section's score", digits=3),
 )
 
 
@@ -67,7 +94,7 @@ class Advice(Result):
     demands: Demands
     models: Models | None
     stability: Stability | None
-    haberman: AddedValue | None
+    haberman: plain.AddedValue | None
 
     @cached_property
     def featured(self) -> str:
@@ -83,6 +110,11 @@ class Advice(Result):
         """The split that the recommended subscores come from; None if there are none."""
         verdicts = self.splits[self.featured].verdicts["recommendation"]
         return self.featured if verdicts.isin(REPORTED).any() else None
+
+    @property
+    def profiles(self) -> group_value.TrueProfiles:
+        """The groups' means on the true skills of the `featured` split."""
+        return self.splits[self.featured].profiles
 
     @property
     def recommendations(self) -> pd.DataFrame:
@@ -103,6 +135,8 @@ class Advice(Result):
             SUBSCORE_ITEMS: pd.DataFrame(items, columns=SUBSCORE_ITEMS.names),
             rules.SKILL_VALUE: stack({source: split.for_people for source, split in splits}),
             group_value.GROUP_VALUE: stack({source: split.for_groups for source, split in splits}),
+            group_value.SKILL_MEANS: stack({s: split.profiles.means for s, split in splits}),
+            **in_twins(PROFILE_TESTS, {s: split.profiles.tests for s, split in splits}),
         }
 
     def files(self) -> dict[str, str]:
@@ -137,23 +171,17 @@ class Advice(Result):
         found = rules.findings(self.featured, split.verdicts, self.demands, split.for_groups)
         found += halo_findings(split.halo)
         pairs = split.fitted.model.dependent_items.sort_values("residual", ascending=False)
-        if names := listed(
-            (f"{p.item} with {p.other_item}" for p in pairs.itertuples()), rules.MOST_SHOWN
-        ):
+        if names := [f"{pair.item} with {pair.other_item}" for pair in pairs.itertuples()]:
             text = (
-                f"Some items go together more than their skills explain: {names}. What they share "
-                "counts as error, so it raises no reliability."
+                f"Some items go together more than their skills explain: {listed(names, 12)}. "
+                "What they share counts as error, so it raises no reliability."
             )
-            step = (
-                "Read the dependent items. If they share a text or a stem, give them a `passage`."
-            )
-            found.append(Finding(Urgency.CAUTION, "Dependent items", text, step=step))
+            read = "Read the dependent items. If they share a text or stem, give them a `passage`."
+            found.append(Finding(Urgency.CAUTION, "Dependent items", text, step=read))
         counts = [
-            f"{rows['recommendation'].isin(REPORTED).sum()} of the {len(rows)} {SPLITS[s]}"
-            for s, other in self.splits.items()
-            if other is not split
-            and len(rows := other.verdicts) > 1
-            and (rows["same_as"] == "").any()
+            f"{rows['recommendation'].isin(REPORTED).sum()} of the {len(rows)} {SPLITS[source]}"
+            for source, rows in ((s, other.verdicts) for s, other in self.splits.items())
+            if source != self.featured and len(rows) > 1 and (rows["same_as"] == "").any()
         ]
         if counts:
             text = (
@@ -161,7 +189,7 @@ class Advice(Result):
                 "is advised; `recommendations.csv` has them all."
             )
             found.append(Finding(Urgency.BACKGROUND, "Other ways to split the test", text))
-        return found
+        return found + split.profiles.findings()
 
 
 @step
@@ -169,7 +197,7 @@ def advise(
     folds: Folds,
     models: Models | None = None,
     stability: Stability | None = None,
-    haberman: AddedValue | None = None,
+    haberman: plain.AddedValue | None = None,
     demands: Demands | None = None,
 ) -> Advice:
     """Ask of each part: is it a skill, is it reliable, and does it beat the total?
@@ -189,10 +217,8 @@ def advise(
     confirmation, judged = models.clusters.confirmation if models else None, dict[str, Judged]()
     for source, split in (declared | ({CLUSTER: models.clusters} if models else {})).items():
         fitted = models.by_source[source] if models else fit_split(data, split)
-        distinct, profiles = (
-            distinctness(folds, split, confirmation, stability),
-            group_value.true_profiles(fitted),
-        )
+        distinct = distinctness(folds, split, confirmation, stability)
+        profiles = group_value.true_profiles(fitted)
         sums, distinct, halo = allow_for_halo(fitted, Sums.of_split(fitted), distinct)
         people = value_for_people(sums, demands.reliability)
         groups = group_value.value_for_groups(profiles, demands.reliability)
@@ -235,28 +261,105 @@ def _as_declared(
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class SkillMeans(Result):
-    """The groups' profiles on each split's true skills, `by_source`."""
+class TotalsAdvice(Result):
+    """The `verdicts` on each section, with Haberman's test in `value` and its `moments`.
 
-    advice: Advice
-    by_source: dict[str, group_value.TrueProfiles]
+    `fragile` are the sections that would lose their score if the reliabilities were overstated.
+    """
+
+    totals: SectionTotals
+    demands: Demands
+    moments: plain.ScoreMoments
+    value: pd.DataFrame
+    for_people: pd.DataFrame
+    verdicts: pd.DataFrame
+    fragile: list[str]
+
+    @property
+    def weights(self) -> pd.DataFrame:
+        """The regression of each section's true score on the scores of all the sections."""
+        true, error = (m[0, 0, 0, :-1, :-1] for m in (self.moments.true, self.moments.error))
+        names, means = self.moments.parts.index, self.moments.means[:-1]
+        weights = pd.DataFrame(np.linalg.solve(true + error, true).T, names, list(names))
+        intercept = (means - weights @ means).rename("intercept")
+        return pd.concat([intercept, weights.add_prefix("weight_")], axis=1).reset_index()
 
     def tables(self) -> dict[Table, pd.DataFrame]:
-        means = stack({source: own.means for source, own in self.by_source.items()})
-        tests = {source: own.tests for source, own in self.by_source.items()}
-        return {group_value.SKILL_MEANS: means} | in_twins(PROFILE_TESTS, tests)
+        chosen = self.verdicts["recommendation"].isin(REPORTED)
+        made = {
+            plain.ADDED_VALUE[1]: self.value,
+            WEIGHTS: self.weights,
+            plain.CORRELATIONS: plain.by_pair(self.moments),
+            SKILL_VALUE: self.for_people,
+            RECOMMENDATIONS: self.verdicts.assign(chosen=chosen),
+        }
+        return {t: stack({SECTION: rows}) for t, rows in made.items()}
 
     def view(self) -> Block:
-        if not (found := self.findings()):
-            return say("There are no groups, or no skills, to compare.")
-        said = (say(f"{each.topic}. {each.text}", *each.evidence) for each in found)
-        return say(*said, self.by_source[self.advice.featured].view())
+        return say(
+            plain.correlation_table(SECTION, self.moments, self.value),
+            plain.haberman_table(SECTION, self.value),
+            RECOMMENDATIONS.show(self.verdicts, columns=rules.REASONED),
+        )
 
     def findings(self) -> list[Finding]:
-        return self.by_source[self.advice.featured].findings()
+        text = (
+            "The reliabilities are taken as given. Totals cannot show whether a passage, a rater "
+            "or a time limit sets a section apart. Those make a reliability too high, and a "
+            f"section look more distinct. With reliabilities {OVERSTATED} lower, "
+        )
+        step, lead, urgency = None, None, Urgency.ASSUMED
+        if self.fragile:
+            text += f"no score of its own would be advised for {listed(self.fragile)}."
+            step = "Check that the reliabilities hold for these people, passages and raters."
+            lead = f"For {listed(self.fragile)}, that holds only if no reliability is overstated."
+            urgency = Urgency.CAUTION
+        else:
+            text += "no section would lose its score."
+        if (corrected := plain.by_pair(self.moments)["corrected"].max()) > 1:
+            text += (
+                f" Two sections' true scores would correlate {corrected:.2f}, so either they are "
+                "one skill or a reliability is too low for these people."
+            )
+        found = rules.findings(SECTION, self.verdicts, self.demands)
+        if len(rows := self.weights[self.verdicts["recommendation"] == Report.AUGMENTED]):
+            shown = WEIGHTS.show(rows, headings={f"weight_{n}": n for n in self.value["cluster"]})
+            each = "Each is a weighted sum of a person's section scores."
+            compute = "Compute the augmented scores with the weights in `augmented_weights.csv`."
+            found.append(Finding(Urgency.CLEAR, "Augmented scores", each, (shown,), compute))
+        evidence = plain.correlation_table(SECTION, self.moments, self.value)
+        return [*found, Finding(urgency, "From totals alone", text, (evidence,), step, lead)]
 
 
-@step
-def skill_means(advice: Advice) -> SkillMeans:
-    """Each group's mean on the true skills of every split, and whether its profile bends."""
-    return SkillMeans(advice, {source: split.profiles for source, split in advice.splits.items()})
+def advise_from_totals(
+    sample: Screened | SectionTotals, demands: Demands | None = None
+) -> TotalsAdvice | Skipped:
+    """Haberman's test and the advice, if the study has `section_scores`.
+
+    >>> from scorelab import data, subscores
+    >>> from scorelab.subscores.simulation import example
+    >>> sums = example().T.groupby(np.repeat(["A", "B"], 8)).sum().T
+    >>> keys = {"responses": sums, "section_scores": {"A": 0.75, "B": 0.75}}
+    >>> sample = subscores.read(data.settings_from("subscore_structure", keys))
+    >>> advise_from_totals(sample).value["adds_value"].tolist()
+    [True, True]
+    """
+    if not isinstance(sample, SectionTotals):
+        return Skipped(sample, "The study has item scores, which say more than totals.")
+    scores, given, demands = sample.scores, sample.reliabilities, demands or Demands()
+
+    def judged(reliabilities: pd.Series) -> tuple[Sums, pd.DataFrame, pd.DataFrame]:
+        sums = Sums.of_totals(scores, reliabilities, sample.sampling)
+        for_people = value_for_people(sums, demands.reliability)
+        return sums, for_people, rules.judge(sums, for_people, len(scores), demands)
+
+    sums, for_people, verdicts = judged(given)
+    lower = judged((given - OVERSTATED).clip(lower=given / 2))[2]
+    lost = verdicts["recommendation"].isin(REPORTED) & ~lower["recommendation"].isin(REPORTED)
+    parts = sums.parts.drop(columns="points").rename_axis("cluster")
+    means = sample.sampling.w @ scores / len(scores)
+    covariances = (sums.true + sums.errors)[0, 0, :-1, :-1], sums.true[None], sums.errors[None]
+    moments = plain.ScoreMoments(parts, np.append(means, means.sum()), *covariances, sums.df)
+    value = plain.added_value(moments)
+    verdicts, fragile = rules.beside_haberman(verdicts, value), list(verdicts.loc[lost, "cluster"])
+    return TotalsAdvice(sample, demands, moments, value, for_people, verdicts, fragile)

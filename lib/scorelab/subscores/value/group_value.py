@@ -12,7 +12,7 @@ from scorelab.psychometrics.disclosure import MIN_GROUP
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
 from scorelab.psychometrics.skills.groups import GroupMeans, shown_groups, true_means
-from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure
+from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, skipped
 from scorelab.subscores.tables import DATA_SET, GROUP, PEOPLE, SOURCE, SPLITS, SUBSCORE, VARIABLE
 from scorelab.subscores.value.models import SplitFit
 from scorelab.subscores.value.prmse import SAME_SKILL, intervals
@@ -104,7 +104,10 @@ class TrueProfiles(Result):
         return highest
 
     def view(self) -> Block:
-        return SKILL_MEANS.show(self.means, columns=["n", "mean", "se"])
+        if not (found := self.findings()):
+            return skipped("There are no groups, or no skills, to compare.")
+        said = (say(f"{each.topic}. {each.text}", *each.evidence) for each in found)
+        return say(*said, SKILL_MEANS.show(self.means, columns=["n", "mean", "se"]))
 
     def findings(self) -> list[Finding]:
         """Whether each variable's groups differ by skill, with a figure if they do."""

@@ -11,7 +11,7 @@ from scorelab.prose import counted
 from scorelab.psychometrics.disclosure import MIN_GROUP
 from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.sampling import Sampling
-from scorelab.psychometrics.skills.answers import points_per_sd, sum_over
+from scorelab.psychometrics.skills.answers import given
 from scorelab.psychometrics.skills.groups import GroupMeans, averages, observed_means, shown_groups
 from scorelab.reporting import Block, Column, Result, Table, figure, say, skipped, span
 from scorelab.subscores import tables
@@ -127,19 +127,16 @@ def score_people(data: DataSet, trait: Trait, partition: Partition) -> Subscores
 
 
 def _model_based(data: DataSet, partition: Partition) -> tuple[np.ndarray, ...]:
-    """Posterior means over the reliability of the items taken, their rates, and items' worths."""
+    """Posterior means over the reliability of so many items, their rates, and items' worths."""
     whole, fit, count = data.whole, fit_split(data, partition), len(partition.names)
     values, rate = np.zeros((2, whole.n, count))
     for k, skill in enumerate(fit.skills[:count]):
         rows, inside = skill.rows, whole.items.index[skill.columns].isin(data.items.index)
         mean, known = skill.evidence(inside)
-        information = inside * skill.curves.slope * points_per_sd(skill.curves)
-        strength = sum_over(fit.answers[:, skill.columns], information)[rows]
-        takers = fit.sampling.w[rows] * (strength > 0) + 1e-12
-        typical = min(1 - np.average(known, weights=takers), 0.999)
-        strength *= (1 / typical - 1) / (np.average(strength, weights=takers) + 1e-9)
+        taken = (given(fit.answers[:, skill.columns]) @ np.float32(inside))[rows]
+        reliability = pd.Series(known).groupby(taken).transform("mean").to_numpy()
         # The floor stops one weak item from giving a person an enormous score.
-        reliability = np.maximum(strength / (1 + strength), (1 - typical) / 4)
+        reliability = np.maximum(reliability, known[taken > 0].mean() / 4 + 1e-3)
         values[rows, k], rate[rows, k] = mean / reliability, (1 - known) / reliability
     if whole is not data:
         people = whole.background.index.get_indexer(data.background.index)

@@ -44,13 +44,8 @@ class Report(StrEnum):
 
 FOR_PEOPLE = (Report.INDIVIDUALS, Report.AUGMENTED)
 REPORTED = (*FOR_PEOPLE, Report.GROUPS)
-SCORES = {
-    Report.INDIVIDUALS: "From its own items",
-    Report.AUGMENTED: "Augmented",
-    Report.GROUPS: "For the {}",
-}
 MOST_NAMED = 240  # characters of names in one clause; the table has every name
-MOST_SHOWN = 12  # reasons, or pairs of items
+MOST_REASONS = 12
 ORDERS = {
     Report.INDIVIDUALS: "Report {} to individuals.",
     Report.AUGMENTED: "Report {} only in augmented form, which draws on the whole test.",
@@ -223,15 +218,13 @@ def _scores(
     An augmented score cannot lose to the total, so the whole interval of its gain must be large.
     """
     own = parts.assign(allowed=parts["is_skill"] == Answer.YES, sample=people, unit="people")
+    own["report"] = Report.INDIVIDUALS
     augmented = {
         name + end: parts[source + end]
         for name, source in [("reliability", "prmse_augmented"), ("gain", "gain_augmented")]
         for end in ("", "_low", "_high")
     }
-    kinds = [
-        own.assign(report=Report.INDIVIDUALS),
-        own.assign(report=Report.AUGMENTED, **augmented),
-    ]
+    kinds = [own, own.assign(report=Report.AUGMENTED, **augmented)]
     if for_groups is not None:
         # Groups can differ by a skill that is too close to the others to matter for one person.
         # Item bias looks just the same, so a cluster found in the data never goes to groups.
@@ -296,7 +289,8 @@ def _reason(score: Any) -> str:
     said = said if score.is_reliable == Answer.YES else "is not reliable enough"
     digits = 2 if abs(score.gain) >= 2 * LEAST_GAIN and score.is_reliable == Answer.YES else 3
     own, total = (f"{v:.{digits}f}" for v in (score.reliability, score.reliability - score.gain))
-    how = SCORES[score.report].format(getattr(score, "basis", ""))
+    ways = {Report.INDIVIDUALS: "From its own items", Report.AUGMENTED: "Augmented"}
+    how = ways.get(score.report) or f"For the {score.basis}"
     return f"{how}, it {said} (PRMSE {own}, and {total} for the total)."
 
 
@@ -314,9 +308,8 @@ def headline(source: str, verdicts: pd.DataFrame) -> str:
     """The study's answer, from the verdicts on the split that it speaks of."""
     verdict, parts = verdicts["recommendation"], SPLITS[source]
     count, reported = verdict.isin(FOR_PEOPLE).sum(), verdict.isin(REPORTED)
-    orders = {
-        k: o.format(_named(verdicts[verdict == k])) for k, o in ORDERS.items() if k in set(verdict)
-    }
+    named = {report: _named(rows) for report, rows in verdicts.groupby("recommendation")}
+    orders = {report: ORDERS[report].format(named[report]) for report in Report if report in named}
     alone = "Report the total score alone."
     if set(orders) == {Report.UNDECIDED}:
         return f"These data cannot tell whether any subscore is worth reporting. {alone}"
@@ -333,9 +326,8 @@ def headline(source: str, verdicts: pd.DataFrame) -> str:
             "each one's items shows that they share a skill. On that condition:"
         )
     close = ["Some of this is borderline."] if verdicts["borderline"][reported].any() else []
-    return " ".join(
-        [lead if count else "Give individuals the total alone.", *orders.values(), *close]
-    )
+    lead = lead if count else "Give individuals the total alone."
+    return " ".join([lead, *orders.values(), *close])
 
 
 def findings(
@@ -359,7 +351,7 @@ def findings(
     if for_groups is not None:
         best = verdicts[verdicts["recommendation"] == Report.GROUPS][["cluster", "basis"]]
         evidence += [GROUP_VALUE.show(for_groups.merge(best), columns=FOR_GROUPS)]
-    said = say(text, reasons if len(reasons) <= MOST_SHOWN else None)
+    said = say(text, reasons if len(reasons) <= MOST_REASONS else None)
     advice = Finding(Urgency.ACT, f"The {SPLITS[source]}", said, tuple(evidence), steps, lead)
     if "adds_value" not in verdicts:
         return [advice]
