@@ -71,7 +71,7 @@ def criterion_marks(responses: Responses, others: bool = False) -> tuple[pd.Data
 
 
 def _numbered(table: pd.DataFrame, keys: list[str]) -> NDArray[np.intp]:
-    """Each row's combination of these columns, _numbered from 0 in sorted order."""
+    """Each row's combination of these columns, numbered from 0 in sorted order."""
     return table.groupby(keys).ngroup().to_numpy()
 
 
