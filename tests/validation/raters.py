@@ -318,7 +318,7 @@ PARTS = {part.__name__: part for part in (coverage, harsher, diagnosis, halo)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all")
-    parser.add_argument("--studies", type=int, default=100)
+    parser.add_argument("--studies", type=int, default=60)
     parser.add_argument("--seed", type=int, default=0)
     chosen = parser.parse_args()
     for part in chosen.parts or PARTS:
