@@ -82,13 +82,7 @@ def _labels(forms: dict[str, Table], name: str) -> pd.Series:
     """A column of all forms, with each name in its usual spelling."""
     columns = filter(None, (table.find(name) for table in forms.values()))
     cells = pd.concat(pd.Series(c.shown())[c.codes] for c in columns).reset_index(drop=True)
-    counts = cells.value_counts().to_dict()
-    usual = usual_spellings(counts)
-    return cells.map({label: usual[fold(label)] for label in counts})
-
-
-def _named(labels: pd.Series) -> pd.Series:
-    return labels.isin([label for label in labels.unique() if fold(label) not in BLANKS])
+    return cells.map(fold).map(usual_spellings(cells.value_counts().to_dict()))
 
 
 def _refuse_rows(forms: dict[str, Table], rows: pd.DataFrame, fault: str) -> None:
@@ -114,14 +108,13 @@ def _who_marked(intake: Intake, forms: dict[str, Table]) -> pd.DataFrame:
     _refuse_rows(forms, rows[twins], "has an identifier that another row writes in another way")
     task = _labels(forms, settings.task_column or "")
     rater, *sessions = (_labels(forms, name) for name in settings.rater_columns)
-    task = task.where(_named(task))
-    rows["rated"] = task.isin(task[_named(rater)].dropna().unique())  # where NA may be initials
+    task = task.mask(task.map(fold).isin(BLANKS))
+    signed = task[~rater.map(fold).isin(BLANKS)].dropna().unique()
+    rows["rated"] = task.isin(signed)  # in such tasks, a rater NA may be someone's initials
     rater = rater.where(rows["rated"] & (rater != ""))
     rater = rater.str.cat(sessions, " ").str.strip() if sessions else rater
-    if rater.nunique() > limits.RATERS or task.nunique() > limits.ITEMS:
-        raise InputError(
-            f"The file is over the limit of {limits.RATERS:,} raters or {limits.ITEMS:,} tasks."
-        )
+    limits.check("The file", rater.nunique(), limits.RATERS, "raters", "Check `rater_column`.")
+    limits.check("The file", task.nunique(), limits.ITEMS, "tasks", "Check `task_column`.")
     for name, labels in (("form", rows["form"]), ("task", task), ("rater", rater)):
         rows[name] = pd.Categorical(labels, sorted(labels.dropna().unique(), key=natural))
     return rows.assign(rescored=_rescored(rows, (settings.used_forms() or [""])[0]))

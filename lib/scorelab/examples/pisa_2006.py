@@ -28,10 +28,9 @@ def write(folder: Path, seed: int) -> None:
     """
     extract = pd.read_csv(shipped("data", "pisa_2006", "responses.csv.gz"))
     scores = extract.filter(regex=r"^R\d").astype("Int8")
-    people = extract.drop(columns=scores.columns).assign(
-        country=extract["country"].map(COUNTRIES),
-        school=extract["country"] + "-" + extract["school"].astype(str),
-    )
+    people = extract.drop(columns=scores.columns)
+    people["school"] = people["country"] + "-" + people["school"].astype(str)
+    people["country"] = people["country"].map(COUNTRIES)
     on_form = {
         form: [item for unit in units for item in scores if item.startswith(unit)]
         for form, units in UNITS.items()
@@ -43,10 +42,7 @@ def write(folder: Path, seed: int) -> None:
             for form, items in on_form.items()
         ]
         pd.concat(parts).to_csv(folder / f"{name}.csv", index_label="student", lineterminator="\n")
-    items = pd.DataFrame({"item": [item for items in on_form.values() for item in items]})
-    items = items.assign(
-        section="Reading",
-        passage=items["item"].str[:4],
-        max_score=scores.max()[items["item"]].to_numpy(),
-    )
-    items.to_csv(folder / "items.csv", index=False, lineterminator="\n")
+    names = pd.Index([*on_form["A"], *on_form["B"]], name="item")
+    items = pd.DataFrame({"section": "Reading", "passage": names.str[:4]}, names)
+    items["max_score"] = scores.max()
+    items.to_csv(folder / "items.csv", lineterminator="\n")

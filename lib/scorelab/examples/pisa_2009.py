@@ -22,22 +22,12 @@ TYPES = {
 def write(folder: Path, seed: int) -> None:
     """Write responses.csv and items.csv. The data are real, so the seed plays no part."""
     students, source = _load("PISAstudents"), _load("PISAitems")
-    items = pd.DataFrame(
-        {
-            "item": source["itemid"],
-            "section": source["subject"].map(SECTIONS),
-            "type": source["format"].map(TYPES),
-            "passage": source["itemid"].str[:4],  # r055q01 is question 1 of unit r055
-            "max_score": source["max"],
-        }
-    )
-    people = pd.DataFrame(
-        {
-            "school": students["schoolid"],
-            "booklet": students["bookid"],
-            "home_language": students["langn"].map(LANGUAGES),
-        }
-    )
+    items = pd.DataFrame({"item": source["itemid"], "section": source["subject"].map(SECTIONS)})
+    items["type"] = source["format"].map(TYPES)
+    items["passage"] = source["itemid"].str[:4]  # r055q01 is question 1 of unit r055
+    items["max_score"] = source["max"]
+    people = pd.DataFrame({"school": students["schoolid"], "booklet": students["bookid"]})
+    people["home_language"] = students["langn"].map(LANGUAGES)
     responses = people.join(students[items["item"]].astype("Int8"))
     responses.to_csv(folder / "responses.csv", index=False, lineterminator="\n")
     items.to_csv(folder / "items.csv", index=False, lineterminator="\n")
