@@ -93,9 +93,9 @@ def read_candidates(
     scores = {}
     for typed, raw in forms.items():
         form = raw.name = match(typed, saved.forms) or typed
-        intake.note("Read", "people", raw.table.size, form)
-        raw.note_blanks(intake, fewest=1)
-        table = raw.scores(intake, np.arange(raw.table.size))[0].reindex(columns=saved.forms[form])
+        raw.note("Read", "people", raw.table.size)
+        raw.note_blanks(fewest=1)
+        table = raw.scores(np.arange(raw.table.size))[0].reindex(columns=saved.forms[form])
         scores[form] = table.set_axis(people.index.get_indexer(raw.rows))
     people = people.reset_index(drop=True).iloc[:, : 1 + (len(saved.forms) > 1)]
     return Candidates(people, scores, saved.unit, intake.log())
@@ -152,7 +152,7 @@ def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
     sheet = saved.keys.get("sheet")
     tables = read_files(intake, sheet if isinstance(sheet, str) else None)
     intake.refuse()
-    if formless := not tables[None].find(intake.settings.form_column or ""):
+    if formless := not tables[None].find(intake.settings.form_column):
         tables = {ONLY_FORM: tables[None]}
     if intake.settings.task_column:
         tables = widen_ratings(intake, tables)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -23,7 +24,7 @@ MOST_DIFFERING = 0.25  # of people whose group differs between forms; age may, f
 _GROUPED = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
 _SHORTENED = re.compile(r"\d[.,]\d+E\+\d\d", re.IGNORECASE)
 _UNNAMED = identify(["", "NA", "."])
-CHANCE = 1e-6
+CHANCE = 1e-6  # that two samples of different people are taken for the same
 NOTABLE = 0.02  # the share of a sample that may also be in the other
 
 
@@ -31,11 +32,12 @@ NOTABLE = 0.02  # the share of a sample that may also be in the other
 class RawForm:
     """People in the order of the file. `table` describes them, and `rows` numbers them there.
 
-    `points` is items by people, with the codes of `scores.values` for blanks. `sections` has each
-    section's items, and `present` who answered any of them. `design` is what a `Form` takes of
-    weights, clusters and persons. `left` has those who are not `kept`, by the reason.
+    `points` is items by people, with negative codes for blanks. `sections` has each section's
+    items, and `present` who answered any of them. `design` is what a `Form` takes of weights,
+    clusters and persons. `left` has those who are not `kept`, by the reason.
     """
 
+    intake: Intake
     name: str
     table: Table
     items: list[Item]
@@ -43,6 +45,7 @@ class RawForm:
     file_order: np.ndarray  # of the items' columns
 
     def __post_init__(self) -> None:
+        self.settings, self._fault = self.intake.settings, partial(self.intake.fault, self.table)
         names = np.array([item.section for item in self.items])
         self.sections = {name: np.flatnonzero(names == name) for name in pd.unique(names).tolist()}
         self.present = {s: self.points[at].max(axis=0) >= 0 for s, at in self.sections.items()}
@@ -52,17 +55,77 @@ class RawForm:
         self.kept = np.ones(self.table.size, bool)
         self.left: dict[str, np.ndarray] = {}
 
+    def note(self, step: str, unit: str, count: int | np.integer) -> None:
+        self.intake.note(step, unit, count, self.name)
+
     def leave_out(self, reason: str, people: np.ndarray) -> None:
         self.left[reason] = self.left.get(reason, False) | (self.kept & people)
         self.kept &= ~people
 
-    def settle_blanks(self, intake: Intake, external: set[str]) -> None:
+    def _identities(self, column: Column) -> np.ndarray:
+        """A spreadsheet saves a long number as 1.23457E+15, which many people then share."""
+        if "+" in "".join(column.values):
+            short = np.array([bool(_SHORTENED.fullmatch(value)) for value in column.values])
+            fault = "is a number that has lost digits. Export that column again, as text"
+            self._fault(column, short[column.codes], fault)
+        return identities(column)
+
+    def read_persons(self) -> None:
+        """Everybody's identifier. Someone who has none matches nobody on another form."""
+        if (column := self.table.columns.get(self.settings.person_column or "")) is None:
+            return
+        column = column.compact()
+        self.design["persons"] = persons = self._identities(column)
+        unnamed = np.isin(persons, _UNNAMED)
+        persons[unnamed] = pd.util.hash_array(np.arange(unnamed.sum())) + identify([self.name])
+        if pd.Index(persons).has_duplicates:
+            typed = pd.Index(tidy_all(column.values))[column.codes]  # where 007 need not be 7
+            names = pd.Index(persons) if self.settings.same_people() else typed
+            fault = (
+                "is on one form twice. Keep one row. If people sit more than once, name this "
+                "column in `cluster_column`, not in `id_column`"
+            )
+            self._fault(column, names.isin(names[names.duplicated() & ~unnamed][:1]), fault)
+
+    def read_weights(self) -> None:
+        """Everybody's weight. Only those who are kept need one."""
+        if (column := self.table.columns.get(self.settings.weight_column or "")) is None:
+            return
+        column = column.compact()
+        values = np.array(pd.to_numeric(np.array(column.values, object), errors="coerce"), float)
+        unread = np.flatnonzero(~np.isfinite(values))
+        values[unread] = np.array([number(column.values[code]) for code in unread], float)
+        self.design["weights"] = weights = values[column.codes]
+        fault = "is no weight. Give everybody a positive number, or 0 to leave a few people out"
+        usable = weights >= 0 if weights[self.kept].any() else weights > 0
+        self._fault(column, self.kept & ~usable, fault)
+        # A value such as 1,234, where all those without a separator are hundreds such as 987.
+        broken = (column.values[i].strip() for i in np.flatnonzero(values % 1 > 0))
+        if (values[values % 1 == 0] >= 100).any() and all(map(_GROUPED.fullmatch, broken)):
+            fault = "could hold thousands or decimals. Save weights without thousands separators"
+            self._fault(column, weights % 1 > 0, fault)
+        self.leave_out("weight of 0", weights == 0)
+
+    def read_clusters(self) -> None:
+        """Everybody's cluster: the values of all its columns together."""
+        listed = self.settings.group_missing_codes
+        missing = BLANKS if listed is None else {"", *map(fold, listed)}
+        for column in filter(None, map(self.table.columns.get, self.settings.cluster_columns)):
+            column = column.compact()
+            folded = replace(column, values=list(map(fold, column.values)))
+            unknown = np.array([value in missing for value in folded.values])[column.codes]
+            fault = "is no cluster. Fill it in; a person who is in none needs a value of their own"
+            self._fault(column, self.kept & unknown, fault)
+            outer = pd.util.hash_array(self.design["clusters"]) if "clusters" in self.design else 0
+            self.design["clusters"] = self._identities(folded) + outer
+
+    def settle_blanks(self, external: set[str]) -> None:
         """Find who was absent from each section, and make each blank OMITTED or NOT_GIVEN.
 
         Whoever sat only a section or only its `external` anchor is absent, since scoring the
         missed half as all wrong would bend the link. A blank total is unknown, and never 0.
         """
-        settings, voided = intake.settings, np.zeros(self.table.size, bool)
+        settings, voided = self.settings, np.zeros(self.table.size, bool)
         omitted = "not_given" if settings.sum_columns() else settings.omitted
         anchor = np.array([item.name in external for item in self.items], bool)
         for section, rows in self.sections.items():
@@ -79,30 +142,30 @@ class RawForm:
                 continue
             points = self.points[rows]
             blank = (points == BLANK) & present
-            few = intake.saved and self.table.size < BLOCK_PEOPLE
-            if omitted is None and not few and not intake.problems:
-                self._question(intake, section, blank)
+            few = self.intake.saved and self.table.size < BLOCK_PEOPLE
+            if omitted is None and not few and not self.intake.problems:
+                self._question(section, blank)
             wrong = (points == OMITTED) & present
             np.putmask(points, (points < 0) | ~present, NOT_GIVEN)
             np.putmask(points, wrong if omitted == "not_given" else wrong | blank, OMITTED)
             self.points[rows] = points
         step = "Sat only a section or only its external anchor, so absent from it"
-        intake.note(step, "people", voided.sum(), self.name)
+        self.note(step, "people", voided.sum())
         for section, n in self.zeros.items():
-            intake.note(f"Scored 0 throughout {section}, so absent from it", "people", n, self.name)
+            self.note(f"Scored 0 throughout {section}, so absent from it", "people", n)
 
-    def _question(self, intake: Intake, section: str, blank: np.ndarray) -> None:
+    def _question(self, section: str, blank: np.ndarray) -> None:
         """Refuse blanks that may be items never given: most of an item, or a shared block."""
         rows, size = self.sections[section], int(self.present[section].sum())
         counts = np.count_nonzero(blank, axis=1)
         # The items may have been given in either order.
-        orders = [intake.declared.places(self.items, self.name)[rows], self.file_order[rows]]
+        orders = [self.intake.declared.places(self.items, self.name)[rows], self.file_order[rows]]
         if (mostly := np.flatnonzero(counts > size / 2)).size:
             block, people = mostly, counts[mostly].min()
         else:
             block, people = _shared_block(blank, max(BLOCK_PEOPLE, BLOCK_SHARE * size), orders)
         if people:
-            intake.problems.append(
+            self.intake.problems.append(
                 f"Form {quote(self.name)}: {people:,} of {size:,} people leave "
                 f"{some([self.items[row].column for row in rows[block]], 4)} blank. If that is "
                 "another form, tell it apart in `form_column`. If they skipped or did not reach "
@@ -110,13 +173,13 @@ class RawForm:
                 "them out."
             )
 
-    def scores(self, intake: Intake, people: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+    def scores(self, people: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
         """Settled points as a `Form` holds them: these people's scores, and which were omitted."""
         scores = np.empty((len(self.items), len(people)), np.float32)
-        omitted, values = np.zeros(scores.shape, bool), np.array(list(intake.values))
+        omitted, values = np.zeros(scores.shape, bool), np.array(list(self.intake.values))
         for row, blank, everybody in zip(scores, omitted, self.points, strict=True):
             own = everybody.take(people)
-            row[:] = values.take(own, mode="clip") if intake.values else own
+            row[:] = values.take(own, mode="clip") if self.intake.values else own
             if own.min(initial=0) < 0:
                 blank[:] = own == OMITTED
                 np.putmask(row, blank, 0)
@@ -124,16 +187,16 @@ class RawForm:
         names = pd.Index([item.name for item in self.items], name="item")
         return pd.DataFrame(scores.T, columns=names, copy=False), omitted.T
 
-    def note_blanks(self, intake: Intake, fewest: int) -> None:
+    def note_blanks(self, fewest: int) -> None:
         """Log the absences of those who are kept and, unless they are under `fewest`, blanks."""
         points, absent = self.points[self.points.min(axis=1) < 0].compress(self.kept, axis=1), 0
         for section, present in self.present.items():
-            intake.note(f"Absent from {section}", "people", (self.kept & ~present).sum(), self.name)
+            self.note(f"Absent from {section}", "people", (self.kept & ~present).sum())
             absent += (self.kept & ~present).sum() * len(self.sections[section])
         if self.kept.sum() >= fewest:
             omitted, not_given = (np.count_nonzero(points == code) for code in (OMITTED, NOT_GIVEN))
-            intake.note("Omitted, scored 0", "responses", omitted, self.name)
-            intake.note("Not given", "responses", not_given - absent, self.name)
+            self.note("Omitted, scored 0", "responses", omitted)
+            self.note("Not given", "responses", not_given - absent)
 
 
 def _shared_block(
@@ -170,67 +233,6 @@ def identities(column: Column) -> np.ndarray:
     return identify(labels)[column.codes]
 
 
-def _identities(intake: Intake, raw: RawForm, column: Column) -> np.ndarray:
-    """A spreadsheet saves a long number as 1.23457E+15, which many people or schools then share."""
-    if "+" in "".join(column.values):
-        short = np.array([bool(_SHORTENED.fullmatch(value)) for value in column.values])
-        fault = "is a number that has lost digits. Export the file again, with that column as text"
-        intake.fault(raw.table, column, short[column.codes], fault)
-    return identities(column)
-
-
-def read_persons(intake: Intake, raw: RawForm) -> None:
-    """Everybody's identifier. Someone who has none matches nobody on another form."""
-    if (column := raw.table.columns.get(intake.settings.person_column or "")) is None:
-        return
-    column = column.compact()
-    raw.design["persons"] = persons = _identities(intake, raw, column)
-    unnamed = np.isin(persons, _UNNAMED)
-    persons[unnamed] = pd.util.hash_array(np.arange(unnamed.sum())) + identify([raw.name])
-    if pd.Index(persons).has_duplicates:
-        typed = pd.Index(tidy_all(column.values))[column.codes]  # where 007 need not be 7
-        names = pd.Index(persons) if intake.settings.same_people() else typed
-        fault = (
-            "is on one form twice. Keep one row. If people sit more than once, name this column "
-            "in `cluster_column`, not in `id_column`"
-        )
-        intake.fault(raw.table, column, names.isin(names[names.duplicated() & ~unnamed][:1]), fault)
-
-
-def read_weights(intake: Intake, raw: RawForm) -> None:
-    """Everybody's weight. Only those who are kept need one."""
-    if (column := raw.table.columns.get(intake.settings.weight_column or "")) is None:
-        return
-    column = column.compact()
-    values = np.array(pd.to_numeric(np.array(column.values, object), errors="coerce"), float)
-    unread = np.flatnonzero(~np.isfinite(values))
-    values[unread] = np.array([number(column.values[code]) for code in unread], float)
-    raw.design["weights"] = weights = values[column.codes]
-    fault = "is no weight. Give everybody a positive number, or 0 to leave a few people out"
-    usable = weights >= 0 if weights[raw.kept].any() else weights > 0
-    intake.fault(raw.table, column, raw.kept & ~usable, fault)
-    # A value such as 1,234, where all those without a separator are hundreds such as 987.
-    grouped = (_GROUPED.fullmatch(column.values[i].strip()) for i in np.flatnonzero(values % 1 > 0))
-    if (values[values % 1 == 0] >= 100).any() and all(grouped):
-        fault = "could hold thousands or decimals. Save the weights without thousands separators"
-        intake.fault(raw.table, column, weights % 1 > 0, fault)
-    raw.leave_out("weight of 0", weights == 0)
-
-
-def read_clusters(intake: Intake, raw: RawForm) -> None:
-    """Everybody's cluster: the values of all its columns together."""
-    listed = intake.settings.group_missing_codes
-    missing = BLANKS if listed is None else {"", *map(fold, listed)}
-    for column in filter(None, map(raw.table.columns.get, intake.settings.cluster_columns)):
-        column = column.compact()
-        folded = replace(column, values=list(map(fold, column.values)))
-        unknown = np.array([value in missing for value in folded.values])[column.codes]
-        fault = "is no cluster. Fill it in; a person who is in none needs a value of their own"
-        intake.fault(raw.table, column, raw.kept & unknown, fault)
-        outer = pd.util.hash_array(raw.design["clusters"]) if "clusters" in raw.design else 0
-        raw.design["clusters"] = _identities(intake, raw, folded) + outer
-
-
 def match_people(intake: Intake, forms: list[RawForm]) -> None:
     """Keep those who answered both the first form and another, and make their columns one."""
     if len(forms) < 2 or intake.problems:
@@ -249,31 +251,27 @@ def match_people(intake: Intake, forms: list[RawForm]) -> None:
     first.leave_out("not on both forms", ~persons[first].isin(matched))
     for name in intake.descriptors():
         source = next(raw for raw in forms if name in raw.table.columns)
-        given = source.table.columns[name]
+        given, rules = source.table.columns[name], intake.settings.rules_for(name).values()
+        fixed = name in intake.settings.group_columns and dict not in map(type, rules)  # unlike age
         for raw in forms if name != intake.settings.person_column else ():
             rows = persons[source].get_indexer(persons[raw])
             shared = replace(given, codes=np.where(rows < 0, 0, given.codes[rows]))
-            if raw is not source and name in raw.table.columns:
-                _compare_groups(intake, name, raw, shared, source.name)
+            if fixed and raw is not source and name in raw.table.columns:
+                _compare_groups(raw, name, shared, source.name)
             raw.table.columns[name] = shared
 
 
-def _compare_groups(intake: Intake, name: str, raw: RawForm, shared: Column, source: str) -> None:
+def _compare_groups(raw: RawForm, name: str, shared: Column, source: str) -> None:
     """People whose groups differ between the forms may not be the same people."""
-    banded = any(isinstance(rule, dict) for rule in intake.settings.rules_for(name).values())
-    if name not in intake.settings.group_columns or banded:
-        return
     ours, theirs = (
         np.array(list(map(fold, column.shown())), object)[column.codes[raw.kept]]
         for column in (shared, raw.table.columns[name])
     )
     both = (ours != "") & (theirs != "")
     differing = (both & (ours != theirs)).sum()
-    intake.note(
-        f"{name} differs, and is taken from form {quote(source)}", "people", differing, raw.name
-    )
+    raw.note(f"{name} differs, and is taken from form {quote(source)}", "people", differing)
     if differing > MOST_DIFFERING * both.sum():
-        intake.problems.append(
+        raw.intake.problems.append(
             f"{quote(name)} differs between forms {quote(source)} and {quote(raw.name)} for "
             f"{differing:,} of {both.sum():,} people. Check that one identifier is one person; if "
             "so, keep that column in one file only."

@@ -10,31 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from scorelab.data import limits
+from scorelab.data import limits, scoring
 from scorelab.data.files.columns import Table
 from scorelab.data.groups import NOT_REPORTED, read_groups
 from scorelab.data.intake import Intake, choose_items, read_files, spell_out, split_forms, widen
 from scorelab.data.items import Item, declare, keys_of
-from scorelab.data.people import (
-    BLANK,
-    NOT_GIVEN,
-    OMITTED,
-    RawForm,
-    match_people,
-    read_clusters,
-    read_persons,
-    read_weights,
-)
+from scorelab.data.people import BLANK, NOT_GIVEN, OMITTED, RawForm, match_people
 from scorelab.data.ratings import widen_ratings, zeros_known
-from scorelab.data.scoring import (
-    ANY_NUMBER,
-    Answers,
-    Scorer,
-    check_coded_alike,
-    check_options,
-    check_scores,
-    score_ranges,
-)
+from scorelab.data.scoring import Answers, Scorer
 from scorelab.data.settings import ResponseSettings
 from scorelab.data.summaries import find_sums, people_only, sample_rows
 from scorelab.errors import InputError
@@ -142,8 +125,8 @@ def _score(intake: Intake) -> dict[str, RawForm]:
         for section, at in raw.sections.items() if settings.sum_columns() else ():
             gaps = (raw.points[at] == NOT_GIVEN).any(axis=0) & raw.present[section]
             raw.leave_out("total or anchor score missing", gaps)
-        read_clusters(intake, raw)
-        read_weights(intake, raw)
+        raw.read_clusters()
+        raw.read_weights()
     return raws
 
 
@@ -170,9 +153,9 @@ def _who_stays(
     for form, raw in raws.items():
         lacking = unreported[spans[form]]
         raw.leave_out(_DROPPED, lacking & (intake.settings.missing_background == "drop"))
-        intake.note("Read", "people", raw.table.size, form)
+        raw.note("Read", "people", raw.table.size)
         for reason, people in raw.left.items():
-            intake.note(f"Left out: {reason}", "people", people.sum(), form)
+            raw.note(f"Left out: {reason}", "people", people.sum())
         if not raw.kept.any():
             del spans[form]
             if spans and not intake.settings.used_forms():
@@ -182,11 +165,11 @@ def _who_stays(
                 f"Form {quote(form)} has nobody left, for {listed(reasons)}. Check `items` and its "
                 "rows, or `groups` and `missing_background`."
             )
-        intake.note("Analysed", "people", raw.kept.sum(), form)
+        raw.note("Analysed", "people", raw.kept.sum())
         step = f"Analysed with some background {NOT_REPORTED}"
-        intake.note(step, "people", (raw.kept & lacking).sum(), form)
-        raw.note_blanks(intake, MIN_GROUP)
-        intake.note("On the form", "items", len(raw.items), form)
+        raw.note(step, "people", (raw.kept & lacking).sum())
+        raw.note_blanks(MIN_GROUP)
+        raw.note("On the form", "items", len(raw.items))
     kept = np.concatenate([raw.kept for raw in raws.values()])
     for variable, column in everybody.items():
         sizes = column[kept].value_counts(sort=False)
@@ -203,7 +186,7 @@ def _section_sums(raw: RawForm) -> pd.DataFrame:
 
 def _form(intake: Intake, raw: RawForm, background: pd.DataFrame) -> Form:
     people = _canonical_order(raw, background)
-    scores, omitted = raw.scores(intake, people)
+    scores, omitted = raw.scores(people)
     return Form(
         scores,
         background.iloc[people].reset_index(drop=True),
@@ -273,7 +256,7 @@ def score_tables(intake: Intake, tables: dict[str | None, Table]) -> dict[str, R
     limits.check("The study", sum(table.size for table in forms.values()), limits.PEOPLE, "people")
     limits.check("The study", cells, limits.CELLS, "responses")
     items = list({each.item.name: each.item for own in answers.values() for each in own}.values())
-    if any(item.min_score == ANY_NUMBER for item in items):
+    if any(item.min_score == scoring.ANY_NUMBER for item in items):
         numbers = {v for seen in scorer.seen.values() for v in seen if isinstance(v, float)}
         intake.values = {value: i for i, value in enumerate([0.0, *sorted(numbers - {0})])}
         intake.ranges = {item.name: (0, 0) for item in items}
@@ -281,23 +264,23 @@ def score_tables(intake: Intake, tables: dict[str | None, Table]) -> dict[str, R
         if not settings.sum_columns():
             _check_sums(scorer, answers)
         derived = bool(settings.sum_columns() or settings.task_column)
-        intake.ranges, intake.unit = score_ranges(scorer, items, derived)
-    check_options(scorer, answers)
-    check_scores(scorer, intake.ranges, intake.unit)
+        intake.ranges, intake.unit = scoring.score_ranges(scorer, items, derived)
+    scoring.check_options(scorer, answers)
+    scoring.check_scores(scorer, intake.ranges, intake.unit)
     raws = {}
     for name, table in forms.items():
         own, place = answers[name], {column: j for j, column in enumerate(table.header)}
         points = np.array([scorer.points(each) for each in own]).reshape(-1, table.size)
         order = np.array([place.get(each.column.name, j) for j, each in enumerate(own)])
-        raws[name] = RawForm(name, table, [each.item for each in own], points, order)
-        read_persons(intake, raws[name])
+        raws[name] = RawForm(intake, name, table, [each.item for each in own], points, order)
+        raws[name].read_persons()
         _check_items(intake, raws[name])
     if not (intake.problems or intake.saved or settings.lowest_score is not None):
-        check_coded_alike(intake, raws.values())
+        scoring.check_coded_alike(intake, raws.values())
     on_form = {name: [item.name for item in raw.items] for name, raw in raws.items()}
     external = set() if settings.sum_columns() else settings.unscored_items(on_form)
     for raw in raws.values():
-        raw.settle_blanks(intake, external)
+        raw.settle_blanks(external)
     return raws
 
 

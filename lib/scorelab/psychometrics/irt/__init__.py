@@ -2,9 +2,8 @@
 
 from scorelab.psychometrics.irt.calibration import MODELS, Calibration, calibrate
 from scorelab.psychometrics.irt.curves import Curves, normal_grid, score_distribution
-from scorelab.psychometrics.irt.equating import EQUATINGS, Equivalents, equate
+from scorelab.psychometrics.irt.equating import EQUATINGS, LINKINGS, Equivalents, Link, equate, link
 from scorelab.psychometrics.irt.likelihood import integration_grid, posterior
-from scorelab.psychometrics.irt.linking import LINKINGS, Link, link
 
 __all__ = [
     "EQUATINGS",
