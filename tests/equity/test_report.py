@@ -14,8 +14,8 @@ from scorelab import InputError, equity
 from scorelab.equity import conclusion, power
 from scorelab.equity.accounts import accounts
 from scorelab.equity.analysis.calibration import Cell, Note
+from scorelab.equity.analysis.differences import Obstacle
 from scorelab.equity.analysis.robustness import read_together
-from scorelab.equity.analysis.verdicts import Obstacle
 from scorelab.equity.design.structure import EVERYONE
 from scorelab.equity.power.scenarios import FOCAL
 from scorelab.equity.settings import Method

@@ -8,9 +8,9 @@ import pytest
 
 from scorelab import InputError, equity
 from scorelab.equity import power
-from scorelab.equity.analysis.comparison import Noise
-from scorelab.equity.analysis.consequences import score_summary
 from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.differences import score_summary
+from scorelab.equity.analysis.indices import Noise
 from scorelab.equity.analysis.verdicts import replicates
 from scorelab.equity.settings import Method
 from scorelab.psychometrics.sampling import identify

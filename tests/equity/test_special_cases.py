@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from scorelab import equity
-from scorelab.equity.analysis import consequences
+from scorelab.equity.analysis import differences
 from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.design.structure import EVERYONE
 from scorelab.equity.power.scenarios import FOCAL
@@ -154,7 +154,7 @@ def test_one_persons_score_cannot_be_read_off_the_tables(sample, analyse):
     for dropped, samples in (1, {"analysis"}), (40, {"analysis", "all"}):
         left_out = {"new": pd.DataFrame({"Test": [7.0] * dropped})}
         conversions = analyse(replace(sample, left_out=left_out)).conversions
-        assert set(consequences.score_summary(conversions)["sample"]) == samples
+        assert set(differences.score_summary(conversions)["sample"]) == samples
 
 
 def test_an_item_that_few_took_shows_no_parameters(sample, plan):

@@ -9,8 +9,8 @@ from scipy import stats
 
 from scorelab import equity
 from scorelab.equity import power
-from scorelab.equity.analysis.comparison import Noise, band_multiplier
 from scorelab.equity.analysis.conversions import convert
+from scorelab.equity.analysis.indices import Noise, band_multiplier
 from scorelab.equity.design.planning import lay_out
 from scorelab.equity.power.scenarios import FOCAL, settings
 from scorelab.equity.settings import Method

@@ -9,9 +9,9 @@ import pytest
 from scorelab import InputError, data, equity, power
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.design.structure import DESIGN
+from scorelab.equity.power.scenarios import outcome
 from scorelab.equity.power.scenarios import settings as study_settings
 from scorelab.equity.power.study import SampleSizes
-from scorelab.equity.power.trials import outcome
 from scorelab.equity.settings import Method
 from scorelab.reporting.tables import write_table
 

@@ -51,7 +51,7 @@ def test_guessing_shows_each_condition_under_its_own_violation():
 
 
 def test_a_size_too_large_to_simulate_is_still_named(monkeypatch):
-    monkeypatch.setattr("scorelab.equity.power.trials.people_needed", lambda *_, **__: NEEDED)
+    monkeypatch.setattr("scorelab.equity.power.scenarios.people_needed", lambda *_, **__: NEEDED)
     sizes = power.sample_sizes(power.simulation(data.settings_from("equity_power", {})))
     text = sizes.view().rendered()
     assert "Plan for 9,000 people" in text and "Cleared" not in text

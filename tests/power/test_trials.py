@@ -8,8 +8,7 @@ from scorelab import InputError
 from scorelab.equity import power
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.indices import score_frequencies
-from scorelab.equity.power.scenarios import FOCAL, SECTION
-from scorelab.equity.power.trials import outcome, repeat
+from scorelab.equity.power.scenarios import FOCAL, SECTION, outcome, repeat
 
 SMALL = power.Scenario(focal=1000, total=3000, items=24)
 

@@ -9,7 +9,7 @@ import argparse
 from dataclasses import replace
 
 from scorelab import data, power
-from scorelab.equity.power.trials import rates
+from scorelab.equity.power.scenarios import rates
 from scorelab.equity.settings import Method
 
 TESTS = {

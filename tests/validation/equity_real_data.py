@@ -14,7 +14,7 @@ import pandas as pd
 from scorelab import equity
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.design.structure import Subgroup
-from scorelab.equity.power.trials import repeat
+from scorelab.equity.power.scenarios import repeat
 from scorelab.equity.settings import EquitySettings
 from scorelab.responses import Form, Responses
 

@@ -19,7 +19,7 @@ from scorelab.equity import administrations, power
 from scorelab.equity.analysis import descriptives
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.verdicts import replicates
-from scorelab.equity.power.trials import repeat
+from scorelab.equity.power.scenarios import repeat
 from scorelab.equity.settings import EquitySettings
 
 ADMINISTRATIONS = 12

@@ -24,10 +24,10 @@ from scorelab.equity.power.scenarios import (
     Scenario,
     design,
     planted,
+    repeat,
     sample,
     settings,
 )
-from scorelab.equity.power.trials import repeat
 from scorelab.equity.settings import CHOICES, Method
 from scorelab.examples.equity_stand_in import scale_table, simulate
 from scorelab.examples.simulation import respond, run_out_of_time

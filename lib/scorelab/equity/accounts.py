@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity.analysis.calibration import link_groups
-from scorelab.equity.analysis.comparison import Comparison, compare
-from scorelab.equity.analysis.consequences import changes
 from scorelab.equity.analysis.conversions import Conversions, equate_groups
 from scorelab.equity.analysis.diagnosis import Diagnosis, explained_differences, in_question
+from scorelab.equity.analysis.differences import changes
+from scorelab.equity.analysis.indices import Comparison, compare
 from scorelab.equity.analysis.marking import subgroup_marking
 from scorelab.equity.analysis.verdicts import DISAGREE, INCONCLUSIVE, MATTERS
 from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, KEYS, Design, Subgroup

@@ -11,7 +11,8 @@ from scorelab.data.candidates import MODEL_FILE
 from scorelab.equity import figures
 from scorelab.equity.accounts import Account, accounts
 from scorelab.equity.analysis.diagnosis import MOST_DIAGNOSED, is_flagged
-from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE, Obstacle, compared
+from scorelab.equity.analysis.differences import Obstacle
+from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE, compared
 from scorelab.equity.design.structure import KEYS, Design, Subgroup
 from scorelab.equity.scoring import scoring_model
 from scorelab.equity.settings import EquitySettings

@@ -18,6 +18,7 @@ from scorelab.responses import TOTAL
 Style = dict[str, Any]
 BLUE, RED, OCHRE, FAINT = "#0072b2", "#b2182b", "#8c6d1f", "#9db8cc"
 DTM_LINE: Style = {"color": INK, "linewidth": 1.0}
+BELOW: Style = {"loc": "upper left", "bbox_to_anchor": (0, -0.17), "handlelength": 1.2}
 CURVES_A_PANEL = 4
 READINGS: dict[str, Style] = {
     MATTERS: {"color": RED, "marker": "D"},
@@ -39,18 +40,6 @@ def grid(n: int, height: float, x: str, y: str, **subplots: Any) -> tuple[Figure
     return figure, axes
 
 
-def items(parameters: pd.DataFrame) -> Figure:
-    """The total group's slopes against its difficulties."""
-    total = parameters[parameters["variable"] == TOTAL]
-    return _scatter(total, "b", "a", "form", "Difficulty b (SD of ability)", "Slope a")
-
-
-def links(constants: pd.DataFrame) -> Figure:
-    """Every population's linking constants."""
-    labels = "Intercept B (SD of ability)", "Slope A"
-    return _scatter(constants, "intercept", "slope", "reference_form", *labels)
-
-
 def table_error(design: Design, table: pd.DataFrame) -> Figure:
     """The score table's whole standard error and its parts, along the raw score."""
     import seaborn as sns
@@ -68,7 +57,8 @@ def table_error(design: Design, table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _scatter(table: pd.DataFrame, x: str, y: str, hue: str, *labels: str) -> Figure:
+def scatter(table: pd.DataFrame, x: str, y: str, hue: str, *labels: str) -> Figure:
+    """Two columns against each other under their `labels`, a panel for each section."""
     import seaborn as sns
 
     by_section = table.groupby("section", sort=False)
@@ -100,38 +90,28 @@ def by_raw_score(design: Design, curves: pd.DataFrame, column: str, label: str) 
 def differences(design: Design, section: str, curves: pd.DataFrame) -> Figure:
     """Subgroup minus total along the score scale, with simultaneous 95% bands."""
     curves, dtm = curves[curves["section"] == section], design.dtm(section)
-    rows, batches = dict(iter(curves.groupby(["variable", "group"]))), []
-    for variable, family in design.variables.items():
-        groups = [subgroup.group for subgroup in family if subgroup in rows]
-        for at in range(0, len(groups), CURVES_A_PANEL):
-            batch = groups[at : at + CURVES_A_PANEL]
-            batches.append((variable, dict(zip(batch, PALETTE, strict=False))))
-    scale = rows[TOTAL, TOTAL]["scale"].to_numpy()
+    rows = dict(iter(curves.groupby(["variable", "group"])))
+    scale, step = rows[TOTAL, TOTAL]["scale"].to_numpy(), CURVES_A_PANEL
+    families = ([g for g in family if g in rows] for family in design.variables.values())
+    batches = [family[at : at + step] for family in families for at in range(0, len(family), step)]
     extent = curves.set_index(["variable", "group"])[["difference", "band_low", "band_high"]]
     extent = extent.abs().groupby(["variable", "group"]).max()
-    lines = max(sum(1 + wrap(g).count("\n") for g in batch) for _, batch in batches)
-    figure, axes = grid(
-        len(batches),
-        (1.6 if len(batches) > 2 else 2.0) + 0.14 * lines,
-        "Score under the total group's conversion",
-        f"Subgroup minus total\n({wrap(design.score_unit, 40)})",
-    )
-    for ax, (variable, shades) in zip(axes, batches, strict=True):
-        for group, shade in shades.items():
-            its = rows[variable, group]
+    lines = max(sum(1 + wrap(g.group).count("\n") for g in batch) for batch in batches)
+    unit = f"Subgroup minus total\n({wrap(design.score_unit, 40)})"
+    height = (1.6 if len(batches) > 2 else 2.0) + 0.14 * lines
+    figure, axes = grid(len(batches), height, "Score under the total group's conversion", unit)
+    for ax, batch in zip(axes, batches, strict=True):
+        for its, shade in zip(map(rows.__getitem__, batch), PALETTE, strict=False):
             ax.fill_between(scale, its["band_low"], its["band_high"], color=shade, alpha=0.14, lw=0)
             ax.plot(scale, its["difference"], color=shade, linewidth=0.8, linestyle=":")
             ax.plot(scale, its["difference"].where(its["band_low"].notna()), color=shade)
         ax.hlines([-dtm, dtm], scale[0], scale[-1], **DTM_LINE)
+        variable, names = batch[0].variable, [wrap(subgroup.group) for subgroup in batch]
         bands = extent.loc[variable].max(axis=1)  # one tiny group's may run off the panel
         widest = min(bands.max(), 2 * bands.median())
         reach = 1.05 * max(widest, extent.loc[variable, "difference"].max(), 1.4 * dtm)
         ax.set(title=wrap(variable) if len(design.variables) > 1 else "", ylim=(-reach, reach))
-        handles = [Line2D([], [], color=shade) for shade in shades.values()]
-        names = [wrap(group) for group in shades]
-        across = 2 if max(map(len, names)) < 11 else 1
-        place = {"loc": "upper left", "bbox_to_anchor": (0, -0.17), "borderaxespad": 0}
-        legend(ax, handles, names, ncols=across, columnspacing=1, handlelength=1.2, **place)
+        legend(ax, ax.lines[1::2], names, ncols=2 if max(map(len, names)) < 11 else 1, **BELOW)
     return figure
 
 

@@ -15,8 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from scorelab.equity.analysis.calibration import calibration
-from scorelab.equity.analysis.clusters import degrees_of_freedom, unit_totals
-from scorelab.equity.analysis.standard_errors import root
+from scorelab.equity.analysis.standard_errors import degrees_of_freedom, root, unit_totals
 from scorelab.equity.design import structure
 from scorelab.equity.design.samples import rated, units
 from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, Design, Section, Spread

@@ -108,7 +108,8 @@ class Fits(Plotted):
         return {PARAMETERS: self.to_frame(), CALIBRATIONS: sizes}
 
     def draw(self) -> "equity.figures.Figure":
-        return equity.figures.items(self.to_frame())
+        total, x = self.to_frame().query("variable == @TOTAL"), "Difficulty b (SD of ability)"
+        return equity.figures.scatter(total, "b", "a", "form", x, "Slope a")
 
     def view(self) -> Block:
         items, fits = self.tables().values()
@@ -254,7 +255,8 @@ class Links(Plotted):
         return {LINKS: self.to_frame(), SPECIAL_CASES: self.special_cases()}
 
     def draw(self) -> "equity.figures.Figure":
-        return equity.figures.links(self.to_frame())
+        axes = "intercept", "slope", "reference_form", "Intercept B (SD of ability)", "Slope A"
+        return equity.figures.scatter(self.to_frame(), *axes)
 
     def view(self) -> Block:
         constants = self.to_frame()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from scorelab import equity, reporting
 from scorelab.equity.analysis.drift import anchor_drift
-from scorelab.equity.analysis.method_comparison import better_method
+from scorelab.equity.analysis.robustness import better_method
 from scorelab.equity.analysis.score_table import SCORE_TABLE, SIGN_OFF, delivered, typical
 from scorelab.equity.analysis.standard_errors import Errors
 from scorelab.equity.analysis.ways import PARTS, Ways

@@ -8,16 +8,8 @@ import numpy as np
 import pandas as pd
 
 from scorelab.equity import columns, wording
-from scorelab.equity.design.structure import (
-    EVERYONE,
-    KEYS,
-    ROLE,
-    SIZE_TYPES,
-    Design,
-    FormSample,
-    Subgroup,
-    sample_size,
-)
+from scorelab.equity.design import structure
+from scorelab.equity.design.structure import EVERYONE, KEYS, Design, FormSample, Subgroup
 from scorelab.equity.thresholds import ALIKE_FORMS, ANCHOR_GAP, WEAK_ANCHOR
 from scorelab.equity.wording import capital, listed, on
 from scorelab.memo import remembered
@@ -44,7 +36,7 @@ MODELS = {
 FORMS = Table(
     "forms",
     "Each form's role and checksum, for pooling administrations.",
-    *(columns.FORM, ROLE, columns.N),
+    *(columns.FORM, structure.ROLE, columns.N),
     Column("fingerprint", "A checksum of its scores, by which studies find the forms they share"),
     *columns.SIZES,
 )
@@ -213,10 +205,10 @@ def forms(design: Design) -> pd.DataFrame:
     """Each form's role and checksum, by which a series of studies finds the forms they share."""
     rows = [
         (form, "new" if form == design.new_form else "reference", people.n)
-        + (design.fingerprints[form], *sample_size(people))
+        + (design.fingerprints[form], *structure.sample_size(people))
         for form, people in (design.people | dict.fromkeys(design.banked, Sampling(0))).items()
     ]
-    return pd.DataFrame(rows, columns=FORMS.names).astype(SIZE_TYPES)
+    return pd.DataFrame(rows, columns=FORMS.names).astype(structure.SIZE_TYPES)
 
 
 def composition(design: Design) -> pd.DataFrame:
@@ -225,8 +217,8 @@ def composition(design: Design) -> pd.DataFrame:
     for subgroup, form in product(design.subgroups, design.forms):
         members, people = design.listed(form, subgroup), design.people[form]
         sizes = members.sum(), 100 * people.w @ members / people.n
-        rows.append((*subgroup, form, *sizes, *sample_size(people.take(members))))
-    return pd.DataFrame(rows, columns=COMPOSITION.names).astype(SIZE_TYPES)
+        rows.append((*subgroup, form, *sizes, *structure.sample_size(people.take(members))))
+    return pd.DataFrame(rows, columns=COMPOSITION.names).astype(structure.SIZE_TYPES)
 
 
 @np.errstate(invalid="ignore", divide="ignore")

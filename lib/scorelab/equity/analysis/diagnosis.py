@@ -11,12 +11,17 @@ from scipy.sparse import csr_array
 
 from scorelab.equity import columns
 from scorelab.equity.analysis.calibration import Cell
-from scorelab.equity.analysis.clusters import added, independent_forms, unit_totals
-from scorelab.equity.analysis.comparison import Comparison, compare, is_explained
 from scorelab.equity.analysis.conversions import Conversions, convert, relinked
-from scorelab.equity.analysis.fair_test import by_ability_alone, mean_ability
-from scorelab.equity.analysis.indices import score_frequencies, shares
-from scorelab.equity.analysis.standard_errors import Errors, factor_of, sampling_errors
+from scorelab.equity.analysis.fair_test import on_a_fair_test
+from scorelab.equity.analysis.indices import Comparison, compare, score_frequencies, shares
+from scorelab.equity.analysis.standard_errors import (
+    Errors,
+    added,
+    factor_of,
+    independent_forms,
+    sampling_errors,
+    unit_totals,
+)
 from scorelab.equity.analysis.verdicts import INCONCLUSIVE, NEGLIGIBLE, judged, unresolved
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Flag, Subgroup
 from scorelab.equity.settings import Method
@@ -27,7 +32,6 @@ from scorelab.psychometrics.irt.curves import Array
 from scorelab.reporting import Block, Column, Result, Table, say, skipped
 
 MOST_DIAGNOSED = 12
-ROWS_A_SUBGROUP = 3
 BY_LINK = Table(
     "diagnosis_links",
     "Each flagged difference, through each link.",
@@ -110,13 +114,9 @@ class Diagnosis(Result):
     def view(self) -> Block:
         if not self.flags:
             return skipped("No subgroup is flagged, so there is nothing to trace.")
-        one_link = len(self.errors.design.reference_forms) == 1
-        shown = (
-            table.show(rows.groupby(KEYS).head(ROWS_A_SUBGROUP).dropna(axis=1, how="all"))
-            for table, rows in self.tables().items()
-            if table is not SIBLINGS and not (table is BY_LINK and one_link)
-        )
-        return say(*shown)
+        first = {table: rows.groupby(KEYS).head(3) for table, rows in self.tables().items()}
+        shown = (table for table in first if table is not SIBLINGS)
+        return say(*(table.show(first[table].dropna(axis=1, how="all")) for table in shown))
 
 
 def flagged(design: Design, verdicts: pd.DataFrame, cuts: pd.DataFrame | None = None) -> list[Flag]:
@@ -349,11 +349,8 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
     for section, subgroup in flags:
         found = compare(errors, section, subgroup)
         if errors.design.fits_items(section):
-            fair = replace(found, curve=by_ability_alone(errors.conversions, section, subgroup))
-            sizes = found.size, fair.size, fair.mean, found.weights.rms(found.curve - fair.curve)
-            ability = mean_ability(errors.conversions, section, subgroup)
-            explained = is_explained(errors, section, subgroup, found)
-            rows.append((section, *subgroup, ability, *sizes, explained))
+            row = {"section": section, **subgroup._asdict(), "resd": found.size}
+            rows.append(row | on_a_fair_test(errors, section, subgroup, found))
     table = pd.DataFrame(rows, columns=ABILITY.names).astype({"explained": bool})
     refit = _under_3pl(errors).query("cut_score.isna()").drop(columns="cut_score")
     return table.merge(refit, how="left")
@@ -361,13 +358,7 @@ def ability_alone(errors: Errors, flags: list[Flag]) -> pd.DataFrame:
 
 def explained_differences(errors: Errors) -> pd.DataFrame:
     """Each verdict that ability alone withholds: what ability gives, and what the 3PL finds."""
-    rows = []
-    for row in judged(errors).query("explained").itertuples():
-        place = row.section, Subgroup(row.variable, row.group)
-        fair = replace(row.comparison, curve=by_ability_alone(errors.conversions, *place))
-        rows.append((row.section, row.variable, row.group, row.cut_score, fair.size, fair.mean))
-    table = pd.DataFrame(rows, columns=WITHHELD.names).astype({"cut_score": float})
-    return table.merge(_under_3pl(errors), how="left")
+    return judged(errors).query("explained")[WITHHELD.names].merge(_under_3pl(errors), how="left")
 
 
 @remembered

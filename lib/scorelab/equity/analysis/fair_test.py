@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 
 from scorelab.equity.analysis.calibration import Cell, calibration
 from scorelab.equity.analysis.conversions import Conversions, convert
+from scorelab.equity.analysis.indices import Comparison
+from scorelab.equity.analysis.standard_errors import Errors
 from scorelab.equity.design.structure import EVERYONE, Design, Subgroup
+from scorelab.equity.thresholds import ABILITY_TAKES
 from scorelab.memo import remembered
 from scorelab.psychometrics import irt
+from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.sampling import Sampling
 
@@ -35,9 +39,26 @@ def by_ability_alone(conversions: Conversions, score: str, subgroup: Subgroup) -
     return np.concatenate(curves)
 
 
-def mean_ability(conversions: Conversions, section: str, subgroup: Subgroup) -> float:
-    """The subgroup's, in SDs of the new form's total group."""
-    return float(_fair(conversions, section, subgroup)[1] @ THETA)
+def on_a_fair_test(errors: Errors, score: str, subgroup: Subgroup, found: Comparison) -> dict:
+    """What ability alone gives of a difference, by the names of the columns that hold it.
+
+    It is `explained` if ability takes a fair part, and the rest is small or may be noise. To count
+    as more than noise, that must pass a bar as high as the whole difference had to.
+    """
+    design, conversions = errors.design, errors.conversions
+    fair = replace(found, curve=by_ability_alone(conversions, score, subgroup))
+    rest = replace(found, curve=found.curve - fair.curve)
+    left = rest.mean * np.sign(found.mean) if found.at_cut else rest.size
+    places = len(design.reported) + sum(map(len, design.cut_scores.values()))
+    small = left < min(design.dtm(score), found.size / 2)
+    noise = found.p(left) > ALPHA / (len(design.subgroups) * places)
+    return {
+        "ability": _fair(conversions, design.reported[score][0], subgroup)[1] @ THETA,
+        "resd_ability": fair.size,
+        "mean_diff_ability": fair.mean,
+        "resd_remaining": rest.size,
+        "explained": left < (1 - ABILITY_TAKES) * found.size and (small or noise),
+    }
 
 
 @remembered
@@ -49,7 +70,8 @@ def _fair(
     section, references = design.sections[name], [c.form for c in conversions.cells(name, subgroup)]
     forms = [form for form in design.forms if form in (design.new_form, *references)]
     abilities = {form: _abilities(design, name, form, subgroup) for form in forms}
-    if not design.method.anchored:  # there, a gap between the forms is the violation itself
+    if not (method := design.method).anchored:  # there, a gap between the forms is the violation
+        method = replace(method, design="random_groups")
         common: Array = np.mean([*abilities.values()], axis=0)
         abilities = dict.fromkeys(abilities, common)
     samples = {}
@@ -58,19 +80,14 @@ def _fair(
         scores, people = _population(calibration(section, form, "3pl").curves, share, rng)
         rows = np.arange(people.n)
         samples[form] = replace(section.samples[form], scores=scores, rows=rows, sampling=people)
+    banked = {form: section.samples[form] for form in design.banked}
     simulated = replace(
         design,
         reference_forms=tuple(references),
-        sections={
-            name: replace(
-                section, samples=samples | {form: section.samples[form] for form in design.banked}
-            )
-        },
+        sections={name: replace(section, samples=samples | banked)},
         subgroups=(),
         people={form: sample.sampling for form, sample in samples.items()},
-        method=design.method
-        if design.method.anchored
-        else replace(design.method, design="random_groups"),
+        method=method,
         min_group_size=1,
     )
     equivalents = convert(simulated).equivalents

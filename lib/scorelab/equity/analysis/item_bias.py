@@ -97,10 +97,8 @@ class ItemBias(Result):
         )
         if len(moderate) and large.empty:
             text += f" A moderate difference shows on {listed(moderate, MOST_NAMED)}."
-        tested = {
-            *zip(self.table["variable"], self.table["group"], strict=True),
-            *zip(self.table["variable"], self.table["against"], strict=True),
-        }
+        sides = (self.table[["variable", side]].to_numpy() for side in ("group", "against"))
+        tested = set(map(tuple, np.vstack(list(sides))))
         if untested := [subgroup for subgroup in self.design.subgroups if subgroup not in tested]:
             text += f" No test was possible for {wording.naming(self.design, untested)}."
         return text
@@ -110,19 +108,15 @@ class ItemBias(Result):
         group = wording.naming(self.design, [Subgroup(row.variable, row.group)])
         form = f"on form {row.form}, " if len(self.design.forms) > 1 else ""
         top = self.design.max_scores[row.item] * self.design.points[row.section]
+        way, size = "harder" if row.difference < 0 else "easier", row.difference
+        what = f"it is {way} for {group} than for {row.against}, by"
         if row.crosses and abs(row.crossing) > abs(row.difference):
             weak, strong = ("harder", "easier") if row.crossing > 0 else ("easier", "harder")
-            what = (
-                f"beside {row.against}, it is {weak} for the weak among {group} and {strong} for "
-                f"the strong, by about {abs(row.crossing):.2f} points out of {top:g}"
-            )
-        else:
-            what = (
-                f"it is {'harder' if row.difference < 0 else 'easier'} for {group} than for "
-                f"{row.against}, by {abs(row.difference):.2f} points out of {top:g}"
-            )
+            size, what = row.crossing, f"beside {row.against}, it is {weak} for the weak among "
+            what += f"{group} and {strong} for the strong, by about"
         others = f" It differs for {counted(row.groups - 1, 'other group')} too."
-        return f"{row.item}: {form}{what}.{others if row.groups > 1 else ''}"
+        text = f"{row.item}: {form}{what} {abs(size):.2f} points out of {top:g}."
+        return text + others if row.groups > 1 else text
 
 
 def item_bias(design: Design) -> ItemBias:

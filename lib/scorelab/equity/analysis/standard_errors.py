@@ -5,7 +5,7 @@ rows whose sums of squares and products are covariances: a row for each sampling
 functions, for the IRT methods) or for each replicate (the bootstrap, for the others).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations, product
@@ -16,7 +16,6 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from scorelab import equity
-from scorelab.equity.analysis import clusters
 from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.analysis.conversions import Conversions, by_raw_score, table_method, tally
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
@@ -24,6 +23,7 @@ from scorelab.memo import remembered
 from scorelab.psychometrics.irt import Calibration
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.irt.influence import influences, inverse_information
+from scorelab.psychometrics.sampling import Sampling
 from scorelab.reporting import Block, Plotted, skipped, table
 
 REPLICATES = 200
@@ -125,7 +125,7 @@ class Errors(Plotted):
         design, df = self.design, np.inf
         for section in design.reported[score]:
             forms = [design.new_form, *(c.form for c in self.conversions.cells(section, subgroup))]
-            df = min(df, clusters.degrees_of_freedom(design, section, forms, subgroup))
+            df = min(df, degrees_of_freedom(design, section, forms, subgroup))
         exact = all(design.method_of(section).uses_items for section in design.reported[score])
         return df if exact else 1 / (1 / df + 1 / (REPLICATES - 1))
 
@@ -229,7 +229,7 @@ class Bootstrap:
         weights, shape = tally(design, cell, form)
         sample, inflated = design.sections[cell.section].samples[form], np.zeros(weights.shape[1])
         units = design.sampling_units[form][sample.rows[sample.members(cell.subgroup)]]
-        inflated[units] = self.damping * clusters.inflation(sample.sampling_of(cell.subgroup))
+        inflated[units] = self.damping * _inflation(sample.sampling_of(cell.subgroup))
         own = np.flatnonzero(inflated)
         moving = (weights[:, own] * inflated[own]).astype(np.float32).tocsr()
         moved = moving @ self.multipliers[own] - moving.sum(axis=1)[:, None]
@@ -258,7 +258,7 @@ def _sandwich(
     if design.clustered:
         pairs += [(h, g) for g, h in combinations(draws, 2) if g.variable == h.variable]
     covariances = {pair: np.zeros((basis.size, basis.size)) for pair in pairs}
-    for forms in clusters.independent_forms(design):
+    for forms in independent_forms(design):
         held: dict[Subgroup, pd.DataFrame] = {}
         for subgroup in draws:
             rows = _influences(design, basis, directions, forms, subgroup)
@@ -289,10 +289,10 @@ def _influences(
             scores, people = sample.scores_of(subgroup), sample.sampling_of(subgroup)
             direction = [d @ basis.coordinates[section, link] for link, d in by_link.items()]
             rows = influences(fit, scores, np.hstack(direction), people.weights)
-            units, totals = clusters.unit_totals(design, section, subgroup, {form: rows})
+            units, totals = unit_totals(design, section, subgroup, {form: rows})
             own = np.concatenate([basis.columns[section, link] for link in by_link])
             parts.append(pd.DataFrame(totals, units, own, copy=False))
-    return clusters.added(parts)
+    return added(parts)
 
 
 def _directions(conversions: Conversions) -> tuple[Directions, dict[Cell, Array]]:
@@ -341,3 +341,72 @@ def _jacobians(conversions: Conversions, cell: Cell) -> list[tuple[str, Calibrat
 def _knots(scores: int) -> NDArray[np.intp]:
     """The raw scores at which errors are worked out: all, unless they are very many."""
     return np.linspace(0, scores - 1, min(scores, MOST_KNOTS)).round().astype(np.intp)
+
+
+def _inflation(people: Sampling) -> Array:
+    """For each person, 1/√(1 − h), where h is their cluster's share of the weight.
+
+    An estimate is drawn toward each cluster by that share, so its residual is too small by this
+    much (Bell and McCaffrey's correction).
+    """
+    if np.isinf(people.df):
+        return np.ones(people.n)
+    share = np.bincount(people.unit, people.w) / people.n
+    return (1 - share.clip(max=0.5))[people.unit] ** -0.5
+
+
+def independent_forms(design: Design) -> list[list[str]]:
+    """The forms in sets that share no sampling unit."""
+    alone = design.sampling.clusters is None
+    return [[form] for form in design.forms] if alone else [list(design.forms)]
+
+
+def unit_totals(
+    design: Design, section: str, subgroup: Subgroup, rows: Mapping[str, NDArray]
+) -> tuple[NDArray[np.intp], NDArray]:
+    """The units that hold a population, and the sum in each of its people's `rows` (by form)."""
+    units, parts = [], []
+    for form, influence in rows.items():
+        sample = design.sections[section].samples[form]
+        units.append(design.sampling_units[form][sample.rows[sample.members(subgroup)]])
+        if design.clustered:
+            influence = influence * _inflation(sample.sampling_of(subgroup))[:, None].astype("f4")
+        parts.append(influence)
+    unit, stacked = np.concatenate(units), np.vstack(parts) if len(parts) > 1 else parts[0]
+    if design.sampling.clusters is None:
+        return unit, stacked
+    return pd.unique(unit), Sampling(len(unit), None, unit.astype(np.uint64)).totals(stacked)
+
+
+def added(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """The sum of tables of influences, each of which may have other units and other columns."""
+    units, columns = (np.unique(np.concatenate([p.axes[k] for p in parts])) for k in range(2))
+    summed = np.zeros((len(units), len(columns)), np.float32)
+    for part in parts:
+        places = np.ix_(units.searchsorted(part.index), columns.searchsorted(part.columns))
+        summed[places] += part.to_numpy(np.float32)
+    return pd.DataFrame(summed, units, columns, copy=False)
+
+
+def degrees_of_freedom(
+    design: Design, section: str, forms: Iterable[str], subgroup: Subgroup
+) -> float:
+    """Satterthwaite's, for a subgroup's difference from the total, or for the total itself.
+
+    They assume the worst, that all of the variance lies between clusters. A small subgroup's own
+    clusters then carry most of it, and a large subgroup's few outsiders do.
+    """
+    forms = [form for form in forms if form in design.people]
+    if all(np.isinf(design.people[form].df) for form in forms):
+        return np.inf
+    variance = np.zeros(design.sampling.units)
+    for form in forms:
+        sample = design.sections[section].samples[form]
+        total = sample.sampling.w / sample.sampling.n
+        own = total * sample.members(subgroup)
+        contrast = total if subgroup == EVERYONE else np.abs(own / max(own.sum(), 1e-12) - total)
+        units = design.sampling_units[form][sample.rows]
+        variance += np.bincount(units, contrast, len(variance)) ** 2
+    if variance.sum() < 1e-20:  # the subgroup is everybody
+        return np.inf
+    return max(float(variance.sum() ** 2 / (variance @ variance)) - 1, 1.0)

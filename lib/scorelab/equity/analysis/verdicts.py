@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from enum import StrEnum
 from itertools import product
 from typing import Any
 
@@ -11,16 +10,21 @@ import pandas as pd
 from scipy.special import ndtri
 
 from scorelab.equity import columns
-from scorelab.equity.analysis.comparison import Noise, compare, is_explained
-from scorelab.equity.analysis.consequences import pass_rates
-from scorelab.equity.analysis.indices import at_cut, indices, score_frequencies, shares
-from scorelab.equity.analysis.standard_errors import REPLICATES, Errors, root
-from scorelab.equity.design.structure import EVERYONE, KEYS, SIZE_TYPES, Subgroup, sample_size
+from scorelab.equity.analysis.differences import Obstacle, obstacle, pass_rates
+from scorelab.equity.analysis.fair_test import on_a_fair_test
+from scorelab.equity.analysis.indices import (
+    at_cut,
+    compare,
+    indices,
+    remsd_noise,
+    score_frequencies,
+)
+from scorelab.equity.analysis.standard_errors import REPLICATES, Errors
+from scorelab.equity.design.structure import KEYS, SIZE_TYPES, Subgroup, sample_size
 from scorelab.equity.thresholds import FEWEST_BEYOND_CUT, NOTABLE_RATE, POWER, SMALLEST_FOR_VERDICT
 from scorelab.equity.wording import NO_SUBGROUPS, on, tell
 from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA, holm
-from scorelab.psychometrics.irt.curves import Array
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
 from scorelab.responses import TOTAL
 
@@ -65,21 +69,6 @@ CUT_VERDICTS = Table(
     Column("pass_rate_own", "The share by the subgroup's own", "By its own table", percent=True),
     *columns.JUDGED,
 )
-
-
-class Obstacle(StrEnum):
-    """Why a subgroup can have no verdict. A failed check stands here under its own name."""
-
-    NOT_EQUATED = "could not be equated on its own"
-    FEW_CLUSTERS = "too few clusters"
-    FEW_PEOPLE = f"fewer than {SMALLEST_FOR_VERDICT} test takers on a form"
-    FEW_IN_EFFECT = f"fewer than {SMALLEST_FOR_VERDICT} test takers on a form, in effect"
-    FEW_AT_CUT = f"fewer than {FEWEST_BEYOND_CUT} on one side of the cut"
-    NOT_CONVERGED = "a calibration or link did not converge"
-    BY_ABILITY = "ability alone gives this difference"
-
-
-TOO_FEW_PEOPLE = (Obstacle.FEW_PEOPLE, Obstacle.FEW_IN_EFFECT)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -159,9 +148,9 @@ def verdicts(errors: Errors) -> pd.DataFrame:
     table = indices(errors.conversions).join(rows[BOUNDS])
     table[REMSD_BOUNDS] = np.nan
     for (score, variable), its in table.dropna(subset="resd").groupby(KEYS[:2]):
-        bounds = _remsd_noise(errors, score, variable).bounds("remsd", its["remsd"].iloc[0])
+        bounds = remsd_noise(errors, score, variable).bounds("remsd", its["remsd"].iloc[0])
         table.loc[its.index, REMSD_BOUNDS] = list(bounds.values())
-    settles = rows["obstacle"].isna() | rows["obstacle"].isin(TOO_FEW_PEOPLE)
+    settles = rows["obstacle"].fillna("").isin(["", Obstacle.FEW_PEOPLE, Obstacle.FEW_IN_EFFECT])
     unsettled, tests = rows[settles & (rows["verdict"] == INCONCLUSIVE)], rows["p"].count()
     needed = {row.Index: _people_needed(row, tests) for row in unsettled.itertuples()}
     table = table.join(rows[[*INTERVAL, *SIZE_TYPES, *VERDICT]])
@@ -233,59 +222,15 @@ def judge(errors: Errors, places: Iterable[tuple], compare: Callable) -> pd.Data
     table["real"] = trusted & (table["p_adjusted"] < ALPHA)
     modelled = table["section"].isin(filter(design.fits_items, design.reported))
     doubted = table[table["real"] & ~negligible & modelled & (table["variable"] != TOTAL)]
-    explained = [
-        row.Index
-        for row in doubted.itertuples()
-        if is_explained(errors, row.section, Subgroup(row.variable, row.group), row.comparison)
-    ]
-    table["explained"] = table.index.isin(explained)
-    table.loc[explained, "obstacle"] = Obstacle.BY_ABILITY.value
+    table = table.assign(explained=False, resd_ability=np.nan, mean_diff_ability=np.nan)
+    for row in doubted.itertuples():
+        subgroup = Subgroup(row.variable, row.group)
+        for name, value in on_a_fair_test(errors, row.section, subgroup, row.comparison).items():
+            table.loc[row.Index, name] = value
+    table.loc[table["explained"], "obstacle"] = Obstacle.BY_ABILITY.value
     matters = table["real"] & ~table["explained"] & (table["resd"] >= table["dtm"])
     table["verdict"] = np.select([matters, negligible], [MATTERS, NEGLIGIBLE], INCONCLUSIVE)
     return table
-
-
-@remembered
-def obstacle(errors: Errors, score: str, subgroup: Subgroup) -> str | None:
-    """Why no verdict can rest on this subgroup's figures, if there is a reason."""
-    conversions = errors.conversions
-    design, form_links = conversions.design, conversions.links.form_links
-    if failed := design.checks.failed(
-        design.reported[score], [*design.forms, *design.banked], subgroup
-    ):
-        return failed.reason
-    if not conversions.covers(score, subgroup):
-        return Obstacle.NOT_EQUATED.value
-    cells = [cell for name in design.reported[score] for cell in conversions.cells(name, subgroup)]
-    samples = [design.raw_scores(score, subgroup)[1]]
-    samples += [
-        design.sections[s].samples[form].sampling_of(subgroup)
-        for s, form, _ in cells
-        if form in design.people
-    ]
-    if any(people.too_few_clusters for people in samples):
-        return Obstacle.FEW_CLUSTERS.value
-    if min(people.effective_n for people in samples) < SMALLEST_FOR_VERDICT - 1e-6:
-        few = min(people.n for people in samples) < SMALLEST_FOR_VERDICT
-        return Obstacle.FEW_PEOPLE.value if few else Obstacle.FEW_IN_EFFECT.value
-    cells += [cell._replace(subgroup=EVERYONE) for cell in cells]
-    if not all(form_links[cell].converged for cell in cells if cell in form_links):
-        return Obstacle.NOT_CONVERGED.value
-    return None
-
-
-def _remsd_noise(errors: Errors, score: str, variable: str) -> Noise:
-    """The noise in all of a variable's curves together, through the ten shapes that carry it."""
-    design = errors.design
-    share = shares(errors.conversions, score, variable)
-    total = score_frequencies(design, score, EVERYONE)
-    summed = len(design.reported[score]) > 1
-    metric = root(total.joint.toarray()).T if summed else total.joint.sqrt()
-    scatter = np.hstack([np.sqrt(w) * (metric @ errors.factor(score, g)) for g, w in share.items()])
-    shapes: Array = np.linalg.svd(scatter, full_matrices=False)[0][:, :10].T @ metric
-    maps = {g: np.sqrt(w) * shapes @ errors.loading(score, g) for g, w in share.items()}
-    blocks = [[maps[g] @ errors.between(g, h) @ maps[h].T for h in maps] for g in maps]
-    return Noise.of(np.block(blocks), design.settings.seed, max(errors.df(score, g) for g in share))
 
 
 def _people_needed(row: Any, tests: int) -> int | None:

@@ -14,11 +14,16 @@ import pandas as pd
 
 from scorelab.equity.analysis.anchor_screening import DRIFT, screen_section
 from scorelab.equity.analysis.calibration import Cell
-from scorelab.equity.analysis.clusters import degrees_of_freedom, unit_totals
 from scorelab.equity.analysis.conversions import Conversions, convert, relinked, tally
 from scorelab.equity.analysis.indices import score_frequencies
 from scorelab.equity.analysis.marking import allow_for_marking
-from scorelab.equity.analysis.standard_errors import Errors, sampling_errors, scale_factor
+from scorelab.equity.analysis.standard_errors import (
+    Errors,
+    degrees_of_freedom,
+    sampling_errors,
+    scale_factor,
+    unit_totals,
+)
 from scorelab.equity.design.structure import (
     EVERYONE,
     FEWEST_ANCHORS,

@@ -1,5 +1,7 @@
 from .scenarios import Scenario as Scenario
+from .scenarios import by_size_and_violation as by_size_and_violation
 from .scenarios import design as design
+from .scenarios import people_needed as people_needed
 from .scenarios import planted as planted
 from .scenarios import sample as sample
 from .study import conclude as conclude
@@ -8,5 +10,3 @@ from .study import faults as faults
 from .study import guessing as guessing
 from .study import sample_sizes as sample_sizes
 from .study import simulation as simulation
-from .trials import by_size_and_violation as by_size_and_violation
-from .trials import people_needed as people_needed

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
-from scorelab.equity.power import trials
+from scorelab.equity.power import scenarios
 from scorelab.equity.power.finished import read_study
 from scorelab.equity.power.scenarios import NEW, Scenario
 from scorelab.equity.power.settings import PowerSettings
@@ -74,7 +74,7 @@ class Simulation(Result):
         """These tests' rates with no violation and with the largest, on a `stream` of seeds."""
         keys = self.settings
         violations = sorted({0.0, max(keys.violations)})
-        return trials.rates(name, tests, violations, keys.studies, keys.seed + stream)
+        return scenarios.rates(name, tests, violations, keys.studies, keys.seed + stream)
 
     def view(self) -> Block:
         scenario, pool, studies = self.scenario, self.scenario.pool, self.settings.studies
@@ -231,20 +231,20 @@ def error_rates(simulation: Simulation) -> ErrorRates:
     """Simulate every subgroup size with every violation that the settings name."""
     keys = simulation.settings
     conditions = keys.subgroup_sizes, keys.violations, keys.studies, keys.seed
-    return ErrorRates(simulation, trials.by_size_and_violation(simulation.scenario, *conditions))
+    return ErrorRates(simulation, scenarios.by_size_and_violation(simulation.scenario, *conditions))
 
 
 def sample_sizes(simulation: Simulation) -> SampleSizes:
     """Work out `people_needed`, and put each size that is affordable to the test."""
     keys, scenario = simulation.settings, simulation.scenario
-    needed = trials.people_needed(scenario, simulation.observed, seed=keys.seed)
+    needed = scenarios.people_needed(scenario, simulation.observed, seed=keys.seed)
     tests = {
         share: replace(scenario, focal=int(size), total=round(size / share))
         for share, size in zip(needed["share"], needed["size"], strict=True)
         if size / share <= LARGEST_TRIED
     }
     if tests:
-        tried = trials.rates("share", tests, [0], keys.studies, keys.seed + 3)
+        tried = scenarios.rates("share", tests, [0], keys.studies, keys.seed + 3)
         needed = needed.merge(tried[tried["rule"] == NEGLIGIBLE], how="left")
     return SampleSizes(simulation, needed.reindex(columns=PEOPLE_NEEDED.names))
 
