@@ -66,6 +66,9 @@ CONDITIONS = {f"one trait: {name}": keys for name, keys in ONE_TRAIT.items()} | 
         "sizes": [6] * 8,
         "slow": "guesses",
     },
+    "hostile, one trait: 40% find one whole section 0.8 logits easier": {"favour": 0.8},
+    "hostile, one trait: groups 1 SD apart take different halves": {"gap": 1.0, "share": 0.5},
+    "hostile, one trait: a tenth guess through the second section": {"careless": 0.1},
 }
 
 
@@ -85,6 +88,11 @@ def simulated(seed, people=4000, sizes=(12,) * 4, correlation=1.0, **options):
     if bias := options.pop("bias", 0):
         group, biased = 1 * (rng.random(people) < 0.4), rng.permutation(sum(sizes)) < 20
         options["advantage"] = bias / 1.3 * np.outer(group, biased)  # at the median slope
+    section = np.repeat(np.arange(len(sizes)), sizes)
+    if favour := options.pop("favour", 0):
+        group = 1 * (rng.random(people) < 0.4)
+        options["advantage"] = favour / 1.3 * np.outer(group, section == 1)
+    careless = round(options.pop("careless", 0) * people)
     if tired := options.pop("tired", 0):
         late = np.maximum(np.linspace(-1, 1, sum(sizes)), 0)
         options["advantage"] = -tired * np.outer(rng.random(people) < 1 / 3, late)
@@ -98,6 +106,8 @@ def simulated(seed, people=4000, sizes=(12,) * 4, correlation=1.0, **options):
         luck = 0.25 * (slow == "guesses")
         scores[:], unreached = run_out_of_time(scores.to_numpy(), 0.2, rng, luck=luck)
         omitted = unreached if slow == "blanks" else None
+    if careless:
+        scores.iloc[:careless, section == 1] = 1.0 * (rng.random((careless, sizes[1])) < 0.25)
     if copied:
         first, second = rng.choice(scores.columns[: sizes[0]], 2, replace=False)
         scores[second] = scores[first]
