@@ -25,7 +25,7 @@ def gather(blocks: Sequence[Block], shape: tuple[int, int]) -> Answers:
     sizes = np.zeros((len(blocks), shape[1]), dtype=np.intp)
     for size, (_, columns, scores) in zip(sizes, blocks, strict=True):
         size[columns] = len(scores) - np.isnan(scores).sum(axis=0)
-    starts = np.append(0, sizes.sum(axis=0).cumsum())
+    starts = np.r_[0, sizes.sum(axis=0).cumsum()]
     people, codes = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.uint8)
     firsts = starts[:-1] + sizes.cumsum(axis=0) - sizes  # of each block's answers to each item
     for size, first, (rows, columns, scores) in zip(sizes, firsts, blocks, strict=True):

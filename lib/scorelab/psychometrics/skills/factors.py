@@ -110,7 +110,7 @@ class _Model:
         self.between[self.upper] = pattern.sum() + np.arange(len(self.upper[0]))
         self.between = np.maximum(self.between, self.between.T)
         start = np.where(pattern, 0.6 / np.maximum(pattern.cumsum(axis=1), 1), 0)[pattern]
-        self.start = np.append(start, np.full(len(self.upper[0]), 0.6))
+        self.start = np.r_[start, np.full(len(self.upper[0]), 0.6)]
 
     def unpack(self, parameters: Array) -> tuple[Array, Array]:
         """The loadings and correlations, with any leading axis of `parameters`."""

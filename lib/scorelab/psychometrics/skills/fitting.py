@@ -159,23 +159,16 @@ def fit(
     if unseen := [str(name) for name in pattern.columns[pairs.takers @ pattern.to_numpy() == 0]]:
         raise InputError(f"Nobody has a score on {some(unseen)}. Leave it out.")
     corrected, step = pairs, -(-answers.shape[0] * answers.shape[1] // MOST_CELLS)
-    if np.median(pairs.takers) >= FEWEST_TAKERS * (step - 1) and _selective(
-        answers, pairs, sampling
-    ):
-        for _ in range(ROUNDS):
-            model = _fit(answers, corrected, sampling, pattern, passages, False).model
-            corrected = _for_everybody(pairs, model, answers, sampling, step)
-    return _fit(answers, corrected, sampling, pattern, passages, find_dependent)
+    affordable = np.median(pairs.takers) >= FEWEST_TAKERS * (step - 1)
+    for _ in range(ROUNDS if affordable and _selective(answers, pairs, sampling) else 0):
+        model = _fit(answers, corrected, pattern, passages, False)[0]
+        corrected = _for_everybody(pairs, model, answers, sampling, step)
+    return SkillFit(*_fit(answers, corrected, pattern, passages, find_dependent), answers, sampling)
 
 
 def _fit(
-    answers: Answers,
-    pairs: ItemPairs,
-    sampling: Sampling,
-    pattern: pd.DataFrame,
-    passages: pd.Series,
-    dependent: bool,
-) -> SkillFit:
+    answers: Answers, pairs: ItemPairs, pattern: pd.DataFrame, passages: pd.Series, dependent: bool
+) -> tuple[SkillModel, Factors, Array, Array]:
     items, names, member = pattern.index, pattern.columns, pattern.to_numpy()
     declared, measured = tied_pairs(pairs, member, passages)
     factors = fit_factors(pairs, member, declared, dependent=dependent)
@@ -187,7 +180,8 @@ def _fit(
     matrix = np.where(together > 0, factors.correlations[0], between.mean() if len(between) else 0)
     matrix = _positive_definite(matrix, np.nanmin(errors + np.eye(len(names)), axis=1))
 
-    (table, shared), of_items = scoring_items(factors, passages), [names[row] for row in member]
+    table, shared = scoring_items(factors, passages)
+    of_items = [names[row] for row in member]
     table.insert(0, "skill", [n[0] if len(n) == 1 else " + ".join(map(str, n)) for n in of_items])
     loadings = pd.DataFrame(np.maximum(factors.loadings[0], 0), table.index, names).where(member)
     found = factors.tied & ~declared
@@ -196,8 +190,7 @@ def _fit(
     residuals = pd.DataFrame(named).assign(residual=factors.residuals[found])
     model = SkillModel(table, loadings, correlations, se, residuals, shared, 0)
     model = replace(model, nodes=nodes_needed(model.curves, answers))
-    replicates = factors.correlations - factors.correlations[0] + matrix
-    return SkillFit(model, factors, replicates, measured, answers, sampling)
+    return model, factors, factors.correlations - factors.correlations[0] + matrix, measured
 
 
 def _selective(answers: Answers, pairs: ItemPairs, sampling: Sampling) -> bool:

@@ -122,7 +122,7 @@ def shown_groups(
         groups = background[variable].cat
         codes = np.where(shown.T, groups.codes.to_numpy(np.int32), -1)
         used = np.bincount(codes.ravel() + 1, minlength=len(groups.categories) + 1)[1:] > 0
-        place = np.append(used.cumsum() - 1, -1).astype(np.int32)
+        place = np.r_[used.cumsum() - 1, -1].astype(np.int32)
         yield variable, groups.categories[used].astype(str), place[codes]
 
 
@@ -243,7 +243,7 @@ def _assemble(
     n = np.array([np.bincount(code + 1, minlength=groups + 1)[1:] for code in codes])
     units = np.array([sampling.take(label == g).effective_units for g in range(groups)])
     # Residuals from a group's own mean are too small, by much if it has few units.
-    inflation = np.append(np.sqrt(1 + 1 / np.maximum(units - 1, 1)), 1)[label]
+    inflation = np.r_[np.sqrt(1 + 1 / np.maximum(units - 1, 1)), 1][label]
     totals = []
     for rows, cell, score, effect in parts:
         entries = score * inflation[rows], (sampling.unit[rows], cell)

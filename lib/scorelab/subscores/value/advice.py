@@ -359,7 +359,7 @@ def advise_from_totals(
     parts = sums.parts.drop(columns="points").rename_axis("cluster")
     means = sample.sampling.w @ scores / len(scores)
     covariances = (sums.true + sums.errors)[0, 0, :-1, :-1], sums.true[None], sums.errors[None]
-    moments = plain.ScoreMoments(parts, np.append(means, means.sum()), *covariances, sums.df)
+    moments = plain.ScoreMoments(parts, np.r_[means, means.sum()], *covariances, sums.df)
     value = plain.added_value(moments)
     verdicts, fragile = rules.beside_haberman(verdicts, value), list(verdicts.loc[lost, "cluster"])
     return TotalsAdvice(sample, demands, moments, value, for_people, verdicts, fragile)

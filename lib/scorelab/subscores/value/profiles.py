@@ -168,7 +168,7 @@ def compare_scores(data: DataSet, scores: Subscores) -> tuple[pd.DataFrame, ...]
         rows["n"] = np.where(rows["n"].isna(), taken.to_numpy().ravel(), rows["n"]).astype(int)
         profiles.append(rows.reset_index().assign(variable=variable))
         group, count = pd.Series(codes.max(axis=0)), means.tested.sum()
-        test = manova(filled, group.where(np.append(means.tested, False)[group]), data.sampling)
+        test = manova(filled, group.where(group.isin(np.flatnonzero(means.tested))), data.sampling)
         counts = {"variable": variable, "groups": count, "groups_left_out": len(taken) - count}
         tests.append(pd.DataFrame([counts | test]))
         for k, name in enumerate(names):
