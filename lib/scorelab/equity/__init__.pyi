@@ -7,8 +7,12 @@ from .analysis.calibration import calibrate_groups as calibrate_groups
 from .analysis.calibration import link_groups as link_groups
 from .analysis.conversions import Conversions as Conversions
 from .analysis.conversions import equate_groups as equate_groups
+from .analysis.delivery import Drift as Drift
 from .analysis.delivery import ScoreTable as ScoreTable
+from .analysis.delivery import anchor_drift as anchor_drift
 from .analysis.delivery import deliver as deliver
+from .analysis.delivery import screen_anchors as screen_anchors
+from .analysis.delivery import screening_effect as screening_effect
 from .analysis.descriptives import Description as Description
 from .analysis.descriptives import check_data as check_data
 from .analysis.descriptives import describe as describe
@@ -26,10 +30,6 @@ from .analysis.differences import decision_changes as decision_changes
 from .analysis.differences import ranges as ranges
 from .analysis.differences import rmsd as rmsd
 from .analysis.differences import score_changes as score_changes
-from .analysis.drift import Drift as Drift
-from .analysis.drift import anchor_drift as anchor_drift
-from .analysis.drift import screen_anchors as screen_anchors
-from .analysis.drift import screening_effect as screening_effect
 from .analysis.indices import indices as indices
 from .analysis.item_bias import ItemBias as ItemBias
 from .analysis.item_bias import dif as dif

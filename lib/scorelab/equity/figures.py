@@ -40,23 +40,6 @@ def grid(n: int, height: float, x: str, y: str, **subplots: Any) -> tuple[Figure
     return figure, axes
 
 
-def table_error(design: Design, table: pd.DataFrame) -> Figure:
-    """The score table's whole standard error and its parts, along the raw score."""
-    import seaborn as sns
-
-    by_section = table.groupby("section", sort=False)
-    unit = f"Standard error\n({wrap(design.score_unit, 40)})"
-    figure, axes = grid(len(by_section), 2.4, f"Raw score on form {wrap(design.new_form)}", unit)
-    for ax, (name, rows) in zip(axes, by_section, strict=True):
-        parts = rows.set_index("raw").filter(like="se_").rename(columns=lambda part: part[3:])
-        ax.plot(rows["raw"], rows["se"], color=INK, linewidth=2.5, label="whole")
-        sns.lineplot(parts, linewidth=1, estimator=None, ax=ax)
-        ax.set(title=wrap(name) if len(by_section) > 1 else "", xlabel="", ylim=(0, None))
-        ax.legend().set_visible(False)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=5)
-    return figure
-
-
 def scatter(table: pd.DataFrame, x: str, y: str, hue: str, *labels: str) -> Figure:
     """Two columns against each other under their `labels`, a panel for each section."""
     import seaborn as sns

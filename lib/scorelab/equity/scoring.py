@@ -41,18 +41,16 @@ def scoring_model(design: Design, score_table: pd.DataFrame) -> dict[str, Any]:
     """
     sections: dict[str, dict[str, FormScoring]] = {name: {} for name in design.sections}
     for name, section in design.sections.items():
+        point = design.points[name]
         for form in design.forms:
             sample, raw = section.samples[form], np.arange(section.samples[form].top + 1)
             if form == design.new_form and design.reference_forms:
                 reported = score_table.loc[score_table["section"] == name, "reported"].to_numpy()
             else:
-                scale = section.scales[form](raw) if section.scales else raw * design.points[name]
+                scale = section.scales[form](raw) if section.scales else raw * point
                 reported = reportable(scale, section.step, section.origin).round(9)
-            sections[name][form] = FormScoring(
-                items=list(sample.items[sample.scored]),
-                reported=reported.tolist() or None,
-                point=design.points[name],
-            )
+            items, table = list(sample.items[sample.scored]), reported.tolist() or None
+            sections[name][form] = FormScoring(items=items, reported=table, point=point)
     cuts = {name: list(marks) for name, marks in design.cut_scores.items() if marks}
     scoring = Scoring(sections=sections, composite=list(design.composite), cut_scores=cuts)
     about = {"version": MODEL_VERSION, "study": "score_equity", "layout": design.responses.layout}
@@ -78,9 +76,7 @@ def score(model: Mapping[str, Any], candidates: Candidates, subscores: str | Non
             "and what to do."
         )
     log: list[tuple[str, str, str, int]] = []
-    scores = {
-        name: _section(name, forms, candidates, log) for name, forms in scoring.sections.items()
-    }
+    scores = {name: _section(name, its, candidates, log) for name, its in scoring.sections.items()}
     if scoring.composite:
         scores[COMPOSITE] = np.sum([scores[name] for name in scoring.composite], axis=0).round(9)
     columns: dict[str, np.ndarray] = {}

@@ -18,7 +18,7 @@ from scorelab.equity.analysis.calibration import calibration
 from scorelab.equity.analysis.standard_errors import degrees_of_freedom, root, unit_totals
 from scorelab.equity.design import structure
 from scorelab.equity.design.samples import rated, units
-from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, Design, Section, Spread
+from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, Design, FormSample, Section
 from scorelab.equity.thresholds import FALSE_DRIFT, MATERIAL_DRIFT, ODDS_SOUND, STANDS_APART
 from scorelab.prose import counted, listed
 from scorelab.psychometrics import irt
@@ -75,9 +75,7 @@ class Tasks(NamedTuple):
         return cls(name, replace(section, samples=samples, anchors=anchors), table, owner)
 
 
-def _summed(
-    sample: structure.FormSample, owner: pd.Series, width: pd.Series
-) -> structure.FormSample:
+def _summed(sample: FormSample, owner: pd.Series, width: pd.Series) -> FormSample:
     task, names = pd.factorize(owner[sample.items])
     sums = [sample.scores[:, task == k].sum(axis=1, dtype=np.float32) for k in range(len(names))]
     scores = (np.column_stack(sums) // width[names].to_numpy()).astype(np.float32)
@@ -124,9 +122,8 @@ class Pair(NamedTuple):
         gap = (TERMS * DENSITY) @ (ours - theirs) @ self.worth.T
         return Gaps(gap.T[..., None], np.einsum("iq,jq,qa->aij", TERMS * DENSITY, TERMS, rise))
 
-    def link(self, through: Mask, start: Array) -> Array:
-        """The link through these anchors, by Newton's method."""
-        link = start
+    def link(self, through: Mask, link: Array) -> Array:
+        """The link through these anchors, by Newton's method from a first `link`."""
         for _ in range(12):
             step = self.gaps(link).link(through)[:, 0].clip(-0.5, 0.5)
             link = link + link[1] * step
@@ -251,14 +248,14 @@ def _apart(gaps: Gaps, sound: Mask, voters: Mask, sizes: Array, critical: float)
     return clear.any(axis=1) & (pull > MATERIAL_DRIFT) & ((pull > scatter) | ~voters)
 
 
-def _spread(gaps: Gaps, sound: Mask, voters: Mask, to_raw: Array) -> Spread:
+def _spread(gaps: Gaps, sound: Mask, voters: Mask, to_raw: Array) -> structure.Spread:
     """The jackknife variance over the sound anchors, and the risk that they are the wrong ones."""
     count, squares = sound.sum(), (to_raw @ gaps.pulls(sound)[sound]) ** 2
     squares = squares.sum(axis=0) * (count - 1) / count
     if (rivals := voters & ~sound).any():
         odds = float(ODDS_SOUND) ** (rivals.sum() - (voters & sound).sum())
         squares += odds / (1 + odds) * (to_raw @ (gaps.link(rivals) - gaps.link(sound))) ** 2
-    return Spread(squares[:, 0], squares[:, 1:].sum(axis=1), max(count - 1, 1))
+    return structure.Spread(squares[:, 0], squares[:, 1:].sum(axis=1), max(count - 1, 1))
 
 
 def _raw_points(design: Design, tasks: Tasks, curves: irt.Curves) -> Array:

@@ -91,14 +91,13 @@ class Fits(Plotted):
 
         They are blank for an item that so few took that it would tell their answers.
         """
-        keys = ["section", "form", "variable", "group"]
         if not self.calibrations:
-            return pd.DataFrame(columns=[*keys, "item", "a", "b"])
+            return PARAMETERS.empty()
         tables = {
             cell.labels: fit.items[fit.counts.sum(axis=1) >= MIN_GROUP].reindex(fit.items.index)
             for cell, fit in self.calibrations.items()
         }
-        table = pd.concat(tables, names=keys).reset_index()
+        table = pd.concat(tables, names=PARAMETERS.names[:4]).reset_index()
         return table.assign(a=table["a"] / table["section"].map(self.design.points))
 
     def tables(self) -> dict[Table, pd.DataFrame]:
@@ -241,7 +240,8 @@ class Links(Plotted):
         rows = []
         for cell, form_link in self.form_links.items():
             slope, intercept = np.multiply(form_link.constants, form_link.reference.sd)
-            constants = round(slope / form_link.new.sd, 9), intercept
+            origin = getattr(form_link.reference, "mean", 0)  # only a bank's scale has one
+            constants = round(slope / form_link.new.sd, 9), intercept + origin
             facts = len(form_link.anchors), form_link.converged
             rows.append((cell.section, *cell.subgroup, cell.form, *constants, *facts))
         return pd.DataFrame(rows, columns=LINKS.names)

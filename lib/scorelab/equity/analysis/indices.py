@@ -100,7 +100,8 @@ def indices(conversions: Conversions) -> pd.DataFrame:
     [True, True]
     """
     design, rows = conversions.design, []
-    for score, (variable, subgroups) in product(design.compared, design.variables.items()):
+    scores = design.reported if design.reference_forms else ()
+    for score, (variable, subgroups) in product(scores, design.variables.items()):
         total, dtm = score_frequencies(design, score, EVERYONE), design.dtm(score)
         share = shares(conversions, score, variable)
         curves = {subgroup: curve(conversions, score, subgroup) for subgroup in share}

@@ -194,7 +194,8 @@ def compared(table: pd.DataFrame) -> pd.DataFrame:
 def judged(errors: Errors) -> pd.DataFrame:
     """Every subgroup against the total: over each score's whole scale, then at each cut score."""
     design = errors.design
-    whole = [(score, g, np.nan) for score, g in product(design.compared, design.subgroups)]
+    scores = design.reported if design.reference_forms else ()
+    whole = [(score, g, np.nan) for score, g in product(scores, design.subgroups)]
     cuts = [(score, g, cut) for score, g, _ in whole for cut in design.cut_scores.get(score, ())]
     return judge(errors, whole + cuts, compare)
 

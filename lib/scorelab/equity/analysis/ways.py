@@ -24,14 +24,7 @@ from scorelab.equity.analysis.standard_errors import (
     scale_factor,
     unit_totals,
 )
-from scorelab.equity.design.structure import (
-    EVERYONE,
-    FEWEST_ANCHORS,
-    Design,
-    Screening,
-    Section,
-    Spread,
-)
+from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, Design, Section, Spread
 from scorelab.equity.thresholds import CONTRADICTION, EQUIVALENT_WITHIN
 from scorelab.prose import listed
 from scorelab.psychometrics import irt
@@ -133,12 +126,6 @@ class Ways:
             observed = observed + screening.with_all**2
         return Spread(worth * observed, worth * sampling, df)
 
-    def with_effects(self, form: str) -> Screening:
-        """One link's screening, with each anchor's `effect` on the mean converted score."""
-        found = self.section.screenings[form]
-        effect = found.pulls @ (self.share * np.gradient(self.through[form]))
-        return found._replace(table=found.table.assign(effect=found.table["anchor"].map(effect)))
-
     def method(self, form: str) -> Spread:
         """How far one link's conversion lies from that without an item model."""
         if not self.comparable:
@@ -230,12 +217,8 @@ def _implied_table(conversions: Conversions, cell: Cell) -> Array:
     section, curves = design.sections[cell.section], link.reference.curves
     sample, (theta, density) = section.samples[cell.form], irt.normal_grid()
     linking = sample.items.isin(section.anchors[cell.form])
-    rest, anchor = (
-        irt.score_distribution(
-            curves.take(np.flatnonzero(items)), np.polyval(link.constants, theta)
-        )
-        for items in (sample.scored & ~linking, linking)
-    )
+    parts = (curves.take(np.flatnonzero(items)) for items in (sample.scored & ~linking, linking))
+    rest, anchor = (irt.score_distribution(its, np.polyval(link.constants, theta)) for its in parts)
     joint = (rest.T * density) @ anchor
     others, points = np.indices(joint.shape)
     table = np.zeros((sample.top + 1, design.max_scores[section.anchors[cell.form]].sum() + 1))
@@ -265,12 +248,14 @@ def _checked(design: Design, name: str) -> tuple[Section, list[Check]]:
         return section, found
     alone = replace(design, sections={name: section}, subgroups=(), composite=())
     ways = Ways(convert(alone), name)
+    for form, (table, pulls, *_) in section.screenings.items():  # on the mean converted score
+        worth = ways.share * np.gradient(ways.through[form])
+        table["effect"] = table["anchor"].map(pulls @ worth)
     failed = _contradictions(ways)
     undecided = any(check.name == DRIFT for check in failed)  # which of the anchors have drifted
     section = replace(
         section,
         anchors=section.anchors if screening else given.anchors,
-        screenings={form: ways.with_effects(form) for form in section.screenings},
         ways=ways.side_by_side(camps=undecided) if failed else None,
         equated=not (undecided and screening),
     )

@@ -222,10 +222,8 @@ def _other_columns(
                 named.setdefault(change[column.role], []).append(column.name)
         entries = ", ".join(f"{role}: {names}" for role, names in named.items())
         with suppress(InputError):
-            items = [
-                bank_file.item_curves(bank_file.recast(row, change), scaling)
-                for row in rows[anchors]
-            ]
+            recast = (bank_file.recast(row, change) for row in rows[anchors])
+            items = [bank_file.item_curves(row, scaling) for row in recast]
             yield f"{cause} It fits with {{{entries}}} in `bank_columns`.", bank_curves(items)
 
 

@@ -93,8 +93,17 @@ def read_bank(
             "say which is which, as in `bank_columns: {item: NAME, b: MEASURE}`."
         )
     if unread := [name for name in table.header if name and name not in table.columns]:
-        others = replace(request, wanted=lambda name: name in table.header, sheet=table.sheet)
-        problems += _unexplained(read_file(source, others, "`bank`"), unread)
+        whole = replace(request, wanted=lambda name: name in table.header, sheet=table.sheet)
+        others = read_file(source, whole, "`bank`").columns
+        if numeric := [name for name in unread if any(map(NUMERIC.match, others[name].shown()))]:
+            problems += [
+                f"{table.name} has numbers in {some(numeric, 40)}, and nothing says what they are. "
+                "Name each of these columns in `bank_columns`, under what it holds or under "
+                "`ignore`: for example {a: SLOPE, b: MEASURE, ignore: [SE, INFIT]}.",
+                f"A column can hold {_explained(LOCATIONS | OTHERS)}. Partial credit takes a list "
+                f"of columns, as {_explained(STEPS)}. Graded response items and second dimensions "
+                "cannot be read.",
+            ]
     if problems:
         raise InputError(*problems)
     bank = pd.DataFrame({name: labels.get(name, "") for name in LABELS[:3]})
@@ -149,27 +158,11 @@ def _headings(table: Table, columns: Mapping[str, Sequence[str]]) -> list[Headin
             if (name := match(typed, table.columns)) in found:
                 raise InputError(f"`bank_columns` names {quote(name)} twice. Keep one.")
             if name:
-                found[name] = (
-                    known._replace(name=name) if known else Heading(name, fold(key), score)
-                )
+                found[name] = (known or Heading(name, fold(key), score))._replace(name=name)
             elif fold(key) != "ignore":
                 raise InputError(table.lacks(typed, "`bank_columns`"))
     others = (_heading(name) for name in table.columns if name not in found)
     return [*found.values(), *filter(None, others)]
-
-
-def _unexplained(table: Table, unread: list[str]) -> list[str]:
-    numeric = [name for name in unread if any(map(NUMERIC.match, table.columns[name].shown()))]
-    if not numeric:
-        return []
-    return [
-        f"{table.name} has numbers in {some(numeric, 40)}, and nothing says what they are. Name "
-        "each of these columns in `bank_columns`, under what it holds or, if it is no parameter, "
-        "under `ignore`: for example {a: SLOPE, b: MEASURE, ignore: [SE, INFIT]}.",
-        f"A column can hold {_explained(LOCATIONS | OTHERS)}. Partial credit takes a list of "
-        f"columns, as {_explained(STEPS)}. Graded response items and second dimensions cannot be "
-        "read.",
-    ]
 
 
 def _explained(roles: Mapping[str, str]) -> str:
@@ -321,13 +314,8 @@ def _refuse_disagreement(row: Row, slope: float, intercept: NDArray, guess: floa
         expected = np.broadcast_to(values, len(scores))[column.score]
         if abs(found - expected) <= within:
             continue
+        remedy = "Correct it, or say in `bank_columns` what it holds, or list it under `ignore`."
         if column.role in ("u", "score_weights", "score_slopes"):
-            raise InputError(
-                f"{quote(column.name)} is {found:g}, where a 3PL or partial credit item has "
-                f"{expected:.4g}. No other model can be read, so calibrate the bank with those "
-                "(the GPCM: one slope an item, and no upper asymptote)."
-            )
-        raise InputError(
-            f"{quote(column.name)} is {found:g}, but the other columns make it {expected:.4g}. "
-            "Correct it, or say in `bank_columns` what it holds, or list it under `ignore` there."
-        )
+            remedy = "Only the 3PL and the GPCM, with one slope an item, can be read."
+        said = f"{quote(column.name)} is {found:g}, but the other columns make it {expected:.4g}"
+        raise InputError(f"{said}. {remedy}")

@@ -139,7 +139,7 @@ class _Planner:
         }
         reporting = scales.reporting(name, tables, sat[scaled[0]].top, point, settings)
         section = Section(sat, anchors, set_aside, bool(anchors), rated, **reporting)
-        for form in (form for form in scaled if sat[form].banked):
+        for form in [form for form in scaled if sat[form].banked]:
             section = bank.with_bank_checked(section, name, form, items[form], settings)
         return replace(section, operational=self._operational(name, section, point))
 

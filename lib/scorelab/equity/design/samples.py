@@ -27,7 +27,7 @@ def screen_single_group(responses: Responses, names: list[str]) -> Screened:
     lacks a section on one form is absent from it on all.
     """
     responses = responses.source if isinstance(responses, Screened) else responses
-    persons = {name: _persons(name, responses.forms[name]) for name in names}
+    persons = {name: pd.Index(responses.forms[name].persons) for name in names}
     common = reduce(lambda one, other: one[one.isin(other)], persons.values())
     if common.empty:
         raise InputError(
@@ -48,18 +48,6 @@ def screen_single_group(responses: Responses, names: list[str]) -> Screened:
         detail += f" Another {unmatched:,} lack one, or an identifier, and are left out."
     check = Check("single group", "handled" if unmatched else "passed", detail, count=unmatched)
     return replace(screened, checks=screened.checks + [check])
-
-
-def _persons(name: str, form: Form) -> pd.Index:
-    if form.persons is None:
-        raise InputError("'design: single_group' needs id_column, to match people across forms.")
-    persons = pd.Index(form.persons)
-    if persons.has_duplicates:
-        raise InputError(
-            f"'design: single_group' needs one row a person on each form, but form {name} "
-            f"repeats {persons.duplicated().sum():,} identifiers. Keep one row of each."
-        )
-    return persons
 
 
 def _take(form: Form, rows: np.ndarray) -> Form:

@@ -150,7 +150,7 @@ def rows_for(table: pd.DataFrame, key: str, section: str, form: str, top: float)
     for column, wanted in ("section", section), ("form", form):
         table = table[table[column] == (match(wanted, table[column].unique()) or "")]
     low, high = table["raw"].min(), table["raw"].max()
-    if low != 0 or abs(high - top) > 0.1:
+    if low != 0 or abs(high - top) > top / len(table) / 2:  # such as thirds, written rounded
         has = f"covers raw scores {low:g} to {high:g}" if len(table) else "has no rows for it"
         raise InputError(
             f"Section {section} of form {form} is scored 0 to {top:g}, but `{key}` {has}. Give a "

@@ -259,11 +259,6 @@ class Design(Result):
         return {name: (name,) for name in self.sections} | summed
 
     @property
-    def compared(self) -> list[str]:
-        """The reported scores whose conversions are compared: none, if there is only one form."""
-        return list(self.reported) if self.reference_forms else []
-
-    @property
     def equated(self) -> list[str]:
         """The sections that get a conversion."""
         return [name for name, section in self.sections.items() if section.equated]
