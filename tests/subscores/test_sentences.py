@@ -57,7 +57,7 @@ drawn by cluster (2 in all) | sampled(schools=[1, 1, 2, 2]) | sampled()
 worth 1 of equal size | sampled([9, 1, 1, 1], [1, 1, 2, 3]) | sampled(schools=[1, 1, 2, 2])
 count equally | sampled() | sampled([3, 1, 1, 1])
 they count as about 3. | sampled([3, 1, 1, 1]) | sampled()
-All 16 lie between 0.7 and 1.3 | fit | with_columns(fit, "items", fits=np.arange(16) != 1)
+0.7 to 1.3: none. | fit | with_columns(fit, "items", fits=np.arange(16) != 1)
 Outside the range of 0.7 to 1.3: Q2. | with_columns(fit, "items", fits=np.arange(16) != 1) | fit
 Check the scoring | replace(parallel, observed=parallel.observed * 0) | parallel
 keeps 2 dimensions | parallel | replace(parallel, observed=parallel.observed + 9)
@@ -85,7 +85,7 @@ beat the total as plain sums: R. | with_columns(value, "by_source", adds_value=[
 beat the total as plain sums: none. | with_columns(value, "by_source", adds_value=False) | value
 A group of under 10 is withheld | with_columns(profiles, "means", mean=NAN) | profiles
 a difference in 2 of 2 comparisons | with_columns(profiles, "tukey", differ=True) | with_columns(profiles, "tukey", differ=False)
-do not come back | with_columns(replicated, "pairs", overlap_p=[0.01, 0.01, 0.5]) | replicated
+in 0 of 1 pair | with_columns(replicated, "pairs", overlap_p=[0.01, 0.01, 0.5]) | replicated
 share too few items to match clusters | with_columns(replicated, "pairs", overlap=NAN) | replicated
 Replication cannot be judged | replace(replicated, pairs=replicated.pairs[:2]) | replicated
 """  # noqa: E501

@@ -30,10 +30,9 @@ def numbers(result):
     result = getattr(result, "contrast", result)
     if hasattr(result, "se"):
         return [result.value, result.se, result.verdict]
-    if hasattr(result, "codes"):
-        return result.codes.tolist()
-    if hasattr(result, "matrix"):
-        return result.matrix.to_numpy().tolist()
+    for name in ("codes", "matrix", "ability"):
+        if hasattr(result, name):
+            return np.asarray(getattr(result, name)).tolist()
     frames = [result.to_frame()] if hasattr(result, "to_frame") else result.tables().values()
     return [
         frame.drop(columns="item", errors="ignore").to_csv(None, header=False, index=False)

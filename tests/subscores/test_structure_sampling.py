@@ -17,7 +17,7 @@ def estimates(data):
         "polychoric": subscores.correlate(data),
         "pearson": subscores.correlate(data, "pearson"),
         "fit": subscores.item_fit(data).items[["mean", "difficulty", "infit", "outfit"]],
-        "trait": subscores.one_trait(data).to_frame(),
+        "trait": subscores.one_trait(data).points_per_sd,
         "conditional": folds.to_frame(),
         "contrast": subscores.declared_contrast(folds, np.arange(12) // 6).value,
     }

@@ -178,7 +178,7 @@ def test_a_sparse_design_is_narrowed_and_says_so(make, run):
         (400, {"clusters": 21}, "clusters: at most 20"),
         (400, {"pool_size": 3}, "pool_size: give a number from 6"),
         (400, {"forms": ["Z9"]}, "no form 'Z9'"),
-        (80, {"forms": ["A"]}, "form A has 40 people"),
+        (80, {"forms": ["A"]}, "drop A, which has 40 people"),
     ],
 )
 def test_refusals(make, run, people, keys, message):

@@ -140,8 +140,7 @@ class DataSet(Result):
             raise InputError(f"The scores take over {MAX_VALUES:,} values; give item points.")
         return seen[~np.isnan(seen)]
 
-    def tally(self, weights: np.ndarray) -> np.ndarray:
-        """Items by `points`: the weight of the people who earned each."""
+    def _tally(self, weights: np.ndarray) -> np.ndarray:
         counts = np.zeros((len(self.items), len(self.points)))
         for rows, columns, scores in self.blocks:
             for place, value in enumerate(self.points.tolist()):
@@ -149,9 +148,14 @@ class DataSet(Result):
         return counts
 
     @cached_property
+    def people(self) -> np.ndarray:
+        """Items by `points`: how many people earned each."""
+        return self._tally(np.ones(self.n, np.float32))
+
+    @cached_property
     def shares(self) -> np.ndarray:
         """Items by `points`: the weighted share of each item's takers who earned each."""
-        counts = self.tally(self.sampling.w)
+        counts = self.people if self.sampling.weights is None else self._tally(self.sampling.w)
         return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
 
     @cached_property
@@ -174,12 +178,6 @@ class DataSet(Result):
     def pairs(self) -> ItemPairs:
         """The correlations that the model of skills is fitted to."""
         return item_pairs(self.blocks, len(self.items), self.sampling)
-
-    @cached_property
-    def same_passage(self) -> np.ndarray:
-        """True for an item with itself and with the others of its passage."""
-        codes = pd.factorize(self.items["passage"])[0]
-        return (codes[:, None] == codes) & (codes >= 0) | np.eye(len(codes), dtype=bool)
 
     def without(self, drop: np.ndarray, reason: str | np.ndarray = "") -> "DataSet":
         """Leave out the items marked in `drop`, and anyone who then has no response."""

@@ -169,7 +169,7 @@ def choose_data_sets(
         if len(data.items) >= MIN_ITEMS:
             apart[form] = data
         elif isinstance(forms, Sequence):
-            raise _too_sparse(f"forms: form {form} has {sizes[form]:,} people, and", data)
+            raise _too_sparse(f"forms: drop {form}, which has {sizes[form]:,} people. It", data)
     pool = _cut(_sound_items(POOL, responses, list(sizes.index), apart), pool_size or MAX_ITEMS)
     if len(pool.items) < MIN_ITEMS:
         raise _too_sparse(f"The design, whose largest form has {sizes.max():,} people,", pool)
@@ -201,13 +201,12 @@ def usable_items(scores: Scores | DataSet) -> DataSet:
 
 
 def _constant(data: DataSet) -> np.ndarray:
-    counts = data.tally(np.ones(data.n, np.float32))
-    return counts.sum(axis=1) - counts.max(axis=1, initial=0) < MIN_MINORITY
+    return data.people.sum(axis=1) - data.people.max(axis=1, initial=0) < MIN_MINORITY
 
 
 def _cut(whole: DataSet, most: int = MAX_ITEMS) -> DataSet:
     """The usable ones among the `most` used items."""
-    rank = np.argsort(-np.diag(whole.joint), kind="stable").argsort()
+    rank = np.argsort(-whole.people.sum(axis=1), kind="stable").argsort()
     data = usable_items(whole.without(rank >= most, LeftOut.LESS_USED))
     whole = whole.without(_constant(whole), LeftOut.CONSTANT)
     return replace(data, uncut=whole) if len(whole.items) > len(data.items) else data

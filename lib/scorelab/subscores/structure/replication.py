@@ -85,11 +85,9 @@ class Replication(Result):
         if matched.empty:
             return "The forms declare no item types and share too few items to match clusters."
         better = matched["overlap_p"] < ALPHA
-        answer = "partly come" if better.mean() >= 0.5 else "hardly come"
-        answer = "come" if better.all() else answer if better.any() else "do not come"
         return (
-            f"The clusters {answer} back when forms are searched one by one: they match better "
-            f"than chance in {better.sum()} of {counted(len(matched), 'pair')} of forms. "
+            f"When forms are searched one by one, their clusters match better than chance in "
+            f"{better.sum()} of {counted(len(matched), 'pair')} of forms. "
             f"A cluster shares {matched['overlap'].mean():.0%} of its mix of items with its best "
             f"match, where chance gives {matched['overlap_chance'].mean():.0%}."
         )

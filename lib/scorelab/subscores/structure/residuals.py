@@ -60,13 +60,10 @@ class ItemFit(Step):
 
     def view(self) -> Block:
         items = self.items
-        misfits = items.loc[~items["fits"], "item"]
-        verdict = f"All {len(items)} lie between {LOW} and {HIGH}, and would pass."
-        if len(misfits):
-            verdict = f"Outside the range of {LOW} to {HIGH}: {listed(misfits)}."
+        misfits = listed(items.loc[~items["fits"], "item"]) or "none"
         worst = items.loc[(items["infit"] - 1).abs().nlargest(6).index]
         return say(
-            f"The items have an infit of {span(items['infit'])}. {verdict}",
+            f"Infit is {span(items['infit'])}. Outside the range of {LOW} to {HIGH}: {misfits}.",
             ITEM_FIT.show(worst, "The items that fit least well.", mark=~worst["fits"]),
         )
 
@@ -116,23 +113,19 @@ class Residuals(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Trait(Step):
-    """A one-trait fit: each person's ability, each item's slope, and residuals by block.
+    """A one-trait fit: each person's ability, and residuals by block.
 
     `points_per_sd` is what an item gains, on average, for a standard deviation of ability.
     """
 
     ability: np.ndarray
-    slope: np.ndarray
     points_per_sd: np.ndarray
     residuals: tuple[Residuals, ...]
     data: DataSet
 
-    def to_frame(self) -> pd.DataFrame:
-        items = self.data.items.index.rename("item")
-        return pd.DataFrame({"slope": self.slope, "points_per_sd": self.points_per_sd}, items)
-
     def view(self) -> Block:
-        return table(self.to_frame(), "Each item's slope on one trait.", most=10)
+        slopes = pd.DataFrame({"points_per_sd": self.points_per_sd}, self.data.items.index)
+        return table(slopes.rename_axis("item"), "Each item's slope on one trait.", most=10)
 
 
 @step
@@ -175,7 +168,7 @@ def one_trait(scores: Scores | DataSet) -> Trait:
         trend = block.masked(basis @ trends[block.columns].T)
         residual -= trend
         conditional -= trend
-    return Trait(ability, curves.slope, (prior * theta) @ expected, tuple(parts), data)
+    return Trait(ability, (prior * theta) @ expected, tuple(parts), data)
 
 
 def _calibrate(
@@ -293,10 +286,12 @@ def fold_sums(data: Scores | DataSet, trait: Trait | None = None, seed: int = 0)
         ]
     )
     residual_sd = np.sqrt(np.einsum("fii->i", conditional) / np.diag(data.joint_weight))
-    usable, direction = ~data.same_passage, _direction(data, products.sum(axis=0), trait.slope)
+    passage, slope = pd.factorize(data.items["passage"])[0], trait.points_per_sd
+    usable = ((passage[:, None] != passage) | (passage < 0)) & ~np.eye(len(passage), dtype=bool)
+    direction = _direction(data, products.sum(axis=0), slope)
     scale = direction / residual_sd
     conditional *= (usable * np.outer(scale, scale)).astype(np.float32)
-    strength = np.abs(trait.points_per_sd) / residual_sd
+    strength = np.abs(slope) / residual_sd
     loading = np.clip(strength / max(np.median(strength), 1e-6), 0.5, 2)
     conditional -= counts * _general(conditional.sum(axis=0), data.joint_weight * usable, loading)
     conditional *= usable
