@@ -67,8 +67,9 @@ def test_bad_weights_and_missing_clusters_are_refused(sampled, column, value, wo
 def test_weights_that_say_nothing_or_two_things_are_refused(sampled):
     assert "'0' is no weight" in sampled.refusal(sampled.frame.assign(w=0), **DESIGN)
     assert "the same 'school'" in sampled.refusal(sampled.frame.assign(school="A"), **DESIGN)
-    grouped = sampled.frame.assign(w=["987", "1,234", "650"] * 40)
-    assert "thousands or decimals" in sampled.refusal(grouped, **DESIGN)
+    for others in ("987", "650"), ("987.5", "1,650.25"):
+        grouped = sampled.frame.assign(w=["1,234", *others] * 40)
+        assert "'1,234' could hold thousands or decimals" in sampled.refusal(grouped, **DESIGN)
 
 
 def test_weightless_and_absent_people_are_counted_and_need_no_design(sampled):

@@ -99,11 +99,14 @@ class RawForm:
         fault = "is no weight. Give everybody a positive number, or 0 to leave a few people out"
         usable = weights >= 0 if weights[self.kept].any() else weights > 0
         self._fault(column, self.kept & ~usable, fault)
-        # A value such as 1,234, where all those without a separator are hundreds such as 987.
-        broken = (column.values[i].strip() for i in np.flatnonzero(values % 1 > 0))
-        if (values[values % 1 == 0] >= 100).any() and all(map(_GROUPED.fullmatch, broken)):
+        # 1,234 is in doubt beside 987.5, or where all those without a separator are such as 987.
+        broken, text = np.flatnonzero(values % 1 > 0), "".join(column.values)
+        mixed, hundreds = "," in text and "." in text, (values[values % 1 == 0] >= 100).any()
+        if mixed or hundreds:
+            grouped = [code for code in broken if _GROUPED.fullmatch(column.values[code].strip())]
+            doubtful = np.isin(column.codes, grouped) & (mixed or len(grouped) == len(broken))
             fault = "could hold thousands or decimals. Save weights without thousands separators"
-            self._fault(column, weights % 1 > 0, fault)
+            self._fault(column, doubtful, fault)
         self.leave_out("weight of 0", weights == 0)
 
     def read_clusters(self) -> None:
