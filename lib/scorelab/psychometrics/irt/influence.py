@@ -61,32 +61,18 @@ def inverse_information(
             else:
                 term = vectors.summed(points, earned, given, contrast)
             lost = (term.T @ term).astype(float) + lost
+    row, item, _ = curves.owners
+    if vectors.plain:  # from the slopes' gains and the nodes' weights to the parameters
+        spread = np.vstack([np.eye(items, len(row), dtype=np.float32), vectors.base])
+        lost = spread.T @ (lost @ spread)
     if fit.model.equal_slopes:
         lost[:items, :items] -= TIE * n * (np.eye(items) - 1 / items)
-
     # The Hessian with abilities known is taken at its expectation, which is exact but for guessing.
     known = information(curves, vectors.theta, vectors.probability, at_node)
-    row, item, _ = curves.owners
     known[item, row, row] += fit.precision + 1e-6
-    if not vectors.plain:
-        whole = (item[:, None] == item) * known[item[:, None], row[:, None], row] - lost
-        return partial(lu_solve, lu_factor(whole))
-    # Woodbury's identity: the known part is a block for each item, and the lost has a low rank.
-    free = curves.free.T
-    inverses = np.linalg.inv(np.where(free[:, None] & free[..., None], known, np.eye(len(free.T))))
-
-    def by_item(columns: Array) -> Array:
-        table = np.zeros((*free.shape, columns.shape[1]))
-        table[item, row] = columns
-        return (inverses @ table)[item, row]
-
-    spread = by_item(np.hstack([np.eye(len(row), items), vectors.base.T]))
-
-    def contrasts(columns: Array) -> Array:
-        return np.vstack([columns[:items], vectors.base @ columns])
-
-    core = np.linalg.solve(np.eye(len(lost)) - lost @ contrasts(spread), lost)
-    return lambda columns: (first := by_item(columns)) + spread @ (core @ contrasts(first))
+    first, second = np.nonzero(item[:, None] == item)
+    lost[first, second] -= known[item[first], row[first], row[second]]
+    return partial(lu_solve, lu_factor(-lost))
 
 
 def influences(
