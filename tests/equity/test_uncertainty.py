@@ -74,8 +74,8 @@ def test_equal_variances_give_the_chi_square_distribution(index):
 
 def test_bounds_in_one_dimension_are_the_normal_ones():
     noise = Noise(np.array([0.01]))
-    assert (noise.lower(0.8), noise.upper(0.8)) == pytest.approx((0.6355, 0.9645), abs=1e-3)
-    assert (noise.lower(0.0), noise.upper(0.0)) == pytest.approx((0, 0.1645), abs=1e-3)
+    assert [*noise.bounds("x", 0.8).values()][:2] == pytest.approx((0.6355, 0.9645), abs=1e-3)
+    assert [*noise.bounds("x", 0.0).values()][:2] == pytest.approx((0, 0.1645), abs=1e-3)
 
 
 def test_band_multiplier_runs_from_pointwise_to_independent():

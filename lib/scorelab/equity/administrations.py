@@ -131,9 +131,7 @@ def pool(administrations: Mapping[str, Administration]) -> Series:
     for name, each in administrations.items():
         first_with.setdefault(each.forms.set_index("role").at["new", "fingerprint"], name)
     names = list(first_with.values())
-    repeats = [name for name in administrations if name not in names]
-    administrations = {name: administrations[name] for name in names}
-    tables = {name: each.joined() for name, each in administrations.items()}
+    tables = {name: administrations[name].joined() for name in names}
     stacked = pd.concat(tables, names=["administration"]).copy().reset_index(level=0)
     for key in KEYS:  # files differ in letter case; the first spelling stands
         stacked[key] = stacked[key].groupby(stacked[key].map(fold).to_numpy()).transform("first")
@@ -142,7 +140,7 @@ def pool(administrations: Mapping[str, Administration]) -> Series:
     stacked = stacked[stacked.duplicated(KEYS, keep=False)].reset_index(drop=True)
     difference, se = (stacked[name] / stacked["dtm"] for name in ("mean_diff", "mean_diff_se"))
     differences = stacked.assign(difference=difference, se=se)[DIFFERENCES.names]
-    connected, form_effects = _sharing([each.forms for each in administrations.values()])
+    connected, form_effects = _sharing([administrations[name].forms for name in names])
     draws = stacked.filter(regex=r"^r\d+$").to_numpy(dtype=float)
 
     rows = []
@@ -163,7 +161,7 @@ def pool(administrations: Mapping[str, Administration]) -> Series:
     pooled["p_adjusted"] = holm(pooled["p"].where(enough).astype(float))
     systematic = pooled["systematic"].astype(bool) & (pooled["p_adjusted"] < ALPHA)
     pooled["systematic"] = systematic.astype("boolean").where(enough)
-    return Series(verdicts, differences, pooled, repeats)
+    return Series(verdicts, differences, pooled, [n for n in administrations if n not in names])
 
 
 def random_effects(y: Array, within: Array, between: Array) -> Pooled:
@@ -191,8 +189,7 @@ def _sharing(forms: list[pd.DataFrame]) -> tuple[Array, Array]:
     A form's quirk enters every study that has the form in the same role: in full as the new form,
     and shared equally among the references.
     """
-    table = pd.concat(dict(enumerate(forms)), names=["study"]).reset_index(level=0)
-    table = table.reset_index(drop=True)
+    table = pd.concat(dict(enumerate(forms)), names=["study"]).reset_index()
     uses = pd.crosstab(table["study"], table["fingerprint"]).to_numpy()
     clustered = np.array(["clusters" in each and each["clusters"].notna().any() for each in forms])
     family = connected_components(uses @ uses.T + np.outer(clustered, clustered))[1]

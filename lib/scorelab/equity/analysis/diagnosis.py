@@ -9,19 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from scorelab import equity
 from scorelab.equity import columns
 from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.analysis.conversions import Conversions, convert, relinked
 from scorelab.equity.analysis.fair_test import on_a_fair_test
 from scorelab.equity.analysis.indices import Comparison, compare, score_frequencies, shares
-from scorelab.equity.analysis.standard_errors import (
-    Errors,
-    added,
-    factor_of,
-    independent_forms,
-    sampling_errors,
-    unit_totals,
-)
+from scorelab.equity.analysis.standard_errors import Errors, errors_of, factor_of, unit_totals
 from scorelab.equity.analysis.verdicts import INCONCLUSIVE, NEGLIGIBLE, judged, unresolved
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Flag, Subgroup
 from scorelab.equity.settings import Method
@@ -254,16 +248,12 @@ def _item_effects(errors: Errors, section: str, subgroup: Subgroup) -> list[tupl
         dif += even * (mean_diff - (leverage * dif).sum().sum()) / (leverage * even).sum().sum()
     for form, rows in influences.items():
         rows *= leverage.loc[rows.columns, form].to_numpy(np.float32)
-    variance = pd.Series(0.0, dif.index)
-    for together in independent_forms(design):
-        if parts := [influences[form] for form in together if form in forms]:
-            variance = variance.add((added(parts) ** 2).sum(), fill_value=0)
     table = pd.DataFrame(index=dif.index).assign(
         anchor=dif.index.isin([item for cell in cells for item in part.anchors[cell.form]]),
         dif_new=dif[design.new_form] * design.points[section],
         dif_reference=dif[forms[1:]].mean(axis=1).astype(float) * design.points[section],
         effect=(leverage * dif).sum(axis=1),
-        effect_se=np.sqrt(variance),
+        effect_se=errors_of(design, influences).astype(float),
         share=lambda table: table["effect"] / mean_diff,
         advantage=(in_score * dif).sum(axis=1),
     )
@@ -368,5 +358,5 @@ def _under_3pl(errors: Errors) -> pd.DataFrame:
     if again := tuple(subgroups_of(rows)):
         own = design.method if design.method.uses_items else Method(design=design.method.design)
         refit = convert(replace(design, subgroups=again, method=replace(own, model="3pl")))
-        rows = judged(sampling_errors(refit))
+        rows = judged(equity.sampling_errors(refit))
     return rows[[*KEYS, "cut_score", *UNDER_3PL]].rename(columns=UNDER_3PL)

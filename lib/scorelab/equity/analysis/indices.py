@@ -13,6 +13,7 @@ from scipy.special import chdtri, ndtr
 from scorelab.equity.analysis.conversions import Conversions
 from scorelab.equity.analysis.standard_errors import Errors, root
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
+from scorelab.equity.thresholds import POWER
 from scorelab.memo import remembered
 from scorelab.psychometrics.inference import ALPHA, critical_t, two_sided
 from scorelab.psychometrics.irt.curves import Array
@@ -72,10 +73,9 @@ def at_cut(
     mean = earned @ people.w / people.n
     with_sum = (earned - mean[:, None]) @ (people.w * (earned.sum(axis=0) - mean.sum())) + 1e-12
     targets = mean + with_sum / with_sum.sum() * (boundary - mean.sum())
-    weights = []
-    for scale, target in zip(scales, targets, strict=True):
-        points = np.arange(len(scale))
-        weights.append((1 - np.abs(points - np.interp(target, scale, points))).clip(0))
+    points = [np.arange(len(scale)) for scale in scales]
+    read_at = map(np.interp, targets, scales, points)
+    weights = [(1 - np.abs(x - there)).clip(0) for x, there in zip(points, read_at, strict=True)]
     above = int((earned.sum(axis=0) >= boundary).sum())
     return np.concatenate(weights), min(above, people.n - above)
 
@@ -83,11 +83,8 @@ def at_cut(
 def shares(conversions: Conversions, score: str, variable: str) -> dict[Subgroup, float]:
     """The new-form proportions w of a variable's subgroups, among those that have a conversion."""
     design = conversions.design
-    people = {
-        subgroup: design.raw_scores(score, subgroup)[1]
-        for subgroup in design.variables[variable]
-        if conversions.covers(score, subgroup)
-    }
+    family = (g for g in design.variables[variable] if conversions.covers(score, g))
+    people = {subgroup: design.raw_scores(score, subgroup)[1] for subgroup in family}
     sizes = {g: own.n if own.weights is None else own.weights.sum() for g, own in people.items()}
     return {subgroup: n / sum(sizes.values()) for subgroup, n in sizes.items()}
 
@@ -179,21 +176,15 @@ class Noise:
         tails = ndtr((true - room) / spread) + ndtr((-true - room) / spread)
         return float(tails.mean()) if index > 1e-9 else 1.0
 
-    def quantile(self, share: float) -> float:
-        """The index that noise alone stays under with this chance."""
-        if self.typical < 1e-8:
-            return 0.0
-        far = 6 * self.typical * _stretch(self.df).max()
-        return brentq(lambda x: self.exceeds(x) - 1 + share, 0, far, rtol=1e-5)
+    def bound_if_fair(self) -> float:
+        """The upper bound that, with no true difference, four studies in five stay under."""
+        far = 6 * (self.typical + 1e-8) * _stretch(self.df).max()
+        return self.upper(brentq(lambda x: self.exceeds(x) - 1 + POWER, 0, far, rtol=1e-5))
 
     def bounds(self, name: str, index: float) -> dict[str, float]:
-        """Both bounds of an index and its typical noise, as the columns that begin with `name`."""
-        values = {"low": self.lower(index), "high": self.upper(index), "noise": self.typical}
-        return {f"{name}_{end}": value for end, value in values.items()}
-
-    def lower(self, index: float) -> float:
-        """The one-sided 95% lower bound on the true index."""
-        return self._true_index(index, ALPHA)
+        """An index's one-sided 95% bounds and its typical noise, as the columns of this `name`."""
+        low, high = self._true_index(index, ALPHA), self.upper(index)
+        return {f"{name}_low": low, f"{name}_high": high, f"{name}_noise": self.typical}
 
     def upper(self, index: float) -> float:
         """The one-sided 95% upper bound.

@@ -11,22 +11,13 @@ import pandas as pd
 
 from scorelab import data, equity
 from scorelab.equity import columns
+from scorelab.equity.analysis import verdicts
 from scorelab.equity.analysis.conversions import by_raw_score, convert
 from scorelab.equity.analysis.differences import CHANGED, changes
 from scorelab.equity.analysis.indices import Comparison, compare, score_frequencies
 from scorelab.equity.analysis.score_table import PASS_RATE, RAW_CUT, derived, typical
 from scorelab.equity.analysis.standard_errors import Errors, sampling_errors, scale_factor
-from scorelab.equity.analysis.verdicts import (
-    DISAGREE,
-    INCONCLUSIVE,
-    MATTERS,
-    NEGLIGIBLE,
-    Verdicts,
-    compared,
-    judge,
-    marked,
-    unresolved,
-)
+from scorelab.equity.analysis.verdicts import DISAGREE, INCONCLUSIVE, MATTERS, NEGLIGIBLE, Verdicts
 from scorelab.equity.design.planning import plan
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
 from scorelab.equity.settings import CHOICES, Method
@@ -102,7 +93,7 @@ class Audit(Result):
             return skipped("This study gives no reported conversion to audit (`operational`).")
         shown = [*KEYS, "resd", "resd_low", "resd_high", "mean_diff", *SHARES, "verdict"]
         rows = self.verdicts[shown].dropna(axis=1, how="all")
-        return say(self._figure(), marked(OPERATIONAL, rows))
+        return say(self._figure(), verdicts.marked(OPERATIONAL, rows))
 
     def findings(self) -> list[Finding]:
         total = self.verdicts["variable"] == TOTAL
@@ -171,7 +162,9 @@ def operational_verdicts(errors: Errors) -> pd.DataFrame:
     """
     design = errors.design
     places = [*product(design.reported if _audited(design) else (), design.populations, [np.nan])]
-    table = judge(errors, places, _against).assign(changed=np.nan, decisions_changed=np.nan)
+    table = verdicts.judge(errors, places, _against).assign(
+        changed=np.nan, decisions_changed=np.nan
+    )
     given = {name: section.operational for name, section in design.sections.items()}
     for row in table["comparison"].dropna().index:
         score, subgroup, _ = places[row]
@@ -324,7 +317,7 @@ def _under(design: Design, method: Method) -> Errors:
 
 
 def _verdicts(errors: Errors) -> pd.DataFrame:
-    return pd.concat([equity.verdicts(errors), equity.cut_verdicts(errors)])
+    return pd.concat([verdicts.verdicts(errors), verdicts.cut_verdicts(errors)])
 
 
 def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -353,7 +346,7 @@ class SecondSample(Result):
     def readings(self) -> pd.DataFrame:
         """The first sample's verdicts, with the `reading` of both and `resd_second`."""
         both = self.first.table.merge(self.table, "left", KEYS, suffixes=("", "_second"))
-        return compared(both.assign(reading=both["reading"].fillna(both["verdict"])))
+        return verdicts.compared(both.assign(reading=both["reading"].fillna(both["verdict"])))
 
     def tables(self) -> dict[Table, pd.DataFrame]:
         return {REPLICATION: self.table} if self.settings.replication else {}
@@ -362,7 +355,7 @@ class SecondSample(Result):
         if not self.settings.replication:
             return skipped("This study names no second sample (`replication`).")
         shown = [*KEYS, "n", "resd", "mean_diff", "verdict", "agrees", "reading"]
-        return marked(REPLICATION, self.table[shown])
+        return verdicts.marked(REPLICATION, self.table[shown])
 
     def findings(self) -> list[Finding]:
         if not self.settings.replication:
@@ -386,7 +379,7 @@ def replicate(first: Verdicts) -> SecondSample:
     responses = data.read_responses(other)
     data.refuse_same_people(first.errors.design.responses.source, responses)
     design = plan(responses, other, other.read_scale())
-    second = equity.verdicts(sampling_errors(convert(design)))
+    second = verdicts.verdicts(sampling_errors(convert(design)))
     return SecondSample(first, read_together(first.table, second))
 
 
@@ -404,7 +397,7 @@ def read_together(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     opposite = apart & (one["mean_diff"] * two["mean_diff"] < 0)
     matters = (one["verdict"] == MATTERS) | (two["verdict"] == MATTERS)
     cleared = (one["verdict"] == NEGLIGIBLE) | (two["verdict"] == NEGLIGIBLE)
-    stays_clear = (one["verdict"] == NEGLIGIBLE) & ~unresolved(two)
+    stays_clear = (one["verdict"] == NEGLIGIBLE) & ~verdicts.unresolved(two)
     reading = np.select(
         [matters & (cleared | opposite | (one["p"] >= ALPHA)), matters, stays_clear],
         [DISAGREE, MATTERS, NEGLIGIBLE],

@@ -258,7 +258,7 @@ def _sandwich(
     if design.clustered:
         pairs += [(h, g) for g, h in combinations(draws, 2) if g.variable == h.variable]
     covariances = {pair: np.zeros((basis.size, basis.size)) for pair in pairs}
-    for forms in independent_forms(design):
+    for forms in _independent_forms(design):
         held: dict[Subgroup, pd.DataFrame] = {}
         for subgroup in draws:
             rows = _influences(design, basis, directions, forms, subgroup)
@@ -292,7 +292,7 @@ def _influences(
             units, totals = unit_totals(design, section, subgroup, {form: rows})
             own = np.concatenate([basis.columns[section, link] for link in by_link])
             parts.append(pd.DataFrame(totals, units, own, copy=False))
-    return added(parts)
+    return _added(parts)
 
 
 def _directions(conversions: Conversions) -> tuple[Directions, dict[Cell, Array]]:
@@ -355,7 +355,7 @@ def _inflation(people: Sampling) -> Array:
     return (1 - share.clip(max=0.5))[people.unit] ** -0.5
 
 
-def independent_forms(design: Design) -> list[list[str]]:
+def _independent_forms(design: Design) -> list[list[str]]:
     """The forms in sets that share no sampling unit."""
     alone = design.sampling.clusters is None
     return [[form] for form in design.forms] if alone else [list(design.forms)]
@@ -378,7 +378,14 @@ def unit_totals(
     return pd.unique(unit), Sampling(len(unit), None, unit.astype(np.uint64)).totals(stacked)
 
 
-def added(parts: list[pd.DataFrame]) -> pd.DataFrame:
+def errors_of(design: Design, rows: dict[str, pd.DataFrame]) -> pd.Series:
+    """The standard errors of some estimates, from each form's units' influences on them."""
+    apart = ([rows[f] for f in forms if f in rows] for forms in _independent_forms(design))
+    variances = [(_added(parts) ** 2).sum() for parts in apart if parts]
+    return pd.concat(variances, axis=1).sum(axis=1) ** 0.5
+
+
+def _added(parts: list[pd.DataFrame]) -> pd.DataFrame:
     """The sum of tables of influences, each of which may have other units and other columns."""
     units, columns = (np.unique(np.concatenate([p.axes[k] for p in parts])) for k in range(2))
     summed = np.zeros((len(units), len(columns)), np.float32)

@@ -12,13 +12,7 @@ from scipy.special import ndtri
 from scorelab.equity import columns
 from scorelab.equity.analysis.differences import Obstacle, obstacle, pass_rates
 from scorelab.equity.analysis.fair_test import on_a_fair_test
-from scorelab.equity.analysis.indices import (
-    at_cut,
-    compare,
-    indices,
-    remsd_noise,
-    score_frequencies,
-)
+from scorelab.equity.analysis.indices import at_cut, compare, indices, remsd_noise
 from scorelab.equity.analysis.standard_errors import REPLICATES, Errors
 from scorelab.equity.design.structure import KEYS, SIZE_TYPES, Subgroup, sample_size
 from scorelab.equity.thresholds import FEWEST_BEYOND_CUT, NOTABLE_RATE, POWER, SMALLEST_FOR_VERDICT
@@ -171,12 +165,11 @@ def cut_verdicts(errors: Errors) -> pd.DataFrame:
 
 def replicates(errors: Errors) -> pd.DataFrame:
     """Draws of each mean difference's sampling error, alike where forms or clusters are shared."""
-    design, rows = errors.design, []
-    for score, subgroup in product(design.reported, design.subgroups):
-        if errors.conversions.covers(score, subgroup):
-            share = score_frequencies(design, score, subgroup).share
-            draws = errors.replicates[subgroup] @ (share @ errors.loading(score, subgroup))
-            rows.append((score, *subgroup, *draws.round(4)))
+    rows = []
+    for row in judged(errors).query("cut_score.isna() and resd.notna()").itertuples():
+        subgroup = Subgroup(row.variable, row.group)
+        mean = row.comparison.weights.share @ errors.loading(row.section, subgroup)
+        rows.append((row.section, *subgroup, *(errors.replicates[subgroup] @ mean).round(4)))
     return pd.DataFrame(rows, columns=[*KEYS, *(f"r{k + 1}" for k in range(REPLICATES))])
 
 
@@ -242,7 +235,7 @@ def _people_needed(row: Any, tests: int) -> int | None:
     """
     n, resd, dtm, noise = row.n, row.resd, row.dtm, row.comparison.noise
     if noise.exceeds(resd) >= ALPHA:
-        growth = (noise.upper(noise.quantile(POWER)) / dtm) ** 2
+        growth = (noise.bound_if_fair() / dtm) ** 2
     else:
         true = np.sqrt(max(resd**2 - noise.typical**2, 1e-12))
         if true < dtm:

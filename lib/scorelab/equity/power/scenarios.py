@@ -23,7 +23,7 @@ from scorelab.equity.design.planning import plan
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import Design, Subgroup
 from scorelab.equity.settings import EquitySettings, Method
-from scorelab.equity.thresholds import POWER, SMALLEST_FOR_VERDICT
+from scorelab.equity.thresholds import SMALLEST_FOR_VERDICT
 from scorelab.errors import InputError
 from scorelab.examples.simulation import respond, school_effects
 from scorelab.psychometrics import irt
@@ -34,7 +34,6 @@ from scorelab.responses import Form, Responses
 NEW, SECTION, VARIABLE = "new", "Test", "group"
 FOCAL = Subgroup(VARIABLE, "focal")
 LABELS = ["focal", "other", "not reported"]
-SHARES = (0.05, 0.1, 0.25, 0.5)
 PILOT = 10_000  # people in the subgroup, and as many outside it
 
 
@@ -163,12 +162,10 @@ def sample(scenario: Scenario, seed: int | list[int]) -> Responses:
         if not (paired and place):
             codes = (focal == (rng.random(n) < scenario.misreported)).astype(int)
             codes[rng.random(n) < 2 * scenario.missing / (1 + np.exp(theta))] = 2
-        forms[form] = Form(
-            pd.DataFrame(scores, columns=names[positions], copy=False),
-            pd.DataFrame({VARIABLE: pd.Categorical.from_codes(codes, LABELS)}),
-            clusters=clusters,
-            persons=identify(np.arange(n)) if paired else None,
-        )
+        answers = pd.DataFrame(scores, columns=names[positions], copy=False)
+        background = pd.DataFrame({VARIABLE: pd.Categorical.from_codes(codes, LABELS)})
+        persons = identify(np.arange(n)) if paired else None
+        forms[form] = Form(answers, background, clusters=clusters, persons=persons)
     items = pd.DataFrame({"section": SECTION, "max_score": pool.curves.highest}, index=names)
     return Responses(forms, items)
 
@@ -298,7 +295,7 @@ def by_size_and_violation(
 def people_needed(
     scenario: Scenario,
     observed: pd.DataFrame | None = None,
-    shares: Sequence[float] = SHARES,
+    shares: Sequence[float] = (0.05, 0.1, 0.25, 0.5),
     seed: int = 0,
 ) -> pd.DataFrame:
     """For a subgroup of each `share`, the `size` on each form that clears it four times in five.
@@ -314,7 +311,7 @@ def people_needed(
     if observed is not None and len(small := observed[observed["share"] < 0.9]):
         variance = small["resd_noise"] ** 2 * small["n"] / (1 - small["share"])
         effect = variance.median() / (noise.typical**2 * 2 * PILOT)
-    exact = 2 * PILOT * (1 - share) * (noise.upper(noise.quantile(POWER)) / scenario.pool.dtm) ** 2
+    exact = 2 * PILOT * (1 - share) * (noise.bound_if_fair() / scenario.pool.dtm) ** 2
     size, sampled = (
         people.clip(lower=SMALLEST_FOR_VERDICT).round(-1).astype("Int64")
         for people in (exact, exact * effect)
