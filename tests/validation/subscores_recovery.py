@@ -7,6 +7,7 @@ runs through 3 to 8 with the seed.
 """
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 from scorelab import subscores
@@ -48,12 +49,9 @@ def study(seed, slope, forms, items=None, correlation=0.7):
 
 
 def summarise(runs):
-    return {
-        "median index": runs["index"].median(),
-        "lowest": runs["index"].min(),
-        **runs[["right number", "items analysed"]].mean(),
-        **runs.iloc[:, 3:].median(),
-    }
+    index = pd.Series({"median index": runs["index"].median(), "lowest": runs["index"].min()})
+    shares = runs[["right number", "items analysed"]].mean()
+    return pd.concat([index, shares, runs[["tree"]].median()])
 
 
 if __name__ == "__main__":
