@@ -8,7 +8,6 @@ as columns of their own or as tasks that have no rater.
 from collections import Counter
 from dataclasses import replace
 from functools import partial
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -82,7 +81,8 @@ def _labels(forms: dict[str, Table], name: str) -> pd.Series:
     """A column of all forms, with each name in its usual spelling."""
     columns = filter(None, (table.find(name) for table in forms.values()))
     cells = pd.concat(pd.Series(c.shown())[c.codes] for c in columns).reset_index(drop=True)
-    return cells.map(fold).map(usual_spellings(cells.value_counts().to_dict()))
+    usual = usual_spellings(cells.value_counts().to_dict())
+    return cells.astype("category").map(lambda label: usual[fold(label)])
 
 
 def _refuse_rows(forms: dict[str, Table], rows: pd.DataFrame, fault: str) -> None:
@@ -98,12 +98,13 @@ def _who_marked(intake: Intake, forms: dict[str, Table]) -> pd.DataFrame:
     for form, table in forms.items():
         person = table.find(settings.id_column or "")
         assert person is not None
-        plain = replace(person, values=[normalize("NFKC", value) for value in person.values])
-        known = np.array([fold(value) not in BLANKS for value in person.values])[person.codes]
+        texts = pd.Series(person.values).str.normalize("NFKC").str.strip()
+        plain = identities(replace(person, values=texts.tolist()))
+        blank = texts.str.lower().isin(BLANKS).to_numpy()[person.codes]
         own = {"form": form, "person": pd.factorize(person.codes)[0], "id": identities(person)}
-        parts.append(pd.DataFrame(own | {"plain": identities(plain), "known": known}))
+        parts.append(pd.DataFrame(own | {"plain": plain, "blank": blank}))
     rows = pd.concat(parts).reset_index(names="row")
-    _refuse_rows(forms, rows[~rows.pop("known")], f"has no {quote(settings.id_column or '')}")
+    _refuse_rows(forms, rows[rows.pop("blank")], f"has no {quote(settings.id_column or '')}")
     twins = rows["person"] != rows.groupby(["form", rows.pop("plain")])["person"].transform("first")
     _refuse_rows(forms, rows[twins], "has an identifier that another row writes in another way")
     task = _labels(forms, settings.task_column or "")
@@ -116,7 +117,8 @@ def _who_marked(intake: Intake, forms: dict[str, Table]) -> pd.DataFrame:
     limits.check("The file", rater.nunique(), limits.RATERS, "raters", "Check `rater_column`.")
     limits.check("The file", task.nunique(), limits.ITEMS, "tasks", "Check `task_column`.")
     for name, labels in (("form", rows["form"]), ("task", task), ("rater", rater)):
-        rows[name] = pd.Categorical(labels, sorted(labels.dropna().unique(), key=natural))
+        order = sorted(labels.dropna().unique(), key=natural)
+        rows[name] = labels.astype("category").cat.set_categories(order)
     return rows.assign(rescored=_rescored(rows, (settings.used_forms() or [""])[0]))
 
 
