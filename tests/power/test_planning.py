@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from scorelab import InputError, data, equity, power
+from scorelab.equity.analysis.calibration import CALIBRATIONS
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.design.structure import DESIGN
 from scorelab.equity.power.scenarios import outcome
@@ -26,7 +27,7 @@ def finish(folder, scenario, scale=None, **keys):
     tables = {
         "design": design.tables()[DESIGN],
         "item_parameters": fits.to_frame(),
-        "calibrations": fits.convergence(),
+        "calibrations": fits.tables()[CALIBRATIONS],
         "links": links.to_frame(),
         "conversions_by_link": conversions.by_link(),
         "anchors": equity.anchor_drift(design),

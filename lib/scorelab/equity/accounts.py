@@ -59,13 +59,10 @@ class Cause(NamedTuple):
 class Account:
     """A `subgroup`, and its `rows` of those that `in_question` picks."""
 
+    design: Design
     diagnosis: Diagnosis
     subgroup: Subgroup
     rows: pd.DataFrame
-
-    @property
-    def design(self) -> Design:
-        return self.diagnosis.errors.design
 
     @cached_property
     def causes(self) -> dict[str, Cause]:
@@ -162,9 +159,8 @@ class Account:
         both = partial(used, subgroup=EVERYONE), self.fair.__getitem__
 
         def would(up: str, down: str, otherwise: str, *cut: float) -> str:
-            moved = changes(design, score, self.subgroup, both, *cut)
-            shares = {up: moved.higher, down: moved.lower}
-            return listed(f"{_share(s)} would {way}" for way, s in shares.items() if s) or otherwise
+            moved = zip((up, down), changes(design, score, self.subgroup, both, *cut), strict=False)
+            return listed(f"{_share(s)} would {way}" for way, s in moved if s) or otherwise
 
         whose = f"its {design.size(score, self.subgroup):,} takers of form {design.new_form}"
         moves = would("score higher", "score lower", "none would move")
@@ -218,8 +214,8 @@ def accounts(diagnosis: Diagnosis, table: pd.DataFrame, cuts: pd.DataFrame | Non
     """One for each flagged group: first those whose gap matters, each kind by size."""
     rows = in_question(table, cuts)
     rows = rows.sort_values("reading", key=lambda reading: reading != MATTERS, kind="stable")
-    groups = rows.groupby(KEYS[1:], sort=False)
-    return [Account(diagnosis, Subgroup(*group), its) for group, its in groups]
+    design, groups = diagnosis.errors.design, rows.groupby(KEYS[1:], sort=False)
+    return [Account(design, diagnosis, Subgroup(*group), its) for group, its in groups]
 
 
 def likely_cause(diagnosis: Diagnosis, section: str, subgroup: Subgroup) -> Cause:

@@ -58,16 +58,6 @@ class Administration(NamedTuple):
         return self.indices.assign(cut_matters=matters).merge(self.replicates, "left", KEYS)
 
 
-class Pooled(NamedTuple):
-    """A random-effects mean with its 95% interval, and the SD between administrations."""
-
-    pooled: float
-    low: float
-    high: float
-    tau: float
-    p: float
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Series(Result):
     """Every administration's verdicts and mean differences, and the pooled ones, all in DTMs.
@@ -164,7 +154,7 @@ def pool(administrations: Mapping[str, Administration]) -> Series:
     return Series(verdicts, differences, pooled, [n for n in administrations if n not in names])
 
 
-def random_effects(y: Array, within: Array, between: Array) -> Pooled:
+def random_effects(y: Array, within: Array, between: Array) -> pd.Series:
     """DerSimonian and Laird's estimate for errors with covariance `within` + τ²·`between`.
 
     The interval takes Student's t, since τ² is estimated from few administrations.
@@ -178,8 +168,8 @@ def random_effects(y: Array, within: Array, between: Array) -> Pooled:
     weight /= weight.sum()
     se = np.sqrt(abs(weight @ (within + tau2 * between) @ weight))
     mean, margin = float(weight @ y), critical_t(ALPHA / 2, len(y) - 1) * se
-    p = two_sided(mean, se, len(y) - 1)
-    return Pooled(mean, mean - margin, mean + margin, np.sqrt(tau2), p)
+    figures = mean, mean - margin, mean + margin, np.sqrt(tau2), two_sided(mean, se, len(y) - 1)
+    return pd.Series(figures, ["pooled", "low", "high", "tau", "p"])
 
 
 def _sharing(forms: list[pd.DataFrame]) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE,
 from scorelab.equity.design.structure import KEYS, Design, Subgroup
 from scorelab.equity.scoring import scoring_model
 from scorelab.equity.settings import EquitySettings
-from scorelab.equity.wording import dtm, listed, naming, on, sort_groups, subgroups_of
+from scorelab.equity.wording import listed, naming, on, sort_groups, subgroups_of
 from scorelab.prose import counted
 from scorelab.psychometrics.checks.result import DataChecks
 from scorelab.psychometrics.raters import Raters
@@ -143,11 +143,12 @@ def _introduction(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
     """The terms that the findings on the groups use, with the figure."""
     if table["resd"].isna().all() or (design.checks.failed() and table["obstacle"].notna().all()):
         return
+    dtm = f"{listed(f'{design.dtm(score):g}' for score in design.reported)} {design.score_unit}"
     text = (
         f"One score table converts everybody's raw scores on form {design.new_form}. It was made "
         "again from each group alone. A group's gap is the typical distance between the two "
         "tables: how much its members' scores depend on the form that they took. A gap is real if "
-        f"it is beyond chance, and matters if it also reaches {dtm(design)}, the difference that "
+        f"it is beyond chance, and matters if it also reaches {dtm}, the difference that "
         "matters. It is negligible if it is surely smaller, and otherwise inconclusive."
     )
     caption = "Each group's gap. The true gap is unlikely to lie beyond either end of its line."

@@ -31,11 +31,6 @@ def forms(names: Iterable[str]) -> str:
     return f"{'forms' if len(names) > 1 else 'form'} {listed(names)}"
 
 
-def dtm(design: Design) -> str:
-    """The difference that matters with its unit: 0.5 scale points."""
-    return f"{listed(f'{design.dtm(score):g}' for score in design.reported)} {design.score_unit}"
-
-
 def subgroups_of(rows: pd.DataFrame) -> list[Subgroup]:
     """The subgroups in a table, each once."""
     return list(dict.fromkeys(map(Subgroup, rows["variable"], rows["group"])))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -277,27 +276,20 @@ def obstacle(errors: Errors, score: str, subgroup: Subgroup) -> str | None:
     return None
 
 
-class Changes(NamedTuple):
-    """The shares of a population who would be moved, and its mean `before` and `after`."""
-
-    higher: float
-    lower: float
-    changed: float
-    before: float
-    after: float
-
-
 def changes(
     design: Design, score: str, subgroup: Subgroup, both: Sequence[Conversion], *cuts: float
-) -> Changes:
-    """From the first conversion to the second: in reported scores, or else in `cuts` reached."""
+) -> Array:
+    """The shares who go up, down and either way, and the means under `both` conversions.
+
+    What moves is the reported score or, given any `cuts`, how many of them a person reaches.
+    """
     raw, people = design.raw_scores(score, subgroup)
     reported = np.zeros((2, people.n))
     for name, points in zip(design.reported[score], raw, strict=True):
         section = design.sections[name]
         reported += [reportable(each(name), section.step, section.origin)[points] for each in both]
     got, due = np.searchsorted(cuts, reported + 1e-9) if cuts else reported.round(9)
-    return Changes(*np.array([due > got, due < got, due != got, got, due]) @ people.w / people.n)
+    return np.array([due > got, due < got, due != got, got, due]) @ people.w / people.n
 
 
 def score_changes(conversions: Conversions) -> pd.DataFrame:

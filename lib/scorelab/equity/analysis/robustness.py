@@ -171,7 +171,8 @@ def operational_verdicts(errors: Errors) -> pd.DataFrame:
         own = partial(errors.conversions.within_limits, subgroup=subgroup)
         moved = partial(changes, design, score, subgroup, [lambda name: given[name][0], own])
         cuts = design.cut_scores.get(score, ())
-        table.loc[row, SHARES] = moved().changed, moved(*cuts).changed if cuts else np.nan
+        (_, _, scores, *_), (_, _, results, *_) = moved(), moved(*cuts)
+        table.loc[row, SHARES] = scores, results if cuts else np.nan
     return table[OPERATIONAL.names]
 
 
@@ -220,11 +221,8 @@ class OtherMethods(Result):
         design, scores, rows = self.errors.design, self.scores, self.table
         text = (
             f"The study was made by {counted(scores['method'].nunique(), 'method')}. They move a "
-            f"mean score by up to {scores['difference'].abs().max():.2f} {design.score_unit}"
+            f"mean score by up to {scores['difference'].abs().max():.2f} {design.score_unit}."
         )
-        raw_cuts = scores.groupby(["section", "cut_score"])["raw_cut"].nunique()
-        moved = f", and the raw cut at {(raw_cuts > 1).sum()} of the pass marks"
-        text += f"{moved}." if len(raw_cuts) else "."
         seen = rows.groupby([*KEYS, "cut_score"], dropna=False)["verdict"].transform("nunique")
         grave = (seen > 1) & (rows["verdict"] == MATTERS)
         statements = {

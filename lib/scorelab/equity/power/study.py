@@ -1,22 +1,28 @@
 """The steps of the simulation study as results, and its conclusion."""
 
+import json
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE
+from scorelab.equity.design.bank_file import bank_curves, read_bank
+from scorelab.equity.design.scales import Scale
 from scorelab.equity.power import scenarios
-from scorelab.equity.power.finished import read_study
-from scorelab.equity.power.scenarios import NEW, Scenario
+from scorelab.equity.power.scenarios import NEW, ItemPool, Scenario
 from scorelab.equity.power.settings import PowerSettings
+from scorelab.equity.settings import CHOICES, Method
 from scorelab.equity.thresholds import POWER
+from scorelab.errors import InputError
+from scorelab.names import match, quote, suggest
 from scorelab.prose import counted, listed
 from scorelab.reporting import Block, Column, Finding, Parts, Result, Study, Table, Urgency, say
 from scorelab.reporting.blocks import cite
-from scorelab.reporting.figures import figure
-from scorelab.reporting.style import WIDTH, legend, panels
+from scorelab.reporting.tables import read_table
+from scorelab.responses import TOTAL
 
 QUESTION = "How often does a score equity study get it wrong?"
 LARGEST_TRIED = 25_000  # people on a form, in the check of a planned size
@@ -55,6 +61,7 @@ PEOPLE_NEEDED = Table(
     Column("rate", "The share of studies that cleared the subgroup", "Cleared", percent=True),
     *INTERVAL,
 )
+FINISHED = ["design", "item_parameters", "calibrations", "links", "conversions_by_link", "indices"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -121,26 +128,6 @@ class ErrorRates(Rates):
     """By the size of the subgroup."""
 
     saved = Table("rates", "How often each rule fires, by subgroup size.", SIZE, *RATE)
-
-    def view(self) -> Block:
-        alt = "Each rule's rate against subgroup size, a panel for each true RESD."
-        return say(super().view(), figure("rates", self._draw, "How often each rule fires.", alt))
-
-    def _draw(self) -> Figure:
-        by_violation, drawn = self.rates.sort_values("size").groupby("violation"), list(RULES)[:4]
-        picture, axes = panels(len(by_violation), 1, WIDTH, 1.6 + 0.9 / len(by_violation))
-        for ax, (violation, rows) in zip(axes, by_violation, strict=True):
-            for rule, marker in zip(drawn, "oXsP", strict=True):
-                its = rows[rows["rule"] == rule]
-                ax.plot("size", "rate", data=its, marker=marker)
-                ax.fill_between("size", "low", "high", data=its, alpha=0.1)
-            title = f"True RESD of {violation:g} DTM" if violation else "A fair test"
-            ax.set(xscale="log", ylabel="Share of studies", ylim=(-0.03, 1.03), title=title)
-            ax.set_xticks(its["size"], [f"{size:,}" for size in its["size"]])
-            ax.minorticks_off()
-        axes[-1].set_xlabel("Subgroup size, on each form")
-        legend(picture, axes[0].lines, map(RULES.get, drawn), ncols=2)
-        return picture
 
     def answer(self) -> str:
         if 0 not in self.wide.index:
@@ -223,7 +210,7 @@ def simulation(settings: PowerSettings) -> Simulation:
     scenario = Scenario(total=settings.total_size, items=settings.n_items)
     if settings.test is None:
         return Simulation(settings, scenario)
-    pool, method, observed = read_study(settings.folder / settings.test, settings.section)
+    pool, method, observed = _finished(settings.folder / settings.test, settings.section)
     return Simulation(settings, replace(scenario, own=pool, method=method), observed)
 
 
@@ -275,3 +262,60 @@ def conclude(settings: PowerSettings, *results: Result) -> Study:
     if parts[Simulation].scenario.own:
         return Study(parts, QUESTION, plan, found, steps)
     return Study(parts, QUESTION, parts[ErrorRates].answer(), found, [plan, *steps])
+
+
+def _finished(folder: Path, section: str | None) -> tuple[ItemPool, Method, pd.DataFrame]:
+    """A finished study's test, method and subgroups' indices, in a `section` or its first."""
+    try:
+        keys = json.loads((folder / "run.json").read_bytes())["parameters"]
+        method = Method(**{key: keys[key] for key in CHOICES})
+        screened = ["anchors"] if (folder / "tables" / "anchors.csv").exists() else []
+        tables = {name: read_table(folder, name) for name in FINISHED + screened}
+    except (OSError, ValueError, KeyError):
+        raise InputError(
+            f"`test`: {quote(folder.name)} is not the whole output folder of a study that equated "
+            "forms. Name the folder that holds its run.json and tables."
+        ) from None
+    if not len(fitted := tables["links"]["section"].unique()):
+        raise InputError(
+            "`test`: that study has no item parameters and links to simulate from. Run it with "
+            "'equating: true_score', on data that pass its checks."
+        )
+    if (name := match(section, fitted) if section else fitted[0]) is None:
+        raise InputError(
+            f"`section`: there is none called {quote(section)}. {suggest(str(section), fitted)}"
+        )
+    total = {
+        key: rows[(rows["section"] == name) & (rows.get("variable", TOTAL) == TOTAL)]
+        for key, rows in tables.items()
+    }
+    judged = tables["indices"].query("section == @name and obstacle.isna()")
+    return _pool(total), method, judged.assign(share=judged["n"] / total["design"]["n"].iloc[0])
+
+
+def _pool(total: dict[str, pd.DataFrame]) -> ItemPool:
+    """From the total group's rows. A common item keeps its new-form curve, so the test is fair."""
+    design, sd = total["design"].set_index("form"), total["calibrations"].set_index("form")["sd"]
+    new, bank, rows = design.index[0], read_bank(total["item_parameters"]), {}
+    constants = {new: (1.0, 0.0)}
+    constants |= {r.reference_form: (r.slope, r.intercept) for r in total["links"].itertuples()}
+    called = {form: f"old {k}" if k else NEW for k, form in enumerate(constants)}
+    for form, (slope, shift) in constants.items():  # onto the new form's scale
+        part = bank[total["item_parameters"]["form"].to_numpy() == form]
+        curves = bank_curves(part["curves"]).rescale(1 / slope, -shift / slope)
+        rows[called[form]] = part.assign(curves=[curves.take([i]) for i in range(len(part))])
+    items = pd.concat(rows.values()).drop_duplicates("item")
+    names, anchors, scales = pd.Index(items["item"]), {}, {}
+    forms = {form: names.get_indexer(part["item"]) for form, part in rows.items()}
+    for form, table in total["conversions_by_link"].groupby("reference_form", sort=False):
+        common = np.intersect1d(forms[NEW], forms[called[form]])
+        if "anchors" in total:
+            unused = total["anchors"].query("reference_form == @form and not used")["item"]
+            common = common[~names[common].isin(unused)]
+        point = table["raw"].iloc[1]
+        raw = np.arange(design.at[form, "top_score"] / point + 1)
+        scale = np.interp(raw * point, table["equivalent"], table["scale"])
+        anchors[called[form]], scales[called[form]] = common, Scale(raw, scale)
+    abilities = {called[f]: (-b / a, sd.get(f, sd[new]) / a) for f, (a, b) in constants.items()}
+    curves = bank_curves(items["curves"])
+    return ItemPool(curves, forms, anchors, abilities, scales, design.at[new, "dtm"])
