@@ -64,6 +64,11 @@ def test_rescored_scripts_that_cannot_speak_for_the_rest_are_not_used(how):
     assert "too unlike the rest" in said(design)
 
 
+def test_every_script_may_be_rescored():
+    design = design_of(Case(rescored=2000, harsher=0.5))
+    assert design.sections["Test"].marking["old"].used
+
+
 def test_criteria_of_few_points_are_rated_all_the_same(marking):
     rows = marking.ratings(np.zeros(4), people=800, twice=0)
     rows[marking.criteria] //= 2

@@ -9,6 +9,8 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from scorelab.equity import columns
 from scorelab.equity.design.samples import rated
@@ -74,8 +76,9 @@ def _change(ratings: pd.DataFrame, people: Sampling, new_form: str) -> Gap:
     """
     new, again = ratings["form"] == new_form, ratings["rescored"]
     scripts = ratings[~new & ~again].groupby(SCRIPT)["total"].mean()
+    scripts -= scripts.groupby("task").transform("mean")
     picked = scripts[scripts.index.isin(ratings[again].set_index(SCRIPT).index)]
-    count, off_centre = len(picked), abs(picked.mean() - scripts.mean()) / scripts.std()
+    count, off_centre = len(picked), abs(picked.mean()) / scripts.std()
     if count and (count < MIN_GROUP or off_centre * np.sqrt(count) > NOT_RANDOM):
         return Gap(rescored=count)
     ratings["new"] = (new | again) & (count > 0)
@@ -87,15 +90,20 @@ def _change(ratings: pd.DataFrame, people: Sampling, new_form: str) -> Gap:
 def _remark(design: Design, sample: FormSample, items: pd.Index, steps: float) -> FormSample:
     """The sample with these items marked so many steps lower in all, for its anchor score alone.
 
-    A mark moves as it would in logits, so least near the ends. Totals are rounded at random, which
+    Every mark moves equally in logits, so least near the ends. Totals are rounded at random, which
     keeps their mean.
     """
     at, tops = sample.items.get_indexer(items), design.max_scores[items].to_numpy()
-    marks, given = sample.scores.copy(), sample.scores[:, at]
-    give = (given + 0.5) * (tops + 0.5 - given) * (given > 0 if steps > 0 else given < tops)
-    lowered = given - steps * give / np.average(give.sum(axis=1), weights=sample.sampling.w)
+    marks, given, w = sample.scores.copy(), sample.scores[:, at], sample.sampling.w
+    odds = logit((given + 0.5) / (tops + 1))
+
+    def lowered(shift: float) -> np.ndarray:
+        return (expit(odds - shift) * (tops + 1) - 0.5).clip(0, tops)
+
+    wanted = np.clip(np.average(given.sum(axis=1), weights=w) - steps, 0.01, tops.sum() - 0.01)
+    shift = brentq(lambda by: np.average(lowered(by).sum(axis=1), weights=w) - wanted, -20, 20)
     chance = np.random.default_rng(design.settings.seed).random((len(given), 1))
-    marks[:, at] = np.diff(np.floor(lowered.clip(0, tops).cumsum(axis=1) + chance), prepend=0)
+    marks[:, at] = np.diff(np.floor(lowered(shift).cumsum(axis=1) + chance), prepend=0)
     return replace(sample, remarked=marks)
 
 
@@ -153,16 +161,17 @@ class Marking(Result):
         for name, form in product(design.equated, design.reference_forms):
             section, topic = design.sections[name], f"Change in marking{on(design, name)}"
             gap, linking = section.marking.get(form, Gap()), by_raters[section.anchors[form]]
-            done = "was kept out of the link" if gap.used else "may be chance"
             change = (
-                f"on the common tasks, form {design.new_form}'s raters give {abs(gap.points):.1f} "
-                f"points {'fewer' if gap.points > 0 else 'more'} than form {form}'s, plus or minus "
-                f"{2 * gap.se:.1f}. That {done}."
+                f"form {design.new_form}'s raters give {abs(gap.points):.1f} points "
+                f"{'fewer' if gap.points > 0 else 'more'} than form {form}'s on the common tasks"
             )
+            done = "That was kept out of the link." if gap.used else "That may be chance."
             screened = (~linking).sum() >= FEWEST_ANCHORS or not linking.any()
             if gap.rescored and not np.isnan(gap.points):
-                text = f"By {gap.rescored:,} old scripts that were marked again, {change}"
-                text += " A wider or narrower use of the scale is not allowed for."
+                text = (
+                    f"{gap.rescored:,} old scripts were marked again: {change}, plus or minus "
+                    f"{2 * gap.se:.1f}. {done} A wider or narrower use of the scale would remain."
+                )
                 yield Finding(Urgency.CLEAR, topic, text)
             elif not screened and (form in section.marking or section.few_tasks):
                 text = (
@@ -172,7 +181,7 @@ class Marking(Result):
                 if gap.rescored:
                     text += " The rescored scripts are too few to tell, or too unlike the rest."
                 elif gap.used:
-                    text += f" Given who marked whom, {change}"
+                    text += f" Given who marked whom, {change}. {done}"
                 step = (
                     f"Have form {design.new_form}'s raters mark again 200 of form {form}'s scripts "
                     f"of the common tasks{on(design, name)}, picked at random. In the file, give "
