@@ -87,10 +87,10 @@ class Conversions(Plotted):
         return np.maximum.accumulate(self.scale(section, subgroup).clip(*limits))
 
     def frequencies(self, section: str, subgroup: Subgroup) -> Array:
-        """How many of a population earned each raw score on the new form; weights average 1."""
+        """How many of a population earned each raw score on the new form, by their weights."""
         raw, people = self.design.raw_scores(section, subgroup)
         top = self.design.sections[section].samples[self.design.new_form].top
-        return np.bincount(raw[0], people.w, minlength=top + 1)
+        return np.bincount(raw[0], people.weights, minlength=top + 1)
 
     def curves(self) -> list[tuple[str, Subgroup]]:
         """Each section and population that has a conversion."""
@@ -104,11 +104,7 @@ class Conversions(Plotted):
 
     def distributions(self) -> pd.DataFrame:
         """The `people` at each of those rows, weighted. They are too few to be shown to others."""
-        values = {}
-        for section, subgroup in self.curves():
-            weights = self.design.raw_scores(section, subgroup)[1].weights
-            mean = 1 if weights is None else weights.mean()
-            values[section, *subgroup] = (self.frequencies(section, subgroup) * mean,)
+        values = {(s, *g): (self.frequencies(s, g),) for s, g in self.curves()}
         return by_raw_score(self.design, KEYS, ["people"], values)
 
     def by_link(self) -> pd.DataFrame:

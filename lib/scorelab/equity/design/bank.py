@@ -48,9 +48,7 @@ def banked_forms(settings: Any, responses: Responses) -> dict[str, pd.DataFrame]
         return {}
     wanted = [form for form in settings.reference_forms if form not in responses.forms]
     if not wanted:
-        raise InputError(
-            "`bank` is not used, as every reference form has responses. Remove it, or them."
-        )
+        raise InputError("Every reference form has responses. Remove them, or `bank`.")
     if responses.unit != 1:
         raise InputError("`bank` takes items scored in whole points. Double the scores.")
     options = settings.bank_scaling, settings.bank_sheet, settings.encoding, settings.bank_columns

@@ -145,7 +145,11 @@ def few_tasks(section: str, responses: Responses, settings: Any) -> bool:
     """
     items = responses.items.assign(rated=rated(responses))
     items = items.loc[responses.forms[settings.new_form].scores.columns]
-    few = {name: _mostly_rated(rows) for name, rows in items.groupby("section")}
+    few = {}
+    for name, rows in items.groupby("section"):
+        tasks = rows[rows["rated"]]
+        most = 2 * tasks["max_score"].sum() > rows["max_score"].sum()
+        few[name] = most and units(tasks).nunique() <= FEW_TASKS
     keys = {"equating", "model", "linking"} if all(few.values()) else {"equating"}
     asked = Method.of(settings).uses_items and bool(keys & settings.model_fields_set)
     if not few[section] or asked or settings.score_columns or settings.bank is not None:
@@ -153,9 +157,3 @@ def few_tasks(section: str, responses: Responses, settings: Any) -> bool:
     own = responses.items.index[responses.items["section"] == section]
     blanks = (responses.forms[f].scores.filter(own).isna() for f in settings.used_forms())
     return all(blank.any(axis=1).equals(blank.all(axis=1)) for blank in blanks)  # whole totals
-
-
-def _mostly_rated(items: pd.DataFrame) -> bool:
-    tasks = items[items["rated"]]
-    most = 2 * tasks["max_score"].sum() > items["max_score"].sum()
-    return bool(most) and units(tasks).nunique() <= FEW_TASKS
