@@ -314,8 +314,9 @@ def _refuse_disagreement(row: Row, slope: float, intercept: NDArray, guess: floa
         expected = np.broadcast_to(values, len(scores))[column.score]
         if abs(found - expected) <= within:
             continue
-        remedy = "Correct it, or say in `bank_columns` what it holds, or list it under `ignore`."
+        said = f"{quote(column.name)} is {found:g}"
         if column.role in ("u", "score_weights", "score_slopes"):
-            remedy = "Only the 3PL and the GPCM, with one slope an item, can be read."
-        said = f"{quote(column.name)} is {found:g}, but the other columns make it {expected:.4g}"
-        raise InputError(f"{said}. {remedy}")
+            models = "the 3PL and the GPCM (one slope an item)"
+            raise InputError(f"{said}, not {expected:.4g}. Only {models} can be read.")
+        remedy = "Correct it, or say in `bank_columns` what it holds, or list it under `ignore`."
+        raise InputError(f"{said}, but the other columns make it {expected:.4g}. {remedy}")
