@@ -53,6 +53,7 @@ WRITERS = {
     "bars.txt": csv_with(sep="|"),
     "r.dat": csv_with(sep=" ", na_rep="", quoting=1),
     "bom.csv": csv_with(encoding="utf-8-sig"),
+    "utf16.txt": csv_with(encoding="utf-16", sep="\t", lineterminator="\r\n"),
     "a.csv.gz": csv_with(),
     "a.tsv.bz2": csv_with(sep="\t"),
     "a.csv.xz": csv_with(),
@@ -115,6 +116,7 @@ def each_line(change):
 
 AS_SAVED = {
     "Windows line ends": lambda text: text.replace("\n", "\r\n"),
+    "utf-16 big-endian": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "old Mac line ends": lambda text: text.replace("\n", "\r"),
     "no last line end": str.rstrip,
     "title": lambda text: 'Results, spring\n"Form: all; language: any"\n\n' + text,
@@ -152,15 +154,9 @@ def test_blocks_may_end_anywhere(desk, monkeypatch):
 
 
 @pytest.mark.parametrize("declared", ["cp1250", "cp1251", "cp1252", "cp932", "cp949", "gbk"])
-def test_unicode_under_another_name_loses_no_first_item(quiz, refusal, tmp_path, declared):
-    quiz.filter(like="Q").to_csv(path := tmp_path / "a.csv", index=False, encoding="utf-8-sig")
-    assert f"not in {declared}" in refusal(path, encoding=declared)
-
-
-def test_excels_unicode_text_is_told_its_encoding(desk):
-    path = desk.csv(desk.frame, encoding="utf-16", sep="\t", lineterminator="\r\n")
-    assert "`encoding`: utf-16" in desk.refusal(path)
-    desk.assert_clean(path, encoding="utf-16")
+@pytest.mark.parametrize("marked", ["utf-8-sig", "utf-16"])
+def test_a_file_marked_as_unicode_need_not_share_the_studys_encoding(desk, declared, marked):
+    desk.assert_clean(desk.csv(desk.frame, encoding=marked), encoding=declared)
 
 
 LEGACY = {

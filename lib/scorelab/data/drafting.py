@@ -126,7 +126,7 @@ def draft(responses: str | Path, folder: str | Path = ".", encoding: str | None 
     rows = _item_rows(found)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with items_file.open("x", encoding=encoding or "utf-8-sig", newline="") as file:
+        with items_file.open("x", encoding="utf-8-sig", newline="") as file:
             csv.writer(file).writerows(rows)
         with study_file.open("x", encoding="utf-8") as file:
             file.write("\n".join(_study_lines(found)) + "\n")

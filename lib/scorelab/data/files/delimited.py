@@ -6,7 +6,6 @@ import gzip
 import io
 import lzma
 import zipfile
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from bs4.dammit import EncodingDetector
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from scorelab.data import limits
@@ -30,9 +30,9 @@ _UNPACK: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".
 def open_delimited(path: Path, request: Request, stack: ExitStack) -> Opened:
     """A text file whose layout is known.
 
-    Without an `encoding`, bytes that are not UTF-8 pass only in the cells of unwanted columns.
+    A file that begins with a Unicode mark has said its own encoding. Without an `encoding`, bytes
+    that are not UTF-8 pass only in the cells of unwanted columns.
     """
-    encoding, errors = (request.encoding, "strict") if request.encoding else ("utf-8", "replace")
 
     def legible(texts: list[str]) -> list[str]:
         if not request.encoding and "\ufffd" in "".join(texts):
@@ -41,16 +41,16 @@ def open_delimited(path: Path, request: Request, stack: ExitStack) -> Opened:
 
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_LENGTH))
     file = stack.enter_context(path.open("rb"))
-    text = stack.enter_context(io.TextIOWrapper(_unpacked(path, file), encoding, errors))
+    stream, errors = _unpacked(path, file), "strict" if request.encoding else "replace"
+    encoding = EncodingDetector.strip_byte_order_mark(stream.peek(4))[1] or request.encoding
+    text = stack.enter_context(io.TextIOWrapper(stream, encoding or "utf-8", errors))
     lines = [_line(path, text).removeprefix("\ufeff") for _ in range(4 * HEADER_SEARCH)]
     lines, head = list(filter(None, lines)), "".join(lines)
     if "\0" in head[:20] or head.count("\0") > len(head) / 5:
         raise InputError(
             f"{path.name} is not plain text. Give it the extension of its real format (.xlsx, "
-            ".sav, .dta, .parquet, .gz), or set `encoding`: utf-16 for Excel's Unicode text."
+            ".sav, .dta, .parquet, .gz), or set `encoding`, for example to utf-16-le."
         )
-    if head.startswith(BOM_UTF8.decode(encoding, "ignore") or "\ufeff"):
-        raise UnicodeError  # The mark of UTF-8 would become part of the first column's name.
     delimiter, header, row, skip = _find_layout(lines, request)
     legible(header)
     header = ["", *header] if _has_row_names(lines[skip - 1 :], delimiter) else header

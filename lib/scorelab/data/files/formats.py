@@ -72,8 +72,8 @@ def read_file(source: Path | pd.DataFrame, request: Request, name: str = "") -> 
             return collect(file, opened, request)
     except UnicodeError:
         raise InputError(
-            f"{file} is not in {request.encoding or 'UTF-8'}. Save the study's text files as CSV "
-            f"UTF-8, or name their one `encoding` (--encoding for init and score). {_CODE_PAGES}"
+            f"{file} is not in {request.encoding or 'UTF-8'}. Save it as CSV UTF-8, or name its "
+            f"`encoding` (--encoding for init and score). {_CODE_PAGES}"
         ) from None
     except (*_DAMAGED, ElementTree.ParseError) as error:
         reason = getattr(error, "strerror", None) or str(error).replace(str(source), file)
