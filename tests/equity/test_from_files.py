@@ -142,3 +142,17 @@ def test_files_of_scores_alone_may_hold_forms_of_different_lengths():
             score_columns=columns | {"total_max": {"new": 20, "old 1": 24}},
             **keys,
         )
+
+
+def test_a_pass_mark_that_rounded_marks_just_miss_is_asked_about():
+    table = as_file(replace(SMALL, items=12))
+    table[table.filter(like="I0").columns] *= 0.83  # a twelfth of 10, as Moodle exports it
+
+    def planned(cut):
+        keys = KEYS | {"responses": table, "items": "I*", "cut_scores": cut}
+        settings = data.settings_from("score_equity", keys)
+        return equity.plan(data.read_responses(settings), settings).cut_scores["Test"]
+
+    with pytest.raises(InputError, match="5 is just above 4.98, the sum of 6 marks"):
+        planned(5)
+    assert planned([4.98, 5.5, 9.96]) == (4.98, 5.5, 9.96)

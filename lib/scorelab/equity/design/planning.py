@@ -56,6 +56,8 @@ def lay_out(
             problems += error.problems
     composite = _composite(settings.composite, names, problems)
     cuts = _cut_scores(settings, sections, composite, problems) if list(sections) == names else {}
+    if scale is None:
+        problems += _cuts_lost_to_rounding(cuts, screened.unit)
     if problems := method.problems() + problems:
         raise InputError(*problems)
     if method.uses_items and all(section.few_tasks for section in sections.values()):
@@ -223,6 +225,18 @@ def _composite(chosen: list[str] | bool | None, sections: list, problems: list) 
     return tuple(part for part in parts if part in sections)
 
 
+def _cuts_lost_to_rounding(cuts: dict[str, tuple[float, ...]], unit: float) -> list[str]:
+    """Six marks of 10/12 earn 5 in a quiz program, but its export's 0.83 add up to 4.98."""
+    rounded = round(unit * 20, 6) % 1 > 0  # steps such as 0.25 or 0.1 are exact
+    below = {mark: int(mark / unit + 1e-6) for marks in cuts.values() for mark in marks}
+    return [
+        f"cut_scores: {mark:g} is just above {n * unit:g}, the sum of {n} marks rounded to "
+        f"{unit:.2f}. Write {n * unit:g} if that passes, or else the next score up."
+        for mark, n in below.items()
+        if rounded and 1e-6 < mark - n * unit <= 0.005 * n
+    ]
+
+
 def _cut_scores(
     settings: EquitySettings, sections: dict[str, Section], composite: tuple, problems: list[str]
 ) -> dict[str, tuple[float, ...]]:
@@ -242,6 +256,6 @@ def _cut_scores(
         problems += [
             f"cut_scores: {mark:g} is outside the scores of {name}, {low:g} to {high:g}."
             for mark in cuts[name]
-            if not low <= mark <= high
+            if not low - 1e-9 <= mark <= high + 1e-9
         ]
     return cuts
