@@ -78,7 +78,9 @@ def run(arguments, folder):
 
 
 @pytest.mark.parametrize("blocks", examples("python"))
-def test_python_examples_run(blocks, desk):
+def test_python_examples_run(blocks, desk, request):
+    if "distributed" in "".join(blocks):
+        request.getfixturevalue("distributed")
     shutil.copy(desk / "equity.yml", desk / "study.yml")
     (desk / "example.py").write_text("\n".join([GIVEN, *blocks]), "utf-8")
     run(["example.py"], desk)
@@ -90,6 +92,8 @@ def test_commands_run(blocks, desk):
     for line in "".join(blocks).splitlines():
         program, *arguments = shlex.split(line, comments=True)
         if program == "make":
+            if not shutil.which("make"):
+                pytest.skip("this machine has no make")
             subprocess.run(
                 ["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True
             )

@@ -45,7 +45,8 @@ equity.verdicts(errors), equity.bands(errors)
 """,
     "subscore_structure": """
 from scorelab import subscores
-for each in subscores.choose_data_sets(sample, settings.pool_size, settings.forms).values():
+sets = subscores.choose_data_sets(sample, settings.pool_size, settings.forms)
+for each in sets.every.values():
     subscores.correlation_matrix(each), subscores.parallel_analysis(each)
     subscores.confirm(subscores.fold_sums(each, subscores.one_trait(each)))
 """,

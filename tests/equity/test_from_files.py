@@ -90,8 +90,7 @@ def test_plain_papermill_gives_the_commands_numbers_without_groups(tmp_path):
     assert "No subgroups were named" in page and 'class="stderr"' not in page
 
 
-def test_a_batch_on_a_dask_cluster_diagnoses_and_pools(tmp_path):
-    distributed = pytest.importorskip("distributed")
+def test_a_batch_on_a_dask_cluster_diagnoses_and_pools(tmp_path, distributed):
     leaks = [power.planted(replace(SMALL, test_seed=k), 2) for k in range(4)]
     tables = [as_file(leak, seed) for seed, leak in enumerate(leaks)]
     studies = [write(tmp_path, f"year{k}", table) for k, table in enumerate(tables)]

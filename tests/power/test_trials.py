@@ -47,8 +47,7 @@ def test_verdicts_hold_their_level_where_the_papers_rule_does_not():
     assert rate[4, "matters"] >= 0.9 and rate[4, "negligible"] == 0
 
 
-def test_workers_and_a_dask_cluster_give_the_same_numbers():
-    distributed = pytest.importorskip("distributed")
+def test_workers_and_a_dask_cluster_give_the_same_numbers(distributed):
     trials = [(SMALL, [seed]) for seed in range(4)]
     alone = pd.DataFrame(repeat(outcome, trials, 1))
     pd.testing.assert_frame_equal(pd.DataFrame(repeat(outcome, trials, 2)), alone, check_exact=True)
