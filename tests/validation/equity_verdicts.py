@@ -46,8 +46,8 @@ def judge(plan):
     result["any_matters"] = "matters" in {*table["verdict"], *cuts["verdict"]}
     result["real_past_dtm"] = (table["real"] & table["over_dtm"]).any()
     result["band"] = bands[bands["group"] == FOCAL.group].reset_index()
-    drift = plan.sections[SECTION].drift.values()
-    return result | {"dropped": any(table["drifted"].any() for table in drift)}
+    screenings = plan.sections[SECTION].screenings.values()
+    return result | {"dropped": any(each.table["drifted"].any() for each in screenings)}
 
 
 def numbered(conditions, options):
@@ -173,7 +173,7 @@ def leak_study(scenario, seed):
     """Also how far the conversion lies from that of the sound anchors alone, at its worst."""
     plan = design(scenario, seed)
     section = plan.sections[SECTION]
-    sound = {form: table.index[: -scenario.leaked] for form, table in section.drift.items()}
+    sound = {form: its.table.index[: -scenario.leaked] for form, its in section.screenings.items()}
     ideal = replace(plan, sections={SECTION: replace(section, anchors=sound)})
     off = np.inf
     if plan.equated:
