@@ -30,7 +30,7 @@ MOST_NAMED = 4  # items
 ONE_WAY = 0.7  # of a gap, that its mean must reach for one form to be called the favoured one
 OPENINGS = {
     MATTERS: "The gap matters.",
-    DISAGREE: "The two samples disagree, so the question stays open.",
+    DISAGREE: "The two samples disagree, so the gap may or may not matter.",
     INCONCLUSIVE: "The gap is real, and may or may not be large enough to matter.",
 }
 SECONDED = "The gap matters: the second sample shows it clearly, and this one supports it."
@@ -185,7 +185,7 @@ class Account:
         harder = harder if _one_way(favour) else "either form"
         margin = step * np.ceil(favour.size / step)
         return (
-            f"look again at its members who took {harder} and missed a score that they needed"
+            f"lower none, and review its members who took {harder} and missed a score they needed"
             f"{on(design, row.section)} by up to {margin:g} {'point' if margin == 1 else 'points'}"
         )
 
@@ -253,7 +253,7 @@ def _among_items(conversions: Conversions, section: str, items: pd.DataFrame) ->
         if items.loc[clear, "share"].sum() >= ACCOUNTS_FOR:
             return Cause(f"The likely cause is that {_how(design, ranked)}.")
         though = f", though {_how(design, ranked)}" if len(ranked) else ""
-        return Cause(f"No few items account for it{though}.")
+        return Cause(f"It is spread over many items{though}.")
     suspects = items[anchor & (z > SUSPECT_ANCHOR)]
     told_apart = items.loc[anchor & clear, "share"].sum() >= ACCOUNTS_FOR
     if not told_apart or 2 * len(suspects) > anchor.sum():

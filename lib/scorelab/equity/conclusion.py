@@ -118,7 +118,7 @@ def _tally(design: Design, rows: pd.DataFrame) -> str:
     }
     (words, groups), *rest = sort_groups(rows, kinds).items()
     text = f"{words} {len(groups)} of the {counted(len(subgroups_of(rows)), 'group')}"
-    if words in list(kinds)[:2] and len(groups) <= MOST_NAMED:
+    if len(groups) <= (MOST_NAMED if words in list(kinds)[:2] else 1):
         text += f": {naming(design, groups)}"
     others = listed(f"{words} {len(groups)}" for words, groups in rest)
     return f"{text}. It {others}." if others else f"{text}."
@@ -162,6 +162,8 @@ def other_groups(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
     if len(unsure := table[(table["reading"] == INCONCLUSIVE) & table["obstacle"].isna()]):
         names = naming(design, subgroups_of(unsure))
         text = f"The data cannot tell whether the gap is large enough to matter for {names}."
+        if seconded := subgroups_of(unsure[unsure["verdict"] == NEGLIGIBLE]):
+            text += f" For {naming(design, seconded)}, only the second sample raises the doubt."
         ways = "merge small groups (`collapse`), or pool several administrations"
         if len(growth := (unsure["n_needed"] / unsure["n"]).dropna()):
             sampled = "schools or centres" if design.clustered else "people"

@@ -277,8 +277,6 @@ class ScoreTable(Result):
             "19 times in 20. That error is shared by all who earn a raw score, and leaves out a "
             "person's own luck on the day."
         )
-        if rated := [name for name in sections if design.method_of(name) != design.method]:
-            text += f" The few rated tasks of {listed(rated)} take {design.method_of(rated[0])}."
         evidence = self._evidence()
         step = "Report the new form's scores by the score table, `score_table.csv`."
         if design.subgroups:
@@ -310,8 +308,8 @@ class ScoreTable(Result):
             f"{SOURCES[row[PARTS].idxmax()]}."
         )
         step = self._remedy(name) or (
-            "Before issuing results, decide how to treat those within two standard errors of a "
-            "pass mark."
+            "Before issuing results, decide how to treat those within two standard errors of any "
+            "score that decides something."
         )
         lead = "The score table is uncertain."
         return Finding(Urgency.CAUTION, "An uncertain table", text, (), step, lead)

@@ -155,13 +155,16 @@ class Description(Result):
         drawn = "one by one, not in schools or centres"
         if design.clustered:
             drawn = f"in {people.units:,} clusters ({listed(design.settings.cluster_columns)})"
-        weighed = f"by their weights as about {people.effective_n:,.0f}"
+        weighed = f"by their weights, which makes them worth about {people.effective_n:,.0f}"
         worth = "equally" if people.weights is None else weighed
         text = (
             f"Form {design.new_form} was equated to {wording.forms(design.reference_forms)} {by} "
             f"({method}). {TIES[method.design]} The {people.n:,} takers of form {design.new_form} "
             f"are taken as drawn {drawn}, and count {worth}."
         )
+        if rated := [name for name in design.equated if design.method_of(name) != method]:
+            own = design.method_of(rated[0])
+            text += f" The few rated tasks of {listed(rated)} take {own} instead."
         yield Finding(Urgency.BACKGROUND, "Method", text)
         if repeated and method.design != "single_group" and not design.clustered:
             text = (

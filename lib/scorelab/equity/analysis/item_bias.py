@@ -74,7 +74,7 @@ class ItemBias(Result):
             urgency = Urgency.OPEN if self.table.empty else Urgency.CLEAR
             return [Finding(urgency, "Item bias", self._summary())]
         first = large.head(MOST_NAMED)
-        order = " The largest differences come first, and dif.csv ranks them all."
+        order = " That may be bias. Review these first; dif.csv ranks them all."
         text = say(self._summary() + order, [self._point(row) for row in first.itertuples()])
         step = (
             f"Have {listed(first['item'])} read by people who know the groups. A difference is "

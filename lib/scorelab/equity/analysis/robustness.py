@@ -364,8 +364,8 @@ class SecondSample(Result):
             text = (
                 f"The study was repeated on {people:,} other people. The two samples agree within "
                 f"chance in {agrees.sum()} of {counted(len(agrees), 'comparison')}. A gap is taken "
-                "to matter if it does in either sample, as long as the first shows a gap and "
-                "neither rules it out. Otherwise the samples disagree."
+                "to matter if it does in either sample, unless the first shows none, or one finds "
+                "it negligible or reversed. Then the samples disagree."
             )
         return [Finding(Urgency.ASSUMED, "Second sample", text)]
 

@@ -172,5 +172,5 @@ class DataChecks(Result):
 def details(checks: Iterable[Check], most: int) -> Block:
     """The first few cases of one check."""
     cases = list(dict.fromkeys(check.detail for check in checks))
-    more = f" The table `checks.csv` has {len(cases) - most:,} more." if cases[most:] else ""
+    more = f" The table `checks.csv` lists {len(cases):,} such cases." if cases[most:] else ""
     return coded(" ".join(cases[:most]) + more)
