@@ -36,7 +36,7 @@ EXPLANATIONS = {
 }
 # How the look-alikes that rest on the items' order grow with two items' places.
 ORDERS: dict[str, Callable] = {TIME: np.minimum, PASSAGES: lambda i, j: -np.log(np.abs(i - j))}
-SHUFFLES, BY_CHANCE = 500, 0.01
+SHUFFLES, BY_CHANCE, BY_CHANCE_IF_GUESSED = 500, 0.01, 0.1
 SURVIVES = 1 / 3  # the share of a contrast that must be left
 LONGEST_PASSAGE = 15
 EVIDENT = 15  # the fall in χ² at which a look-alike enters the regression
@@ -225,10 +225,13 @@ def artefacts(
 def _in_order(folds: Folds, members: np.ndarray, kind: str) -> bool:
     """Does the order of a part's items show this pattern better than nearly any other order?
 
-    A time limit shows too where the earlier half of the items hardly go together.
+    A time limit shows too where the earlier half of the items hardly go together. Right/wrong
+    items can be guessed rapidly, which leaves a fainter trace, and the patterns seldom misfit them.
     """
     sums, counts = (whole[np.ix_(members, members)] for whole in folds.whole)
-    strength = _loss(folds, _share(folds)) if kind == TIME else folds.loading
+    guessed = kind == TIME and (folds.data.top[members] == 1).all()
+    stake = _share(folds) - (GUESSING if guessed else 0)
+    strength = _loss(folds, stake) if kind == TIME else folds.loading
     i, j = np.nonzero(np.triu(counts > 0))
     scale = (strength[members][i] * strength[members][j]).clip(1e-6)
     weight = counts[i, j] * scale**2
@@ -239,7 +242,7 @@ def _in_order(folds: Folds, members: np.ndarray, kind: str) -> bool:
         return True
     orders = [place, *(rng.permutation(place) for _ in range(SHUFFLES))]
     fits = np.array([surplus @ ORDERS[kind](order[i], order[j]) for order in orders])
-    return bool(np.mean(fits >= fits[0] - 1e-9) < BY_CHANCE)
+    return bool(np.mean(fits >= fits[0] - 1e-9) < (BY_CHANCE_IF_GUESSED if guessed else BY_CHANCE))
 
 
 def _share(folds: Folds) -> np.ndarray:
