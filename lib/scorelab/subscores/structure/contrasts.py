@@ -36,7 +36,7 @@ EXPLANATIONS = {
 }
 # How the look-alikes that rest on the items' order grow with two items' places.
 ORDERS: dict[str, Callable] = {TIME: np.minimum, PASSAGES: lambda i, j: -np.log(np.abs(i - j))}
-SHUFFLES, BY_CHANCE, BY_CHANCE_IF_GUESSED = 500, 0.01, 0.1
+SHUFFLES, BY_CHANCE, BY_CHANCE_IF_BINARY = 500, 0.01, 0.1
 SURVIVES = 1 / 3  # the share of a contrast that must be left
 LONGEST_PASSAGE = 15
 EVIDENT = 15  # the fall in χ² at which a look-alike enters the regression
@@ -196,7 +196,8 @@ def artefacts(
 
     An artefact is named if the patterns take, beyond noise, two thirds of a contrast, or a third
     of it where they leave less than the `practical` size; the worse they fit, the more they must
-    take. `blocks` numbers the items that share a place in the booklets, and is −1 for the others.
+    take. Where they explain the whole split, a third will do for each part.
+    `blocks` numbers the items that share a place in the booklets, and is −1 for the others.
     A `declared` part stands together by design, so the order within one must show the pattern too.
     """
     raw = estimate(tally(folds, codes))[0]
@@ -210,6 +211,7 @@ def artefacts(
     by_kind = pd.DataFrame(np.nan_to_num(explained)).groupby(kinds).sum()
     drop, least = explained.sum(axis=0), np.clip(practical, SURVIVES * raw, (1 - SURVIVES) * raw)
     gone = raw - drop + EXPLAINS * doubt < least
+    gone |= gone[-1] & (drop > SURVIVES * raw)
     gone &= (raw > 0) & (drop > folds.noise_bar(EXPLAINS) * se)
     artefact = by_kind.idxmax().where(gone, "")
     own = np.broadcast_to(declared, len(raw) - 1)
@@ -226,11 +228,11 @@ def _in_order(folds: Folds, members: np.ndarray, kind: str) -> bool:
     """Does the order of a part's items show this pattern better than nearly any other order?
 
     A time limit shows too where the earlier half of the items hardly go together. Right/wrong
-    items can be guessed rapidly, which leaves a fainter trace, and the patterns seldom misfit them.
+    items can be guessed rapidly. The patterns seldom misfit them, so their order need show less.
     """
     sums, counts = (whole[np.ix_(members, members)] for whole in folds.whole)
-    guessed = kind == TIME and (folds.data.top[members] == 1).all()
-    stake = _share(folds) - (GUESSING if guessed else 0)
+    binary = (folds.data.top[members] == 1).all()
+    stake = _share(folds) - (GUESSING if binary else 0)
     strength = _loss(folds, stake) if kind == TIME else folds.loading
     i, j = np.nonzero(np.triu(counts > 0))
     scale = (strength[members][i] * strength[members][j]).clip(1e-6)
@@ -242,7 +244,7 @@ def _in_order(folds: Folds, members: np.ndarray, kind: str) -> bool:
         return True
     orders = [place, *(rng.permutation(place) for _ in range(SHUFFLES))]
     fits = np.array([surplus @ ORDERS[kind](order[i], order[j]) for order in orders])
-    return bool(np.mean(fits >= fits[0] - 1e-9) < (BY_CHANCE_IF_GUESSED if guessed else BY_CHANCE))
+    return bool(np.mean(fits >= fits[0] - 1e-9) < (BY_CHANCE_IF_BINARY if binary else BY_CHANCE))
 
 
 def _share(folds: Folds) -> np.ndarray:
