@@ -14,8 +14,8 @@ import pytest
 import yaml
 
 from scorelab import data
+from scorelab.data.study_keys import STUDIES, settings_class
 from scorelab.equity import power
-from scorelab.studies import STUDIES, settings_class
 from scorelab.subscores import simulation
 
 ROOT = Path(__file__).parents[1]

@@ -110,6 +110,26 @@ class Responses(Result):
         persons = pd.Series(np.concatenate(known))
         return persons[persons.duplicated()].nunique()
 
+    def sampled(self, people: Sampling) -> str:
+        """The design that every interval and test assumes for these people, in words."""
+        drawn, count = "one by one, not in schools or centres", f"{people.units:,} in all"
+        if people.clusters is not None:
+            if round(people.effective_units) < people.units:
+                count += f", worth {people.effective_units:,.0f} of equal size"
+            columns = self.settings.cluster_columns if self.settings else ["cluster"]
+            drawn = f"by {listed(columns)} ({count})"
+        text = f"They are taken as drawn {drawn}, and count equally."
+        if people.weights is not None:
+            worth = f"With their weights, they count as about {people.effective_n:,.0f}"
+            text = f"They are taken as drawn {drawn}. {worth}."
+        paired = self.settings and self.settings.same_people()
+        if self.recurring and people.clusters is None and not paired:
+            text += (
+                f" More than one form holds {counted(self.recurring, 'identifier')}; if those are "
+                "people who sat twice, name the identifiers as `cluster_column`."
+            )
+        return text
+
     def positions(self, form: str) -> pd.Series:
         """Each item's place on one form, from 1, in the order of the form's columns."""
         names, own = self.forms[form].scores.columns, self.forms[form].positions

@@ -7,7 +7,7 @@ import yaml
 from papermill.translators import PythonTranslator
 
 from scorelab import InputError, data
-from scorelab.studies import STUDIES, settings_class
+from scorelab.data.study_keys import STUDIES, settings_class
 
 BASE = "study: score_equity\nresponses: r.csv\nitems: Q*\nform_column: form\n"
 FORMS = "new_form: A\nreference_forms: [B]\n"

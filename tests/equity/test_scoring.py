@@ -10,8 +10,6 @@ from scorelab import InputError, data, equity, irt
 from scorelab.cli import main
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.scoring import scoring_model
-from scorelab.reporting.tables import write_table
-from scorelab.run import folder, record
 from scorelab.run.scores import score_file
 
 FORMS = {"new": range(4, 16), "old": range(10)}  # of each section's 16 items
@@ -125,19 +123,8 @@ def test_external_anchors_earn_nothing_and_half_points_stay_halves(study, tmp_pa
     assert scores["L"].tolist() == raw.map(table["reported"]).tolist()
 
 
-def test_a_folder_with_no_model_scores_by_the_table_that_it_delivered(study, tmp_path):
-    table = study().assign(reported=lambda table: table["raw"] + 100)
+def test_a_folder_with_no_model_is_to_be_run_again(study, tmp_path):
+    study()
     (tmp_path / "scoring_model.json").unlink()
-    (tmp_path / "tables").mkdir()
-    write_table(tmp_path / "tables" / "score_table.csv", table)
-    file, new = tmp_path / "study.yml", people().query("form == 'new'")
-    inputs = {name: folder.checksum(tmp_path / name) for name in ("all.csv", "items.csv")}
-    run = {"parameters": record.parameters(data.load_study(file)), "inputs": inputs}
-    (tmp_path / "run.json").write_text(json.dumps(run))
-    with pytest.raises(InputError, match="--study"):
-        score_file(tmp_path, new)
-    scores = score_file(tmp_path, new, study=file)[0]
-    assert scores["L"].tolist() == (scores["L_raw"] + 100).tolist()
-    file.write_text(json.dumps(KEYS | {"exclude_items": ["L15"]}))
-    with pytest.raises(InputError, match="differs .* in `exclude_items`"):
-        score_file(tmp_path, new, study=file)
+    with pytest.raises(InputError, match="run that study again"):
+        score_file(tmp_path, people().query("form == 'new'"))

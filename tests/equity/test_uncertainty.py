@@ -14,7 +14,7 @@ from scorelab.equity.analysis.indices import Noise, band_multiplier
 from scorelab.equity.design.planning import lay_out
 from scorelab.equity.power.scenarios import FOCAL, settings
 from scorelab.equity.settings import Method
-from scorelab.psychometrics.inference import holm
+from scorelab.psychometrics.sampling import holm
 from scorelab.responses import Form, Responses
 
 SMALL = power.Scenario(focal=500, total=1000, items=20, gap=-0.5)

@@ -13,7 +13,7 @@ from matplotlib.image import imread
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 
-from scorelab.reporting import Column, Table, captions, cite, coded, figure, say, style, table
+from scorelab.reporting import Column, Table, blocks, cite, coded, figure, say, style, table
 from scorelab.run.publishing import write_exhibits
 
 GAPS = Table(
@@ -96,7 +96,7 @@ def test_a_download_is_offered_only_if_it_has_every_column_shown():
 def test_whatever_is_cited_is_shown_once_and_numbered_in_reading_order():
     first, second = (table(pd.DataFrame({"x": [x]}), f"Of {x}.") for x in (1, 2))
     body = say(cite("So.", second, None), first, cite("Again", first, second), first)
-    page = re.sub(r"<table>.*?</table>|<[^>]*>", "", captions.numbered(body.rendered()))
+    page = re.sub(r"<table>.*?</table>|<[^>]*>", "", blocks.numbered(body.rendered()))
     assert page.split() == ["So", "(Table", "2).", "Table", "1.", "Of", "1."] + (
         ["Again", "(Table", "1,", "Table", "2)", "Table", "2.", "Of", "2."]
     )

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from scorelab import InputError, data
+from scorelab.data.study_keys import STUDIES, settings_class
 from scorelab.shipped import shipped
-from scorelab.studies import STUDIES, settings_class
 
 FILES = {"responses": "r.csv", "items": "items.csv", "form_column": "form", "groups": ["town"]}
 # Each study's small study file, and a change that alters its tables.

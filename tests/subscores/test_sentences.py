@@ -8,7 +8,6 @@ import pytest
 
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.responses import Responses
-from scorelab.subscores.sample.reading import sampling_design
 from scorelab.subscores.simulation import example
 from scorelab.subscores.structure.clusters import cluster_name
 from scorelab.subscores.structure.contrasts import Contrast
@@ -29,7 +28,7 @@ def results(run):
 
 def sampled(weights=None, schools=None):
     people = Sampling(4, weights and np.array(weights, float), schools and np.uint64(schools))
-    return sampling_design(people, Responses({}, None))
+    return Responses({}, None).sampled(people)
 
 
 def with_columns(result, field, **columns):

@@ -20,13 +20,12 @@ from pydantic import (
 
 from scorelab.data import limits
 from scorelab.data.examples import example_folder
-from scorelab.data.study_keys import known_study, read_study
+from scorelab.data.study_keys import known_study, read_study, settings_class
 from scorelab.errors import InputError
 from scorelab.examples import SIMULATED
 from scorelab.names import fold, match, quote, suggest, tidy
 from scorelab.responses import TOTAL
 from scorelab.shipped import shipped
-from scorelab.studies import settings_class
 
 if TYPE_CHECKING:
     from scorelab.data.items import Item

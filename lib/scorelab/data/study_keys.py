@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import yaml
@@ -11,7 +12,13 @@ from bs4.dammit import UnicodeDammit
 from scorelab.data import limits
 from scorelab.errors import InputError
 from scorelab.names import fold, quote, suggest
-from scorelab.studies import STUDIES
+
+# The studies that a file can name. Each has a notebook of that name, and these settings.
+STUDIES = {
+    "score_equity": "scorelab.equity.settings:EquitySettings",
+    "subscore_structure": "scorelab.subscores.settings:SubscoreSettings",
+    "equity_power": "scorelab.equity.power.settings:PowerSettings",
+}
 
 
 def read_study(path: Path) -> tuple[str, dict[str, Any]]:
@@ -75,3 +82,8 @@ def _plain(node: yaml.Node, depth: int, seen: Iterator[int]) -> Any:
             raise InputError(f"{line} repeats the key {quote(key.value)}. Keep one.")
         own[key.value] = _plain(child, depth + 1, seen)
     return own.pop("<<") | own if isinstance(own.get("<<"), dict) else own
+
+
+def settings_class(study: str) -> Any:
+    """The model of a study's keys. No other study is imported."""
+    return resolve_name(STUDIES[study])

@@ -22,8 +22,8 @@ from scorelab.equity.analysis.verdicts import DISAGREE, INCONCLUSIVE, MATTERS
 from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, KEYS, Design, Subgroup
 from scorelab.equity.thresholds import ACCOUNTS_FOR, CLEAR_EFFECT, SUSPECT_ANCHOR
 from scorelab.equity.wording import capital, forms, listed, naming, on
-from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.psychometrics.sampling import ALPHA
 from scorelab.reporting import Finding, Urgency
 
 MOST_NAMED = 4  # items

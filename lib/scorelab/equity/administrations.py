@@ -15,8 +15,8 @@ from scorelab.equity.design.structure import KEYS, Subgroup
 from scorelab.equity.thresholds import FEWEST_FOR_PATTERN
 from scorelab.names import fold
 from scorelab.prose import counted, listed
-from scorelab.psychometrics.inference import ALPHA, critical_t, holm, two_sided
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.psychometrics.sampling import ALPHA, critical_t, holm, two_sided
 from scorelab.reporting import Block, Column, Result, Table, say
 
 EACH = Column("administration", "The study file's name", key=True), *columns.KEY, columns.N

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from scorelab.psychometrics.inference import ALPHA
+from scorelab.psychometrics.sampling import ALPHA
 from scorelab.reporting import Block, skipped, table
 
 Number = TypeVar("Number", int, float)

@@ -15,8 +15,7 @@ from scipy.sparse import csc_array
 from scipy.special import stdtr
 
 from scorelab.errors import InputError
-from scorelab.psychometrics.inference import ALPHA, critical_t
-from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.sampling import ALPHA, Sampling, critical_t
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table, missing_patterns
 
 DELTA = -2.35  # from the log odds ratio to ETS's delta scale

@@ -16,8 +16,7 @@ from scipy.sparse import csr_array, hstack
 
 from scorelab import reporting
 from scorelab.prose import listed
-from scorelab.psychometrics.inference import ALPHA, holm, two_sided
-from scorelab.psychometrics.sampling import Array, Sampling
+from scorelab.psychometrics.sampling import ALPHA, Array, Sampling, holm, two_sided
 from scorelab.reporting import Block, Column, Finding, Plotted, Result, Table, Urgency
 from scorelab.responses import MIN_GROUP, Responses
 

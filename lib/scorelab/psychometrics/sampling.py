@@ -1,17 +1,20 @@
-"""How the people were sampled, and what follows for every standard error, fold and bootstrap."""
+"""How the people were sampled, and what follows for standard errors, bootstraps and tests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri, stdtr, stdtrit
 
 Array = NDArray[np.float64]
 
 FEWEST_CLUSTERS = 8  # a group that lies in fewer, effectively, gets no verdict
 POISSON = np.repeat(np.arange(6, dtype=np.uint8), [94, 94, 47, 16, 4, 1])  # its 256 quantiles
+ALPHA = 0.05
 
 
 def identify(labels: ArrayLike) -> NDArray[np.uint64]:
@@ -41,6 +44,11 @@ class Sampling:
 
         weights, clusters = joined([p.weights for p in parts]), joined([p.clusters for p in parts])
         return cls(sum(part.n for part in parts), weights, clusters)
+
+    @property
+    def worth(self) -> tuple[float, int | None]:
+        """The number of equally weighted people who would tell as much, and of any clusters."""
+        return self.effective_n, None if self.clusters is None else self.units
 
     def take(self, rows: NDArray) -> "Sampling":
         """Some of the people, by position or by a mask."""
@@ -117,3 +125,20 @@ class Sampling:
 
 def _kish(weights: NDArray) -> float:
     return float(weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0
+
+
+def critical_t(tail: float, df: ArrayLike) -> Any:
+    """The value that Student's t exceeds with this chance, for one `df` or an array of them."""
+    value = -np.where(np.isinf(df), ndtri(tail), stdtrit(df, tail))
+    return value if value.ndim else float(value)
+
+
+def two_sided(difference: float, se: float, df: float) -> float:
+    """The p-value of a difference."""
+    return float(2 * stdtr(min(df, 1e9), -abs(difference) / max(se, 1e-9)))
+
+
+def holm(p: pd.Series) -> pd.Series:
+    """Holm's adjusted p-values, which hold the chance of any false alarm at the stated level."""
+    ordered = p.dropna().sort_values()
+    return (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1).reindex(p.index)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from scorelab.errors import InputError, StaleResult
 from scorelab.prose import listed
-from scorelab.reporting import captions
+from scorelab.reporting import blocks
 from scorelab.reporting.blocks import Block, Content, cite, coded, for_jupyter, run_on, say, wrap
 from scorelab.reporting.declarations import Table
 from scorelab.reporting.figures import Plot
@@ -112,7 +112,7 @@ class Study(Result):
         return replace(say(body, only_cited and wrap("h2", "", "Evidence")), exhibits=exhibits)
 
     def _repr_html_(self) -> str:
-        return for_jupyter(captions.numbered(self.shown.rendered(self.data_source)))
+        return for_jupyter(blocks.numbered(self.shown.rendered(self.data_source)))
 
     def publish(self, output_dir: str | Path | None) -> "Study":
         """Write the report, tables, figures and run.json, all or none. None writes nothing."""

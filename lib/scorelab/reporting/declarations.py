@@ -8,7 +8,7 @@ from zlib import crc32
 
 import pandas as pd
 
-from scorelab.reporting import captions, formatting
+from scorelab.reporting import blocks, formatting
 from scorelab.reporting.blocks import Block, Source, exhibited, run_on
 
 MOST_ROWS = 40
@@ -120,7 +120,7 @@ class _Shown:
     def markup(self, source: Source) -> str:
         files = [f"tables/{self.csv}.csv"] if self.csv else []
         source = self.source or source
-        return captions.captioned(
+        return blocks.captioned(
             self.anchor, self.caption, self.body.html, source, self.paper, files
         )
 

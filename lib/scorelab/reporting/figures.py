@@ -7,7 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from scorelab.reporting import captions
+from scorelab.reporting import blocks
 from scorelab.reporting.blocks import Block, Source, exhibited, words
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Plot:
         image = f'<img {self.picture(source).attributes()} alt="{escape(self.alt)}">'
         files = [f"figures/{self.stem}.{kind}" for kind in ("svg", "png")]
         source = self.source or source
-        return captions.captioned(self.anchor, self.caption, image, source, self.paper, files)
+        return blocks.captioned(self.anchor, self.caption, image, source, self.paper, files)
 
 
 def figure(

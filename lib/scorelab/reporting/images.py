@@ -22,7 +22,6 @@ Drawing = Figure | Callable[[], Figure]
 
 DPI = 300
 QUICK_PNG = {"compress_level": 1}
-LIGHT_SVG = 200_000  # bytes; a PNG would be no smaller
 STAMP_INCHES = 0.2
 TICKS_AN_INCH = 2
 TALL = 12  # inches; shrunk to one printed page, a taller figure could not be read
@@ -61,13 +60,10 @@ class Picture:
         return self._saved("png", pil_kwargs=QUICK_PNG) if self._has_glyphs else None
 
     def attributes(self) -> str:
-        """Those of an <img> of the sharper SVG, unless thousands of marks make it too large."""
-        kind, content = "svg+xml", self.svg
-        if len(self.svg) > LIGHT_SVG and self.png and len(self.svg) > 1.5 * len(self.png):
-            kind, content = "png", self.png
+        """Those of an <img> that holds the SVG."""
         width, height = self._figure.get_size_inches()
         tall = ' class="tall"' if height > TALL else ""
-        source = f"data:image/{kind};base64,{b64encode(content).decode()}"
+        source = f"data:image/svg+xml;base64,{b64encode(self.svg).decode()}"
         return f'src="{source}" width="{round(width * PIXELS_AN_INCH)}"{tall}'
 
     def _saved(self, kind: str, **options: Any) -> bytes:

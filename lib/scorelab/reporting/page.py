@@ -15,7 +15,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from scorelab.reporting import blocks, captions, frame
+from scorelab.reporting import blocks, frame
 
 OPENING = (
     '<p class="banner">The data in this lesson are simulated, except where it says otherwise.</p>'
@@ -35,7 +35,7 @@ def method(notebook: NotebookNode, record: frame.Record, folder: Path) -> str:
     """
     cells = [cell for cell in notebook.cells[:-1] if "parameters" not in _tags(cell)]
     title, body, contents = _rendered(_steps_that_ran(cells), fold_code=True)
-    return frame.study_page(record, f"Method: {title}", captions.link_files(body, folder), contents)
+    return frame.study_page(record, f"Method: {title}", blocks.link_files(body, folder), contents)
 
 
 def lesson(notebook: NotebookNode, file: str, index: str) -> tuple[str, str]:
@@ -43,7 +43,7 @@ def lesson(notebook: NotebookNode, file: str, index: str) -> tuple[str, str]:
     title, body, contents = _rendered(notebook.cells, fold_code=False)
     header = f'<h1>{escape(title)}</h1><p class="links"><a href="{index}">All reports</a></p>'
     header += OPENING.format(escape(file))
-    return title, frame.document(title, header, captions.link_files(body, None), contents)
+    return title, frame.document(title, header, blocks.link_files(body, None), contents)
 
 
 def _steps_that_ran(cells: Iterable[NotebookNode]) -> Iterator[NotebookNode]:
@@ -66,7 +66,7 @@ def _rendered(cells: Iterable[NotebookNode], fold_code: bool) -> tuple[str, str,
     """The first-level heading, the body without it, and the items of a table of contents."""
     markdown = _markdown()
     body = "\n".join(_cell(cell, markdown, fold_code) for cell in cells)
-    body = EMPTY_SECTION.sub("", captions.numbered(body.replace(blocks.STYLE, "")))
+    body = EMPTY_SECTION.sub("", blocks.numbered(body.replace(blocks.STYLE, "")))
     headings = list(HEADING.finditer(body))
     first = next(heading for heading in headings if heading[1] == "1")
     contents = "".join(

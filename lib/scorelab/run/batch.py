@@ -1,19 +1,20 @@
 """Running studies and lessons, several at once, and publishing each as it finishes."""
 
+import json
 import sys
 import textwrap
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
 from scorelab.errors import FULL_DISK, InputError, is_full_disk
-from scorelab.reporting.frame import METHOD, REPORT, Record
-from scorelab.run import folder, index, kernel, study
+from scorelab.reporting.frame import METHOD, REPORT, Record, with_links
+from scorelab.run import folder, index, kernel
 from scorelab.shipped import shipped
 
 FAILED, REFUSED = 1, 2
@@ -138,7 +139,7 @@ def _attempt(job: Job, staged: Path, is_alone: bool) -> Outcome:
             return Outcome(job, record={"question": title})
         links = {} if is_alone else {f"../{INDEX}": "All reports"}
         progress = is_alone and sys.stderr.isatty()
-        return Outcome(job, record=study.build(job.source, staged, links, progress))
+        return Outcome(job, record=_build(job.source, staged, links, progress))
     except InputError as error:
         return Outcome(job, REFUSED, str(error))
     except Exception:
@@ -157,3 +158,33 @@ def _publish(outcome: Outcome, staged: Path) -> Outcome:
         return Outcome(job, REFUSED, str(error))
     tqdm.write(f"Wrote {job.page}")
     return outcome
+
+
+def _build(
+    study_file: Path, staged: Path, links: Mapping[str, str], progress: bool = False
+) -> dict[str, Any]:
+    """Have the notebook publish into the empty folder `staged`, and add the notebook itself.
+
+    Returns the record of the run. Both pages get the `links`, as in `frame.with_links`.
+    """
+    from scorelab.data.study_keys import read_study
+
+    source = shipped("notebooks", f"{read_study(study_file)[0]}.ipynb")
+    given = {"study_file": str(study_file.absolute()), "output_dir": str(staged)}
+    notebook = kernel.execute(source, given, progress=progress)
+    kernel.show_parameters(notebook, {"study_file": study_file.name})
+    kernel.save(notebook, staged / source.name)
+
+    from scorelab.reporting import page
+
+    record = json.loads((staged / folder.RECORD).read_bytes())
+    (staged / folder.RECORD).unlink()
+    method = page.method(notebook, record, staged)
+    report = (staged / REPORT).read_bytes().decode()
+    for name, html, other in [
+        (REPORT, report, {METHOD: "Method, step by step"}),
+        (METHOD, method, {REPORT: "Report"}),
+    ]:
+        (staged / name).write_bytes(with_links(html, {**other, **links}).encode())
+    folder.write_record(staged, record)
+    return record

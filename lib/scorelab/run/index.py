@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from scorelab.errors import InputError
-from scorelab.reporting import captions, frame
+from scorelab.reporting import blocks, frame
 from scorelab.reporting.frame import Record
 from scorelab.run import folder
 
@@ -19,7 +19,7 @@ def entry(name: str, link: str, record: Record) -> str:
     keys = record.get("parameters", {})
     title = keys.get("title") or record["question"]
     name += f". Data: {keys['source']}" if keys.get("source") else ""
-    mark = captions.tag("Simulated" if record.get("simulated") else None)
+    mark = blocks.tag("Simulated" if record.get("simulated") else None)
     about = f"<small>{mark}{escape(name)}</small>{escape(record.get('headline', ''))}"
     return f'<li><a href="{quote(link)}">{escape(title)}</a>{about}</li>'
 
@@ -63,7 +63,7 @@ def pooled_section(records: Mapping[str, Record], out: Path) -> str:
         record = {"study": "administrations", "simulated": simulated, "inputs": list(judged)}
         folder.write_record(staged, record)
         folder.publish(staged, out / ACROSS)
-    html = captions.link_files(captions.numbered(view.rendered(source)), out / ACROSS, f"{ACROSS}/")
+    html = blocks.link_files(blocks.numbered(view.rendered(source)), out / ACROSS, f"{ACROSS}/")
     return f"<h2>{POOLED}</h2>\n{html}"
 
 

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from scorelab.reporting import Block, Study, Table, captions, frame
+from scorelab.reporting import Block, Study, Table, blocks, frame
 from scorelab.reporting.blocks import Source
 from scorelab.reporting.figures import Plot
-from scorelab.reporting.tables import write_table
-from scorelab.reporting.workbook import write_tables
+from scorelab.reporting.tables import write_table, write_tables
 from scorelab.run import folder, record
 
 
@@ -23,8 +22,8 @@ def publish(study: Study, out: Path) -> None:
         write_exhibits(staged, title, study.tables(), views, study.data_source)
         for name, text in (study.files or {}).items():
             (staged / name).write_bytes(text.encode())
-        body = captions.numbered(study.shown.rendered(study.data_source))
-        page = frame.report(about, captions.link_files(body, staged))
+        body = blocks.numbered(study.shown.rendered(study.data_source))
+        page = frame.report(about, blocks.link_files(body, staged))
         (staged / frame.REPORT).write_bytes(page.encode())
         folder.write_record(staged, about)
         folder.publish(staged, out)

@@ -12,9 +12,8 @@ from scorelab import data
 from scorelab.data.candidates import DAMAGED, MODEL_FILE, MODEL_VERSION
 from scorelab.errors import InputError
 from scorelab.names import quote
-from scorelab.prose import listed
-from scorelab.reporting.tables import read_table, write_table
-from scorelab.run import folder, record
+from scorelab.reporting.tables import write_table
+from scorelab.run import folder
 
 DECIMALS = 3
 # Each takes a saved model, the `Candidates` and --subscores, and gives a row for each candidate.
@@ -23,8 +22,6 @@ SCORERS = {
     "subscore_structure": "scorelab.subscores.scoring:score",
     "score_equity": "scorelab.equity.scoring:score",
 }
-# The keys that must be as they were, for an earlier equity study's table to fit.
-_DEFINING = ("new_form", "reference_forms", "design", "exclude_items", "cut_scores", "composite")
 _COMPANIONS = ("_se", "_raw", "_passes")
 
 
@@ -44,46 +41,13 @@ def score_file(
     settings = None if study is None else data.load_study(study)
     if not isinstance(settings, data.ResponseSettings | None):
         raise InputError("--study names a study that reads no responses. Name the one that does.")
-    model = _earlier_equity_model(Path(results), settings) or _load(Path(results))
+    model = _load(Path(results))
     read = data.read_candidates(
         model["layout"], responses, settings, sheet=sheet, encoding=encoding
     )
     scores = resolve_name(SCORERS[model["study"]])(model, read, subscores)
     lines = [*read.log.itertuples(index=False), *scores.attrs.get("log", [])]
     return pd.concat([read.people, scores], axis=1), pd.DataFrame(lines, columns=read.log.columns)
-
-
-def _earlier_equity_model(results: Path, settings: Any) -> dict[str, Any] | None:
-    """The model of an output folder that has a score table but no model, from its study file.
-
-    The table is the one that was delivered, and is not worked out again.
-    """
-    if (results / MODEL_FILE).exists() or not (results / "tables" / "score_table.csv").is_file():
-        return None
-    from scorelab.equity.design.planning import lay_out
-    from scorelab.equity.scoring import scoring_model
-
-    if settings is None or settings.study != "score_equity":
-        raise InputError(
-            f"An earlier scorelab wrote {quote(str(results))}, without {MODEL_FILE}. Name its "
-            "study file with --study."
-        )
-    try:
-        run, keys = json.loads((results / "run.json").read_bytes()), record.parameters(settings)
-        changed = [f"`{key}`" for key in _DEFINING if keys[key] != run["parameters"][key]]
-        checksums = set(run["inputs"].values())
-    except (OSError, ValueError, KeyError):
-        raise InputError(f"{quote(str(results))} has no whole run.json. Run it again.") from None
-    responses = data.read_responses(settings)
-    files = data.input_files(settings)
-    changed += [name for name, path in files.items() if folder.checksum(path) not in checksums]
-    if changed:
-        raise InputError(
-            f"--study differs from the study that made these results, in {listed(changed)}. Name "
-            "that study's file, or run this one again."
-        )
-    design = lay_out(responses, settings, data.read_scale(settings, responses))
-    return scoring_model(design, read_table(results, "score_table"))
 
 
 def _load(results: Path) -> dict[str, Any]:

@@ -23,11 +23,11 @@ from scorelab.equity.thresholds import FALSE_DRIFT, MATERIAL_DRIFT, ODDS_SOUND, 
 from scorelab.prose import counted, listed
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.checks import Check
-from scorelab.psychometrics.inference import critical_t
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.irt.influence import influences, inverse_information
 from scorelab.psychometrics.irt.likelihood import gradient
 from scorelab.psychometrics.irt.sample import MAX_POINTS
+from scorelab.psychometrics.sampling import critical_t
 
 DRIFT = "anchor drift"
 COLUMNS = ["b_new", "b_reference", "drift", "se", "drifted", "anchor"]

@@ -148,31 +148,20 @@ class Description(Result):
     def _assumptions(self) -> Iterator[Finding]:
         """The method, and the sampling design that the standard errors assume."""
         design, method = self.design, self.design.method
-        people, repeated = design.people[design.new_form], design.responses.recurring
+        people = design.people[design.new_form]
         by = "from the distributions of their scores"
         if method.uses_items:
             by = f"by an item response model, in which each item has {MODELS[method.model]}"
-        drawn = "one by one, not in schools or centres"
-        if design.clustered:
-            drawn = f"in {people.units:,} clusters ({listed(design.settings.cluster_columns)})"
-        weighed = f"by their weights, which makes them worth about {people.effective_n:,.0f}"
-        worth = "equally" if people.weights is None else weighed
         text = (
             f"Form {design.new_form} was equated to {wording.forms(design.reference_forms)} {by} "
-            f"({method}). {TIES[method.design]} The {people.n:,} takers of form {design.new_form} "
-            f"are taken as drawn {drawn}, and count {worth}."
+            f"({method}). {TIES[method.design]} "
         )
         if rated := [name for name in design.equated if design.method_of(name) != method]:
             own = design.method_of(rated[0])
             text += f" The few rated tasks of {listed(rated)} take {own} instead."
         yield Finding(Urgency.BACKGROUND, "Method", text)
-        if repeated and method.design != "single_group" and not design.clustered:
-            text = (
-                f"More than one form holds {counted(repeated, 'identifier')}, and the standard "
-                "errors take each row as another person."
-            )
-            step = "If those identifiers are people who sat twice, name them as `cluster_column`."
-            yield Finding(Urgency.CAUTION, "Repeaters", text, step=step)
+        size = f"{people.n:,} people took form {design.new_form}."
+        yield Finding(Urgency.ASSUMED, "The sample", f"{size} {design.responses.sampled(people)}")
         if design.banked:
             text = (
                 f"Nobody in these data took {wording.forms(design.banked)}. What is known of the "
@@ -208,7 +197,7 @@ def forms(design: Design) -> pd.DataFrame:
     """Each form's role and checksum, by which a series of studies finds the forms they share."""
     rows = [
         (form, "new" if form == design.new_form else "reference", people.n)
-        + (design.fingerprints[form], *structure.sample_size(people))
+        + (design.fingerprints[form], *people.worth)
         for form, people in (design.people | dict.fromkeys(design.banked, Sampling(0))).items()
     ]
     return pd.DataFrame(rows, columns=FORMS.names).astype(structure.SIZE_TYPES)
@@ -220,7 +209,7 @@ def composition(design: Design) -> pd.DataFrame:
     for subgroup, form in product(design.subgroups, design.forms):
         members, people = design.listed(form, subgroup), design.people[form]
         sizes = members.sum(), 100 * people.w @ members / people.n
-        rows.append((*subgroup, form, *sizes, *structure.sample_size(people.take(members))))
+        rows.append((*subgroup, form, *sizes, *people.take(members).worth))
     return pd.DataFrame(rows, columns=COMPOSITION.names).astype(structure.SIZE_TYPES)
 
 

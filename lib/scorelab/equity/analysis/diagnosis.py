@@ -21,8 +21,8 @@ from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Flag, Subgr
 from scorelab.equity.settings import Method
 from scorelab.equity.wording import subgroups_of
 from scorelab.memo import remembered
-from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.psychometrics.sampling import ALPHA
 from scorelab.reporting import Block, Column, Result, Table, say, skipped
 
 MOST_DIAGNOSED = 12

@@ -17,9 +17,8 @@ from scorelab.equity.design.structure import EVERYONE, Design, Subgroup
 from scorelab.equity.thresholds import ABILITY_TAKES
 from scorelab.memo import remembered
 from scorelab.psychometrics import irt
-from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.irt.curves import Array
-from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.sampling import ALPHA, Sampling
 
 SIMULATED_PEOPLE = 16_000  # a form
 THETA = np.linspace(-6, 6, 81)

@@ -15,8 +15,8 @@ from scorelab.equity.analysis.standard_errors import Errors, root
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
 from scorelab.equity.thresholds import POWER
 from scorelab.memo import remembered
-from scorelab.psychometrics.inference import ALPHA, critical_t, two_sided
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.psychometrics.sampling import ALPHA, critical_t, two_sided
 
 DRAWS, COMPONENTS = 4096, 24
 

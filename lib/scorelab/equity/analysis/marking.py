@@ -18,9 +18,8 @@ from scorelab.equity.design.structure import FEWEST_ANCHORS, KEYS, Design, FormS
 from scorelab.equity.thresholds import RATER_POINTS
 from scorelab.equity.wording import naming, on, subgroups_of
 from scorelab.memo import remembered
-from scorelab.psychometrics.inference import ALPHA, holm
 from scorelab.psychometrics.raters import SCRIPT, Gap, Severities, criterion_marks, totals
-from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.sampling import ALPHA, Sampling, holm
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
 from scorelab.responses import MIN_GROUP
 

@@ -24,7 +24,7 @@ from scorelab.equity.settings import CHOICES, Method
 from scorelab.equity.thresholds import CLEARLY_BETTER
 from scorelab.equity.wording import on, tell
 from scorelab.prose import counted
-from scorelab.psychometrics.inference import ALPHA, critical_t
+from scorelab.psychometrics.sampling import ALPHA, critical_t
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, skipped
 from scorelab.responses import TOTAL
 

@@ -15,8 +15,8 @@ from scorelab.equity.design.samples import units
 from scorelab.equity.design.scales import reportable
 from scorelab.equity.design.structure import EVERYONE, Design
 from scorelab.memo import remembered
-from scorelab.psychometrics.consistency import consistency, error_variance
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.psychometrics.reliability import consistency, sum_error_variance
 from scorelab.reporting import Column, Table
 
 SCORE_TABLE = Table(
@@ -176,4 +176,6 @@ def _error_variance(design: Design, name: str) -> float:
     sample = design.sections[name].samples[design.new_form]
     part, names = pd.factorize(units(design.responses.items)[sample.items])
     counted = (part[:, None] == np.arange(len(names))) & sample.scored[:, None]
-    return error_variance(np.nan_to_num(sample.scores) @ counted.astype("f4"), sample.sampling.w)
+    return sum_error_variance(
+        np.nan_to_num(sample.scores) @ counted.astype("f4"), sample.sampling.w
+    )

@@ -14,11 +14,11 @@ from scorelab.equity.analysis.differences import Obstacle, obstacle, pass_rates
 from scorelab.equity.analysis.fair_test import on_a_fair_test
 from scorelab.equity.analysis.indices import at_cut, compare, indices, remsd_noise
 from scorelab.equity.analysis.standard_errors import REPLICATES, Errors
-from scorelab.equity.design.structure import KEYS, SIZE_TYPES, Subgroup, sample_size
+from scorelab.equity.design.structure import KEYS, SIZE_TYPES, Subgroup
 from scorelab.equity.thresholds import FEWEST_BEYOND_CUT, NOTABLE_RATE, POWER, SMALLEST_FOR_VERDICT
 from scorelab.equity.wording import NO_SUBGROUPS, on, tell
 from scorelab.memo import remembered
-from scorelab.psychometrics.inference import ALPHA, holm
+from scorelab.psychometrics.sampling import ALPHA, holm
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
 from scorelab.responses import TOTAL
 
@@ -200,7 +200,7 @@ def judge(errors: Errors, places: Iterable[tuple], compare: Callable) -> pd.Data
         row = {"section": score, **subgroup._asdict(), "cut_score": cut, "dtm": design.dtm(score)}
         row |= {"n": design.size(score, subgroup), "obstacle": obstacle(errors, score, subgroup)}
         if (people := design.raw_scores(score, subgroup)[1]).n:
-            row |= zip(SIZE_TYPES, sample_size(people), strict=True)
+            row |= zip(SIZE_TYPES, people.worth, strict=True)
         if errors.conversions.covers(score, subgroup):
             row["comparison"] = comparison = compare(errors, score, subgroup, cut)
             row |= comparison.figures()

@@ -29,9 +29,9 @@ from scorelab.equity.thresholds import CONTRADICTION, EQUIVALENT_WITHIN
 from scorelab.prose import listed
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.checks import Check
-from scorelab.psychometrics.inference import critical_t
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.observed import levine_equipercentile
+from scorelab.psychometrics.sampling import critical_t
 
 PARTS = ["se_people", "se_anchors", "se_method", "se_scale"]
 NEARBY = 0.3  # SD of raw scores

@@ -25,14 +25,6 @@ def plan(
     `settings` has the keys of a score equity study file. `scale` has the columns section, form,
     raw and scale; by default it is the table that those keys name.
     """
-    design = lay_out(responses, settings, scale)
-    return check_links(design) if design.reference_forms else design
-
-
-def lay_out(
-    responses: Responses, settings: EquitySettings, scale: pd.DataFrame | None = None
-) -> Design:
-    """The design before its links are checked."""
     if settings.same_people():
         screened = samples.screen_single_group(responses, settings.used_forms())
     else:
@@ -69,7 +61,7 @@ def lay_out(
         for group in as_read[0][variable].cat.categories
         if any((background[variable] == group).any() for background in as_read)
     )
-    return Design(
+    design = Design(
         new_form=settings.new_form,
         reference_forms=tuple(settings.reference_forms),
         sections=sections,
@@ -85,6 +77,7 @@ def lay_out(
         checks=screened.checks,
         settings=settings,
     )
+    return check_links(design) if design.reference_forms else design
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,11 @@ from scorelab.errors import InputError
 from scorelab.memo import remembered
 from scorelab.names import quote, suggest
 from scorelab.psychometrics.checks import Checks, Screened
-from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.irt import Calibration
 from scorelab.psychometrics.irt.sample import MAX_POINTS, arrange, earned_categories
 from scorelab.psychometrics.observed import DEGREE
 from scorelab.psychometrics.raters import Gap
-from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.sampling import ALPHA, Sampling, critical_t
 from scorelab.reporting import Block, Column, Result, Table, say
 from scorelab.responses import TOTAL
 
@@ -355,7 +354,7 @@ class Design(Result):
             (name, form, "new" if form == self.new_form else "reference", len(sample.rows))
             + (len(sample.items), sample.top * self.points[name])
             + (len(section.anchors.get(form, ())) or None, section.dtm)
-            + sample_size(sample.sampling)
+            + sample.sampling.worth
             for name, section in self.sections.items()
             for form, sample in section.samples.items()
         ]
@@ -372,8 +371,3 @@ class Design(Result):
             )
         unweighted = ["n_effective"] if self.sampling.weights is None else []
         return say(what, DESIGN.show(layout.drop(columns=unweighted)))
-
-
-def sample_size(people: Sampling) -> tuple[float, int | None]:
-    """The number of equally weighted people who would tell as much, and of clusters."""
-    return people.effective_n, None if people.clusters is None else people.units

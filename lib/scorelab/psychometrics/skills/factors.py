@@ -13,8 +13,8 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
-from scorelab.psychometrics.inference import ALPHA
 from scorelab.psychometrics.irt.curves import Array
+from scorelab.psychometrics.sampling import ALPHA
 from scorelab.psychometrics.skills.pairs import ItemPairs, standard_error
 
 DEPENDENT = 0.25  # the least residual correlation that ties two items

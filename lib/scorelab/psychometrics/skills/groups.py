@@ -10,9 +10,8 @@ from scipy.sparse import csr_array
 from scipy.special import fdtrc
 
 from scorelab.psychometrics.disclosure import shown_people
-from scorelab.psychometrics.inference import ALPHA, critical_t
 from scorelab.psychometrics.irt.curves import Array
-from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
+from scorelab.psychometrics.sampling import ALPHA, FEWEST_CLUSTERS, Sampling, critical_t
 from scorelab.psychometrics.skills.answers import grid
 from scorelab.psychometrics.skills.fitting import SkillFit
 from scorelab.psychometrics.skills.pairs import standard_error

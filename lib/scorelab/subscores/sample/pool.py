@@ -20,7 +20,6 @@ from scorelab.responses import Responses
 from scorelab.subscores import tables
 from scorelab.subscores.sample import data_sets
 from scorelab.subscores.sample.data_sets import MIN_JOINT, MIN_MINORITY, POOL, DataSet, LeftOut
-from scorelab.subscores.sample.reading import sampling_design
 from scorelab.subscores.steps import step
 from scorelab.subscores.tables import DATA_SET, ITEM, ITEMS, PEOPLE, paper, published, stack
 
@@ -104,7 +103,7 @@ class DataSets(Result):
     def findings(self) -> list[Finding]:
         people = Sampling.concat([form.sampling for form in self.responses.forms.values()])
         forms, items = counted(len(self.responses.forms), "form"), len(self.responses.items)
-        design = sampling_design(people, self.responses)
+        design = self.responses.sampled(people)
         size = f"{people.n:,} people took {forms}, with {items:,} items. {design}"
         found, kept = [Finding(Urgency.ASSUMED, "The sample", size)], len(self.pool.items)
         if dropped := (self.pool.left_out == LeftOut.SPARSE).sum():
@@ -118,18 +117,15 @@ class DataSets(Result):
 
 
 def _describe(data: DataSet) -> dict[Table, pd.DataFrame]:
-    def worth(people: Sampling) -> tuple[float, int | None]:
-        return people.effective_n, None if people.clusters is None else people.units
-
     size = data.n, len(data.items), data.joint.trace() / data.n, len(data.left_out)
     kinds = data.items[["section", "type"]].fillna("not declared")
     groups = [
-        (variable, str(group), n, *worth(data.sampling.take((labels == group).to_numpy())))
+        (variable, str(group), n, *data.sampling.take((labels == group).to_numpy()).worth)
         for variable, labels in data.background.items()
         for group, n in labels.value_counts(sort=False).items()
     ]
     return {
-        SIZES: pd.DataFrame([(*size, *worth(data.sampling))], columns=SIZES.names[1:]),
+        SIZES: pd.DataFrame([(*size, *data.sampling.worth)], columns=SIZES.names[1:]),
         LEFT_OUT: data.left_out.rename_axis("item").reset_index(name="reason"),
         ITEM_TYPES: kinds.groupby(["section", "type"]).size().reset_index(name="items"),
         GROUP_SIZES: pd.DataFrame(groups, columns=GROUP_SIZES.names[1:]),

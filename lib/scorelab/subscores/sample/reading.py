@@ -49,7 +49,7 @@ class SectionTotals(Result):
     def _description(self) -> str:
         forms, n = self.responses.forms, self.sampling.n
         said = [f"{n:,} people have a score on {listed(self.scores)}."]
-        said += [sampling_design(self.sampling, self.responses)]
+        said += [self.responses.sampled(self.sampling)]
         if lacking := sum(len(form.scores) for form in forms.values()) - n:
             said += [f"Left out, for lack of a section: {lacking:,} more."]
         if len(forms) > 1:
@@ -75,27 +75,6 @@ def read(settings: SubscoreSettings) -> Screened | SectionTotals:
 def check(responses: Screened) -> DataChecks:
     """What the checks of the data found."""
     return DataChecks(responses, responses.checks, responses.item_statistics)
-
-
-def sampling_design(people: Sampling, responses: Responses) -> str:
-    """The design that every interval and test assumes, and what the sample is worth under it."""
-    drawn = "one by one, not in schools or centres"
-    if people.clusters is not None:
-        count = f"{people.units:,} in all"
-        if round(people.effective_units) < people.units:
-            count += f", worth {people.effective_units:,.0f} of equal size"
-        columns = responses.settings.cluster_columns if responses.settings else ["cluster"]
-        drawn = f"by {listed(columns)} ({count})"
-    text = f"They are taken as drawn {drawn}, and count equally."
-    if people.weights is not None:
-        worth = f"{people.effective_n:,.0f}"
-        text = f"They are taken as drawn {drawn}. With their weights, they count as about {worth}."
-    if responses.recurring and people.clusters is None:
-        text += (
-            f" More than one form holds {counted(responses.recurring, 'identifier')}; if those are "
-            "people who sat twice, name the identifiers as `cluster_column`."
-        )
-    return text
 
 
 def _totals(responses: Responses) -> SectionTotals:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.prose import counted
-from scorelab.psychometrics.inference import ALPHA
+from scorelab.psychometrics.sampling import ALPHA
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, skipped
 from scorelab.reporting.results import Illustration
 from scorelab.subscores.sample.data_sets import POOL

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.psychometrics.disclosure import MIN_GROUP
-from scorelab.psychometrics.inference import ALPHA
-from scorelab.psychometrics.sampling import FEWEST_CLUSTERS, Sampling
+from scorelab.psychometrics.sampling import ALPHA, FEWEST_CLUSTERS, Sampling
 from scorelab.psychometrics.skills.groups import GroupMeans, shown_groups, true_means
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, skipped
 from scorelab.subscores.tables import DATA_SET, GROUP, PEOPLE, SOURCE, SPLITS, SUBSCORE, VARIABLE

@@ -14,8 +14,7 @@ from scipy.cluster.hierarchy import linkage
 from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 
-from scorelab.psychometrics.inference import ALPHA, critical_t
-from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.sampling import ALPHA, Sampling, critical_t
 from scorelab.psychometrics.skills.answers import given
 from scorelab.psychometrics.skills.pairs import deal, standard_error
 from scorelab.subscores.value.models import SplitFit

@@ -9,8 +9,7 @@ from scipy.special import fdtrc, ndtr
 
 from scorelab.prose import counted
 from scorelab.psychometrics.disclosure import MIN_GROUP
-from scorelab.psychometrics.inference import ALPHA
-from scorelab.psychometrics.sampling import Sampling
+from scorelab.psychometrics.sampling import ALPHA, Sampling
 from scorelab.psychometrics.skills.answers import given
 from scorelab.psychometrics.skills.groups import GroupMeans, averages, observed_means, shown_groups
 from scorelab.reporting import Block, Column, Result, Table, figure, say, skipped, span
