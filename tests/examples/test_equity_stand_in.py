@@ -47,7 +47,7 @@ def test_sample_sizes_are_those_of_table_1(study):
 def test_reference_scale_scores_are_near_table_1(settings, study):
     scale = data.read_scale(settings, study).set_index(["form", "section", "raw"])["scale"]
     for row in published(1).query("sample == 'analysis' and form != '2014'").itertuples():
-        table = scale.sort_index()[row.form, row.section]
+        table = scale.sort_index()[row.form.lower(), row.section.lower()]
         assert (table[0], table[100]) == (0, 100) and (np.diff(table) > 0).all()
         reported = section_scores(study, row.form, row.section).sum(axis=1).map(table)
         assert reported.mean() == pytest.approx((row.mean - 5) / 4.9, abs=1.5)

@@ -9,11 +9,11 @@ from .conclusion import Parts as Parts
 from .conclusion import Study as Study
 from .declarations import Column as Column
 from .declarations import Table as Table
+from .declarations import number as number
+from .declarations import p_value as p_value
+from .declarations import span as span
 from .declarations import table as table
 from .figures import figure as figure
-from .formatting import number as number
-from .formatting import p_value as p_value
-from .formatting import span as span
 from .results import Finding as Finding
 from .results import Illustration as Illustration
 from .results import Plotted as Plotted

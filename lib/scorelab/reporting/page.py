@@ -109,7 +109,7 @@ def _cell(cell: NotebookNode, markdown: MarkdownIt, fold_code: bool) -> str:
     if fold_code:
         label = "Parameters of this run" if "injected-parameters" in _tags(cell) else "Code"
         code = f'<details class="code"><summary>{label}</summary>{code}</details>'
-    return "\n".join([code, *(_output(output, markdown) for output in cell.outputs)])
+    return "\n".join([code, *(_output(output) for output in cell.outputs)])
 
 
 def _link(link: re.Match[str]) -> str:
@@ -119,17 +119,12 @@ def _link(link: re.Match[str]) -> str:
     return link[2]
 
 
-def _output(output: NotebookNode, markdown: MarkdownIt) -> str:
+def _output(output: NotebookNode) -> str:
     if output.output_type == "stream":
         return f'<pre class="{output.name}">{escape(output.text)}</pre>'
     data = output.get("data", {})
     if "text/html" in data:
         return f'<div class="output">{data["text/html"]}</div>'
-    if "text/markdown" in data:
-        return markdown.render(data["text/markdown"])
-    if "image/png" in data:
-        alt = output.metadata.get("image/png", {}).get("alt", "")
-        return f'<img src="data:image/png;base64,{data["image/png"].strip()}" alt="{escape(alt)}">'
     return f'<pre class="stdout">{escape(data["text/plain"])}</pre>' if "text/plain" in data else ""
 
 

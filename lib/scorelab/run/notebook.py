@@ -15,9 +15,10 @@ from threadpoolctl import threadpool_limits
 from scorelab import data
 from scorelab.data.study_keys import settings_class
 from scorelab.errors import InputError, StaleResult
-from scorelab.reporting import Block, blocks, formatting, note, say
+from scorelab.reporting import Block, blocks, note, say
+from scorelab.reporting.declarations import grid
 from scorelab.reporting.style import use_theme
-from scorelab.run import folder, record
+from scorelab.run import folder, publishing
 
 MARKERS = {"study_file", "output_dir"}  # Every parameters cell sets one of these.
 INJECTED = "# Parameters\n"  # how papermill begins the cell that it adds
@@ -45,7 +46,7 @@ def start(study: str, namespace: MutableMapping[str, Any]) -> Any:
         folder.refuse_to_overwrite(out, [folder.RECORD])
         with folder.staging(out):
             pass
-    record.inputs_at_start(settings)
+    publishing.inputs_at_start(settings)
     display(_in_force(settings))
     return settings
 
@@ -55,7 +56,7 @@ def _in_force(settings: data.Settings) -> Block:
 
     def table(keys: list[str]) -> Block:
         frame = pd.DataFrame({"value": [typed(values[key]) for key in keys]}, index=keys)
-        return formatting.grid(frame.rename_axis("key"), headings={})
+        return grid(frame.rename_axis("key"), headings={})
 
     def typed(value: Any) -> str:
         if value is None or isinstance(value, str):
@@ -63,7 +64,7 @@ def _in_force(settings: data.Settings) -> Block:
         line = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, sort_keys=False)
         return textwrap.shorten(line.strip()[1:-1], 240, placeholder=" …")
 
-    values = record.parameters(settings)
+    values = publishing.parameters(settings)
     chosen = [key for key in values if key == "study" or key in settings.model_fields_set]
     defaults = table([key for key in values if key not in chosen])
     folded = f"<details><summary>Keys at their defaults</summary>{defaults.html}</details>"

@@ -25,6 +25,14 @@ def plan(
     `settings` has the keys of a score equity study file. `scale` has the columns section, form,
     raw and scale; by default it is the table that those keys name.
     """
+    design = lay_out(responses, settings, scale)
+    return check_links(design) if design.reference_forms else design
+
+
+def lay_out(
+    responses: Responses, settings: EquitySettings, scale: pd.DataFrame | None = None
+) -> Design:
+    """The design before its links are checked."""
     if settings.same_people():
         screened = samples.screen_single_group(responses, settings.used_forms())
     else:
@@ -61,7 +69,7 @@ def plan(
         for group in as_read[0][variable].cat.categories
         if any((background[variable] == group).any() for background in as_read)
     )
-    design = Design(
+    return Design(
         new_form=settings.new_form,
         reference_forms=tuple(settings.reference_forms),
         sections=sections,
@@ -77,7 +85,6 @@ def plan(
         checks=screened.checks,
         settings=settings,
     )
-    return check_links(design) if design.reference_forms else design
 
 
 @dataclass(frozen=True)

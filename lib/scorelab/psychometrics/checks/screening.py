@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from scorelab.prose import counted, listed
 from scorelab.psychometrics import disclosure
+from scorelab.psychometrics.checks import sheets
 from scorelab.psychometrics.checks.result import (
     COPIES,
     PASSED,
@@ -21,12 +22,8 @@ from scorelab.psychometrics.checks.result import (
 from scorelab.psychometrics.checks.sheets import (
     Part,
     Sheet,
-    absentees,
     design_effect,
-    floors_and_ceilings,
     last_run,
-    never_given,
-    time_limits,
 )
 from scorelab.reporting import Block
 from scorelab.responses import MIN_GROUP, Responses
@@ -81,13 +78,13 @@ def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
     for name in source.forms:
         sheet = Sheet(name, source, keep_raw_scores, declared)
         for part in dict.fromkeys([sheet.whole, *sheet.parts]):
-            checks += absentees(part)
+            checks += sheets.absentees(part)
         for part in sheet.parts:
-            checks += never_given(part)
-        checks += time_limits(sheet)
+            checks += sheets.never_given(part)
+        checks += sheets.time_limits(sheet)
         # A conversion needs every section, and a structure only the whole form.
         for part in sheet.parts if keep_raw_scores else [sheet.whole]:
-            checks += floors_and_ceilings(part)
+            checks += sheets.floors_and_ceilings(part)
         moments = Moments(sheet)
         checks += copies(moments)
         statistics.append(moments.statistics())

@@ -11,7 +11,7 @@ from scorelab.prose import listed
 from scorelab.psychometrics.checks import Screened
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, figure, say, table
-from scorelab.subscores import scoring
+from scorelab.subscores import scoring, tables
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.sample.reading import SectionTotals
 from scorelab.subscores.settings import Demands
@@ -21,13 +21,10 @@ from scorelab.subscores.structure.distinctness import Answer, Stability, distinc
 from scorelab.subscores.structure.residuals import Folds
 from scorelab.subscores.tables import (
     CLUSTER,
-    DATA_SET,
-    ITEMS,
     SECTION,
     SOURCE,
     SPLITS,
     SUBSCORE,
-    in_twins,
     stack,
 )
 from scorelab.subscores.value import added_value as plain
@@ -38,10 +35,8 @@ from scorelab.subscores.value.models import Models, SplitFit, fit_split
 from scorelab.subscores.value.prmse import Sums, value_for_people
 from scorelab.subscores.value.profiles import PROFILE_TESTS
 from scorelab.subscores.value.verdicts import (
-    FOR_PEOPLE,
     RECOMMENDATIONS,
     REPORTED,
-    SKILL_VALUE,
     Report,
 )
 
@@ -49,7 +44,7 @@ PREFERENCE = 1.25  # how much more a split must be worth than one that is nearer
 SUBSCORE_ITEMS = Table(
     "subscore_items",
     "The items of each subscore.",
-    *(SOURCE, SUBSCORE, ITEMS),
+    *(SOURCE, SUBSCORE, tables.ITEMS),
     Column("item_names", "Their names"),
 )
 OVERSTATED = 0.05  # how much too high a reliability can easily be, if it ignores passages or raters
@@ -57,7 +52,7 @@ WEIGHTS = Table(
     "augmented_weights",
     "An augmented score, on its section's own scale, is the intercept plus each section's score "
     "times its weight.",
-    *(DATA_SET, SOURCE, SUBSCORE),
+    *(tables.DATA_SET, SOURCE, SUBSCORE),
     Column("intercept", "The constant", digits=3),
     Column("weight_*", "The weight of that section's score", digits=3),
 )
@@ -79,7 +74,7 @@ class Judged:
         """In order of importance: its items' gain for people, the items that serve groups, and
         those of declared parts that are undecided."""
         verdict = self.verdicts["recommendation"]
-        gain = self.for_people["gain_augmented"].where(verdict.isin(FOR_PEOPLE), 0)
+        gain = self.for_people["gain_augmented"].where(verdict.isin(rules.FOR_PEOPLE), 0)
         declared = self.fitted.source != CLUSTER
         merits = [gain, verdict == Report.GROUPS, (verdict == Report.UNDECIDED) & declared]
         return np.array(merits, dtype=float) @ self.verdicts["items"].to_numpy(float)
@@ -136,7 +131,7 @@ class Advice(Result):
             rules.SKILL_VALUE: stack({source: split.for_people for source, split in splits}),
             group_value.GROUP_VALUE: stack({source: split.for_groups for source, split in splits}),
             group_value.SKILL_MEANS: stack({s: split.profiles.means for s, split in splits}),
-            **in_twins(PROFILE_TESTS, {s: split.profiles.tests for s, split in splits}),
+            **tables.in_twins(PROFILE_TESTS, {s: split.profiles.tests for s, split in splits}),
         }
 
     def files(self) -> dict[str, str]:
@@ -290,7 +285,7 @@ class TotalsAdvice(Result):
             plain.ADDED_VALUE[1]: self.value,
             WEIGHTS: self.weights,
             plain.CORRELATIONS: plain.by_pair(self.moments),
-            SKILL_VALUE: self.for_people,
+            rules.SKILL_VALUE: self.for_people,
             RECOMMENDATIONS: self.verdicts.assign(chosen=chosen),
         }
         return {t: stack({SECTION: rows}) for t, rows in made.items()}

@@ -14,14 +14,13 @@ from scorelab.prose import counted, listed
 from scorelab.psychometrics.skills.factors import DEPENDENT
 from scorelab.psychometrics.skills.pairs import standard_error
 from scorelab.reporting import Block, Column, Finding, Table, Urgency, coded, say
+from scorelab.subscores import tables
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.structure.contrasts import BEYOND_NOISE, PRACTICAL
 from scorelab.subscores.structure.distinctness import STABLE, UNSEEN, Answer
 from scorelab.subscores.tables import (
     CLUSTER,
-    DATA_SET,
     ITEMS,
-    ITEMS_TAKEN,
     SOURCE,
     SPLITS,
     SUBSCORE,
@@ -57,7 +56,7 @@ ANSWERS = ["is_skill", "is_reliable", "beats_total"]
 REASONED = [*ANSWERS, "recommendation", "reason"]
 FOR_GROUPS = ["groups", "reliability", "gain", "gain_low"]
 MEASURES = (
-    *(DATA_SET, SOURCE, SUBSCORE, ITEMS, ITEMS_TAKEN),
+    *(tables.DATA_SET, SOURCE, SUBSCORE, ITEMS, tables.ITEMS_TAKEN),
     Column("reliability", "The share of its true skill that its own items predict", "Own items"),
     Column("prmse_total", "The share that the total score predicts", "The total"),
     Column("prmse_augmented", "The share that all the subscores predict together", "Augmented"),
