@@ -1,7 +1,7 @@
 """A study's conclusion: a function of its results, which one call publishes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +12,6 @@ from scorelab.prose import listed
 from scorelab.reporting import blocks
 from scorelab.reporting.blocks import Block, Content, cite, coded, for_jupyter, run_on, say, wrap
 from scorelab.reporting.declarations import Table
-from scorelab.reporting.figures import Plot
 from scorelab.reporting.results import Finding, Result, Urgency
 
 Kind = TypeVar("Kind", bound=Result)
@@ -100,16 +99,8 @@ class Study(Result):
         answer = wrap("div", "findings", say(wrap("p", "headline", self.headline), advice or None))
         found = self.found and say(wrap("h2", "", "What was found"), *map(_paragraph, self.found))
         body = say(answer, found or None, self.more)
-        # A figure that a part has drawn already is not drawn again.
-        drawn = {each.anchor: each for part in self.parts for each in part.shown.exhibits}
-        exhibits = tuple(
-            replace(each, drawn=twin.drawn)
-            if isinstance(each, Plot) and isinstance(twin := drawn.get(each.anchor), Plot)
-            else each
-            for each in body.exhibits
-        )
-        only_cited = any(f"<!--{each.anchor}-->" not in body.html for each in exhibits)
-        return replace(say(body, only_cited and wrap("h2", "", "Evidence")), exhibits=exhibits)
+        only_cited = any(f"<!--{each.anchor}-->" not in body.html for each in body.exhibits)
+        return say(body, only_cited and wrap("h2", "", "Evidence"))
 
     def _repr_html_(self) -> str:
         return for_jupyter(blocks.numbered(self.shown.rendered(self.data_source)))

@@ -74,19 +74,12 @@ class Picture:
 
 
 def _settle(axis: Axis) -> None:
-    """Choose a few ticks once. matplotlib would choose and measure them many times a draw."""
+    """Give an axis a few round ticks, labelled in plain text."""
     locator = axis.get_major_locator()
     if isinstance(locator, ticker.AutoLocator):
         inches = axis.axes.bbox.size[int(axis is axis.axes.yaxis)] / axis.axes.figure.dpi
         most = np.clip(round(TICKS_AN_INCH * inches), 4, 8)
         locator.set_params(nbins=most, steps=[1, 2, 5, 10], min_n_ticks=3)
-    if isinstance(locator, ticker.MaxNLocator):
-        low, high = sorted(axis.get_view_interval())
-        slack = 1e-9 * (high - low)
-        inside = [x for x in locator() if low - slack <= x <= high + slack]
-        axis.set_major_locator(ticker.FixedLocator(inside))
-    if not axis.get_label_text():
-        axis.set_label_coords(0.5, 0.5)
     # A logarithmic axis labels itself in mathtext, which the theme turns off.
     if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
