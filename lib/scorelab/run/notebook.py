@@ -52,11 +52,7 @@ def start(study: str, namespace: MutableMapping[str, Any]) -> Any:
 
 
 def _in_force(settings: data.Settings) -> Block:
-    """The keys that were set, and folded away, the defaults of the others."""
-
-    def table(keys: list[str]) -> Block:
-        frame = pd.DataFrame({"value": [typed(values[key]) for key in keys]}, index=keys)
-        return grid(frame.rename_axis("key"), headings={})
+    """The keys that were set. run.json has the others too."""
 
     def typed(value: Any) -> str:
         if value is None or isinstance(value, str):
@@ -64,16 +60,10 @@ def _in_force(settings: data.Settings) -> Block:
         line = yaml.safe_dump([value], default_flow_style=True, allow_unicode=True, sort_keys=False)
         return textwrap.shorten(line.strip()[1:-1], 240, placeholder=" …")
 
-    values = publishing.parameters(settings)
-    chosen = [key for key in values if key == "study" or key in settings.model_fields_set]
-    defaults = table([key for key in values if key not in chosen])
-    folded = f"<details><summary>Keys at their defaults</summary>{defaults.html}</details>"
-    return say(
-        note(settings.simulated and blocks.SIMULATED),
-        "The settings of this run:",
-        table(chosen),
-        Block(folded, ""),
-    )
+    values, chosen = publishing.parameters(settings), {"study", *settings.model_fields_set}
+    shown = pd.Series({key: typed(value) for key, value in values.items() if key in chosen})
+    keys = grid(shown.rename_axis("key").to_frame("value"), headings={})
+    return say(note(settings.simulated and blocks.SIMULATED), "The settings of this run:", keys)
 
 
 def _parameters(namespace: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:

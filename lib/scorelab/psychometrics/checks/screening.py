@@ -19,12 +19,7 @@ from scorelab.psychometrics.checks.result import (
     Checks,
     DataChecks,
 )
-from scorelab.psychometrics.checks.sheets import (
-    Part,
-    Sheet,
-    design_effect,
-    last_run,
-)
+from scorelab.psychometrics.checks.sheets import Part, Sheet, design_effect, last_run
 from scorelab.reporting import Block
 from scorelab.responses import MIN_GROUP, Responses
 

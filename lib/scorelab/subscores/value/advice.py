@@ -19,14 +19,7 @@ from scorelab.subscores.steps import Skipped, step
 from scorelab.subscores.structure.clusters import Partition, declared_partitions
 from scorelab.subscores.structure.distinctness import Answer, Stability, distinctness
 from scorelab.subscores.structure.residuals import Folds
-from scorelab.subscores.tables import (
-    CLUSTER,
-    SECTION,
-    SOURCE,
-    SPLITS,
-    SUBSCORE,
-    stack,
-)
+from scorelab.subscores.tables import CLUSTER, SECTION, SOURCE, SPLITS, SUBSCORE, stack
 from scorelab.subscores.value import added_value as plain
 from scorelab.subscores.value import group_value
 from scorelab.subscores.value import verdicts as rules
@@ -34,11 +27,7 @@ from scorelab.subscores.value.halo import allow_for_halo, halo_findings
 from scorelab.subscores.value.models import Models, SplitFit, fit_split
 from scorelab.subscores.value.prmse import Sums, value_for_people
 from scorelab.subscores.value.profiles import PROFILE_TESTS
-from scorelab.subscores.value.verdicts import (
-    RECOMMENDATIONS,
-    REPORTED,
-    Report,
-)
+from scorelab.subscores.value.verdicts import RECOMMENDATIONS, REPORTED, Report
 
 PREFERENCE = 1.25  # how much more a split must be worth than one that is nearer the blueprint
 SUBSCORE_ITEMS = Table(

@@ -18,13 +18,7 @@ from scorelab.subscores import tables
 from scorelab.subscores.settings import Demands
 from scorelab.subscores.structure.contrasts import BEYOND_NOISE, PRACTICAL
 from scorelab.subscores.structure.distinctness import STABLE, UNSEEN, Answer
-from scorelab.subscores.tables import (
-    CLUSTER,
-    ITEMS,
-    SOURCE,
-    SPLITS,
-    SUBSCORE,
-)
+from scorelab.subscores.tables import CLUSTER, ITEMS, SOURCE, SPLITS, SUBSCORE
 from scorelab.subscores.value.group_value import GROUP_VALUE
 from scorelab.subscores.value.prmse import LEAST_GAIN, RELATED, SAME_SKILL, Sums
 
