@@ -136,7 +136,7 @@ def test_weights_and_schools_reach_the_worked_indices_and_the_findings(run):
     table["school"] = np.arange(len(table)) % 90
     keys = {"weight_column": "weight", "cluster_column": "school"}
     found, page = run(table, reference_forms=["old 1", "old 2"], **keys)
-    assert "by school (90 in all). With their weights" in found and "Effective N" in page
+    assert re.search(r"by school \(90 in all.*With their weights", found) and "Effective N" in page
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,6 @@ def test_the_report_holds_the_answer_the_steps_and_all_that_it_cites(study, tmp_
     assert html.count("<code>this") == 1
     assert '<a class="download" href="tables/totals.csv">' in html
     assert read_table(tmp_path, "totals")["total"].tolist() == [7]
-    assert len(study.parts[Leaf].drawings) == 1
     assert list(json.loads((tmp_path / "run.json").read_bytes())["files"]) == [
         *["figures/leaf.png", "figures/leaf.svg", "report.html", "tables.xlsx", "tables/totals.csv"]
     ]

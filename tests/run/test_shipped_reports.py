@@ -13,7 +13,7 @@ import pytest
 
 from scorelab import data
 from scorelab.reporting import frame, page
-from scorelab.run import folder
+from scorelab.run import folder, publishing
 from scorelab.shipped import shipped
 
 REPORTS = Path(__file__).parents[2] / "reports"
@@ -51,7 +51,7 @@ def test_a_report_is_current(study):
     out, settings = REPORTS / study.stem, data.load_study(study)
     record = json.loads((out / folder.RECORD).read_bytes())
     assert record["inputs"][study.name] == folder.checksum(study)
-    assert record["parameters"] == settings.model_dump(mode="json", exclude={"output_dir"})
+    assert record["parameters"] == publishing.parameters(settings)
     assert record["files"] == {name: folder.checksum(out / name) for name in record["files"]}
 
     executed = out / f"{settings.study}.ipynb"
