@@ -44,14 +44,12 @@ class Between(Result):
 class Leaf(Plotted):
     between: Between
     other: Root | None = field(default=None, compare=False)
-    drawings: list = field(default_factory=list)
 
     def tables(self):
         return {TOTALS: pd.DataFrame({"total": [7]})}
 
     def draw(self):
-        self.drawings.append(style.panels(1)[0])
-        return self.drawings[-1]
+        return style.panels(1)[0]
 
     def view(self):
         return figure("leaf", self.draw, "A leaf.", "alt")
