@@ -85,7 +85,7 @@ def write_stand_in(study, folder, seed, copies):
         else:
             header, rows = path.read_bytes().split(b"\n", 1)
             (folder / file).write_bytes(header + b"\n" + rows * copies)
-    return keys | {"example": None}
+    return keys | {"example": None, "zeros": "earned"}  # Copies make a pile of two people's zeros.
 
 
 def sampled(folder, keys):

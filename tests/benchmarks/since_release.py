@@ -40,7 +40,7 @@ def main(commit, seed):
                 folder = Path(tempfile.mkdtemp(dir=name))
                 real = data == "PISA 2009"
                 keys = write_pisa(study, folder) if real else write_stand_in(study, folder, seed, 1)
-                then = {key: value for key, value in keys.items() if key != "source"}
+                then = {key: value for key, value in keys.items() if key not in ("source", "zeros")}
                 runs = [
                     (run_study(folder, then, old / "lib").seconds, run_study(folder, keys).seconds)
                     for _ in range(2)

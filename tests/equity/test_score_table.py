@@ -8,9 +8,11 @@ import pytest
 
 from scorelab import data, equity
 from scorelab.equity import power
+from scorelab.equity.analysis import ways
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.ways import PARTS
 from scorelab.equity.design.structure import EVERYONE
+from scorelab.equity.power import scenarios
 from scorelab.examples.simulation import partial_credit
 from scorelab.responses import Form, Responses
 
@@ -249,3 +251,12 @@ def test_a_failed_check_of_the_data_withholds_the_table(analyse):
     delivered = equity.deliver(errors)
     assert failed(errors) == ["copied items"] and delivered.table.empty and delivered.marks.empty
     assert [finding.lead for finding in delivered.findings()] == ["There is no score table."]
+
+
+def test_a_long_scale_is_checked_in_bands_with_the_same_result(monkeypatch):
+    conversions = convert(scenarios.design(power.Scenario(total=3000, items=200), seed=0))
+    banded = ways.Ways(conversions, "Test").without_model("old 1")[0]
+    monkeypatch.setattr(ways, "MOST_SCORES", 1000)
+    whole = ways.Ways(conversions, "Test")
+    gap = banded - whole.without_model("old 1")[0]
+    assert 0 < np.sqrt(whole.share @ gap**2) < 0.01 * whole.sd

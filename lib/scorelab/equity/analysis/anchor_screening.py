@@ -250,11 +250,12 @@ def _apart(gaps: Gaps, sound: Mask, voters: Mask, sizes: Array, critical: float)
 
 def _spread(gaps: Gaps, sound: Mask, voters: Mask, to_raw: Array) -> structure.Spread:
     """The jackknife variance over the sound anchors, and the risk that they are the wrong ones."""
-    count, squares = sound.sum(), (to_raw @ gaps.pulls(sound)[sound]) ** 2
-    squares = squares.sum(axis=0) * (count - 1) / count
+    count = sound.sum()
+    pulls = [*gaps.pulls(sound)[sound] * np.sqrt((count - 1) / count)]
     if (rivals := voters & ~sound).any():
         odds = float(ODDS_SOUND) ** (rivals.sum() - (voters & sound).sum())
-        squares += odds / (1 + odds) * (to_raw @ (gaps.link(rivals) - gaps.link(sound))) ** 2
+        pulls.append(np.sqrt(odds / (1 + odds)) * (gaps.link(rivals) - gaps.link(sound)))
+    squares = np.einsum("xi,kic,kjc,xj->xc", to_raw, pulls, pulls, to_raw, optimize=True)
     return structure.Spread(squares[:, 0], squares[:, 1:].sum(axis=1), max(count - 1, 1))
 
 

@@ -204,18 +204,18 @@ def table_method(design: Design, section: str) -> Callable[[Array, Array], Array
 
 
 def tally(
-    design: Design, cell: Cell, form: str, anchors: pd.Index | None = None
+    design: Design, cell: Cell, form: str, anchors: pd.Index | None = None, width: int = 1
 ) -> tuple[csr_array, tuple[int, int]]:
     """Each sampling unit's weight in each cell of one such table, and the table's shape.
 
-    Whoever was not given every item has no total, and so no weight.
+    A cell spans `width` scores. Whoever was not given every item has no total, and so no weight.
     """
     section = design.sections[cell.section]
     anchors = section.anchors[cell.form] if anchors is None else anchors
     sample = section.samples[form]
-    shape = sample.top + 1, int(design.max_scores[anchors].sum()) + 1
+    shape = sample.top // width + 1, int(design.max_scores[anchors].sum()) // width + 1
     members = sample.members(cell.subgroup)
-    place = (sample.raw * shape[1] + sample.anchor_total(anchors))[members]
+    place = (sample.raw // width * shape[1] + sample.anchor_total(anchors) // width)[members]
     units = design.sampling_units[form][sample.rows[members]]
     entries = (sample.sampling.w * sample.complete)[members], (place, units)
     return csr_array(entries, shape=(shape[0] * shape[1], design.sampling.units)), shape

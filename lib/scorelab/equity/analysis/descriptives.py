@@ -1,7 +1,7 @@
 """Who took the forms and how they did: the paper's Tables 2 and 3."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -11,10 +11,9 @@ from scorelab.equity import columns, wording
 from scorelab.equity.design import structure
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, FormSample, Subgroup
 from scorelab.equity.thresholds import ALIKE_FORMS, ANCHOR_GAP, WEAK_ANCHOR
-from scorelab.equity.wording import capital, listed, on
+from scorelab.equity.wording import listed, on
 from scorelab.memo import remembered
 from scorelab.prose import counted
-from scorelab.psychometrics.checks import Check, Checks
 from scorelab.psychometrics.checks.result import READING_LOG, DataChecks
 from scorelab.psychometrics.irt.curves import Array
 from scorelab.psychometrics.reliability import alpha
@@ -182,15 +181,7 @@ def describe(design: Design) -> Description:
 
 def check_data(design: Design) -> DataChecks:
     """The checks that `plan` made of the data and of the links, with the item statistics."""
-    checks = design.checks
-    if len(design.sections) == 1:  # which needs no name
-        checks = Checks(map(_without_section, checks))
-    return DataChecks(design, checks, design.responses.item_statistics)
-
-
-def _without_section(check: Check) -> Check:
-    rest = check.detail.removeprefix(f"{check.section}: ")
-    return check if rest == check.detail else replace(check, detail=capital(rest))
+    return DataChecks(design, design.checks, design.responses.item_statistics)
 
 
 def forms(design: Design) -> pd.DataFrame:

@@ -224,9 +224,9 @@ class Bootstrap:
         seeds, forms = design.fingerprints, design.people.items()
         return cls(np.vstack([p.multipliers(REPLICATES, seeds[f]) for f, p in forms]), damping)
 
-    def tables(self, design: Design, cell: Cell, form: str) -> Array:
+    def tables(self, design: Design, cell: Cell, form: str, width: int = 1) -> Array:
         """The replicates of one form's table of total by anchor score."""
-        weights, shape = tally(design, cell, form)
+        weights, shape = tally(design, cell, form, width=width)
         sample, inflated = design.sections[cell.section].samples[form], np.zeros(weights.shape[1])
         units = design.sampling_units[form][sample.rows[sample.members(cell.subgroup)]]
         inflated[units] = self.damping * _inflation(sample.sampling_of(cell.subgroup))

@@ -34,6 +34,7 @@ from scorelab.psychometrics.observed import levine_equipercentile
 from scorelab.psychometrics.sampling import critical_t
 
 PARTS = ["se_people", "se_anchors", "se_method", "se_scale"]
+MOST_SCORES = 160  # in a table of totals; longer scales are taken in bands
 NEARBY = 0.3  # SD of raw scores
 EQUIVALENCE = "equivalent groups"
 METHODS, FORMS, RISING = "equating method", "reference forms", "falling conversion"
@@ -104,17 +105,20 @@ class Ways:
 
     def without_model(self, form: str) -> Array:
         """The conversion from total and anchor scores alone, and below it any replicates."""
-        design, cell = self.design, Cell(self.name, form, EVERYONE)
-        tables: list[Array] = []
+        design, cell, errors = self.design, Cell(self.name, form, EVERYONE), self.errors
+        tables, width = list[Array](), len(self.share) // MOST_SCORES + 1
         for side in design.new_form, form:
             if side in design.banked:
-                tables.append(np.array([_implied_table(self.conversions, cell)] * len(tables[0])))
+                implied = _implied_table(self.conversions, cell, width)
+                tables.append(np.array([implied] * len(tables[0])))
                 continue
-            people, shape = tally(design, cell, side)
-            replicates = self.errors.bootstrap.tables(design, cell, side) if self.errors else ()
+            people, shape = tally(design, cell, side, width=width)
+            replicates = errors.bootstrap.tables(design, cell, side, width) if errors else ()
             tables.append(np.array([people.sum(axis=1).reshape(shape), *replicates]))
         internal = design.method.design == "internal_anchor"
         scores = levine_equipercentile(*tables, internal=internal, degree=self.section.degree)
+        raw, middles = np.arange(len(self.share)), (np.arange(scores.shape[1]) + 0.5) * width - 0.5
+        scores = np.array([np.interp(raw, middles, row * width + middles[0]) for row in scores])
         return self.conversions.scales[self.name, form](scores).clip(*self.section.limits)
 
     def anchors(self, form: str) -> Spread:
@@ -211,7 +215,7 @@ class Ways:
         return table.rename_axis(index="raw", columns=["reference_form", "way"])
 
 
-def _implied_table(conversions: Conversions, cell: Cell) -> Array:
+def _implied_table(conversions: Conversions, cell: Cell, width: int) -> Array:
     """The new form's people by total and anchor score, had they taken a form from the bank."""
     design, link = conversions.design, conversions.links.form_links[cell]
     section, curves = design.sections[cell.section], link.reference.curves
@@ -221,8 +225,9 @@ def _implied_table(conversions: Conversions, cell: Cell) -> Array:
     rest, anchor = (irt.score_distribution(its, np.polyval(link.constants, theta)) for its in parts)
     joint = (rest.T * density) @ anchor
     others, points = np.indices(joint.shape)
-    table = np.zeros((sample.top + 1, design.max_scores[section.anchors[cell.form]].sum() + 1))
-    table[others + points * sample.scored[linking].all(), points] = joint
+    tops = np.array([sample.top, design.max_scores[section.anchors[cell.form]].sum()])
+    table, total = np.zeros(tops // width + 1), others + points * sample.scored[linking].all()
+    np.add.at(table, (total // width, points // width), joint)
     return table
 
 
