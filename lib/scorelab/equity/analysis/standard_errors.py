@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from scorelab import equity
 from scorelab.equity.analysis.calibration import Cell
@@ -183,6 +184,7 @@ def factor_of(loading: Array, covariance: Array) -> Array:
     return loading[:, used] @ root(covariance[np.ix_(used, used)])
 
 
+@threadpool_limits.wrap(1)  # With the threads of NumPy and SciPy contending, it takes 4x as long.
 def sampling_errors(conversions: Conversions) -> Errors:
     """Allow for each form's sample, for links that share it, and for a group's part in the total.
 
