@@ -29,9 +29,12 @@ COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 WARNING_FOLDER = re.compile(r"^.*[/\\](?=[^/\\]+\.py:\d+: \w*Warning)", re.MULTILINE)
 KERNELSPEC = {"display_name": "Python 3", "language": "python", "name": "python3"}
 SOCKET_FOLDER_BYTES = 70  # A socket's whole path may have about 100.
-# The kernel loads its libraries while this process loads papermill, which saves a fifth of a small
-# study's time. matplotlib's notices, as of a read-only home, name local folders and need no action.
-PREPARE = "import logging; logging.getLogger('matplotlib').setLevel('ERROR'); import seaborn"
+# Looking for garbage less often saves about a tenth of a small study's time. matplotlib's notices,
+# as of a read-only home, name local folders and need no action.
+PREPARE = (
+    "import gc, logging; gc.set_threshold(100_000); "
+    "logging.getLogger('matplotlib').setLevel('ERROR')"
+)
 THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
 
 

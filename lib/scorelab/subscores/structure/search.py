@@ -16,6 +16,7 @@ import numpy as np
 from scipy.linalg import eigh, qr
 from scipy.special import gammaln
 
+from scorelab.memo import remembered
 from scorelab.psychometrics.scores import Scores
 from scorelab.reporting import Block
 from scorelab.subscores.sample.data_sets import DataSet
@@ -116,7 +117,7 @@ def consolidate(folds: Folds, codes: np.ndarray) -> np.ndarray:
         means = sums / (counts + 1e-6)
         for first, second in sorted(np.argwhere(np.triu(means, 1) > 0), key=lambda p: -means[*p]):
             side = np.select([codes == first, codes == second], [0, 1], -1)
-            if not _differ(folds.data, side):
+            if not _differ(folds.data, tuple(side)):
                 joined = np.where(codes == second, first, codes)
                 codes = joined - (joined > second)
                 break
@@ -125,8 +126,10 @@ def consolidate(folds: Folds, codes: np.ndarray) -> np.ndarray:
     return codes
 
 
-def _differ(data: DataSet, side: np.ndarray) -> bool:
+@remembered
+def _differ(data: DataSet, sides: tuple[int, ...]) -> bool:
     """The split was chosen on these people, and in pure noise the best one reaches √items SEs."""
+    side = np.array(sides)
     both = data.without(side < 0)
     contrast = contrasts.part_contrasts(fold_sums(both), side[side >= 0])[-1]
     return not contrast.value < max(PRACTICAL, np.sqrt(len(both.items)) * contrast.se)
