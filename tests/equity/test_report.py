@@ -211,7 +211,7 @@ def test_leaked_anchors_favour_the_new_form_though_the_groups_own_table_says_oth
     assert all(f"I00{k}" in account.causes["Test"].remedy for k in range(1, 5))
     text = account.finding().text
     assert "own table is not the fair one" in text and "favoured by form new" in text
-    assert "would score lower" in text and "`exclude_items`" in text
+    assert "would score lower" in text and "from the data of form new alone" in text
 
 
 def test_both_readings_are_given_when_the_anchors_differ_as_a_block(analyse):

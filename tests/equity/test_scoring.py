@@ -46,8 +46,8 @@ def study(tmp_path):
         settings = data.load_study(tmp_path / "study.yml")
         responses = data.read_responses(settings)
         design = equity.plan(responses, settings, data.read_scale(settings, responses))
-        delivered = equity.score_table(equity.sampling_errors(convert(design)))
-        model = scoring_model(design, delivered[~delivered["section"].isin(withheld)])
+        delivered = equity.score_table(equity.sampling_errors(conversions := convert(design)))
+        model = scoring_model(conversions, delivered[~delivered["section"].isin(withheld)])
         (tmp_path / "scoring_model.json").write_text(json.dumps(model))
         return delivered
 

@@ -127,7 +127,7 @@ def test_halves_from_two_raters_leave_an_objective_section_in_whole_points(tmp_p
     assert (designs[1].dtm("Reading"), designs[1].dtm("Writing")) == (0.5, 0.25)
     table = table_of(designs[1]).reset_index()
     candidates = data.read_candidates(designs[1].responses.layout, rows.query("form == 2026"))
-    scores = scoring.score(scoring.scoring_model(designs[1], table), candidates, None)
+    scores = scoring.score(scoring.scoring_model(convert(designs[1]), table), candidates, None)
     for name, own in table.groupby("section"):
         assert (
             scores[name].tolist()

@@ -304,7 +304,7 @@ def halo(studies, rng):
     }
     for name, how, count in sized(cases.items(), studies, 2):
         advice = [advice_on(three_sections(rng, **how)) for _ in range(count)]
-        warned = [each.splits[each.featured].halo.isna().any() for each in advice]
+        warned = [each.splits[each.featured].halo.isna().any(axis=None) for each in advice]
         yield {
             "Condition": name,
             "Studies": count,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveFloat, ValidationError
 
+from scorelab.data.files.columns import Table
 from scorelab.data.intake import ONLY_FORM, Intake, item_names, read_files
 from scorelab.data.items import Declared, Item, declare, with_key
 from scorelab.data.people import RawForm
@@ -43,6 +44,7 @@ class Layout(Keys):
     unscored: list[str] = []
     keyed: list[str] = []
     marks: int | None = None
+    rescorers: list[int] = []
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,6 +111,7 @@ def _restore(saved: Layout, study: ResponseSettings | None, **own: Any) -> Intak
     keys["form_column"] = keys["form_column"] or ("form" if len(saved.forms) > 1 else None)
     given = {key: value for key, value in (keys | own).items() if value is not None}
     intake = Intake(ResponseSettings(study="", **given), ranges=saved.ranges, unit=saved.unit)
+    intake.rescorers = saved.rescorers
     named = {item.name: item for item in _with_keys(saved, study, intake)}
     scored = {name: named[name] for name in saved.ranges if name not in saved.unscored}
     intake.everything, intake.items = list(named.values()), list(scored.values())
@@ -152,19 +155,19 @@ def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
     sheet = saved.keys.get("sheet")
     tables = read_files(intake, sheet if isinstance(sheet, str) else None)
     intake.refuse()
-    if formless := not tables[None].find(intake.settings.form_column):
-        tables = {ONLY_FORM: tables[None]}
+    if not tables[None].find(intake.settings.form_column):
+        tables = {_only_form(intake, tables[None]): tables[None]}
     if intake.settings.task_column:
         tables = widen_ratings(intake, tables)
     names = [name for table in tables.values() for name in item_names(intake, table)]
     known = {fold(name) for name in (*saved.ignored, *(item.column for item in saved.items))}
     if unknown := [name for name in names if fold(name) not in known]:
         intake.problems.append(f"The study has no item {some(unknown)}. Correct or remove it.")
-    if formless:
-        tables = {_only_form(intake, names): tables.pop(ONLY_FORM)}
     forms = score_tables(intake, tables)
     for form, raw in () if zeros_known(intake) else forms.items():
         for section, rows in raw.sections.items():
+            if raw.items[rows[0]].also:  # A shared task is no section to be absent from.
+                continue
             tops = [high - low for low, high in (saved.ranges[raw.items[j].name] for j in rows)]
             points = raw.points[rows][:, raw.present[section]].clip(0)
             scores = steps_from_zero(points, np.array(tops), saved.unit)
@@ -174,12 +177,15 @@ def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
     return forms
 
 
-def _only_form(intake: Intake, names: list[str]) -> str:
+def _only_form(intake: Intake, table: Table) -> str:
     """The form of a file that names none. Of forms with the same items, it is the first."""
     items = {form: {fold(item.column) for item in own} for form, own in intake.saved.items()}
     if len(items) == 1:
         return next(iter(items))
-    held = set(map(fold, names)) & set().union(*items.values())
+    if intake.settings.task_column:  # Its items show once it has a row a person.
+        trial = replace(intake, notes=[])
+        table = widen_ratings(trial, {ONLY_FORM: replace(table, notes=[])})[ONLY_FORM]
+    held = set(map(fold, item_names(intake, table))) & set().union(*items.values())
     fits = [form for form in items if held == items[form]]
     fits = fits or [form for form in items if held <= items[form]]
     if not fits or intake.settings.answers or items[fits[0]] != items[fits[-1]]:

@@ -58,6 +58,7 @@ class Intake:
     saved: dict[str, list[Item]] = field(default_factory=dict)
     options: list[tuple[str, str, str]] = field(default_factory=list)  # as in `Responses`
     ratings: pd.DataFrame | None = None  # as in `Responses`
+    rescorers: list[int] = field(default_factory=list)  # checksums of a form and a rater of it
 
     def note(self, step: str, unit: str, count: int | np.integer, form: str | None = None) -> None:
         """Add a line to the log, unless there is nothing to count."""

@@ -62,6 +62,11 @@ class Item:
     task: str | None = None
     criterion: str | None = None
 
+    @property
+    def part(self) -> str:
+        """Its section, or all of them in an order that ignores the items table's."""
+        return " + ".join(sorted([self.section, *self.also]))
+
 
 @dataclass(frozen=True)
 class Declared:

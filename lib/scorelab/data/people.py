@@ -32,9 +32,10 @@ NOTABLE = 0.02  # the share of a sample that may also be in the other
 class RawForm:
     """People in the order of the file. `table` describes them, and `rows` numbers them there.
 
-    `points` is items by people, with negative codes for blanks. `sections` has each section's
-    items, and `present` who answered any of them. `design` is what a `Form` takes of weights,
-    clusters and persons. `left` has those who are not `kept`, by the reason.
+    `points` is items by people, with negative codes for blanks. `sections` has each section's own
+    items, and after them those that sections share; `present` is who answered any of them.
+    `design` is what a `Form` takes of weights, clusters and persons. `left` has those who are not
+    `kept`, by the reason.
     """
 
     intake: Intake
@@ -46,8 +47,9 @@ class RawForm:
 
     def __post_init__(self) -> None:
         self.settings, self._fault = self.intake.settings, partial(self.intake.fault, self.table)
-        names = np.array([item.section for item in self.items])
-        self.sections = {name: np.flatnonzero(names == name) for name in pd.unique(names).tolist()}
+        names = np.array([item.part for item in self.items])
+        parts = dict.fromkeys(item.part for item in sorted(self.items, key=lambda i: len(i.also)))
+        self.sections = {name: np.flatnonzero(names == name) for name in parts}
         self.present = {s: self.points[at].max(axis=0) >= 0 for s, at in self.sections.items()}
         self.zeros: dict[str, int] = {}  # by section, how many were read as absent
         self.design: dict[str, np.ndarray] = {}
@@ -137,8 +139,13 @@ class RawForm:
                 one_only = np.not_equal(*(self.points[half].max(axis=0) >= 0 for half in halves))
                 present &= ~one_only
                 voided |= one_only
+            item, expected = self.items[rows[0]], np.zeros(self.table.size, bool)
+            if item.also:  # Whoever sat all of its sections was given a task that they share.
+                sat = [self.present.get(name, present) for name in (item.section, *item.also)]
+                expected = np.all(sat, axis=0)
+                present |= expected
             if settings.zeros == "absent":
-                nothing = present & (self.points[rows].max(axis=0) == 0)
+                nothing = present & ~expected & (self.points[rows].max(axis=0) == 0)
                 present &= ~nothing
                 self.zeros[section] = int(nothing.sum())
             if present.all() and self.points[rows].min() >= 0:

@@ -8,6 +8,7 @@ as columns of their own or as tasks that have no rater.
 from collections import Counter
 from dataclasses import replace
 from functools import partial
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -119,19 +120,25 @@ def _who_marked(intake: Intake, forms: dict[str, Table]) -> pd.DataFrame:
     for name, labels in (("form", rows["form"]), ("task", task), ("rater", rater)):
         order = sorted(labels.dropna().unique(), key=natural)
         rows[name] = labels.astype("category").cat.set_categories(order)
-    return rows.assign(rescored=_rescored(rows, (settings.used_forms() or [""])[0]))
+    return rows.assign(rescored=_rescored(intake, rows))
 
 
-def _rescored(rows: pd.DataFrame, new_form: str) -> pd.Series:
+def _rescored(intake: Intake, rows: pd.DataFrame) -> pd.Series:
     """The ratings of a form's scripts by raters of the new form who had no part in its marking.
 
-    There, such a rater only ever followed one who did not mark the new form.
+    There, such a rater only ever followed one who did not mark the new form. A finished study has
+    settled who they are.
     """
-    new = rows["form"] == new_form
-    visiting = rows["rater"].isin(rows.loc[new, "rater"].dropna().unique()) & ~new
-    alone = visiting.groupby([rows[key] for key in _SCRIPT]).transform("all")
-    led = alone.eq(True).groupby([rows["form"], rows["rater"]]).transform("any")
-    return visiting & led.eq(False)
+    script, by_rater = [rows[key] for key in _SCRIPT], rows.groupby(["form", "rater"])
+    checksums = [crc32(repr((fold(f), fold(r))).encode()) for f, r in by_rater.size().index]
+    who = by_rater.ngroup().map(dict(enumerate(checksums)))
+    if not intake.saved:
+        new = rows["form"] == (intake.settings.used_forms() or [""])[0]
+        visiting = rows["rater"].isin(rows.loc[new, "rater"].dropna().unique()) & ~new
+        led = visiting.groupby(script).transform("all").eq(True)
+        intake.rescorers = sorted(map(int, set(who[visiting]) - set(who[led])))
+    visiting = who.isin(intake.rescorers)
+    return visiting & visiting.groupby(script).transform("all").eq(False)
 
 
 def _task_items(intake: Intake, forms: dict[str, Table], rows: pd.DataFrame) -> list[Item]:
@@ -163,6 +170,11 @@ def _task_items(intake: Intake, forms: dict[str, Table], rows: pd.DataFrame) -> 
             if task in rated:
                 item = replace(item, passage=task, type=item.type or criterion.name)
             items.append(item)
+    if not items:
+        raise InputError(
+            "`items` names no column that holds marks. Give each criterion a row too, even if it "
+            "is the only one. It may have any section, since a task's own row decides."
+        )
     if twice := [name for name, n in Counter(fold(i.name) for i in items).items() if n > 1]:
         raise InputError(f"Two items would be named {some(twice)}. Rename the task or the column.")
     return items

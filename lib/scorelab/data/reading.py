@@ -360,7 +360,7 @@ def _check_items(intake: Intake, raw: RawForm) -> None:
         if extra := sorted(held - wanted):
             intake.problems.append(f"Form {quote(form)} did not hold {some(extra)} in the study.")
         for item, row in zip(raw.items, raw.points, strict=True):
-            many = intake.settings.omitted != "not_given" and raw.present[item.section].sum() > FEW
+            many = intake.settings.omitted != "not_given" and raw.present[item.part].sum() > FEW
             if many and (row == BLANK).all():
                 held.discard(item.column)
         remedy = (
@@ -398,5 +398,6 @@ def layout_of(intake: Intake, items: list[Item], forms: dict[str, RawForm]) -> d
         "forms": on_form,
         "unscored": sorted(settings.unscored_items(on_form)),
         "keyed": [item.name for item in items if item.key],
+        "rescorers": intake.rescorers,
         "marks": zlib.crc32(repr(right).encode()),
     }

@@ -258,16 +258,22 @@ def _among_items(conversions: Conversions, section: str, items: pd.DataFrame) ->
     told_apart = items.loc[anchor & clear, "share"].sum() >= ACCOUNTS_FOR
     if not told_apart or 2 * len(suspects) > anchor.sum():
         return Cause(BLOCK, misled=True)
-    how = _how(design, ranked[ranked["anchor"]])
+    named = ranked[ranked["anchor"]].head(MOST_NAMED)
+    how = _how(design, named)
     text = f"The likely cause lies in the anchors, the items that link the forms: {how}."
+    if unsure := list(suspects["item"].drop(named.index)):
+        text += f" {listed(unsure)} may differ too."
     sound = {form: its.difference(suspects["item"]) for form, its in part.anchors.items()}
     if min(map(len, sound.values())) < FEWEST_ANCHORS:
         return Cause(text, misled=True)
     design = replace(design, sections={section: replace(part, anchors=sound)}, subgroups=())
     relinked = equate_groups(design, link_groups(design, conversions.links.fits))
     fair = (relinked.scale(section, EVERYONE) - suspects["advantage"].sum()).clip(*part.limits)
-    without = f"without {listed(suspects['item'])} (`exclude_items`)"
-    return Cause(text, f"equate again {without}, and correct those that change", True, fair)
+    names = listed(suspects["item"])
+    remedy = f"remove {names} from the data of form {design.new_form} alone"  # to keep the scale
+    if design.method.design == "external_anchor":
+        remedy = f"list {names} under `exclude_items`"
+    return Cause(text, f"{remedy}, equate again, and correct those that change", True, fair)
 
 
 def _how(design: Design, items: pd.DataFrame) -> str:

@@ -57,7 +57,8 @@ def conclude(settings: EquitySettings, *results: Result) -> Study:
     found = [*urgent, *rest]
     remedies = [f.step for f in urgent if f.step and f.urgency == Urgency.FAILED]
     steps = [*remedies, MEND] if design.checks.failed() else _steps(found, table, told)
-    files = {MODEL_FILE: json.dumps(scoring_model(design, parts[equity.ScoreTable].table))}
+    model = scoring_model(parts[equity.Conversions], parts[equity.ScoreTable].table)
+    files = {MODEL_FILE: json.dumps(model)}
     question = QUESTION if design.subgroups else f"Equating of form {design.new_form}"
     if not design.reference_forms:
         question = f"Are the data and items of form {design.new_form} sound?"

@@ -8,8 +8,10 @@ import pandas as pd
 from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from scorelab.data.candidates import DAMAGED, MODEL_VERSION, Candidates
+from scorelab.equity.analysis.conversions import Conversions
+from scorelab.equity.analysis.score_table import reported_scores
 from scorelab.equity.design.scales import reportable
-from scorelab.equity.design.structure import COMPOSITE, Design
+from scorelab.equity.design.structure import COMPOSITE
 from scorelab.errors import InputError
 from scorelab.names import quote
 
@@ -33,22 +35,24 @@ class Scoring(BaseModel):
     cut_scores: dict[str, list[float]]
 
 
-def scoring_model(design: Design, score_table: pd.DataFrame) -> dict[str, Any]:
+def scoring_model(conversions: Conversions, score_table: pd.DataFrame) -> dict[str, Any]:
     """The content of scoring_model.json. It holds no answer key.
 
-    The new form reports by `score_table`. A form that was not equated to another reports on its
-    own scale or, if it has none, its raw score.
+    The new form reports by `score_table`, and any other by its own scale. With no scale, the first
+    reference form's raw score is the scale, and a further form reaches it by way of the new one.
     """
+    design = conversions.design
     sections: dict[str, dict[str, FormScoring]] = {name: {} for name in design.sections}
     for name, section in design.sections.items():
         point = design.points[name]
         for form in design.forms:
             sample, raw = section.samples[form], np.arange(section.samples[form].top + 1)
-            if form == design.new_form and design.reference_forms:
-                reported = score_table.loc[score_table["section"] == name, "reported"].to_numpy()
-            else:
+            reported = score_table.loc[score_table["section"] == name, "reported"].to_numpy()
+            if form in section.scales or form == (design.reference_forms or design.forms)[0]:
                 scale = section.scales[form](raw) if section.scales else raw * point
                 reported = reportable(scale, section.step, section.origin).round(9)
+            elif form != design.new_form and len(reported):
+                reported = reported_scores(conversions, name, form)
             items, table = list(sample.items[sample.scored]), reported.tolist() or None
             sections[name][form] = FormScoring(items=items, reported=table, point=point)
     cuts = {name: list(marks) for name, marks in design.cut_scores.items() if marks}

@@ -42,6 +42,7 @@ class _Split(BaseModel):
     skills: list[str]
     correlations: list[list[FiniteFloat]]
     shared_error: list[list[FiniteFloat]]
+    halo: list[list[Annotated[float, Field(gt=-10, lt=1)]]] = []
     nodes: Annotated[int, Field(ge=FEWEST_NODES, le=MOST_NODES)]
     items: list[_Item]
 
@@ -54,6 +55,7 @@ class _Split(BaseModel):
         whole &= all(set(item.loadings) <= own for item in self.items)
         whole &= all(any(d is not None for d in item.d) for item in self.items)
         scales = scale_numbers(pattern.to_numpy()).max() + 1
+        whole &= np.shape(self.halo) in [(0,), np.shape(self.correlations)]
         if not whole or np.shape(self.shared_error) != (scales, scales):
             raise ValueError
         return self
@@ -64,8 +66,8 @@ class _Split(BaseModel):
         loadings = pd.DataFrame(items.pop("loadings").tolist(), items.index, self.skills, float)
         correlations = pd.DataFrame(self.correlations, self.skills, self.skills)
         items, unsaved = items.join(intercepts), (correlations * np.nan, pd.DataFrame())
-        shared = np.array(self.shared_error)
-        return SkillModel(items, loadings, correlations, *unsaved, shared, self.nodes)
+        shared, halo = np.array(self.shared_error), np.array(self.halo) if self.halo else None
+        return SkillModel(items, loadings, correlations, *unsaved, shared, self.nodes, halo)
 
 
 class _Saved(BaseModel):
@@ -104,6 +106,7 @@ def model_text(advice: "Advice", responses: Responses) -> str:
             skills=list(model.correlations),
             correlations=model.correlations.round(DIGITS).to_numpy().tolist(),
             shared_error=model.shared_error.round(DIGITS).tolist(),
+            halo=split.halo.fillna(0).round(DIGITS).to_numpy().tolist(),
             nodes=model.nodes,
             items=table.reset_index().to_dict("records"),  # type: ignore[arg-type]
         )

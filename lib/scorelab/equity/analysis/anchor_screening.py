@@ -141,7 +141,7 @@ def screen_section(design: Design, name: str) -> tuple[Section, list[Check]]:
         if len(section.usable(design.new_form, form)) < fewest:
             common = [*anchors[form], *(item for _, item, _ in section.set_aside[form])]
             detail = (
-                f"{name}: too few of the items in common with form {form} can link, as the others "
+                f"too few of the items in common with form {form} can link, as the others "
                 f"are wrongly keyed, copied or the same for everybody. Check {listed(common, 6)}. "
                 "There is no conversion."
             )
@@ -152,7 +152,7 @@ def screen_section(design: Design, name: str) -> tuple[Section, list[Check]]:
             anchors[form] = anchors[form].drop(list(checks[-1].items))
         else:
             detail = f"the anchor to form {form} has no parts to compare, and is taken on trust."
-            checks.append(Check(DRIFT, "handled", f"{name}: {detail}", name, form))
+            checks.append(Check(DRIFT, "handled", detail, name, form))
     equated = all(check.outcome != "failed" for check in checks)
     return replace(section, anchors=anchors, screenings=screenings, equated=equated), checks
 
@@ -161,9 +161,8 @@ def _drift_check(name: str, form: str, table: pd.DataFrame, screening: bool) -> 
     drifted = table["anchor"][table["drifted"]]
     anchors = f"of the {counted(table['anchor'].nunique(), 'anchor')} to form {form}"
     if drifted.empty:
-        detail = f"{name}: none {anchors} stands apart from the rest."
-        return Check(DRIFT, "passed", detail, name, form)
-    detail = f"{name}: {drifted.nunique()} {anchors} drifted ({listed(drifted.unique(), 6)}). "
+        return Check(DRIFT, "passed", f"none {anchors} stands apart from the rest.", name, form)
+    detail = f"{drifted.nunique()} {anchors} drifted ({listed(drifted.unique(), 6)}). "
     if screening:
         detail += "Such items are left out of the link, and stay in the score."
     else:

@@ -50,6 +50,7 @@ RUN = (
 )
 RANGES = Table("ranges", "Runs of scores at which a difference reaches the DTM.", *RUN)
 BAND_RANGES = Table("band_ranges", "Runs of scores where the whole band is past the DTM.", *RUN)
+NOT_FAIR = "Where anchors mislead that conversion, go by the group's paragraph in the report."
 CHANGED = Column("changed", "The share who would change either way", percent=True)
 SCORES = Table(
     "scores",
@@ -61,7 +62,7 @@ SCORES = Table(
 )
 SCORE_CHANGES = Table(
     "score_changes",
-    "The share of each subgroup whose reported score its own conversion would change.",
+    f"The share of each subgroup whose reported score its own conversion would change. {NOT_FAIR}",
     *(*columns.KEY, columns.N),
     Column("higher", "The share whose rounded score would be higher", percent=True),
     Column("lower", "The share whose rounded score would be lower", percent=True),
@@ -69,7 +70,7 @@ SCORE_CHANGES = Table(
 )
 DECISIONS = Table(
     "decision_changes",
-    "The share of each subgroup whose pass or fail its own conversion would change.",
+    f"The share of each subgroup whose pass or fail its own conversion would change. {NOT_FAIR}",
     *(*columns.KEY, columns.N, columns.CUT_SCORE),
     Column("fail_to_pass", "The share who would then reach the pass mark", percent=True),
     Column("pass_to_fail", "The share who would then miss it", percent=True),

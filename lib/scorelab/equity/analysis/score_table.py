@@ -74,7 +74,7 @@ def derived(errors: Errors) -> pd.DataFrame:
     """The score table of every section that has a conversion, withheld or not."""
     design, conversions, values = errors.design, errors.conversions, {}
     for name in design.equated:
-        reported, cuts = _reported(conversions, name), design.cut_scores.get(name, ())
+        reported, cuts = reported_scores(conversions, name), design.cut_scores.get(name, ())
         passes = np.array([np.nan, *cuts])[np.searchsorted(cuts, reported + 1e-9)]
         parts = [*Ways(conversions, name, errors).parts().values()]
         scale = conversions.within_limits(name, EVERYONE)
@@ -126,7 +126,7 @@ def _marks(errors: Errors, score: str) -> Iterator[tuple]:
         yield score, cut, raw_cut, se, raw_se, *rates, _consistency(conversions, score, cut)
 
 
-def _reported(conversions: Conversions, name: str, form: str | None = None) -> Array:
+def reported_scores(conversions: Conversions, name: str, form: str | None = None) -> Array:
     """What is reported for each raw score, on the new form or on a reference `form`."""
     section, scale = conversions.design.sections[name], conversions.within_limits(name, EVERYONE)
     if form in conversions.design.reference_forms:
@@ -141,7 +141,7 @@ def _earned(conversions: Conversions, score: str, form: str, bonus: int = 0) -> 
     total = np.zeros(people.n)
     for name, points in zip(design.reported[score], raw, strict=True):
         steps = bonus * max(round(1 / design.points[name]), 1)
-        total += _reported(conversions, name, form).take(points + steps, mode="clip")
+        total += reported_scores(conversions, name, form).take(points + steps, mode="clip")
     return np.array([total, people.w])
 
 
@@ -155,7 +155,7 @@ def _composite_error(errors: Errors, score: str, table: pd.DataFrame, cut: float
 def _consistency(conversions: Conversions, score: str, cut: float) -> float:
     design, names = conversions.design, conversions.design.reported[score]
     if len(names) == 1:
-        failing = (_reported(conversions, score) < cut - 1e-9).sum()
+        failing = (reported_scores(conversions, score) < cut - 1e-9).sum()
         counts = conversions.frequencies(score, EVERYONE)
         return consistency(counts, _error_variance(design, score), failing)
     error, sections = 0.0, [design.sections[name] for name in names]

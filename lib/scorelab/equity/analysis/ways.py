@@ -26,6 +26,7 @@ from scorelab.equity.analysis.standard_errors import (
 )
 from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, Design, Section, Spread
 from scorelab.equity.thresholds import CONTRADICTION, EQUIVALENT_WITHIN
+from scorelab.equity.wording import capital
 from scorelab.prose import listed
 from scorelab.psychometrics import irt
 from scorelab.psychometrics.checks import Check
@@ -239,7 +240,9 @@ def check_links(design: Design) -> Design:
     design, sections, checks = allow_for_marking(design), {}, []
     for name in design.sections:
         sections[name], found = _checked(design, name)
-        checks += found
+        for check in found:
+            told = f"{name}: {check.detail}" if len(design.sections) > 1 else capital(check.detail)
+            checks.append(replace(check, detail=told))
     return replace(design, sections=sections, checks=design.checks + checks)
 
 
@@ -264,7 +267,7 @@ def _checked(design: Design, name: str) -> tuple[Section, list[Check]]:
         ways=ways.side_by_side(camps=undecided) if failed else None,
         equated=not (undecided and screening),
     )
-    detail = f"{name}: the conversion rises, and no two ways to derive it contradict each other."
+    detail = "the conversion rises, and no two ways to derive it contradict each other."
     agreement = failed or [Check(METHODS, "passed", detail, name)]
     return section, failed if undecided else found + agreement
 
@@ -276,7 +279,7 @@ def _contradictions(ways: Ways) -> list[Check]:
 
     def fail(check: str, form: str | None, size: float = 0) -> None:
         doubt, equating = f"{size:.1f} {design.score_unit}", design.method.without_model.equating
-        detail = f"{name}: {FAILURES[check].format(form=form, doubt=doubt, equating=equating)}"
+        detail = FAILURES[check].format(form=form, doubt=doubt, equating=equating)
         # Subgroups can still be compared under any one method and scale, but not without anchors.
         subgroup = None if check == DRIFT else EVERYONE
         failed.append(Check(check, "failed", detail, name, form, subgroup))
@@ -320,7 +323,7 @@ def _equivalence(design: Design, name: str) -> Iterator[Check]:
         critical = critical_t(0.005, degrees_of_freedom(design, name, samples, EVERYONE))
         size = abs(gap) / np.sqrt(variance)
         seen = (
-            f"{name}: on their {len(common)} common items, the group that took form "
+            f"on their {len(common)} common items, the group that took form "
             f"{design.new_form} is {size:.2f} SD {'above' if gap > 0 else 'below'} the group that "
             f"took form {form}"
         )

@@ -51,7 +51,8 @@ class SkillModel(Plotted):
     `items` has what scoring needs: each item's `skill`, `max_score`, slope `a`, difficulty `b` and
     intercepts `d0`, `d1`, ... (blank for a score that nobody earned). Its `passage`, which may be a
     set of dependent items, has an effect of SD `passage_sd`. `shared_error` is the covariance that
-    any other ties between items add to the errors of the `scales`.
+    any other ties between items add to the errors of the `scales`. `halo` is any part of the
+    correlations, their diagonal included, that is due to raters and so counts as error in scores.
     """
 
     items: pd.DataFrame
@@ -61,6 +62,7 @@ class SkillModel(Plotted):
     dependent_items: pd.DataFrame
     shared_error: Array
     nodes: int
+    halo: Array | None = None
 
     def view(self) -> Block:
         skills = counted(len(self.correlations), "skill")
@@ -136,14 +138,18 @@ class SkillModel(Plotted):
         loadings = self.loadings.to_numpy()[[scale.columns[0] for scale in scales]]
         counts = ~np.isnan(loadings)  # scales by skills
         mix = np.vstack([np.eye(count), np.nan_to_num(loadings[count:]) + 1e-6 * counts[count:]])
-        prior = as_correlations(mix @ self.correlations.to_numpy() @ mix.T)
+        mix /= np.sqrt(np.diag(mix @ self.correlations.to_numpy() @ mix.T))[:, None]
+        prior = mix @ self.correlations.to_numpy() @ mix.T
+        halo = 0 * prior if self.halo is None else mix @ self.halo @ mix.T
         heard = counts.T | np.broadcast_to(borrow, count)[:, None]  # skills by scales
         result = np.empty((people, count, 2))
         for used in np.unique(heard, axis=0):
             skills, square = np.flatnonzero((heard == used).all(axis=1)), np.ix_(used, used)
             step = max(CELLS // (used.sum() * self.nodes), 200)
             for rows in (slice(at, at + step) for at in range(0, people, step)):
-                scores = _combine(logs[used, rows], prior[square], self.shared_error[square])
+                scores = _combine(
+                    logs[used, rows], *(m[square] for m in (prior, self.shared_error, halo))
+                )
                 result[rows, skills] = scores[:, used.cumsum()[skills] - 1]
         return result
 
@@ -158,7 +164,7 @@ def scale_numbers(pattern: Array) -> Array:
     return np.where(several, pattern.shape[1] + several.cumsum() - 1, pattern.argmax(axis=1))
 
 
-def _combine(logs: Array, prior: Array, shared_error: Array) -> Array:
+def _combine(logs: Array, prior: Array, shared_error: Array, halo: Array) -> Array:
     """Posterior means and SDs from the scales' log likelihoods, by expectation propagation.
 
     In turn, each likelihood is replaced by the normal one that gives the same posterior mean and
@@ -181,7 +187,12 @@ def _combine(logs: Array, prior: Array, shared_error: Array) -> Array:
         covariance -= gain[:, None] * (gain * (column[k] - variance))
     weights = covariance * precision
     shared = np.einsum("klp,klp->kp", shared_error @ weights, weights)
-    return np.stack([mean.T, np.sqrt(np.einsum("kkp->kp", covariance) + shared).T], axis=2)
+    variance = np.einsum("kkp->kp", covariance)
+    if halo.any():  # Regress the true skills on those that the raters saw.
+        back = (prior - halo) @ np.linalg.pinv(prior, 1e-6) / np.sqrt(1 - np.diag(halo))[:, None]
+        known = np.einsum("ka,abp,kb->kp", back, prior[..., None] - covariance, back, optimize=True)
+        mean, variance = back @ mean, np.maximum(1 - known, variance)
+    return np.stack([mean.T, np.sqrt(variance + shared).T], axis=2)
 
 
 def require_items(columns: pd.Index, items: pd.Index) -> None:

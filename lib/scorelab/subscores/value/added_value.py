@@ -110,31 +110,37 @@ def score_moments(data: DataSet, folds: Folds, partition: Partition) -> ScoreMom
     unseen = (counts[0] == 0) & ~np.eye(len(sets), dtype=bool)
     true = products / np.maximum(counts, 1) + unseen * products[0].sum() / max(counts[0].sum(), 1)
     responses = np.maximum(weights @ np.einsum("fii->fi", folds.counts) @ member, 1)[:, :, None]
-    error = error_variance(true, total(folds.products, same), total(folds.counts, same), responses)
+    alike = total(folds.products, same), total(folds.counts, same), responses
     taken = np.zeros((data.n, len(sets)), np.float32)
     for block in data.blocks:
         taken[block.rows] = block.given @ member[block.columns]
     takers = (taken @ sets > 0) * data.sampling.w[:, None]
     lengths = (takers.T @ taken / takers.sum(axis=0)[:, None])[:, None] * holds
-    own, overlooked = np.einsum("kks->ks", lengths[:, :-1]), _overlooked(folds, member)
-
-    shared = own @ error[0] @ sets
+    own = np.einsum("kks->ks", lengths[:, :-1])
+    shared = own @ error_variance(true, *alike)[0] @ sets
     covariance = own @ true[0] @ own.T + (shared + shared.T) / 2
-    true = np.stack([true, true + np.diag(overlooked / np.maximum(own.max(axis=0), 1))])
-    error = np.stack([error, error - np.diag(overlooked)])
+
+    # α takes one mean covariance for all of a part's items, whatever else they count toward.
+    inside = sets.T[:, :, None] * sets.T[:, None]
+    sums, pairs = (np.einsum("rab,kab->rk", each, inside) for each in (products, counts))
+    true = np.where(inside, (sums / np.maximum(pairs, 1))[..., None, None], true[:, None])
+    error = error_variance(true, *(each[:, None] for each in alike))
+    overlooked = _overlooked(folds, partition.member)[:, None, None] * inside
+    true = np.stack([true, true + overlooked / np.maximum(own.sum(axis=1), 1)[:, None, None]])
+    error = np.stack([error, error - overlooked * np.eye(len(sets))])
     parts = {"items": partition.member.sum(axis=0).astype(int), "items_taken": own.sum(axis=1)}
     return ScoreMoments(
         pd.DataFrame(parts, pd.Index(partition.names, name="cluster")),
         data.moments[0] @ member @ holds.T,
         covariance,
-        lengths @ true[:, :, None] @ lengths.mT,
-        lengths @ error[:, :, None] @ holds.T,
+        lengths @ true @ lengths.mT,
+        lengths @ error @ holds.T,
         data.sampling.df,
     )
 
 
 def _overlooked(folds: Folds, member: np.ndarray) -> np.ndarray:
-    """Fit each set's covariances as λᵢλⱼ, and see what α's one mean covariance misses."""
+    """Fit each part's covariances as λᵢλⱼ, and see what α's one mean covariance misses."""
     all_products, all_counts = folds.products.sum(axis=0, dtype=float), folds.data.joint_weight
     missed = np.zeros(member.shape[1])
     for k, inside in enumerate(member.T > 0):

@@ -42,8 +42,8 @@ WEIGHTS = Table(
     "An augmented score, on its section's own scale, is the intercept plus each section's score "
     "times its weight.",
     *(tables.DATA_SET, SOURCE, SUBSCORE),
-    Column("intercept", "The constant", digits=3),
-    Column("weight_*", "The weight of that section's score", digits=3),
+    Column("intercept", "The constant"),
+    Column("weight_*", "The weight of that section's score"),
 )
 
 
@@ -56,7 +56,7 @@ class Judged:
     for_people: pd.DataFrame
     for_groups: pd.DataFrame
     verdicts: pd.DataFrame
-    halo: pd.Series
+    halo: pd.DataFrame
 
     @property
     def worth(self) -> np.ndarray:
@@ -307,6 +307,9 @@ class TotalsAdvice(Result):
             )
         found = rules.findings(SECTION, self.verdicts, self.demands)
         if len(rows := self.weights[self.verdicts["recommendation"] == Report.AUGMENTED]):
+            rows = rows.set_index("cluster").map(
+                "{:.4g}".format
+            )  # Scales can differ a hundredfold.
             shown = WEIGHTS.show(rows, headings={f"weight_{n}": n for n in self.value["cluster"]})
             each = "Each is a weighted sum of a person's section scores."
             compute = "Compute the augmented scores with the weights in `augmented_weights.csv`."

@@ -42,11 +42,11 @@ def halo(responses: Responses, member: pd.DataFrame) -> np.ndarray:
 
 def allow_for_halo(
     fitted: SplitFit, sums: Sums, distinct: pd.DataFrame
-) -> tuple[Sums, pd.DataFrame, pd.Series]:
-    """The sums with the halo moved from skill to error, what stays distinct, and its shares."""
+) -> tuple[Sums, pd.DataFrame, pd.DataFrame]:
+    """The sums with the halo moved from skill to error, what stays distinct, and the `halo`."""
     responses, member = fitted.data.responses, fitted.member
     if responses is None or responses.ratings is None:
-        return sums, distinct, pd.Series(dtype=float)
+        return sums, distinct, pd.DataFrame()
     count, skills = member.shape[1], sums.correlations.shape[1]
     found = halo(responses, pd.concat([member, ~member.any(axis=1)], axis=1).iloc[:, :skills])
     share = np.nan_to_num(found[np.arange(len(sums.correlations)) % len(found)]).clip(max=MOST)
@@ -63,12 +63,12 @@ def allow_for_halo(
     reason = "Only its raters' impressions of people set it apart."
     verdict = {"distinct": Answer.NO, "real": False, "reason": reason}
     distinct.loc[distinct["cluster"].isin(merged), list(verdict)] = list(verdict.values())
-    return allowed, distinct, pd.Series(np.diag(found[0])[:count], member.columns)
+    return allowed, distinct, pd.DataFrame(found[0].clip(max=MOST), fitted.model.correlations.index)
 
 
-def halo_findings(shares: pd.Series) -> list[Finding]:
+def halo_findings(found: pd.DataFrame) -> list[Finding]:
     """What was allowed for, and where that could not be done."""
-    findings = []
+    findings, shares = [], pd.Series(np.diag(found), found.index, float)
     if hidden := listed(shares.index[shares.isna()]):
         text = (
             f"In {hidden}, all of a person's tasks had the same rater. That rater's severity and "

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.prose import counted, listed
+from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
 from scorelab.psychometrics.skills.factors import DEPENDENT
 from scorelab.psychometrics.skills.pairs import standard_error
 from scorelab.reporting import Block, Column, Finding, Table, Urgency, coded, say
@@ -284,7 +285,9 @@ def _reason(score: Any) -> str:
     own, total = (f"{v:.{digits}f}" for v in (score.reliability, score.reliability - score.gain))
     ways = {Report.INDIVIDUALS: "From its own items", Report.AUGMENTED: "Augmented"}
     how = ways.get(score.report) or f"For the {score.basis}"
-    return f"{how}, it {said} (PRMSE {own}, and {total} for the total)."
+    few = score.report == Report.GROUPS and score.sample < FEWEST_CLUSTERS
+    against = ", both of so few groups' spread on a typical skill" if few else ""
+    return f"{how}, it {said} (PRMSE {own}, and {total} for the total{against})."
 
 
 def _sample_needed(score: Any) -> str:
