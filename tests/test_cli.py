@@ -24,7 +24,7 @@ from scorelab.run.kernel import save
 from scorelab.shipped import PACKAGE, shipped
 
 IMPORTS = """
-import dataclasses, errno, os, pathlib, subprocess, sys, time
+import errno, os, pathlib, subprocess, sys, time
 import pandas as pd
 from scorelab import InputError
 from scorelab.reporting import Column, Parts, Result, Study, Table
@@ -32,7 +32,6 @@ from scorelab.run import start
 
 SEED = Table("seed", "Seed", Column("seed", "The seed"), Column("title", "The title"))
 
-@dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Seed(Result):
     settings: object
     def tables(self):

@@ -45,7 +45,6 @@ class Form:
         return Sampling(len(self.scores), self.weights, self.clusters)
 
 
-@dataclass(frozen=True, eq=False)
 class Responses(Result):
     """Every form of a study.
 

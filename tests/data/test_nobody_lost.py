@@ -94,3 +94,14 @@ def test_an_item_counts_toward_each_section_that_lists_it(quiz, read_one, refusa
     assert read.loc["Q1", ["section", "also", "position"]].tolist() == ["R", ("S",), 1]
     joined = items[:10].assign(section=["R + S", *items["section"][1:10]])
     assert "one row for each of its sections" in refusal(quiz, items=joined)
+
+
+@pytest.mark.parametrize("order", ["AB", "BA"])
+@pytest.mark.parametrize("zeros", ["earned", "absent"])
+def test_a_shared_task_makes_nobody_present_in_a_section(read_one, order, zeros):
+    names = ["Q1", "Q2", "Q3", "Q4", "Q5"]
+    rows = [[None, None, 1, 1, 3], [1, 1, None, None, 3], [1, 0, 1, 0, None], [1, 1, 0, 1, 0]]
+    items = pd.DataFrame({"item": [*names, "Q5"], "section": [*"AABB", *order]})
+    read = read_one(pd.DataFrame(rows, columns=names), items=items, zeros=zeros)
+    scores = sorted(read.forms["all"].scores.fillna(-1).to_numpy().tolist())
+    assert scores == [[-1, -1, 1, 1, 3], [1, 0, 1, 0, 0], [1, 1, -1, -1, 3], [1, 1, 0, 1, 0]]

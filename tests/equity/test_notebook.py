@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from scorelab import InputError
 from scorelab.equity import power
 from scorelab.equity.settings import Method
 from scorelab.reporting import read_table
@@ -170,3 +171,24 @@ def test_the_notebook_stops_at_a_slip_in_a_formula(run, slip):
     assert sum(cell.source.count(slip[0]) for cell in CELLS) == 1
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
         run(people(), slip=slip)
+
+
+def test_with_no_scale_a_second_reference_form_is_scored_in_the_first_ones_points(run, tmp_path):
+    table = people(replace(FAIR, references=2))
+    table = table.drop(columns=table.columns[table.query("form != 'old 2'").isna().all()][:5])
+    run(table, reference_forms=["old 1", "old 2"], groups=[], output_dir=str(tmp_path / "out"))
+    means = score_file(tmp_path / "out", table)[0].groupby("form").mean(numeric_only=True)
+    assert means["Test_raw"].diff()["old 2"] < -1.5  # a shorter form, for equally able people
+    assert means["Test"].diff()["old 2"] == pytest.approx(0, abs=0.5)
+
+
+def test_a_withheld_table_shows_its_ways_and_scores_nobody(run, tmp_path):
+    table, rng = people(replace(FAIR, items=32)), np.random.default_rng(0)
+    leaked = (table["form"] == "new") & (rng.random(len(table)) < 0.7)
+    table.loc[leaked, ["I001", "I002", "I003", "I004"]] = 1
+    found, _ = run(table, output_dir=str(tmp_path / "out"))
+    assert "There is no score table." in found and "by the score table" not in found
+    assert read_table(tmp_path / "out", "score_table").empty
+    assert read_table(tmp_path / "out", "ways")["way"].str.startswith("through").any()
+    with pytest.raises(InputError, match="withheld its score table"):
+        score_file(tmp_path / "out", table[table["form"] == "new"])

@@ -1,13 +1,15 @@
 """Raters in the subscore study."""
 
+import json
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from scorelab import subscores
+from scorelab import data, subscores
 from scorelab.examples.simulation import allocate, rate
+from scorelab.subscores import scoring
 
 simulation = runpy.run_path(str(Path(__file__).parents[1] / "validation" / "raters.py"))
 
@@ -41,3 +43,18 @@ def test_a_rubric_gets_advice(marking, own, reported):
     assert set(verdicts["cluster"]) == set(marking.criteria)
     assert (verdicts["chosen"] == reported).all()
     assert "cannot tell" not in set(verdicts["recommendation"])
+
+
+@pytest.mark.parametrize("augmented", [[], ["A", "B", "C"]])
+def test_the_errors_of_peoples_scores_hold_the_halo(augmented):
+    draws = np.random.default_rng(1)
+    truth = 0.6**0.5 * draws.normal(size=(2000, 1)) + 0.4**0.5 * draws.normal(size=(2000, 3))
+    settings = simulation["three_sections"](np.random.default_rng(1), correlation=0.6)
+    advice = advice_on(settings)
+    model = json.loads(*advice.files().values())
+    model["splits"]["section"]["augmented"] = augmented
+    candidates = data.read_candidates(model["layout"], settings.responses)
+    scores = scoring.score(model, candidates, "section")
+    errors = scores[["A", "B", "C"]] - truth[candidates.people["person"].astype(int)]
+    z = errors.to_numpy() / scores.filter(like="_se").to_numpy()
+    assert z.std(axis=0) == pytest.approx(1, abs=0.1)

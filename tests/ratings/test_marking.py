@@ -133,3 +133,12 @@ def test_halves_from_two_raters_leave_an_objective_section_in_whole_points(tmp_p
             scores[name].tolist()
             == own.set_index("raw")["reported"][scores[f"{name}_raw"]].tolist()
         )
+
+
+@pytest.mark.parametrize("columns", [[], ["form"]])
+def test_a_rescoring_is_no_part_of_a_candidates_marks_either(columns):
+    design = design_of(Case(people=300, rescored=200, harsher=1))
+    rows = design.settings.responses.query("form == 'old'").drop(columns=columns)
+    candidates = data.read_candidates(design.responses.layout, rows)
+    totals = candidates.scores["old"].sum(axis=1)
+    assert sorted(totals) == sorted(design.responses.forms["old"].scores.sum(axis=1))

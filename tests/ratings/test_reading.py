@@ -165,3 +165,8 @@ def test_weak_people_who_never_reach_the_top_are_not_taken_for_another_coding(ma
     marks = np.random.default_rng(0).integers(5, size=(len(rows), 4))
     rows[marking.criteria] = marks + (rows[["person"]] >= 60).to_numpy()
     assert len(marking.read(rows).forms["all"].scores) == 200
+
+
+def test_an_items_table_of_tasks_alone_is_refused(read):
+    with pytest.raises(InputError, match="names no column that holds marks"):
+        read(items=pd.DataFrame({"item": ["essay", "letter"], "section": ["A", "B"]}))

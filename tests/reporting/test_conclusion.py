@@ -2,7 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import pandas as pd
 import pytest
@@ -24,10 +24,8 @@ from scorelab.reporting import (
 )
 
 TOTALS = Table("totals", "The totals.", Column("total", "The sum"))
-result = dataclass(frozen=True, repr=False, eq=False)
 
 
-@result
 class Root(Result):
     settings: object
 
@@ -35,12 +33,10 @@ class Root(Result):
         return say(*map(str, range(100)))
 
 
-@result
 class Between(Result):
     root: Root
 
 
-@result
 class Leaf(Plotted):
     between: Between
     other: Root | None = field(default=None, compare=False)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from scorelab import InputError, subscores
@@ -103,3 +104,20 @@ def test_an_augmented_score_does_not_depend_on_who_else_is_there(make, prepare):
     assert everyone.iloc[:, 0].mean() == pytest.approx(test.scores.iloc[:, :10].sum(axis=1).mean())
     with pytest.raises(InputError, match="no column for"):
         subscores.augment(test.scores.iloc[:, 1:], case.partition, value)
+
+
+def test_a_section_that_shares_tasks_has_the_textbook_alpha_and_prmse(make):
+    scores = make(points=4).scores.iloc[:, :22]
+    parts = {"A": scores.columns[:10], "B": scores.columns[10:20], "C": ["Q1", "Q11", "Q21", "Q22"]}
+    items = pd.concat(pd.DataFrame({"section": name}, own) for name, own in parts.items())
+    data = subscores.data_set(scores, items)
+    (sections,) = subscores.declared_partitions(data.items)
+    found = subscores.score_moments(data, subscores.fold_sums(data), sections)
+    total = scores.sum(axis=1)
+    for row in subscores.added_value(found).itertuples():
+        own = scores[parts[row.cluster]]
+        reliability, variance = alpha(own), own.sum(axis=1).var()
+        with_total = own.sum(axis=1).cov(total) - (1 - reliability) * variance
+        assert row.reliability == pytest.approx(reliability, abs=1e-5)
+        expected = with_total**2 / (reliability * variance * total.var())
+        assert row.prmse_total == pytest.approx(expected, abs=1e-5)

@@ -218,14 +218,8 @@ def _canonical_order(raw: RawForm, background: pd.DataFrame) -> np.ndarray:
         identity = np.zeros(len(column.array.categories), np.uint64)
         np.add.at(identity, codes, digest)
         ties += pd.util.hash_array(identity)[codes]
-    order = np.argsort(digest)
-    # Only people with the same scores need the other keys, and on a long test they are few.
-    same = digest[order[1:]] == digest[order[:-1]]
-    at = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
-    tied = order[at]
-    rest = [each[people[tied]] for each in (*raw.design.values(), blanks)]
-    order[at] = tied[np.lexsort((*rest, ties[tied], digest[tied]))]
-    return people[order]
+    rest = [each[people] for each in (*raw.design.values(), blanks)]
+    return people[np.lexsort((*rest, ties, digest))]
 
 
 def _item_table(intake: Intake, items: list[Item]) -> pd.DataFrame:

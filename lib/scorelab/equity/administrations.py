@@ -1,7 +1,6 @@
 """Pool each subgroup's signed difference over many administrations."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
@@ -58,7 +57,6 @@ class Administration(NamedTuple):
         return self.indices.assign(cut_matters=matters).merge(self.replicates, "left", KEYS)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Series(Result):
     """Every administration's verdicts and mean differences, and the pooled ones, all in DTMs.
 

@@ -6,7 +6,6 @@ nothing is assumed about whose scripts went to whom. Raters are then compared on
 the same people, and no result moves if all of one person's marks do.
 """
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -254,7 +253,6 @@ def _agreement(marks: pd.DataFrame) -> pd.Series:
     return shared["matched"].mean().where(shared["person"].nunique() >= MIN_GROUP)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Raters(Plotted):
     """The `table` of raters, and the shares of `variance`. Both are empty without ratings."""
 

@@ -1,7 +1,6 @@
 """A study's conclusion: a function of its results, which one call publishes."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -65,7 +64,6 @@ class Parts:
                 raise StaleResult(f"The {name} result was made from an earlier {earlier}. {AGAIN}")
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Study(Result):
     """What a study concluded, as its report shows it. `publish` writes the output folder.
 

@@ -1,10 +1,10 @@
 """What every step of a study returns: a value that knows its settings, and shows itself."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, dataclass_transform
 
 import pandas as pd
 
@@ -52,14 +52,18 @@ class _FromSources:
         return next((s.settings for s in result.sources() if s.settings is not None), None)
 
 
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
 class Result:
-    """The base of results. Each is a `@dataclass(frozen=True, repr=False, eq=False)`.
+    """The base of results. Each subclass is a frozen dataclass of the fields that it declares.
 
     It keeps the results that it was made from as fields, or else a `settings` field. A field
     that holds a result of other data, such as a second sample's, is a `field(compare=False)`.
     """
 
     settings: Any = _FromSources()
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, repr=False, eq=False)(cls)
 
     def view(self) -> Block:
         """What it shows in a notebook and on the method page: a sentence and a short table."""
@@ -75,8 +79,7 @@ class Result:
 
     def sources(self) -> Iterator["Result"]:
         """The results that it was made from."""
-        names: list[str] = [f.name for f in fields(self) if f.compare] if is_dataclass(self) else []
-        held = (getattr(self, name) for name in names)
+        held = (getattr(self, f.name) for f in fields(self) if f.compare)  # type: ignore[arg-type]
         return (value for value in held if isinstance(value, Result))
 
     @cached_property
@@ -118,7 +121,6 @@ class Plotted(Result):
         return figure
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Illustration(Result):
     """A figure that a notebook drew `of` a result. Given to `conclude`, it is saved too."""
 

@@ -4,7 +4,6 @@ To add a part, give its Result to `conclude` and list its class in `NEEDS`. Its 
 its findings enter the report, and a finding's `lead` joins the headline.
 """
 
-from dataclasses import dataclass
 from functools import reduce
 
 import pandas as pd
@@ -41,7 +40,6 @@ NEEDS = (
 NEEDS_OF_TOTALS = SectionTotals, TotalsAdvice
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class SubscoreStudy(Study):
     """A subscore study's conclusion. `tables()` has what `publish(output_dir)` saves."""
 

@@ -1,9 +1,8 @@
 """The study's steps remember their calls, so that each form is analysed just as the pool was."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from scorelab.errors import InputError
 from scorelab.reporting import Block, Result, skipped
@@ -16,7 +15,7 @@ Made = TypeVar("Made", bound=Result)
 class Step(Result):
     """A result for one data set, made by a function that is marked as a `step`."""
 
-    call: partial | None = None
+    call: ClassVar[partial | None] = None  # until `step` records it
 
     def sources(self) -> Iterator[Result]:
         if self.call is None:
@@ -25,7 +24,6 @@ class Step(Result):
         return (value for value in given if isinstance(value, Result))
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Skipped(Result):
     """What a step gives if the study's data are not `of` the kind that it needs. It is false."""
 

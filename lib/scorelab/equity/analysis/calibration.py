@@ -1,6 +1,5 @@
 """Calibrate every form in the total group and in every subgroup, and link within each."""
 
-from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
@@ -75,7 +74,6 @@ class Note(NamedTuple):
     treatment: str
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Fits(Plotted):
     """The `calibrations` of each section, form and population. `plot` draws the total group's.
 
@@ -226,7 +224,6 @@ class FormLink(NamedTuple):
         return linked and self.new.converged and self.reference.converged
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Links(Plotted):
     """The `form_links` of each section, reference form and population, which `plot` draws."""
 

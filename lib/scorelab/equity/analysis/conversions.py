@@ -1,7 +1,6 @@
 """Each population's raw-to-scale conversion, and how it differs from the total group's."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from inspect import signature
 from itertools import product
@@ -35,7 +34,6 @@ BY_LINK = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Conversions(Plotted):
     """Reference-form equivalents of every raw score, by section, reference form and population.
 

@@ -1,7 +1,5 @@
 """The anchors and the score table as steps of the study: how far to trust them, and what to do."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -108,7 +106,6 @@ def screening_effect(conversions: Conversions) -> pd.DataFrame:
     return by_raw_score(design, ["section"], ["scale", "scale_all", "scale_sound", "share"], values)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Drift(Result):
     """The `anchors` of `anchor_drift`, and the `effect` of those that drifted, by raw score."""
 
@@ -198,7 +195,6 @@ def screen_anchors(conversions: Conversions) -> Drift:
     return Drift(conversions, anchor_drift(conversions.design), screening_effect(conversions))
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class ScoreTable(Result):
     """The `table` of `score_table`, and the `marks` of `sign_off`."""
 

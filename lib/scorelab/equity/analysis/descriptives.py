@@ -1,7 +1,6 @@
 """Who took the forms and how they did: the paper's Tables 2 and 3."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -66,7 +65,6 @@ PREREQUISITES = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Description(Result):
     """Who took the forms of a `design`, and the table of its `prerequisites`."""
 

@@ -1,7 +1,7 @@
 """Where a flagged subgroup's difference comes from: a link, a sibling, some items, or ability."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
@@ -80,7 +80,6 @@ WITHHELD = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Diagnosis(Result):
     """The tables `links`, `siblings`, `items` and `anchors`, about the subgroups in `flags`.
 

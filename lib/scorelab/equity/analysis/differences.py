@@ -1,7 +1,6 @@
 """How each subgroup's conversion differs from everybody's, and whose scores that would change."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 from itertools import product
@@ -79,7 +78,6 @@ DECISIONS = Table(
 Conversion = Callable[[str], Array]  # from a section's name to its unrounded scale scores
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Differences(Result):
     """The `curves` of `bands`, and the runs of scores that are `past` the DTM by `band_ranges`."""
 

@@ -4,7 +4,6 @@ A conversion cannot show such an item if it is equally unfair on every form.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -41,7 +40,6 @@ DIF = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class ItemBias(Result):
     """The `table` that `dif` gives, with the flagged items in the order for review."""
 

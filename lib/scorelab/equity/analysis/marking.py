@@ -4,7 +4,7 @@ Both are the severity that some people's scripts met, less that which other peop
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -132,7 +132,6 @@ def subgroup_marking(design: Design) -> pd.DataFrame:
     return table.assign(named=large & (table["p_adjusted"] < ALPHA))
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Marking(Result):
     """Whether the marking changed between the forms, and whether a subgroup met harsher raters.
 

@@ -1,7 +1,7 @@
 """Does it hold up: against the scores that were reported, by other methods, in other people?"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -77,7 +77,6 @@ METHODS_TABLE = Table(
 CHOSEN = "as chosen"
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Audit(Result):
     """The `verdicts` of `operational_verdicts`."""
 
@@ -191,7 +190,6 @@ def _against(errors: Errors, score: str, subgroup: Subgroup, cut: float = np.nan
     return replace(found, curve=np.concatenate(curves), factor=factor)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class OtherMethods(Result):
     """By method: the `table` of `other_methods` with its rows at pass marks, and the `scores`
     that each method's score table gives. Both are empty unless asked for."""
@@ -334,7 +332,6 @@ def _beside(errors: Errors, own: Errors) -> Iterator[tuple]:
             yield name, cut, difference, typical(errors).at[name, "se"], *at_cut
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class SecondSample(Result):
     """The `table` of the sample that `replication` names, for the subgroups of the `first`."""
 

@@ -86,7 +86,6 @@ class Basis:
         return loading
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Errors(Plotted):
     """The sampling errors of all `conversions`. `to_frame` gives them, and `plot` draws them.
 

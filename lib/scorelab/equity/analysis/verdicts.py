@@ -1,7 +1,6 @@
 """Does a subgroup's difference matter, is it negligible, or can the data not tell?"""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -65,7 +64,6 @@ CUT_VERDICTS = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Verdicts(Result):
     """The `table` of `verdicts` and the `cuts` of `cut_verdicts`, as a step of the study."""
 

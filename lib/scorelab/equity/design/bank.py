@@ -7,7 +7,7 @@ anchors far better, the fault lies with the bank as a whole, and not with an anc
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
@@ -31,7 +31,6 @@ NORMAL_OGIVE = 1.7  # the scaling constant D of programs that do not use 1
 LARGEST_LOGIT = 30.0  # a point, within 1 SD of the average person; codes such as 99 are beyond it
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class BankedItems(irt.Calibration):
     """A calibration on nobody. An ability θ of `curves` is `mean` + `sd` · θ in the bank."""
 

@@ -202,7 +202,6 @@ class Section:
         return {form: earned.loc[table.index].to_numpy() for form, table in counts.items()}
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Design(Result):
     """Everything that the steps of the study need, checked. `plan` makes one.
 

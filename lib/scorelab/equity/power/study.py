@@ -1,7 +1,7 @@
 """The steps of the simulation study as results, and its conclusion."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -64,7 +64,6 @@ PEOPLE_NEEDED = Table(
 FINISHED = ["design", "item_parameters", "calibrations", "links", "conversions_by_link", "indices"]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Simulation(Result):
     """The `scenario` to simulate, and the subgroups `observed` in a finished study of its test."""
 
@@ -101,7 +100,6 @@ class Simulation(Result):
         return [Finding(Urgency.OPEN, "What was simulated", self.shown.text)]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Rates(Result):
     """The `rates` at which each rule fires, by true RESD and the first column of `saved`."""
 
@@ -178,7 +176,6 @@ class Guessing(Rates):
     saved = Table("guessing", "How often each rule fires, for a weak subgroup.", CONDITION, *RATE)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class SampleSizes(Result):
     """The people that a subgroup needs, and how often studies of that size cleared it."""
 

@@ -120,7 +120,6 @@ def _within(name: str | None, scope: Scope) -> bool:
     return name is None or scope is None or name in ([scope] if isinstance(scope, str) else scope)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class DataChecks(Result):
     """The `checks` and `item_statistics` `of` a study's data."""
 

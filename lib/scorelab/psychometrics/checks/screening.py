@@ -1,7 +1,7 @@
 """Run every check and mend what can be mended. Item statistics show copies and wrong keys."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import KW_ONLY, field, fields, replace
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,6 @@ TOO_MANY = 0.2  # the share of a section that may be set aside
 BLOCK = 8192  # people
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Screened(Responses):
     """Responses after the checks. People and items keep their places.
 
@@ -43,6 +42,7 @@ class Screened(Responses):
     but show no statistic of it.
     """
 
+    _: KW_ONLY
     source: Responses = field(compare=False)
     keep_raw_scores: bool
     checks: Checks

@@ -155,7 +155,6 @@ MODELS = {
 }
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Calibration(Plotted):
     """Fitted items. `curves` is on the scale where this sample's ability is N(0, 1).
 

@@ -5,7 +5,6 @@ generalised partial credit model, and the 2PL when k is 0 or 1. A guessing floor
 that earns nothing or all of its points, makes it the 3PL. Equal slopes make it the Rasch model.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +25,6 @@ def normal_grid(n: int = 41, limit: float = 4.0) -> tuple[Array, Array]:
     return theta, density / density.sum()
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Curves(Result):
     """The parameters of J items whose scores run from 0 to at most K - 1.
 

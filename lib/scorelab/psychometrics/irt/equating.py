@@ -8,7 +8,6 @@ It returns the equivalents with their derivatives, from which standard errors fo
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -53,7 +52,6 @@ def mean_sigma(new: Curves, reference: Curves, grid: Grid) -> Array:
 LINKINGS = {method.__name__: method for method in (stocking_lord, haebara, mean_mean, mean_sigma)}
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Link(Result):
     """θ on the reference scale = slope · θ on the new scale + intercept."""
 
@@ -132,7 +130,6 @@ def _nudged(curves: Curves) -> list[Curves]:
     return [curves.with_parameters(moved[at : at + 64]) for at in range(0, len(moved), 64)]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Equivalents(Result):
     """The reference score for each raw score 0, 1, ..., and its derivatives, a row a score.
 

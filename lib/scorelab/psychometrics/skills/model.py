@@ -1,6 +1,6 @@
 """The model that scores people, and holds none: item curves, passages and correlated skills."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -40,7 +40,6 @@ STRONGEST = 0.96  # correlation of an item's normal variable with its skill and 
 PRIOR_PEOPLE = 10  # the weight, in each item's loading, of the other items' mean
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class SkillModel(Plotted):
     """Skills with mean 0 and SD 1 among the people who were fitted.
 

@@ -1,7 +1,7 @@
 """Sparse responses, held as dense blocks of people who were given the same items."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -51,7 +51,6 @@ class Booklet(NamedTuple):
         return np.where(np.isnan(self.scores), 0, values)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class DataSet(Result):
     """The pool or one form. Blocks point by `rows` into `background` and `sampling`.
 

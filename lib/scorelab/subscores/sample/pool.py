@@ -1,7 +1,7 @@
 """The data sets of a study: who took which items, and which of them are analysed."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -52,7 +52,6 @@ GROUP_SIZES = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class DataSets(Result):
     """The `pool` of items over all forms, and the `forms` that are also analysed one by one."""
 

@@ -1,7 +1,6 @@
 """Reading the sample: item scores with their checks, or a file of section totals."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,6 @@ FEWEST_ZEROS = 5
 REDUNDANT = 0.005  # the least eigenvalue of the correlations; below it, one column adds up others
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class SectionTotals(Result):
     """The `scores` of those who have every section, and each section's `reliabilities`."""
 

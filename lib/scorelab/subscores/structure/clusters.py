@@ -1,6 +1,6 @@
 """The parts that a test is split into, with the found clusters' names and reference composites."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, partial
 
 import numpy as np
@@ -67,7 +67,6 @@ BETWEEN = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Partition(Result):
     """Candidate subscores: `codes` gives each item's place in `names`, or −1 if it has none.
 
@@ -96,7 +95,6 @@ class Partition(Result):
         return table(self.labels.value_counts().to_frame("items"), "The items in each part.")
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Clusters(Partition, Step):
     """The clusters found in `data`. `labels` gives each item's, and `names` lists them."""
 
@@ -286,7 +284,6 @@ def on_whole_forms(data: DataSet, codes: np.ndarray) -> np.ndarray:
     return known.fillna(usual).fillna(pd.Series(nearest, items.index)).to_numpy(int)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Composites(Step):
     """The direction `cosines` of each cluster's composite, as clusters by factors."""
 

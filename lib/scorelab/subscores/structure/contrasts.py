@@ -11,7 +11,7 @@ what the patterns explain.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,6 @@ RAMPS = 8
 GUESSING = 0.25
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Contrast(Result):
     """The mean conditional correlation within clusters, less that between.
 

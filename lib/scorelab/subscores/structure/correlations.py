@@ -1,7 +1,6 @@
 """The items' correlations, with the gaps of a sparse design filled, and their parallel analysis."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,7 +51,6 @@ EIGENVALUES = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Correlations(Step):
     """`observed` has NaN for missing pairs; `matrix` is imputed and, if need be, smoothed."""
 
@@ -274,7 +272,6 @@ def _bivariate_normal(h: np.ndarray, k: np.ndarray, r: np.ndarray) -> tuple[np.n
     return cumulative, density / (2 * np.pi)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class ParallelAnalysis(Step, Plotted):
     """Eigenvalues of the real data, and of random data (replications by rank)."""
 

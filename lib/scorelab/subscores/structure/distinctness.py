@@ -1,6 +1,5 @@
 """Do the parts of each split stand apart, would another sample agree, and is each a skill?"""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -79,7 +78,6 @@ UNSEEN: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Contrasts(Step):
     """The contrast of each split, `by_source`: "cluster", and any of "section" and "type"."""
 
@@ -133,7 +131,6 @@ def contrast_splits(folds: Folds, clusters: Clusters) -> Contrasts:
     return Contrasts(clusters, {CLUSTER: clusters.confirmation.contrast, **parts})
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Stability(Step):
     """`clusters` is each cluster's mean Jaccard overlap with its best match in a resample.
 

@@ -1,6 +1,6 @@
 """Exploratory factor analysis, the angles between the items' loadings, and the tree of items."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import get_args
 
@@ -66,7 +66,6 @@ ITEM_PAIRS = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Solution(Step):
     """Rotated loadings (items by factors) and factor correlations, largest factor first.
 
@@ -280,7 +279,6 @@ def _criterion(loadings: np.ndarray, rotation: str) -> tuple[float, np.ndarray]:
     return (loadings**2 * others).sum() / 4, loadings * others
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Tree(Step):
     """The `angles` between items, and the `merges` of those marked `kept`, as SciPy lists them.
 

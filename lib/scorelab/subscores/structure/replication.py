@@ -1,7 +1,6 @@
 """Do the same clusters appear in other data sets, more than chance would have it?"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
@@ -45,7 +44,6 @@ PAIRS = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Replication(Result):
     """`matches` compares every two clusters, and `pairs` sums up every two data sets.
 

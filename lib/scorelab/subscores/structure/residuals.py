@@ -13,7 +13,6 @@ differs between forms.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -49,7 +48,6 @@ ITEM_FIT = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class ItemFit(Step):
     """`items` has a row for each item, with its difficulty, infit and outfit."""
 
@@ -111,7 +109,6 @@ class Residuals(NamedTuple):
     conditional: np.ndarray
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Trait(Step):
     """A one-trait fit: each person's ability, and residuals by block.
 
@@ -191,7 +188,6 @@ def _calibrate(
     return fit, *grid, posteriors
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Folds(Step):
     """Folds by items by items: weighted sums over the people in each fold who took both items.
 

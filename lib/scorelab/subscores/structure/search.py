@@ -10,7 +10,7 @@ Starts come from the leading eigenvectors, and EM improves them. The number of c
 the best log evidence, in which K clusters of J items cost J·ln K − ln K!.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import eigh, qr
@@ -34,7 +34,6 @@ HELD_OUT, ROUNDS = 10, 2  # each tenth of the folds is held out in turn, and all
 YARDSTICK_ITEMS, YARDSTICK_CORRELATION, YARDSTICK_SIGNAL = 10, 0.8, 2.0
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Confirmation(Step):
     """The held-out contrast, with each training sample's partition and the folds that test it.
 

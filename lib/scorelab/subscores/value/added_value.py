@@ -5,7 +5,6 @@ Everything follows from two small matrices: the mean covariance of items that sh
 judged at any length. On one complete form the results are the classical ones, with Cronbach's α.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -52,7 +51,6 @@ ADDED_VALUE = tables.twins(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class ScoreMoments(Result):
     """The `means` of the subscores and lastly the total, and the subscores' `covariance`.
 
@@ -255,7 +253,6 @@ def haberman_table(source: str, value: pd.DataFrame) -> Block:
     return ADDED_VALUE[source != CLUSTER].show(value, caption, columns=columns, headings=interval)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Reliabilities(Step):
     """The `moments` of each split's subscores, and their α and ω in `value`, by source."""
 
@@ -286,7 +283,6 @@ class Reliabilities(Step):
         return say(f"{text}.", correlation_table(source, moments, value))
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class AddedValue(Step):
     """Haberman's test of each split, `by_source`, as `added_value` tabulates it."""
 

@@ -69,7 +69,6 @@ class Judged:
         return np.array(merits, dtype=float) @ self.verdicts["items"].to_numpy(float)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Advice(Result):
     """The verdicts on all `splits`, by source, with the test's own before the clusters found."""
 
@@ -244,7 +243,6 @@ def _as_declared(
     return verdicts
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class TotalsAdvice(Result):
     """The `verdicts` on each section, with Haberman's test in `value` and its `moments`.
 

@@ -1,7 +1,6 @@
 """Groups' means on the true skills: do their gaps differ by skill, and is a subscore worth it?"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -51,7 +50,6 @@ GROUP_VALUE = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class TrueProfiles(Result):
     """Each variable's groups on the true skills: as they `stand`, and compared `within_forms`."""
 

@@ -1,6 +1,5 @@
 """The confirmatory model of each split, beside a model of one skill and a bifactor model."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -58,7 +57,6 @@ DEPENDENT_ITEMS = Table(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class SplitFit(SkillFit, Result):
     """`data` holds every sound item, also those that the pool leaves out.
 
@@ -142,7 +140,6 @@ def _shares(factors: Factors, data: DataSet, factor: int) -> dict[str, float]:
     return {"ecv": squares[0] / squares.sum(), **omegas}
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Models(Result):
     """Each split fitted as correlated skills, `by_source`."""
 

@@ -1,6 +1,5 @@
 """Group profiles as the paper has them: mean standardised subscores, MANOVA and Tukey's tests."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -69,7 +68,6 @@ TUKEY = tables.twins(
 )
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Subscores(Result):
     """People by subscores, with mean 0 and SD 1; NaN for a person who took none of the items.
 
@@ -257,7 +255,6 @@ def studentized_range_tail(q: np.ndarray, groups: int, df: float | np.ndarray) -
     return np.minimum(tail, 1)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Profiles(Step):
     """By source: the groups' `means`, `manova` for each variable, and `tukey` for each pair.
 
