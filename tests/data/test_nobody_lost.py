@@ -105,3 +105,28 @@ def test_a_shared_task_makes_nobody_present_in_a_section(read_one, order, zeros)
     read = read_one(pd.DataFrame(rows, columns=names), items=items, zeros=zeros)
     scores = sorted(read.forms["all"].scores.fillna(-1).to_numpy().tolist())
     assert scores == [[-1, -1, 1, 1, 3], [1, 0, 1, 0, 0], [1, 1, -1, -1, 3], [1, 1, 0, 1, 0]]
+
+
+def test_reversed_items_are_not_counted_from_another_end_than_the_rest():
+    rng = np.random.default_rng(0)
+    answers = pd.DataFrame(rng.integers(1, 5, (200, 4))).add_prefix("Q")
+    items = pd.DataFrame({"item": answers.columns, "reverse": [True, False, False, False]})
+    keys = {"responses": answers, "items": items, "cut_scores": [10], "lowest_score": 0}
+    with pytest.raises(InputError, match="would reverse 'Q0' to start at 0"):
+        data.read_responses(data.settings_from("score_equity", keys))
+
+
+def test_forms_whose_columns_are_other_items_must_be_named_for_candidates(quiz):
+    keys = {"responses": {"new": quiz, "old": quiz}, "items": "Q*", "id_column": "number"}
+    keys |= {"design": "single_group", "new_form": "new", "reference_forms": ["old"]}
+    layout = data.read_responses(data.settings_from("score_equity", keys)).layout
+    with pytest.raises(InputError, match="do not tell which of the forms"):
+        data.read_candidates(layout, quiz)
+    assert list(data.read_candidates(layout, quiz.assign(form="old")).scores) == ["old"]
+
+
+def test_a_lone_two_among_many_ones_and_zeros_is_a_slip(read_one):
+    answers = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (600, 4))).add_prefix("Q")
+    answers.loc[7, "Q2"] = 2
+    with pytest.raises(InputError, match="'2' is not among the item's scores, 0 to 1"):
+        read_one(answers)

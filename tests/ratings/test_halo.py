@@ -5,11 +5,13 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from scorelab import data, subscores
 from scorelab.examples.simulation import allocate, rate
 from scorelab.subscores import scoring
+from scorelab.subscores.simulation import correlated_traits, simulate
 
 simulation = runpy.run_path(str(Path(__file__).parents[1] / "validation" / "raters.py"))
 
@@ -58,3 +60,22 @@ def test_the_errors_of_peoples_scores_hold_the_halo(augmented):
     errors = scores[["A", "B", "C"]] - truth[candidates.people["person"].astype(int)]
     z = errors.to_numpy() / scores.filter(like="_se").to_numpy()
     assert z.std(axis=0) == pytest.approx(1, abs=0.1)
+
+
+def test_objective_items_carry_none_of_the_halo(marking):
+    rng = np.random.default_rng(0)
+    skills = correlated_traits(2000, 2, 0.5, rng)
+    plan = allocate(2000, 4, 10, rng, by_person=True, twice=0.3)
+    rows = rate(plan, skills[:, [0, 0, 1, 1]], np.zeros(10), rng, criteria=["mark"], halo=0.7)
+    objective = simulate(skills[:, :1], [40], rng).scores
+    items = pd.DataFrame({"item": [*objective, "mark", *sorted(rows["task"].unique())]})
+    items["section"] = ["A"] * 43 + ["B"] * 2
+    advice = advice_on(marking.settings(rows.join(objective, on="person"), items=items))
+    least = np.corrcoef(objective.sum(axis=1), skills[:, 0])[0, 1] ** 2 - 0.05
+    assert least < advice.splits["section"].for_people.at[0, "reliability"] < 0.97
+
+
+def test_no_number_of_tasks_by_the_same_rater_outweighs_a_large_halo():
+    settings = simulation["three_sections"](np.random.default_rng(0), correlation=0.3, halo=0.9)
+    value = advice_on(settings).splits["section"].for_people
+    assert (value["reliability"] < 0.65).all() and value["more_items"].isna().all()

@@ -170,3 +170,10 @@ def test_weak_people_who_never_reach_the_top_are_not_taken_for_another_coding(ma
 def test_an_items_table_of_tasks_alone_is_refused(read):
     with pytest.raises(InputError, match="names no column that holds marks"):
         read(items=pd.DataFrame({"item": ["essay", "letter"], "section": ["A", "B"]}))
+
+
+def test_a_lone_candidate_may_have_missed_a_task(read):
+    alone = pd.read_csv(io.StringIO(FILE)).query("person == 1 and task == 'essay'")
+    (scores,) = data.read_candidates(read().layout, alone).scores.values()
+    assert scores.filter(like="essay").sum().sum() == 13  # half points
+    assert scores.filter(like="letter").shape == (1, 2)

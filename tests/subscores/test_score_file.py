@@ -172,3 +172,35 @@ def test_a_model_that_cannot_score_says_why(study, tmp_path, change, source, mes
         (tmp_path / MODEL_FILE).write_text(json.dumps(saved))
     with pytest.raises(InputError, match=message):
         run_scores.score_file(tmp_path, study[1][:5], source, study=study[0] / "study.yml")
+
+
+def saved_model(scores, **keys):
+    items = pd.DataFrame(
+        {"item": scores.filter(like="Q").columns, "section": [*"A" * 12, *"B" * 12]}
+    )
+    keys |= {"responses": scores, "items": items}
+    responses = subscores.read(data.settings_from("subscore_structure", keys))
+    advice = subscores.advise(subscores.fold_sums(subscores.choose_data_sets(responses).pool))
+    return json.loads(scoring.model_text(advice, responses))
+
+
+def test_items_that_a_group_was_never_given_count_for_nobody():
+    rng = np.random.default_rng(0)
+    abilities = correlated_traits(2000, 2, 0.5, rng)
+    scores = simulate(abilities, [12, 12], rng).scores.assign(mode=["paper", "screen"] * 1000)
+    scores.loc[::2, ["Q3", "Q4", "Q5"]] = 0
+    model = saved_model(scores, groups=["mode"])
+    scored = scoring.score(model, data.read_candidates(model["layout"], scores), "section")
+    assert scored["A_raw"].max() == 9
+    assert (scored["A"] - abilities[:, 0])[::2].mean() == pytest.approx(0, abs=0.06)
+
+
+def test_after_a_time_limit_the_meaning_of_candidates_blanks_is_asked():
+    rng = np.random.default_rng(0)
+    scores = simulate(correlated_traits(1500, 2, 0.5, rng), [12, 12], rng).scores
+    scores.iloc[:60, -4:] = np.nan
+    with pytest.raises(InputError, match="found a time limit"):
+        data.read_candidates(saved_model(scores)["layout"], scores)
+    assert len(data.read_candidates(saved_model(scores)["layout"], scores[60:]).people) == 1440
+    layout = saved_model(scores, omitted="wrong")["layout"]
+    assert data.read_candidates(layout, scores).scores["all"].iloc[0, -1] == 0

@@ -12,7 +12,7 @@ from pydantic import PositiveFloat, ValidationError
 from scorelab.data.files.columns import Table
 from scorelab.data.intake import ONLY_FORM, Intake, item_names, read_files
 from scorelab.data.items import Declared, Item, declare, with_key
-from scorelab.data.people import RawForm
+from scorelab.data.people import OMITTED, RawForm
 from scorelab.data.ratings import widen_ratings, zeros_known
 from scorelab.data.reading import MEANINGS, SHAPE, read_responses, score_tables
 from scorelab.data.settings import Keys, ResponseSettings
@@ -31,6 +31,7 @@ class Layout(Keys):
     `ranges` has the items that it scored, with their ends as coded, in multiples of `unit`. Of
     those, the `unscored` only link forms, and the `keyed` need a key; `marks` is a checksum of how
     many people got these right. `ignored` are its other columns, and other items of its long data.
+    `rescorers` are as in `Intake`. If it was `timed`, its model took final blanks as not given.
     """
 
     keys: dict[str, Any]
@@ -45,6 +46,7 @@ class Layout(Keys):
     keyed: list[str] = []
     marks: int | None = None
     rescorers: list[int] = []
+    timed: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -164,6 +166,12 @@ def _score(intake: Intake, saved: Layout) -> dict[str, RawForm]:
     if unknown := [name for name in names if fold(name) not in known]:
         intake.problems.append(f"The study has no item {some(unknown)}. Correct or remove it.")
     forms = score_tables(intake, tables)
+    blank = any((raw.points == OMITTED).any() for raw in forms.values())
+    if saved.timed and blank and intake.settings.omitted is None:
+        intake.problems.append(
+            "The study found a time limit, and did not count unreached items as wrong. Set "
+            "`omitted: wrong` to score blanks 0, or `omitted: not_given` to leave them out."
+        )
     for form, raw in () if zeros_known(intake) else forms.items():
         for section, rows in raw.sections.items():
             if raw.items[rows[0]].also:  # A shared task is no section to be absent from.
@@ -188,7 +196,7 @@ def _only_form(intake: Intake, table: Table) -> str:
     held = set(map(fold, item_names(intake, table))) & set().union(*items.values())
     fits = [form for form in items if held == items[form]]
     fits = fits or [form for form in items if held <= items[form]]
-    if not fits or intake.settings.answers or items[fits[0]] != items[fits[-1]]:
+    if len({frozenset(intake.saved[form]) for form in fits}) != 1 or intake.settings.answers:
         raise InputError(
             f"The items do not tell which of the forms {some(list(items))} this file holds. Add a "
             f"column {quote(intake.settings.form_column)} with each person's form."

@@ -20,7 +20,7 @@ from scorelab.data.items import Declared, Item, without
 from scorelab.data.people import identities
 from scorelab.data.scoring import Scorer, check_scores, score_ranges, unit_of
 from scorelab.errors import InputError
-from scorelab.names import BLANKS, fold, natural, quote, some, usual_spellings
+from scorelab.names import BLANKS, fold, match, natural, quote, some, usual_spellings
 from scorelab.responses import MIN_GROUP
 
 MOST_EXACT = 4  # raters of a script, whose mean sets the step of all marks
@@ -184,11 +184,14 @@ def _given(intake: Intake, forms: dict[str, Table], rows: pd.DataFrame, item: It
     """The rows that have a `response` in an item's column."""
     scorer, responses = Scorer(intake), []
     for table in forms.values():
-        blank = Column("", np.zeros(table.size, int), [""])
-        column = table.find(item.criterion or item.column) or blank
+        column = table.find(item.criterion or item.column) or _blank("", table.size)
         read = (scorer.response(item, column, code) for code in range(len(column.values)))
         responses.append(np.array([None if isinstance(v, int) else v for v in read])[column.codes])
     return rows.assign(response=np.concatenate(responses)).dropna(subset="response")
+
+
+def _blank(name: str, size: int) -> Column:
+    return Column(name, np.zeros(size, int), [""])
 
 
 def _objective(given: pd.DataFrame) -> bool:
@@ -246,6 +249,10 @@ def _widen(
     intake.note(f"Means of ratings rounded to steps of {step:.3g}", "responses", rounded)
     cells = cells.sort_values("points").drop_duplicates(keys).join(steps.round(), on=keys)
     wide: dict[str | None, Table] = {form: by_person(intake, t)[0] for form, t in forms.items()}
+    for form, table in forms.items():  # Every candidate may have missed an item of the study's.
+        for item in intake.saved.get(match(form, intake.saved) or "", ()):
+            if table.find(item.criterion or item.column):
+                wide[form].columns[item.column] = _blank(item.column, wide[form].size)
     for (form, j), own in cells.groupby(["form", "j"]):
         name, column = items[j].column, forms[form].find(items[j].criterion or items[j].column)
         assert column is not None

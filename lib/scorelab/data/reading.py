@@ -352,7 +352,8 @@ def _check_items(intake: Intake, raw: RawForm) -> None:
     elif found := match(form, intake.saved):
         wanted = {item.column for item in intake.saved[found]}
         if extra := sorted(held - wanted):
-            intake.problems.append(f"Form {quote(form)} did not hold {some(extra)} in the study.")
+            problem = f"Form {quote(form)} did not hold {some(extra)} in the study."
+            intake.problems.append(f"{problem} Give a person's other form a row of its own.")
         for item, row in zip(raw.items, raw.points, strict=True):
             many = intake.settings.omitted != "not_given" and raw.present[item.part].sum() > FEW
             if many and (row == BLANK).all():

@@ -226,9 +226,19 @@ def unit_of(scores: Collection[float]) -> float:
 def _lowest(scorer: Scorer, scores: dict[Item, Counter[float]]) -> int:
     """1 where every item is coded from 1, as rating scales often are."""
     settings, problems = scorer.intake.settings, scorer.intake.problems
-    if settings.lowest_score is not None:
-        return settings.lowest_score
     values = {value for item, own in scores.items() if item.min_score is None for value in own}
+    if settings.lowest_score is not None:
+        turned = [item.name for item in scores if item.reverse and item.min_score is None]
+        if (
+            turned
+            and settings.raw_score_keys()
+            and settings.lowest_score < min(values, default=0) == 1
+        ):
+            problems.append(
+                f"No score is 0, but `lowest_score: 0` would reverse {some(turned, 3)} to start at "
+                "0. Reverse them in the file instead or, if that is right, give them `min_score` 0."
+            )
+        return settings.lowest_score
     if values == {1}:
         if settings.omitted != "wrong" and all(scorer.seen[i] == own for i, own in scores.items()):
             problems.append("Every score is 1 or blank. If blank is wrong, set `omitted: wrong`.")

@@ -96,7 +96,7 @@ class Series(Result):
             return [f"To call a difference systematic takes {FEWEST_FOR_PATTERN} administrations."]
         found = judged[judged["systematic"]].sort_values("pooled", key=abs, ascending=False)
         opening = (
-            f"A difference is systematic in {len(found) or 'none'} of "
+            f"A difference is shown to be systematic in {len(found) or 'none'} of "
             f"{counted(len(judged), 'pooled comparison')}: beyond chance for this many, also with "
             "any one administration left out."
         )
@@ -105,7 +105,10 @@ class Series(Result):
             f"{abs(row.pooled):.2f} DTM {'above' if row.pooled > 0 else 'below'} everybody's."
             for row in found.itertuples()
         ]
-        return [opening, bullets]
+        near = judged.query("~systematic and low * high > 0").itertuples()
+        unsure = listed(f"{Subgroup(row.variable, row.group)} on {row.section}" for row in near)
+        more = f"It may be for {unsure}, where the interval excludes zero. Add administrations."
+        return [opening, bullets, more if unsure else ""]
 
 
 def pool(administrations: Mapping[str, Administration]) -> Series:

@@ -144,13 +144,16 @@ def _introduction(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
     """The terms that the findings on the groups use, with the figure."""
     if table["resd"].isna().all() or (design.checks.failed() and table["obstacle"].notna().all()):
         return
-    dtm = f"{listed(f'{design.dtm(score):g}' for score in design.reported)} {design.score_unit}"
+    dtms = pd.Series({score: design.dtm(score) for score in design.reported})
+    each = listed(f"{dtm:g} on {listed(its.index)}" for dtm, its in dtms.groupby(dtms))
+    dtm = f"{each}, in" if dtms.nunique() > 1 else f"{dtms.max():g}"
     text = (
         f"One score table converts everybody's raw scores on form {design.new_form}. It was made "
         "again from each group alone. A group's gap is the typical distance between the two "
         "tables: how much its members' scores depend on the form that they took. A gap is real if "
-        f"it is beyond chance, and matters if it also reaches {dtm}, the difference that "
-        "matters. It is negligible if it is surely smaller, and otherwise inconclusive."
+        f"it is beyond chance, and matters if it also reaches {dtm} {design.score_unit}, the "
+        "difference that matters. It is negligible if it is surely smaller, and otherwise "
+        "inconclusive."
     )
     caption = "Each group's gap. The true gap is unlikely to lie beyond either end of its line."
     alt = "Each group's gap and its bounds against the difference that matters, marked by verdict."
@@ -161,7 +164,7 @@ def _introduction(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
 def other_groups(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
     """The groups in this `table` of readings, none of which is flagged."""
     if len(unsure := table[(table["reading"] == INCONCLUSIVE) & table["obstacle"].isna()]):
-        names = naming(design, subgroups_of(unsure))
+        names = _by_score(design, unsure)
         text = f"The data cannot tell whether the gap is large enough to matter for {names}."
         if seconded := subgroups_of(unsure[unsure["verdict"] == NEGLIGIBLE]):
             text += f" For {naming(design, seconded)}, only the second sample raises the doubt."
@@ -171,7 +174,7 @@ def other_groups(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
             ways += f": it takes about {float(f'{growth.median():.2g}'):,g} times as many {sampled}"
         yield Finding(Urgency.OPEN, "Inconclusive", text, step=f"To settle open groups, {ways}.")
     for obstacle, rows in table.groupby("obstacle", sort=False):
-        text = f"{naming(design, subgroups_of(rows))}: {obstacle}."
+        text = f"{_by_score(design, rows)}: {obstacle}."
         if obstacle in set(Obstacle) - {Obstacle.NOT_CONVERGED}:
             text += " Merge such groups with `collapse`."
         yield Finding(Urgency.OPEN, "No verdict", text)
@@ -179,6 +182,15 @@ def other_groups(design: Design, table: pd.DataFrame) -> Iterator[Finding]:
     if cleared := [group for group in subgroups_of(table) if group not in doubtful]:
         text = f"Over the whole scale, the gap is negligible for {naming(design, cleared)}."
         yield Finding(Urgency.CLEAR, "Cleared", text)
+
+
+def _by_score(design: Design, rows: pd.DataFrame) -> str:
+    """The rows' groups, each with its scores unless that is all of them."""
+    scores = rows.groupby(KEYS[1:], sort=False)["section"].agg(listed)
+    return "; ".join(
+        naming(design, its.index) + ("" if these == listed(design.reported) else on(design, these))
+        for these, its in scores.groupby(scores, sort=False)
+    )
 
 
 def at_some_scores(design: Design, past: pd.DataFrame) -> Iterator[Finding]:

@@ -92,9 +92,7 @@ class Table:
         )
         title = run_on([caption or self.about])
         for column in self.columns:
-            if column.words and column.name in frame.index.names:
-                frame = frame.rename(index=column.words, level=column.name)
-            elif column.words and frame.columns.names == [None] and column.name in frame:
+            if column.words and frame.columns.names == [None] and column.name in frame:
                 said = [column.words.get(value, value) for value in frame[column.name]]
                 frame = frame.assign(**{column.name: said})
         if frame.columns.names == [None]:

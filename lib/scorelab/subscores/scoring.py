@@ -10,10 +10,11 @@ from pydantic import BaseModel, Field, FiniteFloat, model_validator
 from scorelab.data.candidates import DAMAGED, MODEL_VERSION, Candidates
 from scorelab.errors import InputError
 from scorelab.names import fold, quote, some
+from scorelab.psychometrics.checks import Screened
+from scorelab.psychometrics.checks.result import NEVER_GIVEN, TIME_LIMIT
 from scorelab.psychometrics.irt.sample import MAX_POINTS
 from scorelab.psychometrics.skills.answers import FEWEST_NODES, MOST_NODES
 from scorelab.psychometrics.skills.model import SkillModel, scale_numbers
-from scorelab.responses import Responses
 
 if TYPE_CHECKING:
     from scorelab.subscores.value.advice import Advice
@@ -82,7 +83,7 @@ class _Saved(BaseModel):
     splits: dict[str, _Split]
 
 
-def model_text(advice: "Advice", responses: Responses) -> str:
+def model_text(advice: "Advice", responses: Screened) -> str:
     """The JSON that `score` takes: items, correlations and the files' layout; no person or key."""
     from scorelab.subscores.sample.data_sets import LeftOut
     from scorelab.subscores.structure.clusters import declared_parts
@@ -91,6 +92,9 @@ def model_text(advice: "Advice", responses: Responses) -> str:
     # An item that everybody gets right tells a model nothing, but its points count.
     left_out = advice.data.whole.left_out
     counted = responses.items.drop(index=left_out.index[~left_out.isin(list(LeftOut))])
+    unfair = [item for c in responses.checks if c.name == NEVER_GIVEN for item in c.items]
+    counted = counted[~counted.index.isin(unfair)]
+    timed = any(check.name == TIME_LIMIT and check.count for check in responses.checks)
     splits = {}
     for source, split in {} if advice.data.withheld else advice.splits.items():
         model, verdicts = split.fitted.model, split.verdicts
@@ -116,7 +120,7 @@ def model_text(advice: "Advice", responses: Responses) -> str:
         chosen=list(chosen["cluster"][chosen["recommendation"].isin(FOR_PEOPLE)]),
         withheld=advice.data.withheld,
         total=list(counted.index),
-        layout=responses.layout,
+        layout=responses.layout | {"timed": timed},
         splits=splits,
     )
     return saved.model_dump_json() + "\n"
@@ -145,7 +149,7 @@ def score(model: Mapping[str, Any], candidates: Candidates, source: str | None) 
     names = split.subscores if split and source else chosen
     sums = {f"{name}_raw": items for name, items in names.items()} | {"total": saved.total}
     skills, forms = split.model() if split and names else None, []
-    for table in candidates.scores.values():
+    for table in (every.filter(saved.total) for every in candidates.scores.values()):
         points = {n: table.filter(items).sum(axis=1, min_count=1) for n, items in sums.items()}
         forms.append(pd.DataFrame(points, dtype=float) * candidates.unit)
         if split and skills:

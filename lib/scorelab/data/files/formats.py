@@ -22,20 +22,8 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from scorelab.data import limits
-from scorelab.data.files.columns import (
-    BLOCK_CELLS,
-    HEADER_SEARCH,
-    UNCALCULATED,
-    Chunk,
-    Column,
-    Opened,
-    Request,
-    Table,
-    cell_text,
-    cell_texts,
-    collect,
-    find_header,
-)
+from scorelab.data.files import columns
+from scorelab.data.files.columns import Chunk, Column, Opened, Request, Table, cell_text, collect
 from scorelab.data.files.delimited import open_delimited
 from scorelab.errors import InputError
 from scorelab.names import match, nearest, number, quote, some, suggest
@@ -88,9 +76,9 @@ def _open_frame(frame: pd.DataFrame) -> Opened:
         frame = frame.reset_index(allow_duplicates=True)
 
     def blocks(positions: list[int]) -> Iterator[Chunk]:
-        step = BLOCK_CELLS // len(positions)
+        step = columns.BLOCK_CELLS // len(positions)
         for start in range(0, len(frame), step):
-            yield {i: cell_texts(frame.iloc[start : start + step, i]) for i in positions}
+            yield {i: columns.cell_texts(frame.iloc[start : start + step, i]) for i in positions}
 
     kinds = [kind.kind for kind in frame.dtypes]
     return Opened(list(map(cell_text, frame.columns)), blocks, textual=lambda i: kinds[i] == "O")
@@ -108,10 +96,12 @@ def _open_parquet(path: Path, request: Request, stack: ExitStack) -> Opened:
     def blocks(positions: list[int]) -> Iterator[Chunk]:
         limits.check(path.name, metadata.num_rows, request.max_rows, "rows")
         names = [header[i] for i in positions]
-        for batch in file.iter_batches(BLOCK_CELLS // len(names), columns=names, use_threads=False):
+        for batch in file.iter_batches(
+            columns.BLOCK_CELLS // len(names), columns=names, use_threads=False
+        ):
             # As floats, whole numbers with gaps among them would lose digits.
             cells = {i: batch[header[i]].to_pandas(integer_object_nulls=True) for i in positions}
-            yield {i: cell_texts(column) for i, column in cells.items()}
+            yield {i: columns.cell_texts(column) for i, column in cells.items()}
 
     kinds = file.schema_arrow.types
     return Opened(header, blocks, textual=lambda i: kinds[i] in (pa.string(), pa.large_string()))
@@ -131,13 +121,16 @@ def _read_package(path: Path, request: Request) -> Table:
     def blocks(positions: list[int]) -> Iterator[Chunk]:
         limits.check(path.name, meta.number_rows or 0, request.max_rows, "rows")
         names = [meta.column_names[i] for i in positions]
-        step, start = 4 * BLOCK_CELLS // len(names), 0  # each call scans the file from its start
+        step, start = (
+            4 * columns.BLOCK_CELLS // len(names),
+            0,
+        )  # each call scans the file from its start
         while True:
             frame, met = read(str(path), usecols=names, row_offset=start, row_limit=step, **options)
             for name, letters in met.missing_user_values.items():
                 lettered[name].update(letters)
             if len(frame):
-                yield {i: cell_texts(frame[meta.column_names[i]]) for i in positions}
+                yield {i: columns.cell_texts(frame[meta.column_names[i]]) for i in positions}
             start += step
             if len(frame) < step or start == meta.number_rows:
                 return
@@ -244,8 +237,10 @@ def _open_sheet(
     if sheet.start is None:
         return Opened([], lambda positions: []), 0
     top, left = sheet.start  # calamine's rows start at the sheet's first, its columns at `left`
-    head = [list(map(cell_text, r)) for r in islice(sheet.iter_rows(), top, top + HEADER_SEARCH)]
-    row, hits = find_header(head, request)
+    head = [
+        list(map(cell_text, r)) for r in islice(sheet.iter_rows(), top, top + columns.HEADER_SEARCH)
+    ]
+    row, hits = columns.find_header(head, request)
     first, width = top + row + 1, len(head[row])
 
     def blocks(positions: list[int]) -> Iterator[Chunk]:
@@ -256,16 +251,16 @@ def _open_sheet(
         spanning: dict[tuple[int, int], Any] = {}
         rows = islice(sheet.iter_rows(preserve_errors=True, empty_as_none=True), first, None)
         start = first
-        while chunk := list(islice(rows, BLOCK_CELLS // (4 * width))):
+        while chunk := list(islice(rows, columns.BLOCK_CELLS // (4 * width))):
             cells = np.array(chunk, dtype=object)
             for stored, written in zip(cells, formulas, strict=False):
-                stored[[j for j in written if stored[j] in unset]] = UNCALCULATED
+                stored[[j for j in written if stored[j] in unset]] = columns.UNCALCULATED
             for (i, j), last in spans.items():
                 if start <= i < start + len(cells) and 0 <= j - left < width:
                     spanning[i, j] = cells[i - start, j - left]
                 if (i, j) in spanning and last >= start:
                     cells[max(i - start, 0) : last - start + 1, j - left] = spanning[i, j]
             start += len(cells)
-            yield {j: cell_texts(pd.Series(cells[:, j], dtype=object)) for j in positions}
+            yield {j: columns.cell_texts(pd.Series(cells[:, j], dtype=object)) for j in positions}
 
     return Opened(head[row], blocks, first + 1), hits

@@ -12,18 +12,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from scorelab.equity.analysis import standard_errors
 from scorelab.equity.analysis.anchor_screening import DRIFT, screen_section
 from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.analysis.conversions import Conversions, convert, relinked, tally
 from scorelab.equity.analysis.indices import score_frequencies
 from scorelab.equity.analysis.marking import allow_for_marking
-from scorelab.equity.analysis.standard_errors import (
-    Errors,
-    degrees_of_freedom,
-    sampling_errors,
-    scale_factor,
-    unit_totals,
-)
+from scorelab.equity.analysis.standard_errors import Errors, sampling_errors, scale_factor
 from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, Design, Section, Spread
 from scorelab.equity.thresholds import CONTRADICTION, EQUIVALENT_WITHIN
 from scorelab.equity.wording import capital
@@ -319,8 +314,10 @@ def _equivalence(design: Design, name: str) -> Iterator[Check]:
             gap += sign * float(share @ points)
             variance += float(share @ deviation**2) / 2
             rows[side] = (sign * share * deviation)[:, None]
-        se = np.linalg.norm(unit_totals(design, name, EVERYONE, rows)[1])
-        critical = critical_t(0.005, degrees_of_freedom(design, name, samples, EVERYONE))
+        se = np.linalg.norm(standard_errors.unit_totals(design, name, EVERYONE, rows)[1])
+        critical = critical_t(
+            0.005, standard_errors.degrees_of_freedom(design, name, samples, EVERYONE)
+        )
         size = abs(gap) / np.sqrt(variance)
         seen = (
             f"on their {len(common)} common items, the group that took form "

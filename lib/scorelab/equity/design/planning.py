@@ -126,7 +126,7 @@ class _Planner:
                     f"items to link with, and at least {fewest} are needed. Give common items one "
                     "name on both forms and check anchors, or set 'design: random_groups' if the "
                     "forms were handed out at random, or 'design: single_group' if the same people "
-                    "took both."
+                    "took both. One rated task is enough only without an item model."
                 )
             found = faulty[faulty["form"].isin([new, form]) & faulty["item"].isin(common)]
             set_aside[form] = list(found.itertuples(index=False, name=None))

@@ -273,10 +273,10 @@ def _finished(folder: Path, section: str | None) -> tuple[ItemPool, Method, pd.D
             f"`test`: {quote(folder.name)} is not the whole output folder of a study that equated "
             "forms. Name the folder that holds its run.json and tables."
         ) from None
-    if not len(fitted := tables["links"]["section"].unique()):
+    if keys.get("bank") or not len(fitted := tables["links"]["section"].unique()):
         raise InputError(
-            "`test`: that study has no item parameters and links to simulate from. Run it with "
-            "'equating: true_score', on data that pass its checks."
+            "`test`: that study has no item parameters and links to simulate from. That takes "
+            "'equating: true_score', no `bank`, and a section of many items that passes its checks."
         )
     if (name := match(section, fitted) if section else fitted[0]) is None:
         raise InputError(

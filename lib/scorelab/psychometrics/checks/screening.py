@@ -10,15 +10,8 @@ from scipy.special import ndtri
 
 from scorelab.prose import counted, listed
 from scorelab.psychometrics import disclosure
-from scorelab.psychometrics.checks import sheets
-from scorelab.psychometrics.checks.result import (
-    COPIES,
-    PASSED,
-    WRONG_KEYS,
-    Check,
-    Checks,
-    DataChecks,
-)
+from scorelab.psychometrics.checks import result, sheets
+from scorelab.psychometrics.checks.result import COPIES, WRONG_KEYS, Check, Checks
 from scorelab.psychometrics.checks.sheets import Part, Sheet, design_effect, last_run
 from scorelab.reporting import Block
 from scorelab.responses import MIN_GROUP, Responses
@@ -54,7 +47,7 @@ class Screened(Responses):
         return f"Screened({', '.join(f'{n} {outcome}' for outcome, n in outcomes.items())})"
 
     def view(self) -> Block:
-        return DataChecks(self, self.checks, self.item_statistics).view()
+        return result.DataChecks(self, self.checks, self.item_statistics).view()
 
 
 def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
@@ -86,7 +79,7 @@ def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
         forms[name] = sheet.close()
     table = pd.DataFrame({c: np.concatenate([s[c] for s in statistics]) for c in statistics[0]})
     checks += wrong_keys(table)
-    checks += [Check(name, "passed", detail) for name, detail in PASSED.items()]
+    checks += [Check(name, "passed", detail) for name, detail in result.PASSED.items()]
     if keep_raw_scores:  # Equating shows items by form and by group.
         forms = {
             n: disclosure.withhold_labels(f, source.items["section"]) for n, f in forms.items()

@@ -11,14 +11,8 @@ from scipy.special import betainc
 
 from scorelab.errors import InputError
 from scorelab.prose import counted, listed
-from scorelab.psychometrics.checks.result import (
-    ABSENTEES,
-    EXTREMES,
-    NEVER_GIVEN,
-    TIME_LIMIT,
-    Check,
-    Outcome,
-)
+from scorelab.psychometrics.checks import result
+from scorelab.psychometrics.checks.result import ABSENTEES, EXTREMES, NEVER_GIVEN, Check
 from scorelab.psychometrics.sampling import Sampling
 from scorelab.responses import MIN_GROUP, Form, Responses
 
@@ -120,7 +114,7 @@ class Part:
         for (variable, group), members in self.sheet.groups.items():
             yield (variable, group), f"people in “{group}” ({variable})", members & present
 
-    def check(self, name: str, outcome: Outcome, detail: str, **more: Any) -> Check:
+    def check(self, name: str, outcome: result.Outcome, detail: str, **more: Any) -> Check:
         """A finding about this part, led by its place as far as the study has several."""
         places = [f"form {self.sheet.name}"] if len(self.sheet.responses.forms) > 1 else []
         if self is not self.sheet.whole:
@@ -169,7 +163,9 @@ def never_given(part: Part) -> Iterator[Check]:
             else:
                 sheet.withdraw(np.array(items), people)
                 detail = f"{seen} For these people, no result rests on {it}."
-                yield part.check(NEVER_GIVEN, "handled", detail, items=names)
+                stored = names if kind != "not given" else ()  # as if they were wrong
+                detail += f" Candidates' scores leave {it} out." if stored else ""
+                yield part.check(NEVER_GIVEN, "handled", detail, items=stored, count=len(names))
 
 
 def _kinds(part: Part, inside: Mask, outside: Mask) -> dict[str, list[int]]:
@@ -300,14 +296,14 @@ def time_limits(sheet: Sheet) -> Iterator[Check]:
             else:
                 sheet.withdraw(part.items, unreached)
                 treatment = (
-                    f"Those {unreached.sum():,} answers count as not given, so that speed is not "
-                    "taken for a skill."
+                    f"Here those {unreached.sum():,} answers count as not given, so that speed is "
+                    "not taken for a skill. In candidates' scores, blanks count as `omitted` says."
                 )
             detail = (
                 f"{count:,} of {present:,} people ({count / present:.0%}) end on {sign}, as if "
                 f"they met a time limit. {treatment}"
             )
-            yield part.check(TIME_LIMIT, "handled", detail, count=count)
+            yield part.check(result.TIME_LIMIT, "handled", detail, count=count)
 
 
 def last_run(marked: Mask, given: Mask) -> Mask:

@@ -15,16 +15,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from scorelab.errors import InputError
+from scorelab.psychometrics.irt import likelihood
 from scorelab.psychometrics.irt.curves import Array, Curves
-from scorelab.psychometrics.irt.likelihood import (
-    Likelihood,
-    earnable_steps,
-    gradient,
-    indicators,
-    information,
-    integration_grid,
-    normalise,
-)
+from scorelab.psychometrics.irt.likelihood import Likelihood, gradient, information, normalise
 from scorelab.psychometrics.irt.sample import (
     Sample,
     arrange,
@@ -95,8 +88,8 @@ def by_total_score(sample: Sample, start: Curves) -> EStep:
 
 def by_person(sample: Sample, start: Curves) -> EStep:
     """For the 3PL, where guessing makes the whole pattern of answers count."""
-    earned = indicators(start, sample.points)
-    item, points = earnable_steps(start)
+    earned = likelihood.indicators(start, sample.points)
+    item, points = likelihood.earnable_steps(start)
     firsts = np.searchsorted(sample.booklet, np.arange(len(sample.given)))
 
     def step(curves: Curves, theta: Array, probability: Array) -> tuple[Array, Array]:
@@ -264,14 +257,14 @@ def _em_cycle(
     moving[0] = not model.equal_slopes
     paired = moving.T[:, :, None] & moving.T[:, None, :]
     ridge = np.eye(len(moving)) * np.where(moving, precision + 1e-9, 1.0).T[:, None]
-    n, theta = len(sample.booklet), integration_grid(start, sample.given)[0]
+    n, theta = len(sample.booklet), likelihood.integration_grid(start, sample.given)[0]
     last, damping = np.zeros(moving.shape), np.ones(moving.shape[1])
     mean, precision = mean[free], precision[free]
 
     def cycle(parameters: Array) -> Array:
         nonlocal theta
         curves = start.with_parameters(parameters)
-        theta = max(theta, integration_grid(curves, sample.given)[0], key=len)
+        theta = max(theta, likelihood.integration_grid(curves, sample.given)[0], key=len)
         probability = curves.without_guessing(theta)
         at_node, ascent = expectation(curves, theta, probability)
 

@@ -11,15 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lu_factor, lu_solve
 
+from scorelab.psychometrics.irt import likelihood
 from scorelab.psychometrics.irt.calibration import Calibration
 from scorelab.psychometrics.irt.curves import Array, Curves
-from scorelab.psychometrics.irt.likelihood import (
-    Likelihood,
-    indicators,
-    information,
-    integration_grid,
-    score_terms,
-)
+from scorelab.psychometrics.irt.likelihood import Likelihood, indicators, information
 from scorelab.psychometrics.scores import as_weights
 
 ENOUGH = 1536  # people, evenly spaced by total score, to estimate the information from
@@ -108,9 +103,9 @@ class _ScoreVectors:
     """
 
     def __init__(self, curves: Curves, scores: NDArray) -> None:
-        self.curves, self.theta = curves, integration_grid(curves)[0]
+        self.curves, self.theta = curves, likelihood.integration_grid(curves)[0]
         self.probability = curves.without_guessing(self.theta)
-        terms = score_terms(curves, self.theta, self.probability)
+        terms = likelihood.score_terms(curves, self.theta, self.probability)
         self.base, self.gain = (term.astype(np.float32) for term in terms)
         self.complete = scores.dtype.kind != "f" or not np.isnan(scores).any()
         self.plain = self.complete and not curves.guess.any()

@@ -7,7 +7,6 @@ the right answers, which then say nothing of the other parameters.
 """
 
 import math
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,12 +21,7 @@ def integration_grid(curves: Curves, given: NDArray | None = None) -> tuple[Arra
     """
     most_information = (curves.slope * (curves.highest - curves.lowest)) ** 2 / 4
     peak = most_information.sum() if given is None else (given @ most_information).max()
-    return _grid(min(max(math.ceil(0.75 * math.sqrt(peak)), 4), 40))
-
-
-@cache
-def _grid(tens: int) -> tuple[Array, Array]:
-    return normal_grid(1 + 10 * tens, 6.0)
+    return normal_grid(1 + 10 * min(max(math.ceil(0.75 * math.sqrt(peak)), 4), 40), 6.0)
 
 
 def normalise(log_density: Array) -> Array:

@@ -17,7 +17,6 @@ Answers: TypeAlias = csc_array  # people by items: points earned plus 1; no entr
 Block: TypeAlias = tuple[Array, Array, Array]  # rows, columns and scores, with NaN if not given
 LIMIT = 6.0  # of the grid, in standard deviations
 FEWEST_NODES, MOST_NODES = 33, 241
-IN_CACHE = 4096  # people whose posteriors are worked out at a time
 
 
 def gather(blocks: Sequence[Block], shape: tuple[int, int]) -> Answers:
@@ -130,10 +129,8 @@ class Scale:
         """The takers' posteriors from these items alone, or from those marked."""
         table, prior = self.log_likelihood(items).astype(np.float32), -(grid(self.nodes) ** 2) / 2
         posterior = self.outcomes @ table
-        for start in range(0, len(posterior), IN_CACHE):
-            rows = posterior[start : start + IN_CACHE]
-            rows[:] = normalise(rows + prior.astype(np.float32))
-        return posterior
+        posterior += prior.astype(np.float32)
+        return normalise(posterior)
 
     def evidence(self, items: Array | bool = True) -> Array:
         """Each `posterior`'s mean, and the share of the prior variance that it removes."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.prose import listed
+from scorelab.psychometrics.sampling import Sampling
 from scorelab.reporting import Block, Column, Finding, Table, Urgency, say, skipped
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.steps import Step, step
@@ -165,7 +166,7 @@ def bootstrap_stability(
     overlaps, joined = np.ones(k), member.astype(float)
     if k > 1:
         overlaps, joined = np.zeros(k), np.zeros(member.shape)
-        multipliers = folds.resamples(RESAMPLES, seed)
+        multipliers = Sampling(len(folds)).multipliers(RESAMPLES, seed).T.astype(float)
         for codes in search(folds, multipliers, clusters and k, partition.codes, near=True):
             found = membership(codes)
             matched = found @ membership((member.T @ found).argmax(axis=0), k)

@@ -239,10 +239,6 @@ class Folds(Step):
     def view(self) -> Block:
         return corner(self.to_frame(), "Among people of equal ability: correlations", digits=3)
 
-    def resamples(self, count: int, seed: int = 0) -> np.ndarray:
-        """Bootstrap samples of the folds: how many times each is drawn, one row a sample."""
-        return Sampling(len(self)).multipliers(count, seed).T.astype(float)
-
     def noise_bar(self, errors: float) -> float:
         """So many standard errors, and more where few clusters leave the errors unsure."""
         return float(stdtrit(self.df, stdtr(FOLDS - 1, errors)))

@@ -177,13 +177,14 @@ def added_value(moments: ScoreMoments) -> pd.DataFrame:
     weights = (np.linalg.pinv(observed, rtol=1e-6) @ true[:, :, :1])[..., 0]
     weights[np.linalg.matrix_rank(observed, rtol=1e-6) < 2] = np.nan  # it is the whole test
     taken = moments.parts["items_taken"].where(true[:, 0, 0] > 0).to_numpy()
+    sums, errors = moments.true[0, 0], moments.error[0, 0]
     return moments.parts.reset_index().assign(
         reliability=own[0, 0],
         omega=own[1, 0] if len(own) > 1 else np.nan,
-        reliability_total=moments.true[0, 0, :, -1, -1] / observed[:, 1, 1],
+        reliability_total=sums[:, -1, -1] / observed[:, 1, 1],
         **both[0],
         adds_value=own[0, 0] > total[0, 0] + 1e-6,
-        more_items=more_items(moments.true[0, 0], moments.error[0, 0], taken, 0, 1e-6),
+        more_items=more_items(np.stack([sums, sums, errors], axis=1), taken, 0, 1e-6),
         prmse_augmented=np.minimum((weights * true[:, 0]).sum(axis=1) / true[:, 0, 0], 1),
         weight_subscore=weights[:, 0],
         weight_total=weights[:, 1],

@@ -34,7 +34,8 @@ def halo(responses: Responses, member: pd.DataFrame) -> np.ndarray:
     rated["share"] = 1 / rated.groupby(SCRIPT)["rater"].transform("size")
     weight, products, gaps = pairs(rated, values.to_numpy(), people, deal(people)[0])[:, 1:]
     mix = weight / weight.sum(axis=0).clip(ZERO)  # of pairs of tasks with one rater, and with two
-    spread = np.sqrt(np.einsum("bkk->bk", np.nansum(mix * products, axis=0)).clip(0.01))
+    variance = np.einsum("bkk->bk", np.nansum(mix * products, axis=0))
+    spread = np.sqrt(np.where(variance > 0.01, variance, np.inf))  # One task alone shows no halo.
     share = (gaps[1] - gaps[0]) * mix[0] / (spread[:, :, None] * spread[:, None])
     share[1:] = share[0] - (share[1:] - share[0]) * np.sqrt(1 - 1 / max(len(share) - 1, 1))
     return np.where(np.isnan(gaps[0]), 0, share)
@@ -49,13 +50,18 @@ def allow_for_halo(
         return sums, distinct, pd.DataFrame()
     count, skills = member.shape[1], sums.correlations.shape[1]
     found = halo(responses, pd.concat([member, ~member.any(axis=1)], axis=1).iloc[:, :skills])
+    points = fitted.factors.pairs.takers[:, None] * fitted.points[0]
+    rated = member.index.isin(responses.ratings["item"].unique()) @ points / fitted.total_points
+    found *= np.outer(rated.clip(0, 1), rated.clip(0, 1))  # Objective items have none of it.
     share = np.nan_to_num(found[np.arange(len(sums.correlations)) % len(found)]).clip(max=MOST)
     left = np.sqrt(1 - np.einsum("rkk->rk", share))
+    lasting = sums.slopes @ share[:, None] @ sums.slopes.mT
     allowed = replace(
         sums,
         correlations=(sums.correlations - share) / left[:, :, None] / left[:, None],
         slopes=sums.slopes * left[:, None, None],
-        errors=sums.errors + sums.slopes @ share[:, None] @ sums.slopes.mT,
+        errors=sums.errors + lasting,
+        lasting=lasting[0],
     )
     before, after = ((s.correlations[0] - np.eye(skills)).max(axis=1) for s in (sums, allowed))
     merged = member.columns[((before < SAME_SKILL) & (after >= SAME_SKILL))[:count]]
@@ -81,7 +87,8 @@ def halo_findings(found: pd.DataFrame) -> list[Finding]:
     if len(shares := shares[shares >= 0.01]):
         text = (
             "Tasks agree more when one rater marked them. That was counted as error, not skill: "
-            f"{listed(f'{share:.0%} of {name}' for name, share in shares.items())}."
+            f"{listed(f'{share:.0%} of {name}' for name, share in shares.items())}. More tasks "
+            "by the same rater would not lessen it, but dealing a person's tasks to several would."
         )
         findings.append(Finding(Urgency.ASSUMED, "Raters' impressions", text))
     return findings

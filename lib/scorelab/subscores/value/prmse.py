@@ -32,7 +32,8 @@ class Sums:
     The first skills are the `parts`, a table of their `items`, `items_taken` and `points`; any
     other holds the items in no part. Each array starts with an axis of replicates. `slopes` is then
     parts by sums by skills, in points for a standard deviation, and `errors` is parts by sums by
-    sums. A part that is not `measured` is one item or one passage.
+    sums. A part that is not `measured` is one item or one passage. `lasting` is the estimate of
+    the errors that more items would not lessen.
     """
 
     parts: pd.DataFrame
@@ -41,6 +42,7 @@ class Sums:
     slopes: np.ndarray
     errors: np.ndarray
     df: float
+    lasting: np.ndarray | float = 0.0
 
     @classmethod
     def of_split(cls, fit: SplitFit) -> "Sums":
@@ -102,6 +104,12 @@ class Sums:
         """The covariances of the true sums, laid out as `errors`."""
         return self.slopes @ self.correlations[:, None] @ self.slopes.mT
 
+    @cached_property
+    def covariances(self) -> np.ndarray:
+        """By part: the sums' true covariance, what grows with it, and the remaining error."""
+        true = self.true[0]
+        return np.stack([true, true + self.lasting, self.errors[0] - self.lasting], axis=1)
+
     def prmse(self) -> np.ndarray:
         """The subscore's, the total's and the augmented subscore's, each as replicates by parts."""
         k = np.arange(len(self.parts))
@@ -126,7 +134,7 @@ def value_for_people(sums: Sums, least: float) -> pd.DataFrame:
     return sums.parts.reset_index(names="cluster").assign(
         **intervals(sums.df, reliability=own, prmse_total=total, prmse_augmented=augmented),
         **intervals(sums.df, gain=own - total, gain_augmented=augmented - total),
-        more_items=more_items(sums.true[0], sums.errors[0], taken, least, LEAST_GAIN),
+        more_items=more_items(sums.covariances, taken, least, LEAST_GAIN),
         join=_joins(sums, least),
     )
 
@@ -143,30 +151,29 @@ def intervals(df: float, **measures: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _stands_alone(
-    true: np.ndarray, errors: np.ndarray, mixes: np.ndarray, least: float, gain: float = LEAST_GAIN
+    covariances: np.ndarray, mixes: np.ndarray, least: float, gain: float = LEAST_GAIN
 ) -> np.ndarray:
-    """Given the sums' covariances, would other subscores be reliable and beat the total?
+    """Given one part's `covariances`, would other subscores be reliable and beat the total?
 
     Each row of `mixes` gives a subscore as so many forms' worth of each part. What is past the
     first form's worth is new items, which lengthen the total too.
     """
+    true, growing, errors = covariances
     own = np.pad(mixes, ((0, 0), (0, len(true) - mixes.shape[1])))
     total = np.maximum(own - 1, 0) + np.eye(len(true))[-1]
     variance = (own @ true * own).sum(axis=1) + 1e-12
-    reliability = variance / (variance + own @ np.diag(errors))
+    reliability = variance / ((own @ growing * own).sum(axis=1) + own @ np.diag(errors) + 1e-12)
     by_total = (own @ true * total).sum(axis=1) ** 2 / variance
-    by_total /= (total @ true * total).sum(axis=1) + total @ errors[:, -1]
+    by_total /= (total @ growing * total).sum(axis=1) + total @ errors[:, -1]
     return (reliability >= least) & (reliability > by_total + gain)
 
 
-def more_items(
-    true: np.ndarray, errors: np.ndarray, taken: np.ndarray, least: float, gain: float
-) -> pd.Series:
+def more_items(covariances: np.ndarray, taken: np.ndarray, least: float, gain: float) -> pd.Series:
     """How many more items like its own each part needs, beyond those `taken`, to stand alone."""
     needed = pd.Series(pd.NA, range(len(taken)), "Int64")
     for k, length in enumerate(taken):
         mixes = np.outer(1 + np.arange(MOST_ITEMS + 1) / length, np.eye(len(taken))[k])
-        if (enough := _stands_alone(true[k], errors[k], mixes, least, gain)).any():
+        if (enough := _stands_alone(covariances[k], mixes, least, gain)).any():
             needed[k] = enough.argmax()
     return needed
 
@@ -178,8 +185,7 @@ def _joins(sums: Sums, least: float) -> list[str]:
     """
 
     def alone(mix: np.ndarray) -> bool:
-        k = mix.argmax()
-        return _stands_alone(sums.true[0, k], sums.errors[0, k], mix[None], least)[0]
+        return _stands_alone(sums.covariances[mix.argmax()], mix[None], least)[0]
 
     count, names = len(sums.parts), sums.parts.index
     sets, joins = list(np.eye(count)), [""] * count

@@ -83,9 +83,6 @@ class Subscores(Result):
         people, count = self.values.shape
         return say(f"{people:,} people's scores on {counted(count, 'subscore')} ({self.method}).")
 
-    def to_frame(self) -> pd.DataFrame:
-        return self.values
-
 
 def score_people(data: DataSet, trait: Trait, partition: Partition) -> Subscores:
     """Sums where everyone takes the same items of a subscore, else model-based scores.
