@@ -55,7 +55,7 @@ def million(test):
     table = test.scores.astype(int).rename_axis("id").reset_index()
     items = test.items["cluster"].map("Skill {}".format).rename("section").reset_index()
     keys = {"responses": table, "items": items, "id_column": "id"}
-    responses = data.read_responses(data.settings_from("subscore_structure", keys))
+    responses = subscores.read(data.settings_from("subscore_structure", keys))
     advice = subscores.advise(subscores.fold_sums(subscores.choose_data_sets(responses)["pool"]))
     header, *rows = table.to_csv(index=False).splitlines(keepends=True)
     with tempfile.TemporaryDirectory() as folder:

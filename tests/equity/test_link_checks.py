@@ -60,7 +60,7 @@ def test_unrelated_items_under_the_same_names_give_no_conversion(analyse):
     errors = analyse(sample, cut_scores=[20])
     nothing_is_concluded(errors, "anchor drift")
     (failed,) = errors.conversions.design.checks.failed()
-    assert "the items shared with form old 1 disagree, and no large majority" in failed.detail
+    assert "The items shared with form old 1 disagree, and no large majority" in failed.detail
 
 
 def test_a_flat_test_curve_gives_no_score_table(analyse):

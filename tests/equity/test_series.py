@@ -52,6 +52,13 @@ def said(studies):
     return administrations.pool(studies).view().text
 
 
+def test_a_pattern_that_rests_on_every_one_of_three_years_is_not_said_to_be_absent():
+    rng = np.random.default_rng(0)
+    text = said({str(k): invented(k + 1, 0.3, rng) for k in range(3)})
+    assert "in none of 1" in text and "It may be for" in text
+    assert "It may be for" not in said({str(k): invented(k + 1, 0.02, rng) for k in range(3)})
+
+
 def test_two_years_that_matter_are_shown_as_such_and_not_called_unsystematic():
     rng = np.random.default_rng(0)
     studies = {year: invented(k + 1, 0.9, rng) for k, year in enumerate(["2025", "2026"])}

@@ -28,7 +28,7 @@ CHANGES = {
     },
     "3_how_many_dimensions": {0.9: "keeps 1.*“confirmed”", 1: "keeps 1.*“no structure”"},
     "4_angles_to_subscores": {0.5: "grammar.*adds value", 0.8: "adds value.\n.*total wins"},
-    "5_data_that_mislead": {0: "none of the 10", 5: "no score table", 10: "still worth [5-8]"},
+    "5_data_that_mislead": {0: "None of the 10", 5: "no score table", 10: "still worth [5-8]"},
     "6_raters": {0: "rests on unchanged marking", 30: "30 old scripts", 1000: "or minus 0.2"},
 }
 

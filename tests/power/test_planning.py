@@ -97,6 +97,10 @@ def test_what_cannot_be_planned_from_is_refused(tmp_path):
     finish(tmp_path, power.Scenario(300, 900, 16))
     with pytest.raises(InputError, match="Did you mean 'Test'"):
         planned(tmp_path, section="Tests")
+    banked = vars(Method()) | {"bank": "bank.csv"}
+    (tmp_path / "run.json").write_text(json.dumps({"parameters": banked}))
+    with pytest.raises(InputError, match="no `bank`"):
+        planned(tmp_path)
     finish(tmp_path, power.Scenario(300, 900, 16, method=Method(equating="tucker")))
     with pytest.raises(InputError, match="no item parameters"):
         planned(tmp_path)

@@ -11,7 +11,6 @@ from scorelab import subscores
 from scorelab.data import settings_from
 from scorelab.data.candidates import MODEL_FILE
 from scorelab.examples.simulation import partial_credit, respond, school_effects
-from scorelab.responses import Responses
 from scorelab.run.scores import score_file
 from scorelab.subscores import Demands
 from scorelab.subscores.scoring import model_text
@@ -171,10 +170,9 @@ def test_a_weak_subscore_goes_to_groups_only_if_they_differ_on_it(rng, bend, exp
     abilities = correlated_traits(4000, 3, 0.4, rng) + np.outer(group, [0.5, 0.5, 0.5 - bend])
     test = simulate(abilities, [15, 15, 5], rng, slope=[1.3, 1.3, 0.9])
     advice = subscores.advise(folds_of(test, pd.DataFrame({"g": group})))
-    row, responses = (
-        verdicts(advice).loc["S2"],
-        Responses({}, advice.data.items.assign(max_score=1)),
-    )
+    row = verdicts(advice).loc["S2"]
+    keys = {"responses": test.scores, "items": advice.data.items["section"].reset_index()}
+    responses = subscores.read(settings_from("subscore_structure", keys))
     assert json.loads(model_text(advice, responses))["chosen"] == ["S0", "S1"]  # never S2
     assert ("skill_means.csv" in advice.findings()[0].step.text) == bool(bend)
     assert row["recommendation"] == expected and row["chosen"] == bool(bend)
