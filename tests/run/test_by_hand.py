@@ -152,6 +152,6 @@ def test_pandas_shows_its_tables_as_it_always_does(shell):
 def test_a_notebook_keeps_to_one_thread_as_the_command_does(shell):
     with threadpool_limits(2):
         assert shell.run(CELL, START) is None
-        # Wine's stand-in for Microsoft's OpenMP reports every core, whatever limit was set.
+        # Under Wine, Microsoft's OpenMP reports every core, whatever limit threadpoolctl sets.
         pools = [pool for pool in threadpool_info() if pool["prefix"] != "vcomp"]
         assert {pool["num_threads"] for pool in pools} == {1}

@@ -107,7 +107,7 @@ def overview(design: Design, table: pd.DataFrame) -> Figure:
     lines = np.array([1 + 0.7 * name.count("\n") for name in names])
     heights = dict(zip(groups, lines.cumsum() - lines / 2, strict=True))
     scores = table.groupby("section", sort=False)
-    size = 6 / min(len(scores), 5), 1.2 + 0.17 * lines.sum()
+    size = WIDTH / min(len(scores), 5), 1.2 + 0.17 * lines.sum()
     picture, axes = panels(len(scores), 5, *size, sharey=True)
     axes[0].set(yticks=list(heights.values()), yticklabels=names, ylim=(lines.sum() + 0.2, -0.2))
     widest = np.nanmax([*1.5 * table["dtm"], *table["resd_high"], *table["resd_second"]])

@@ -104,13 +104,13 @@ def thresholds(demands: Demands | None = None) -> pd.DataFrame:
     demands = demands or Demands()
     skill, reliable, beats = "Is it a skill?", "Is it reliable?", "Does it beat the total?"
     rows = [
-        (skill, "Fewest items (`min_items`), or half the points of a declared part", demands.items),
+        (skill, "Fewest items (min_items), or half the points of a declared part", demands.items),
         (skill, "Least contrast with the rest of the test", PRACTICAL),
         (skill, "The same in standard errors, which alone will do for groups", BEYOND_NOISE),
         (skill, "Correlation that makes two declared parts one skill", SAME_SKILL),
         (skill, "The same for a cluster found in the data, also within groups", SAME_IF_FOUND),
         (skill, "Least stability of a cluster found in the data", STABLE),
-        (reliable, "Least PRMSE (`min_reliability`)", demands.reliability),
+        (reliable, "Least PRMSE (min_reliability)", demands.reliability),
         ("Both", "Residual correlation from which two items count as dependent", DEPENDENT),
         (beats, "Least gain in PRMSE, which must also be beyond noise", LEAST_GAIN),
         ("If not", "Least correlation of parts that could be joined", RELATED),
