@@ -78,8 +78,8 @@ def _settle(axis: Axis) -> None:
     locator = axis.get_major_locator()
     if isinstance(locator, ticker.AutoLocator):
         inches = axis.axes.bbox.size[int(axis is axis.axes.yaxis)] / axis.axes.figure.dpi
-        most = np.clip(round(TICKS_AN_INCH * inches), 4, 8)
-        locator.set_params(nbins=most, steps=[1, 2, 5, 10], min_n_ticks=3)
+        most = np.clip(round(TICKS_AN_INCH * inches), 4 if inches > 1 else 2, 8)
+        locator.set_params(nbins=most, steps=[1, 2, 5, 10], min_n_ticks=min(most, 3))
     # A logarithmic axis labels itself in mathtext, which the theme turns off.
     if isinstance(axis.get_major_formatter(), ticker.LogFormatterMathtext):
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
