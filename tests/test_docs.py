@@ -143,7 +143,7 @@ def test_every_key_is_documented():
     "book", sorted(ROOT.glob("reports/*/tables.xlsx")), ids=lambda p: p.parent.name
 )
 def test_the_workbook_says_what_every_column_means(book):
-    declared = pd.read_excel(book, "Columns", engine="calamine").dropna().groupby("Table")["Column"]
+    declared = pd.read_excel(book, "Columns", engine="openpyxl").dropna().groupby("Table")["Column"]
     undeclared = [
         (path.stem, column)
         for path in book.parent.glob("tables/*.csv")
