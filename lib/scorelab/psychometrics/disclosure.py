@@ -27,7 +27,7 @@ EXPOSED = 0.99 / (MIN_GROUP - 1)
 # A person's leverage is at least their share of any combination's sum of squares. This much is had
 # by each of 9 people whose coefficients are within a factor of 2.
 SUSPECT = 0.03
-REWEIGHTINGS, TRIALS = 6, 60
+TRIALS = 60
 ZERO = 1e-6
 MOST_WORK = 2e11  # multiplications in one search: about 15 seconds
 
@@ -102,18 +102,6 @@ def quadratic(matrix: NDArray, sets: NDArray) -> NDArray:
     return np.sum([matrix[row, sets].sum(axis=0) for row in sets], axis=0)
 
 
-def _provably_safe(basis: NDArray, counts: NDArray) -> bool:
-    """The bound on leverages holds however people are weighted, so try to even them out."""
-    weight = np.ones(len(counts))
-    for _ in range(REWEIGHTINGS):
-        inverse = np.linalg.inv(basis.T * (counts * weight) @ basis)
-        leverage = weight * np.einsum("cs,cs->c", basis @ inverse, basis)
-        if not EXPOSED <= leverage.max(initial=0) < 1 - ZERO:
-            break
-        weight /= np.maximum(leverage, SUSPECT)
-    return bool(leverage.max(initial=0) < EXPOSED)
-
-
 def _search(combinations: NDArray, counts: NDArray) -> Mask:
     """The cells of combinations (cells by combinations) that involve under 10 people.
 
@@ -128,7 +116,7 @@ def _search(combinations: NDArray, counts: NDArray) -> Mask:
     root = np.sqrt(counts)[:, None]
     basis, values, _ = np.linalg.svd(combinations * root, full_matrices=False)
     basis, rng = basis[:, values > ZERO] / root, np.random.default_rng(0)
-    for _ in range(0 if _provably_safe(basis, counts) else TRIALS):
+    for _ in range(TRIALS):
         priority = counts**2 * np.exp(3 * rng.normal(size=len(counts)))
         place, lower, _ = lu(basis * priority[:, None], p_indices=True, check_finite=False)
         # Pivoting drew the first rows of `lower`. Write every cell as a combination of those.

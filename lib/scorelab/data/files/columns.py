@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scorelab.data import limits
 from scorelab.errors import InputError
@@ -22,7 +23,6 @@ SHEET_ERRORS = frozenset(
 )
 Chunk = dict[int, pa.Array]  # some rows of the chosen columns, as text, by position
 BLOCK_CELLS = 4_000_000
-_UNKNOWN = 255  # the code of a character that a column has not held yet
 _SPARE = 12, 4  # of the unwanted columns, how many of the first and last are kept for their labels
 HEADER_SEARCH = 50  # rows in which a header is looked for
 SCORE = " [Score]"  # how a quiz export marks the points that belong to a question
@@ -166,42 +166,19 @@ def cell_texts(cells: pd.Series) -> pa.Array:
 
 
 class _Encoder:
-    """One column's texts as codes. Blocks wait until they outnumber the values known so far, so
-    that a column of identifiers costs no more than its length."""
+    """One column's texts as codes, block by block. Code 0 is a blank."""
 
     def __init__(self) -> None:
-        self.known = pa.array([""])
+        self.known = {"": 0}
         self.parts: list[np.ndarray] = []
-        self.waiting: list[pa.Array] = []
-        self.by_byte = np.full(256, _UNKNOWN, np.uint8)
 
     def add(self, texts: pa.Array) -> None:
-        # Most columns are single characters, whose codes need no hashing once each is known.
-        raw = _single_bytes(texts) if len(self.known) < 128 and not self.waiting else None
-        if raw is None:
-            self.waiting.append(texts)
-            if sum(map(len, self.waiting)) >= len(self.known):
-                self.flush()
-            return
-        if (codes := self.by_byte.take(raw)).max() == _UNKNOWN:
-            held = np.flatnonzero(np.bincount(raw))
-            self.by_byte[held] = self._codes([pa.array([chr(b) if b else "" for b in held])])
-            codes = self.by_byte.take(raw)
-        self.parts.append(codes)
-
-    def _codes(self, texts: list[pa.Array]) -> np.ndarray:
-        encoded = pa.concat_arrays([self.known, *texts]).dictionary_encode()
-        codes, self.known = encoded.indices.to_numpy()[len(self.known) :], encoded.dictionary
-        return codes.astype(np.min_scalar_type(len(self.known)))
-
-    def flush(self) -> None:
-        if self.waiting:
-            self.parts.append(self._codes(self.waiting))
-            self.waiting = []
+        block, known = texts.dictionary_encode(), self.known
+        codes = [known.setdefault(text, len(known)) for text in block.dictionary.to_pylist()]
+        self.parts.append(np.array(codes, np.min_scalar_type(len(known))).take(block.indices))
 
     def column(self, name: str) -> Column:
-        self.flush()
-        return Column(name, np.concatenate(self.parts), self.known.to_pylist())
+        return Column(name, np.concatenate(self.parts), list(self.known))
 
 
 def collect(name: str, opened: Opened, request: Request) -> Table:
@@ -232,7 +209,7 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
                 if (j := first.setdefault(fold(header[i]), i)) != i:
                     twins = f"two columns named {quote(header[i])} (columns {j + 1} and {i + 1})"
                     raise InputError(f"{name} has {twins}. Rename or remove one.")
-        occupied.append(np.diff(_offsets(block[lead])) > 0)
+        occupied.append(np.asarray(pc.not_equal(block[lead], "")))
         size += len(block[lead])
         limits.check(name, size, request.max_rows, "rows")
         limits.check(name, size * len(encoders), limits.CELLS, "cells")
@@ -262,22 +239,6 @@ def collect(name: str, opened: Opened, request: Request) -> Table:
         table = table.take(np.flatnonzero(keep))
         labels = [column.filter(keep) for column in labels]
     return replace(table, spare=labels)
-
-
-def _offsets(texts: pa.Array) -> np.ndarray:
-    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
-
-
-def _single_bytes(texts: pa.Array) -> np.ndarray | None:
-    """Each text's one byte, or 0 for none. None if some text is longer."""
-    ends = _offsets(texts)
-    filled, size = ends[1:] != ends[:-1], int(ends[-1] - ends[0])
-    if not len(texts) or np.count_nonzero(filled) < size:
-        return None
-    raw = np.zeros(len(texts), np.uint8)
-    held = np.frombuffer(texts.buffers()[2] or b"", np.uint8, size, ends[0])
-    raw[filled if size < len(raw) else slice(None)] = held
-    return raw
 
 
 def find_header(rows: Sequence[Sequence[str]], request: Request) -> tuple[int, int]:
