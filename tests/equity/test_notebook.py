@@ -73,7 +73,7 @@ def test_an_unfair_test_leads_with_the_group_and_its_pass_mark(run):
 
 def test_verdicts_at_a_pass_mark_are_compared_across_methods(run, tmp_path, monkeypatch):
     one_other = {"model": [], "linking": ["haebara"], "equating": []}
-    monkeypatch.setattr("scorelab.equity.analysis.robustness.CHOICES", one_other)
+    monkeypatch.setattr("scorelab.equity.analysis.methods.CHOICES", one_other)
     run(people(), cut_scores=[12], compare_methods=True, output_dir=str(tmp_path / "out"))
     overall, cuts = (read_table(tmp_path / "out", name) for name in ("methods", "methods_cuts"))
     assert "cut_score" not in overall and overall["resd"].notna().all()

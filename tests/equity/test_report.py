@@ -15,7 +15,7 @@ from scorelab.equity import conclusion, power
 from scorelab.equity.accounts import accounts
 from scorelab.equity.analysis.calibration import Cell, Note
 from scorelab.equity.analysis.differences import Obstacle
-from scorelab.equity.analysis.robustness import read_together
+from scorelab.equity.analysis.second_sample import read_together
 from scorelab.equity.design.structure import EVERYONE
 from scorelab.equity.power.scenarios import FOCAL
 from scorelab.equity.settings import Method
@@ -65,7 +65,8 @@ def presumed(equating="true_score", **change):
 
 def audited(total, group=None):
     table = verdicts(total | {"variable": "Total"}, group or {}, groups="Ta").assign(changed=0.7)
-    return said(equity.Audit(equity.example_errors(), table).findings())
+    errors = equity.example_errors()
+    return said(equity.Audit(errors, table, equity.operational_curves(errors)).findings())
 
 
 def spans(**keys):

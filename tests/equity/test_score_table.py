@@ -226,7 +226,7 @@ def test_few_people_are_advised_a_leaner_method_and_only_once(analyse):
 
 def test_methods_are_compared_without_groups(analyse, monkeypatch):
     choices = {"model": [], "linking": [], "equating": ["tucker"]}
-    monkeypatch.setattr("scorelab.equity.analysis.robustness.CHOICES", choices)
+    monkeypatch.setattr("scorelab.equity.analysis.methods.CHOICES", choices)
     keys = {"groups": [], "cut_scores": [15]}
     compared = equity.try_methods(analyse(forms(14), compare_methods=True, **keys)).scores
     alone = equity.sign_off(analyse(forms(14), equating="tucker", **keys)).iloc[0]

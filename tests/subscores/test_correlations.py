@@ -9,7 +9,7 @@ import scorelab
 from scorelab import subscores
 from scorelab.errors import InputError
 from scorelab.subscores.simulation import deal_forms
-from scorelab.subscores.structure import correlations
+from scorelab.subscores.structure import correlations, parallel
 
 
 def from_table(counts):
@@ -129,7 +129,7 @@ def test_no_factor_is_retained_from_noise(rng):
 def test_a_large_sample_is_drawn_smaller_without_moving_the_bar(rng, monkeypatch):
     scores = rng.random((20_000, 12)) < np.linspace(0.05, 0.9, 12)
     smaller = scorelab.parallel_analysis(scores, 150).random.mean(axis=0)
-    monkeypatch.setattr(correlations, "ENOUGH_PEOPLE", 20_000)
+    monkeypatch.setattr(parallel, "ENOUGH_PEOPLE", 20_000)
     full = scorelab.parallel_analysis(scores, 150).random.mean(axis=0)
     # A quarter of the people, left unscaled, would double this range.
     assert np.ptp(smaller) == pytest.approx(np.ptp(full), rel=0.05)

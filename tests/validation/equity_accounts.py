@@ -16,7 +16,7 @@ from scorelab import equity
 from scorelab.equity.accounts import accounts
 from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.indices import score_frequencies
-from scorelab.equity.analysis.robustness import read_together
+from scorelab.equity.analysis.second_sample import read_together
 from scorelab.equity.design.structure import EVERYONE
 from scorelab.equity.power.scenarios import FOCAL, SECTION, Scenario, design
 from scorelab.psychometrics import irt

@@ -15,7 +15,7 @@ import pandas as pd
 
 from scorelab import equity
 from scorelab.equity.analysis.conversions import convert
-from scorelab.equity.analysis.robustness import better_method
+from scorelab.equity.analysis.methods import better_method
 from scorelab.equity.settings import EquitySettings
 from scorelab.examples.simulation import partial_credit
 from scorelab.psychometrics.irt.equating import equipercentile

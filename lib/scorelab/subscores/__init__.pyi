@@ -7,16 +7,15 @@ from .sample.pool import usable_items as usable_items
 from .sample.reading import check as check
 from .sample.reading import read as read
 from .settings import Demands as Demands
-from .structure.clusters import Composites as Composites
 from .structure.clusters import Partition as Partition
 from .structure.clusters import declared_partitions as declared_partitions
 from .structure.clusters import find_clusters as find_clusters
-from .structure.clusters import project as project
-from .structure.clusters import reference_composites as reference_composites
+from .structure.composites import Composites as Composites
+from .structure.composites import project as project
+from .structure.composites import reference_composites as reference_composites
 from .structure.contrasts import declared_contrast as declared_contrast
 from .structure.correlations import correlate as correlate
 from .structure.correlations import correlation_matrix as correlation_matrix
-from .structure.correlations import parallel_analysis as parallel_analysis
 from .structure.distinctness import bootstrap_stability as bootstrap_stability
 from .structure.distinctness import contrast_splits as contrast_splits
 from .structure.distinctness import distinctness as distinctness
@@ -24,6 +23,7 @@ from .structure.factors import angles as angles
 from .structure.factors import factor as factor
 from .structure.factors import factor_analysis as factor_analysis
 from .structure.factors import grow_tree as grow_tree
+from .structure.parallel import parallel_analysis as parallel_analysis
 from .structure.replication import cluster_grid as cluster_grid
 from .structure.replication import replicate as replicate
 from .structure.residuals import fold_sums as fold_sums

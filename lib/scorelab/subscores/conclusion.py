@@ -18,10 +18,12 @@ from scorelab.subscores.sample.pool import DataSets
 from scorelab.subscores.sample.reading import SectionTotals
 from scorelab.subscores.settings import SubscoreSettings
 from scorelab.subscores.steps import Skipped, Step
-from scorelab.subscores.structure.clusters import Clusters, Composites
-from scorelab.subscores.structure.correlations import Correlations, ParallelAnalysis
+from scorelab.subscores.structure.clusters import Clusters
+from scorelab.subscores.structure.composites import Composites
+from scorelab.subscores.structure.correlations import Correlations
 from scorelab.subscores.structure.distinctness import Contrasts, Stability
 from scorelab.subscores.structure.factors import Solution, Tree
+from scorelab.subscores.structure.parallel import ParallelAnalysis
 from scorelab.subscores.structure.replication import Replication
 from scorelab.subscores.structure.residuals import ItemFit
 from scorelab.subscores.structure.search import Confirmation

@@ -7,7 +7,7 @@ from scorelab import equity
 from scorelab.equity.analysis.anchor_screening import DRIFT
 from scorelab.equity.analysis.calibration import Cell
 from scorelab.equity.analysis.conversions import Conversions, by_raw_score, relinked
-from scorelab.equity.analysis.robustness import better_method
+from scorelab.equity.analysis.methods import better_method
 from scorelab.equity.analysis.score_table import SCORE_TABLE, SIGN_OFF, delivered, typical
 from scorelab.equity.analysis.standard_errors import Errors
 from scorelab.equity.analysis.ways import EQUIVALENCE, PARTS, Ways

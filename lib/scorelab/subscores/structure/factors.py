@@ -16,7 +16,8 @@ from scorelab.psychometrics.scores import Scores, as_numbers, as_table
 from scorelab.reporting import Block, Column, Table, say, span, table
 from scorelab.subscores.settings import Rotation
 from scorelab.subscores.steps import Step, step
-from scorelab.subscores.structure.correlations import Correlations, ParallelAnalysis
+from scorelab.subscores.structure.correlations import Correlations
+from scorelab.subscores.structure.parallel import ParallelAnalysis
 from scorelab.subscores.structure.search import Confirmation
 from scorelab.subscores.tables import DATA_SET, ITEM, PEOPLE, by_pair, corner, stack
 

@@ -15,7 +15,8 @@ from scorelab.reporting import Block, Column, Result, Table, figure, say, skippe
 from scorelab.subscores import tables
 from scorelab.subscores.sample.data_sets import DataSet
 from scorelab.subscores.steps import Step, step
-from scorelab.subscores.structure.clusters import Composites, Partition, project
+from scorelab.subscores.structure.clusters import Partition
+from scorelab.subscores.structure.composites import Composites, project
 from scorelab.subscores.structure.correlations import Correlations
 from scorelab.subscores.structure.residuals import Folds, Trait
 from scorelab.subscores.tables import CLUSTER, GROUP, PEOPLE, SPLITS, SUBSCORE, VARIABLE, paper
