@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from fnmatch import fnmatch
+from functools import partial
 from itertools import islice
 from lzma import LZMAError
 from pathlib import Path
@@ -112,27 +113,21 @@ def _read_package(path: Path, request: Request) -> Table:
     import pyreadstat
 
     kind = PACKAGES[path.suffix.lower()]
-    read: Callable[..., Any] = getattr(pyreadstat, f"read_{kind}")
     options: dict[str, Any] = {"encoding": request.encoding} if request.encoding else {}
     if kind != "xport":
         options["user_missing"] = True  # or 7 = not given could not be told from 9 = omitted
-    lettered: dict[str, set[str]] = defaultdict(set)  # Stata's and SAS's .a to .z
+    read: Callable[..., Any] = partial(getattr(pyreadstat, f"read_{kind}"), **options)
+    lettered: dict[str, set[Any]] = defaultdict(set)  # Stata's and SAS's .a to .z
 
     def blocks(positions: list[int]) -> Iterator[Chunk]:
         limits.check(path.name, meta.number_rows or 0, request.max_rows, "rows")
         names = [meta.column_names[i] for i in positions]
-        step, start = (
-            4 * columns.BLOCK_CELLS // len(names),
-            0,
-        )  # each call scans the file from its start
-        while True:
-            frame, met = read(str(path), usecols=names, row_offset=start, row_limit=step, **options)
+        step = 4 * columns.BLOCK_CELLS // len(names)  # each call scans the file from its start
+        for frame, met in pyreadstat.read_file_in_chunks(read, str(path), step, usecols=names):
             for name, letters in met.missing_user_values.items():
                 lettered[name].update(letters)
-            if len(frame):
-                yield {i: columns.cell_texts(frame[meta.column_names[i]]) for i in positions}
-            start += step
-            if len(frame) < step or start == meta.number_rows:
+            yield {i: columns.cell_texts(frame[meta.column_names[i]]) for i in positions}
+            if len(frame) < step:  # An .xpt states no length, and would be scanned once more.
                 return
 
     def is_missing(name: str, text: str) -> bool:
@@ -153,7 +148,7 @@ def _read_package(path: Path, request: Request) -> Table:
         return Column(column.name, column.codes, values, labels, missing)
 
     try:
-        _, meta = read(str(path), metadataonly=True, **options)
+        _, meta = read(str(path), metadataonly=True)
         opened = Opened(meta.column_names, blocks, finish=finish)
         opened.textual = lambda i: meta.readstat_variable_types[opened.header[i]] == "string"
         return collect(path.name, opened, request)
