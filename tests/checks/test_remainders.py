@@ -80,6 +80,13 @@ def test_many_small_variables_cost_only_ten_people_each():
     assert list((protect(labels, [np.ones(120, dtype=bool)]) == 0).sum(axis=1)) == [0] * 5 + [12]
 
 
+def test_small_cells_that_no_combination_isolates_lose_nobody():
+    cells = np.array([[1, 1, 1, 2, 2, 2], [1, 2, 3, 1, 2, 3]])
+    labels, everyone = cells.repeat([10, 10, 10, 10, 2, 2], axis=1), np.ones(44, dtype=bool)
+    assert not isolated([everyone, *indicators(labels)])
+    assert (protect(labels, [everyone]) == labels).all()
+
+
 def test_a_search_that_would_take_hours_is_refused():
     labels = np.random.default_rng(0).integers(1, 201, (7, 5000))
     with pytest.raises(InputError, match="too many small groups.*`collapse`"):

@@ -116,7 +116,7 @@ def _search(combinations: NDArray, counts: NDArray) -> Mask:
     root = np.sqrt(counts)[:, None]
     basis, values, _ = np.linalg.svd(combinations * root, full_matrices=False)
     basis, rng = basis[:, values > ZERO] / root, np.random.default_rng(0)
-    for _ in range(TRIALS):
+    for _ in range(TRIALS if basis.size else 0):  # There may be no combination to search.
         priority = counts**2 * np.exp(3 * rng.normal(size=len(counts)))
         place, lower, _ = lu(basis * priority[:, None], p_indices=True, check_finite=False)
         # Pivoting drew the first rows of `lower`. Write every cell as a combination of those.
