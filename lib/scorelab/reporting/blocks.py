@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from html import escape
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
 SIMULATED = (
     "These data are simulated. Every result here that is not marked as published describes the "
@@ -36,14 +36,43 @@ CITATION = re.compile(r'<a class="cite" href="#([^"]*)">(\w+)</a>')
 DOWNLOAD = re.compile(r' <a class="download" href="([^"]*)" hidden>(\w+)</a>')
 
 
-class Exhibit(Protocol):
-    """A table or figure. It becomes markup only when it is shown, since drawing is slow."""
+@dataclass(frozen=True)
+class Exhibit:
+    """A table or figure. It becomes markup only when it is shown, since drawing is slow.
+
+    `anchor` is its id on a page, and begins with "table-" or "figure-". Its `files` stay hidden
+    until `link_files`. `html` is what stands under the caption, unless `body` makes that.
+    """
+
+    anchor: str
+    caption: "Block"
+    files: tuple[str, ...]
+    paper: str | None
+    source: Source
+    html: str = ""
 
     @property
-    def anchor(self) -> str:
-        """Its id on a page, which begins with "table-" or "figure-"."""
+    def place(self) -> str:
+        """What stands for it in a block until that is rendered."""
+        return f"<!--{self.anchor}-->"
 
-    def markup(self, source: Source) -> str: ...
+    def block(self, text: str) -> "Block":
+        """The block that shows it, and reads as its caption and `text` where there is no markup."""
+        return Block(self.place, f"{self.caption.text}\n{text}", False, (self,))
+
+    def body(self, source: Source) -> str:
+        return self.html
+
+    def markup(self, source: Source) -> str:
+        kind = "table" if self.anchor.startswith("table") else "picture"
+        title = tag(self.source or source) + self.caption.html
+        if self.paper:
+            title += f' <span class="paper">Compare {escape(self.paper)}.</span>'
+        for file in self.files:
+            label = file.rpartition(".")[2].upper()
+            title += f' <a class="download" href="{escape(file)}" hidden>{label}</a>'
+        content = f"<figcaption>{title}</figcaption>{self.body(source)}"
+        return f'<figure class="{kind}" id="{self.anchor}">{content}</figure>'
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,8 +98,8 @@ class Block:
         """The finished markup, which ends with any exhibit that is only cited."""
         html = self.html
         for exhibit in {exhibit.anchor: exhibit for exhibit in self.exhibits}.values():
-            before, _, after = html.partition(_place(exhibit))
-            html = before + exhibit.markup(source) + after.replace(_place(exhibit), "")
+            before, _, after = html.partition(exhibit.place)
+            html = before + exhibit.markup(source) + after.replace(exhibit.place, "")
         return html
 
 
@@ -129,11 +158,6 @@ def wrap(tag: str, kind: str, content: str | Block) -> Block:
     return replace(inner, html=f'<{tag} class="{kind}">{inner.html}</{tag}>', inline=False)
 
 
-def exhibited(exhibit: Exhibit, text: str) -> Block:
-    """The block that shows an exhibit, and reads as `text` where there is no markup."""
-    return Block(_place(exhibit), text, False, (exhibit,))
-
-
 def cite(sentence: str | Block, *evidence: Block | None) -> Block:
     """The sentence, with links to these tables and figures. Whatever shows it shows them too."""
     said, cited = words(sentence), _exhibits(filter(None, evidence))
@@ -146,10 +170,6 @@ def cite(sentence: str | Block, *evidence: Block | None) -> Block:
     stop = "." if said.html.endswith(".") else ""
     html = f"{said.html.removesuffix(stop)} ({links}){stop}"
     return Block(html, said.text, True, said.exhibits + cited)
-
-
-def _place(exhibit: Exhibit) -> str:
-    return f"<!--{exhibit.anchor}-->"
 
 
 def _exhibits(blocks: Iterable[Block]) -> tuple[Exhibit, ...]:
@@ -169,25 +189,6 @@ def _block(content: str | Sequence[str | Block | None] | Block) -> Block:
 def tag(source: Source) -> str:
     """The mark that says where numbers come from."""
     return f'<span class="source {source.lower()}">{source}</span> ' if source else ""
-
-
-def captioned(
-    anchor: str,
-    caption: str | Block,
-    body: str,
-    source: Source,
-    paper: str | None,
-    files: list[str],
-) -> str:
-    """A table or figure under its caption. Its `files` stay hidden until `link_files`."""
-    kind = "table" if anchor.startswith("table") else "picture"
-    title = tag(source) + words(caption).html
-    if paper:
-        title += f' <span class="paper">Compare {escape(paper)}.</span>'
-    for file in files:
-        label = file.rpartition(".")[2].upper()
-        title += f' <a class="download" href="{escape(file)}" hidden>{label}</a>'
-    return f'<figure class="{kind}" id="{anchor}"><figcaption>{title}</figcaption>{body}</figure>'
 
 
 def numbered(html: str) -> str:

@@ -97,7 +97,7 @@ class Study(Result):
         answer = wrap("div", "findings", say(wrap("p", "headline", self.headline), advice or None))
         found = self.found and say(wrap("h2", "", "What was found"), *map(_paragraph, self.found))
         body = say(answer, found or None, self.more)
-        only_cited = any(f"<!--{each.anchor}-->" not in body.html for each in body.exhibits)
+        only_cited = any(each.place not in body.html for each in body.exhibits)
         return say(body, only_cited and wrap("h2", "", "Evidence"))
 
     def _repr_html_(self) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from html import escape
+from itertools import pairwise
 from typing import Any
 from zlib import crc32
 
@@ -12,11 +13,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool, is_float, is_integer, is_scalar
 
-from scorelab.reporting import blocks
-from scorelab.reporting.blocks import Block, Source, exhibited, run_on, words
+from scorelab.reporting.blocks import Block, Exhibit, Source, run_on, words
 
 MOST_ROWS = 40
 Digits = int | Mapping[Any, int]
+Row = tuple[Block, ...]
 
 HEADINGS = {"n": "N", "sd": "SD", "se": "SE", "p": "p", "p_adjusted": "Adjusted p"}
 HEADINGS |= {"scorelab": "scorelab"}
@@ -80,6 +81,7 @@ class Table:
         caption: str | Block | None = None,
         *,
         columns: Sequence[str] | None = None,
+        headings: Mapping[str, str] | None = None,
         **options: Any,
     ) -> Block:
         """Some rows of the table, or a pivot of it, as `table` shows them. Nothing is saved.
@@ -87,15 +89,13 @@ class Table:
         The keys head the rows, followed by `columns`. A key that is the same in every row moves
         to the caption. The view links to the CSV file if that has all the columns shown.
         """
-        headings = {c.name: c.heading for c in self.columns if c.heading} | options.pop(
-            "headings", {}
-        )
+        headings = {c.name: c.heading for c in self.columns if c.heading} | dict(headings or {})
         title = run_on([caption or self.about])
-        for column in self.columns:
-            if column.words and frame.columns.names == [None] and column.name in frame:
-                said = [column.words.get(value, value) for value in frame[column.name]]
-                frame = frame.assign(**{column.name: said})
         if frame.columns.names == [None]:
+            for column in self.columns:
+                if column.words and column.name in frame:
+                    said = [column.words.get(value, value) for value in frame[column.name]]
+                    frame = frame.assign(**{column.name: said})
             keys = [c.name for c in self.columns if c.key and c.name in frame]
             frame = frame[list(dict.fromkeys([*keys, *(frame if columns is None else columns)]))]
             if 0 < len(keys) < frame.shape[1]:
@@ -112,26 +112,6 @@ class Table:
             "csv": self.name if all(shown.values()) else None,
         }
         return table(frame, title, headings=headings, **declared | options)
-
-
-@dataclass(frozen=True)
-class _Shown:
-    caption: Block
-    body: Block
-    source: Source
-    paper: str | None
-    csv: str | None
-
-    @property
-    def anchor(self) -> str:
-        return f"table-{crc32((self.caption.text + self.body.text).encode(errors='replace')):08x}"
-
-    def markup(self, source: Source) -> str:
-        files = [f"tables/{self.csv}.csv"] if self.csv else []
-        source = self.source or source
-        return blocks.captioned(
-            self.anchor, self.caption, self.body.html, source, self.paper, files
-        )
 
 
 def table(
@@ -158,9 +138,11 @@ def table(
         return Block("", "")
     cut = f"The first {most} of {len(frame):,} rows." if len(frame) > most else None
     title = run_on([caption, cut])
-    marks = None if mark is None else list(mark)[:most]
-    body = grid(frame.head(most), digits, headings=headings or {}, percent=percent, mark=marks)
-    return exhibited(_Shown(title, body, source, paper, csv), f"{title.text}\n{body.text}")
+    marked = () if mark is None else [i for i, on in enumerate(mark) if pd.notna(on) and on]
+    body = grid(frame.head(most), digits, headings=headings or {}, percent=percent, marked=marked)
+    anchor = f"table-{crc32((title.text + body.text).encode(errors='replace')):08x}"
+    files = (f"tables/{csv}.csv",) if csv else ()
+    return Exhibit(anchor, title, files, paper, source, body.html).block(body.text)
 
 
 def number(value: float, digits: int = 2) -> str:
@@ -194,9 +176,9 @@ def grid(
     *,
     headings: Mapping[str, str],
     percent: Collection[Any] = (),
-    mark: Any = None,
+    marked: Collection[int] = (),
 ) -> Block:
-    """A table. Named levels of the index head its rows, and `mark` picks out rows.
+    """A table. Named levels of the index head its rows, and those `marked` stand out.
 
     Names are put in words, or given their `headings`, except on a named axis of users' labels.
     """
@@ -224,11 +206,8 @@ def grid(
         kinds[i].append("outer" if i < len(levels) - 1 else "stub")
     aligns = [f' class="{" ".join(kind)}"' if kind else "" for kind in kinds]
     rows = list(zip(*columns, strict=True))
-    marks = (
-        [False] * len(rows) if mark is None else list(pd.Series(mark).fillna(False).astype(bool))
-    )
     html = f"<thead>{_head(heads, aligns, depth)}</thead>"
-    html += f"<tbody>{_body(rows, aligns, len(levels), marks)}</tbody>"
+    html += f"<tbody>{_body(rows, aligns, len(levels), marked)}</tbody>"
     lines = [[" ".join(head).strip() for head in heads], *([c.text for c in row] for row in rows)]
     return Block(
         f'<div class="scroll" tabindex="0"><table>{html}</table></div>',
@@ -280,7 +259,7 @@ def _head(heads: list[tuple[str, ...]], aligns: list[str], depth: int) -> str:
     """No cell spans columns, since a paste as text would then shift the others."""
     rows = []
     for level in range(1, depth):
-        pairs = zip([(), *heads], heads, strict=False)
+        pairs = pairwise([(), *heads])
         names = [_quiet(escape(h[level - 1]), h[:level] == left[:level]) for left, h in pairs]
         kinds = ["over outer" if "outer" in align else "over" for align in aligns]
         rows.append([f'<th class="{k}">{name}</th>' for k, name in zip(kinds, names, strict=True)])
@@ -295,10 +274,10 @@ def _quiet(html: str, is_repeated: bool) -> str:
     return f'<span class="repeated">{html}</span>' if is_repeated and html else html or "&nbsp;"
 
 
-def _body(rows: list[tuple[Block, ...]], aligns: list[str], stubs: int, marks: list[bool]) -> str:
+def _body(rows: list[Row], aligns: list[str], stubs: int, marked: Collection[int]) -> str:
     """The last row heading repeats the others, for a phone, where it alone stays in view."""
     lines = []
-    for above, row, marked in zip([(), *rows[:-1]], rows, marks, strict=True):
+    for position, (above, row) in enumerate(pairwise([(), *rows])):
         cells = []
         for i, (cell, align) in enumerate(zip(row, aligns, strict=True)):
             tag = "th" if i < stubs else "td"
@@ -307,6 +286,6 @@ def _body(rows: list[tuple[Block, ...]], aligns: list[str], stubs: int, marks: l
                 within = ", ".join(outer.text for outer in row[:i])
                 align += f' data-within="{escape(within)}"'
             cells.append(f"<{tag}{align}>{content}</{tag}>")
-        opening = '<tr class="marked">' if marked else "<tr>"
+        opening = '<tr class="marked">' if position in marked else "<tr>"
         lines.append(f"{opening}{''.join(cells)}</tr>")
     return "".join(lines)

@@ -7,8 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from scorelab.reporting import blocks
-from scorelab.reporting.blocks import Block, Source, exhibited, words
+from scorelab.reporting.blocks import Block, Exhibit, Source, words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,21 +15,14 @@ if TYPE_CHECKING:
     from scorelab.reporting.images import Picture
 
 
-@dataclass(frozen=True)
-class Plot:
+@dataclass(frozen=True, kw_only=True)
+class Plot(Exhibit):
     """A figure with its caption. `stem` names its files."""
 
     stem: str
     drawing: "Figure | Callable[[], Figure]"
-    caption: str | Block
     alt: str
-    paper: str | None
-    source: Source
     drawn: "list[Picture]" = field(default_factory=list)
-
-    @property
-    def anchor(self) -> str:
-        return f"figure-{self.stem}"
 
     def picture(self, source: Source) -> "Picture":
         from scorelab.reporting.images import Picture
@@ -40,11 +32,8 @@ class Plot:
             self.drawn.append(Picture(self.drawing, source and f"{source} data"))
         return self.drawn[0]
 
-    def markup(self, source: Source) -> str:
-        image = f'<img {self.picture(source).attributes()} alt="{escape(self.alt)}">'
-        files = [f"figures/{self.stem}.{kind}" for kind in ("svg", "png")]
-        source = self.source or source
-        return blocks.captioned(self.anchor, self.caption, image, source, self.paper, files)
+    def body(self, source: Source) -> str:
+        return f'<img {self.picture(source).attributes()} alt="{escape(self.alt)}">'
 
 
 def figure(
@@ -61,8 +50,10 @@ def figure(
     `drawing` is the figure, or a function that returns it. `alt` says what it shows, and `paper`
     and `source` are as in `table`.
     """
-    plot = Plot(_stem(name), drawing, caption, alt, paper, source)
-    return exhibited(plot, f"{words(caption).text}\n[Figure: {alt}]")
+    stem = _stem(name)
+    anchor, files = f"figure-{stem}", (f"figures/{stem}.svg", f"figures/{stem}.png")
+    plot = Plot(anchor, words(caption), files, paper, source, stem=stem, drawing=drawing, alt=alt)
+    return plot.block(f"[Figure: {alt}]")
 
 
 def _stem(name: str) -> str:
