@@ -133,13 +133,8 @@ def legend(
     if isinstance(owner, Figure):
         inches_each = 0.6 + 0.075 * max(map(len, texts), default=0)
         fit = max(1, min(len(texts), int(owner.get_figwidth() / inches_each)))
-        options.setdefault("loc", "outside lower center")
-        if "lower center" in options["loc"] and "ncol" not in options:
-            options.setdefault("ncols", fit)
-    made = owner.legend(list(handles), ["label"] * len(texts), **options)
-    for shown, text in zip(made.get_texts(), texts, strict=True):
-        shown.set_text(text)
-    return made
+        options = {"loc": "outside lower center", "ncols": fit} | options
+    return owner.legend(list(handles), texts, **options)
 
 
 def wrap(label: object, width: int = 24) -> str:
