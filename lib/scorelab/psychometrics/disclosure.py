@@ -45,10 +45,7 @@ class Cells:
         self.of = np.zeros(labels.shape[1], dtype=np.intp)
         sizes = labels.max(axis=1, initial=0)
         for row, size in zip(labels, sizes, strict=True):
-            if self.of.max(initial=0) > 2**40:
-                self.of = pd.factorize(self.of)[0]
-            self.of = self.of * (size + 1) + row
-        self.of = pd.factorize(self.of)[0]
+            self.of = pd.factorize(self.of * (size + 1) + row)[0]
         member = np.zeros(self.of.max(initial=-1) + 1, dtype=np.intp)
         member[self.of] = np.arange(len(self.of))
         self.labels = labels[:, member]
@@ -148,10 +145,10 @@ def withhold_labels(form: Form, section_of: pd.Series) -> Form:
 
     A sum of sections is known for those who sat them all, and so sets apart those who did not.
     """
-    labels, sections = _labels(form.background), section_of[form.scores.columns].to_numpy()
-    given = ~np.isnan(form.scores.to_numpy())
+    labels, given = _labels(form.background), ~np.isnan(form.scores.to_numpy())
     views = [np.ones(len(given), dtype=bool)]
     if not given.all():
+        sections = section_of[form.scores.columns].to_numpy()
         sat = np.column_stack([given[:, sections == s].any(axis=1) for s in pd.unique(sections)])
         patterns, pattern = missing_patterns(sat)
         views = [*missing_patterns(given.T)[0], *(pattern == p for p in range(len(patterns)))]
@@ -219,7 +216,7 @@ def protect(labels: Labels, views: Sequence[Mask], known: Labels | None = None) 
 
 
 def _labels(background: pd.DataFrame) -> Labels:
-    codes = [column.cat.codes.to_numpy() for _, column in background.items()]
+    codes = [column.array.codes for _, column in background.items()]
     return np.array(codes, dtype=np.intp).reshape(len(codes), len(background)) + 1
 
 

@@ -112,8 +112,7 @@ class Checks(tuple[Check, ...]):
             for c in sorted(self, key=lambda check: check.outcome)  # failed, handled, passed
             if c.outcome != "passed" or c.name not in found
         ]
-        columns = ["check", "outcome", "detail", "section", "form", "variable", "group", "count"]
-        return pd.DataFrame(rows, columns=columns)
+        return pd.DataFrame(rows, columns=CHECKS.names)
 
 
 def _within(name: str | None, scope: Scope) -> bool:

@@ -23,7 +23,6 @@ COPY_SPREAD = 12  # people times variance, below which two items can agree by ch
 AGAINST = 0.005  # the chance that an item which measures nothing is taken for miskeyed
 FEWEST_ITEMS = 3  # of two items that disagree, neither is the wrong one
 TOO_MANY = 0.2  # the share of a section that may be set aside
-BLOCK = 8192  # people
 
 
 class Screened(Responses):
@@ -62,9 +61,9 @@ def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
         responses = responses.source
     source = replace(responses, forms=disclosure.without_rare_labels(responses.forms))
     checks, forms, statistics = list[Check](), {}, []
-    declared = {item: row for item, *row in source.items[["section", "max_score"]].itertuples()}
+    agreements: dict[Part, tuple[NDArray, NDArray]] = {}
     for name in source.forms:
-        sheet = Sheet(name, source, keep_raw_scores, declared)
+        sheet = Sheet(name, source, keep_raw_scores)
         for part in dict.fromkeys([sheet.whole, *sheet.parts]):
             checks += sheets.absentees(part)
         for part in sheet.parts:
@@ -76,9 +75,10 @@ def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
         moments = Moments(sheet)
         checks += copies(moments)
         statistics.append(moments.statistics())
+        agreements |= {p: moments.agreement(p) for p in sheet.parts if len(p.items) >= FEWEST_ITEMS}
         forms[name] = sheet.close()
     table = pd.DataFrame({c: np.concatenate([s[c] for s in statistics]) for c in statistics[0]})
-    checks += wrong_keys(table)
+    checks += wrong_keys(agreements, len(source.items))
     checks += [Check(name, "passed", detail) for name, detail in result.PASSED.items()]
     if keep_raw_scores:  # Equating shows items by form and by group.
         forms = {
@@ -112,7 +112,7 @@ def screen(responses: Responses, *, keep_raw_scores: bool = False) -> Screened:
         keep_raw_scores=keep_raw_scores,
         checks=Checks(checks),
         set_aside=pd.DataFrame(aside, columns=["form", "item", "reason"]),
-        item_statistics=table.loc[:, :"not_reached"],
+        item_statistics=table,
     )
 
 
@@ -124,29 +124,19 @@ class Moments:
         self.n = np.count_nonzero(sheet.given, axis=1)
         self.weight = np.maximum(sheet.given @ w, 1e-9)
         self.mean = (sheet.points @ w / self.weight).astype(np.float32)
-        self.products = np.zeros((len(self.n),) * 2)
-        member = sheet.sections[:, None] == np.array([part.section for part in sheet.parts])
-        self.totals = np.empty((len(sheet.parts), len(w)), dtype=np.float32)
-        for start in range(0, len(w), BLOCK):
-            people = slice(start, start + BLOCK)
-            centred = (sheet.points[:, people] - self.mean[:, None]) * sheet.given[:, people]
-            self.totals[:, people] = member.T.astype(np.float32) @ centred
-            centred *= np.sqrt(w[people])
-            self.products += centred @ centred.T
+        centred = sheet.points - self.mean[:, None]
+        centred *= sheet.given
+        self.totals = {part: part.take(centred).sum(axis=0) for part in sheet.parts}
+        centred *= np.sqrt(w)
+        self.products = (centred @ centred.T).astype(float)
         self.squares = np.diag(self.products)
 
     def statistics(self) -> dict[str, NDArray]:
-        """The columns of item_statistics.csv, of which nothing is shown for under 10 people.
-
-        The rest are for `wrong_keys`: each item's part, its agreement with it, and the precision.
-        """
+        """The columns of item_statistics.csv, of which nothing is shown for under 10 people."""
         sheet, w = self.sheet, self.sheet.sampling.w.astype(np.float32)
-        item_rest, omitted, not_reached, fisher, precision = np.zeros((5, len(self.n)))
-        parts = np.empty(len(self.n), object)
-        for part, total in zip(sheet.parts, self.totals, strict=True):
-            item_rest[part.items], parts[part.items] = self._item_rest(part, total), part
-            if len(part.items) >= FEWEST_ITEMS:
-                fisher[part.items], precision[part.items] = self._agreement(part, total)
+        item_rest, omitted, not_reached = np.zeros((3, len(self.n)))
+        for part in sheet.parts:
+            item_rest[part.items] = self._item_rest(part)
         if (blank := sheet.omitted & sheet.given).any() or sheet.unreached.any():
             unreached = sheet.unreached | last_run(blank, sheet.given)
             offered = np.maximum((sheet.given | unreached) @ w, 1e-9)
@@ -159,22 +149,19 @@ class Moments:
             "section": sheet.sections,
             "n": self.n,
             **dict(zip(["mean", "item_rest", "omitted", "not_reached"], shown, strict=True)),
-            "part": parts,
-            "fisher": fisher,
-            "precision": precision,
         }
 
-    def _item_rest(self, part: Part, total: NDArray) -> NDArray:
+    def _item_rest(self, part: Part) -> NDArray:
         """Each item's correlation with the rest of its section, among those given it."""
         at, w, squares = part.items, self.sheet.sampling.w, self.squares[part.items]
-        sums = np.column_stack([w * total, w * total**2]).astype(np.float32)
+        sums = np.column_stack([w * self.totals[part] ** k for k in (1, 2)]).astype(np.float32)
         first, second = sums.sum(axis=0) if part.given.all() else (part.given @ sums).T
         with_rest = self.products[np.ix_(at, at)].sum(axis=1) - squares
         rest = second - first**2 / self.weight[at] - 2 * with_rest - squares
         varies = (squares > 1e-6) & (rest > 1e-4 * second)
         return (with_rest / np.sqrt(np.where(varies, squares * rest, np.nan))).clip(-1, 1)
 
-    def _agreement(self, part: Part, total: NDArray) -> tuple[NDArray, NDArray]:
+    def agreement(self, part: Part) -> tuple[NDArray, NDArray]:
         """Fisher's z of each item of a section with the rest, and the precision of that.
 
         Reversed items would cancel the sound ones in the rest, so the worst is turned round,
@@ -192,7 +179,7 @@ class Moments:
         correlation, camp, others = r @ sign / rest, sign < 0, (sign > 0) & varies
         # A camp gathered from noise agrees with itself, so it is judged against the others alone.
         correlation[camp] = r[camp] @ others / np.sqrt(max(others @ r @ others + others.sum(), 1))
-        effect = design_effect(total**2, part.sheet.sampling) if camp.any() else 1.0
+        effect = design_effect(self.totals[part] ** 2, part.sheet.sampling) if camp.any() else 1.0
         precision = np.maximum(self.n[at] / effect - 3, 0) * (self.n[at] >= MIN_GROUP)
         return np.arctanh(correlation.clip(-0.999, 0.999)), precision
 
@@ -225,21 +212,27 @@ def copies(moments: Moments) -> Iterator[Check]:
             yield part.check(COPIES, "failed", detail, items=(name,))
 
 
-def wrong_keys(table: pd.DataFrame) -> Iterator[Check]:
+def wrong_keys(agreements: dict[Part, tuple[NDArray, NDArray]], items: int) -> Iterator[Check]:
     """Items that fall as the rest of their section rises: on one form, or over all of them."""
-    rows = table[[len(part.items) >= FEWEST_ITEMS for part in table["part"]]]
-    item, fisher, precision = pd.factorize(rows["item"])[0], rows["fisher"], rows["precision"]
-    pooled = np.bincount(item, fisher * precision) / np.bincount(item, precision).clip(1) ** 0.5
-    on_form = fisher * np.sqrt(precision) < ndtri(AGAINST / np.bincount(item)[item])
-    wrong = rows[on_form | (pooled[item] < ndtri(AGAINST)) & (fisher < 0)]
+    pooled, weight, forms = np.zeros((3, items))
+    for part, (fisher, precision) in agreements.items():
+        rows = part.take(part.sheet.rows)
+        pooled[rows] += fisher * precision
+        weight[rows] += precision
+        forms[rows] += 1
+    on_all = pooled / np.sqrt(weight.clip(1)) < ndtri(AGAINST)
     remedy = "Check the key, or mark an item that is scored the other way round as `reverse`."
-    for _, own in wrong.groupby(["form", "section"], sort=False):
-        part, names = own["part"].iloc[0], tuple(own["item"])
+    for part, (fisher, precision) in agreements.items():
+        rows = part.take(part.sheet.rows)
+        on_form = fisher * np.sqrt(precision) < ndtri(AGAINST / forms[rows])
+        if not (names := tuple(part.take(part.sheet.items)[on_form | on_all[rows] & (fisher < 0)])):
+            continue
         verb, it = ("falls", "It") if len(names) == 1 else ("fall", "Each")
         seen = (
             f"{listed(names, None)} {verb} as the other {len(part.items) - len(names)} items rise."
         )
-        outcome, treatment = "handled", f"{it} is left out."
+        outcome: result.Outcome = "handled"
+        treatment = f"{it} is left out."
         if len(names) > max(1, TOO_MANY * len(part.items)):
             outcome, treatment = "failed", "With so many, the sum means little."
         elif part.sheet.keep_raw_scores:

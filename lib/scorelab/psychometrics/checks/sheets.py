@@ -39,19 +39,18 @@ class Sheet:
 
     `points` is 0 wherever `given` is False, and `withdraw` is the only way to change them. `parts`
     are the sections, and `level` is the significance level for one of them. `groups` has the
-    members of every subgroup that is large enough to be named. `declared` has each item's section
-    and highest score.
+    members of every subgroup that is large enough to be named. `rows` are the items' places in
+    `responses.items`.
     """
 
-    def __init__(
-        self, name: str, responses: Responses, keep_raw_scores: bool, declared: dict
-    ) -> None:
+    def __init__(self, name: str, responses: Responses, keep_raw_scores: bool) -> None:
         self.name, self.responses, self.keep_raw_scores = name, responses, keep_raw_scores
         self.form = form = responses.forms[name]
         self.order = np.argsort(responses.positions(name).array)
         self.items = form.scores.columns.to_numpy()[self.order]
-        sections, top = zip(*map(declared.__getitem__, self.items), strict=True)
-        self.sections, self.top = np.array(sections, dtype=object), np.array(top)
+        self.rows = responses.items.index.get_indexer(form.scores.columns)[self.order]
+        self.sections = responses.items["section"].to_numpy()[self.rows]
+        self.top = responses.items["max_score"].to_numpy()[self.rows]
         self.points = form.scores.to_numpy(dtype=np.float32).T[self.order]
         self.given = ~np.isnan(self.points)
         np.putmask(self.points, ~self.given, 0)
@@ -60,9 +59,9 @@ class Sheet:
             self.omitted = form.omitted.T[self.order]
         self.sampling, self.changed = form.sampling, False
         self.parts = [
-            Part(self, s, np.flatnonzero(self.sections == s)) for s in dict.fromkeys(sections)
+            Part(self, s, np.flatnonzero(self.sections == s)) for s in pd.unique(self.sections)
         ]
-        self.whole = Part(self, None, np.arange(len(top))) if self.parts[1:] else self.parts[0]
+        self.whole = Part(self, None, np.arange(len(self.top))) if self.parts[1:] else self.parts[0]
         self.level = FALSE_ALARMS / len(responses.forms) / len(self.parts)
         self.groups: dict[tuple[str, str], Mask] = {}
         for variable, column in form.background.items():
@@ -308,13 +307,8 @@ def time_limits(sheet: Sheet) -> Iterator[Check]:
 
 def last_run(marked: Mask, given: Mask) -> Mask:
     """The marked answers after which a person has no other kind. Both are items by people."""
-    run, going = np.zeros_like(marked), np.ones(marked.shape[1], dtype=bool)
-    for item in reversed(range(len(marked))):
-        going &= marked[item] | ~given[item]
-        if not going.any():
-            break
-        run[item] = going & given[item]
-    return run
+    place = np.arange(1, len(marked) + 1, dtype=np.min_scalar_type(len(marked)))[:, None]
+    return given & (place > (place * (given & ~marked)).max(axis=0))
 
 
 def _blank_ends(part: Part, given: Mask) -> Mask | None:
