@@ -1,6 +1,6 @@
 """Does a subgroup's difference matter, is it negligible, or can the data not tell?"""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
@@ -13,13 +13,12 @@ from scorelab.equity.analysis.differences import Obstacle, obstacle, pass_rates
 from scorelab.equity.analysis.fair_test import on_a_fair_test
 from scorelab.equity.analysis.indices import at_cut, compare, indices, remsd_noise
 from scorelab.equity.analysis.standard_errors import REPLICATES, Errors
-from scorelab.equity.design.structure import KEYS, SIZE_TYPES, Subgroup
+from scorelab.equity.design.structure import EVERYONE, KEYS, SIZE_TYPES, Subgroup
 from scorelab.equity.thresholds import FEWEST_BEYOND_CUT, NOTABLE_RATE, POWER, SMALLEST_FOR_VERDICT
 from scorelab.equity.wording import NO_SUBGROUPS, on, tell
 from scorelab.memo import remembered
 from scorelab.psychometrics.sampling import ALPHA, holm
 from scorelab.reporting import Block, Column, Finding, Result, Table, Urgency, say, skipped
-from scorelab.responses import TOTAL
 
 MATTERS, NEGLIGIBLE, INCONCLUSIVE = "matters", "negligible", "inconclusive"
 DISAGREE = "samples disagree"  # a reading of two samples, besides those three
@@ -27,6 +26,12 @@ VERDICT = ["p_adjusted", "obstacle", "verdict", "real", "explained"]
 BOUNDS = ["resd_low", "resd_high", "resd_noise", "mean_diff_se", "p"]
 REMSD_BOUNDS = ["remsd_low", "remsd_high", "remsd_noise"]
 INTERVAL = ["mean_diff_low", "mean_diff_high", "df"]
+JUDGED = {  # the columns of `judge`, which keep their types in a table without rows
+    **dict.fromkeys([*KEYS, "obstacle", "verdict"], "str"),
+    **dict.fromkeys(["cut_score", "dtm", "resd", "mean_diff", *BOUNDS, *INTERVAL], "float"),
+    **dict.fromkeys(["p_adjusted", "resd_ability", "mean_diff_ability"], "float"),
+    **{"n": "int", "real": "bool", "explained": "bool", "comparison": "object", **SIZE_TYPES},
+}
 AT_A_CUT = {"mean_diff": "difference", "mean_diff_se": "se"}
 AT_A_CUT |= {"mean_diff_low": "low", "mean_diff_high": "high"}
 OVERALL = ["resd", "resd_low", "resd_high", "over_dtm", "p_adjusted", "verdict", "obstacle"]
@@ -191,7 +196,7 @@ def judged(errors: Errors) -> pd.DataFrame:
     return judge(errors, whole + cuts, compare)
 
 
-def judge(errors: Errors, places: Iterable[tuple], compare: Callable) -> pd.DataFrame:
+def judge(errors: Errors, places: Sequence[tuple], compare: Callable) -> pd.DataFrame:
     """The figures and the verdict of each score, subgroup and cut, as one family of tests."""
     design, rows = errors.design, []
     for score, subgroup, cut in places:
@@ -206,23 +211,20 @@ def judge(errors: Errors, places: Iterable[tuple], compare: Callable) -> pd.Data
                 few = at_cut(errors.conversions, score, subgroup, cut)[1] < FEWEST_BEYOND_CUT
                 row["obstacle"] = Obstacle.FEW_AT_CUT.value if few else None
         rows.append(row)
-    kinds = dict.fromkeys([*KEYS, "obstacle"], "str") | {"n": "int", "comparison": "object"}
-    kinds |= dict.fromkeys(["cut_score", "dtm", "resd", "mean_diff", *BOUNDS, *INTERVAL], "float")
-    table = pd.DataFrame(rows, columns=[*kinds, *SIZE_TYPES]).astype(kinds | SIZE_TYPES)
-    table["p_adjusted"], trusted = holm(table["p"]), table["obstacle"].isna()
-    negligible = trusted & (table["resd_high"] < table["dtm"])
-    table["real"] = trusted & (table["p_adjusted"] < ALPHA)
-    modelled = table["section"].isin(filter(design.fits_items, design.reported))
-    doubted = table[table["real"] & ~negligible & modelled & (table["variable"] != TOTAL)]
-    table = table.assign(explained=False, resd_ability=np.nan, mean_diff_ability=np.nan)
-    for row in doubted.itertuples():
-        subgroup = Subgroup(row.variable, row.group)
-        for name, value in on_a_fair_test(errors, row.section, subgroup, row.comparison).items():
-            table.loc[row.Index, name] = value
-    table.loc[table["explained"], "obstacle"] = Obstacle.BY_ABILITY.value
-    matters = table["real"] & ~table["explained"] & (table["resd"] >= table["dtm"])
-    table["verdict"] = np.select([matters, negligible], [MATTERS, NEGLIGIBLE], INCONCLUSIVE)
-    return table
+    adjusted = holm(pd.Series([row.get("p") for row in rows], dtype=float))
+    for (score, subgroup, _), row, p in zip(places, rows, adjusted, strict=True):
+        real = not row["obstacle"] and p < ALPHA
+        row |= {"p_adjusted": p, "real": real, "explained": False, "verdict": INCONCLUSIVE}
+        if not row["obstacle"] and row["resd_high"] < row["dtm"]:
+            row["verdict"] = NEGLIGIBLE
+        elif real:
+            if subgroup != EVERYONE and design.fits_items(score):
+                row |= on_a_fair_test(errors, score, subgroup, row["comparison"])
+            if row["explained"]:
+                row["obstacle"] = Obstacle.BY_ABILITY.value
+            elif row["resd"] >= row["dtm"]:
+                row["verdict"] = MATTERS
+    return pd.DataFrame(rows, columns=list(JUDGED)).astype(JUDGED)
 
 
 def _people_needed(row: Any, tests: int) -> int | None:

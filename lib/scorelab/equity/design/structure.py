@@ -266,6 +266,7 @@ class Design(Result):
         unsuited = self.method.uses_items and self.sections[section].few_tasks
         return self.method.without_model if unsuited else self.method
 
+    @remembered
     def fits_items(self, score: str) -> bool:
         """Whether an item model suits a reported score, whatever the study's own method."""
         sections = [self.sections[name] for name in self.reported[score]]
@@ -300,8 +301,8 @@ class Design(Result):
     @cached_property
     def points(self) -> dict[str, float]:
         """By section, what a step of its raw scores is worth in the file's own points."""
-        points = self.responses.items.groupby("section")["point"].first()
-        return {str(name): 1 if point == 1 else point for name, point in points.items()}
+        points = zip(self.responses.items["section"], self.responses.items["point"], strict=True)
+        return {name: 1 if point == 1 else point for name, point in points}
 
     @property
     def score_unit(self) -> str:

@@ -18,7 +18,7 @@ from scorelab.equity.analysis.conversions import convert
 from scorelab.equity.analysis.differences import ranges
 from scorelab.equity.analysis.indices import compare
 from scorelab.equity.analysis.standard_errors import Errors, sampling_errors
-from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE, verdicts
+from scorelab.equity.analysis.verdicts import INCONCLUSIVE, MATTERS, NEGLIGIBLE, judged
 from scorelab.equity.design.planning import plan
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import Design, Subgroup
@@ -257,10 +257,12 @@ def _on_one_thread(trial: Callable, *arguments: object) -> Any:
 def outcome(scenario: Scenario, seed: list[int]) -> dict[str, float]:
     """One study's RESD for the focal group, and what each rule concludes from it."""
     conversions = convert(design(scenario, seed))
-    row = verdicts(sampling_errors(conversions)).set_index("group").loc[FOCAL.group]
-    crossed = {"curve_over_dtm": FOCAL.group in set(ranges(conversions)["group"])}
+    rows = judged(sampling_errors(conversions))
+    row = rows[(rows["group"] == FOCAL.group) & rows["cut_score"].isna()].iloc[0]
+    crossed = FOCAL.group in set(ranges(conversions)["group"])
+    paper = {"curve_over_dtm": crossed, "over_dtm": row["resd"] >= row["dtm"]}
     called = {verdict: row["verdict"] == verdict for verdict in (MATTERS, NEGLIGIBLE, INCONCLUSIVE)}
-    return {"mean_resd": row["resd"], **crossed, **row[["over_dtm", "explained"]], **called}
+    return {"mean_resd": row["resd"], **paper, "explained": row["explained"], **called}
 
 
 def rates(
