@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from scorelab.equity.analysis.calibration import calibration
-from scorelab.equity.analysis.standard_errors import degrees_of_freedom, root, unit_totals
+from scorelab.equity.analysis.calibration import Cell, calibration
+from scorelab.equity.analysis.standard_errors import added, degrees_of_freedom, root, unit_totals
 from scorelab.equity.design import structure
 from scorelab.equity.design.samples import rated, units
 from scorelab.equity.design.structure import EVERYONE, FEWEST_ANCHORS, Design, FormSample, Section
@@ -271,7 +271,7 @@ def _raw_points(design: Design, tasks: Tasks, curves: irt.Curves) -> Array:
 
 def _noise(design: Design, tasks: Tasks, fits: dict, pair: Pair, link: Array) -> Array:
     """A factor of the gaps' sampling covariance, as anchors by TERMS by columns."""
-    rows = {}
+    parts = []
     sides = (pair.new, THETA, 1), (pair.reference, link @ TERMS, -1)
     for (form, fit), (curves, theta, sign) in zip(fits.items(), sides, strict=True):
         if form in design.banked:
@@ -287,6 +287,7 @@ def _noise(design: Design, tasks: Tasks, fits: dict, pair: Pair, link: Array) ->
         sample = tasks.section.samples[form]
         weights = sample.sampling.weights
         inverse = inverse_information(fit, sample.scores, linked=True, weights=weights)
-        rows[form] = influences(fit, sample.scores, inverse(jacobian.T), weights)
-    totals = unit_totals(design, tasks.name, EVERYONE, rows)[1]
+        rows = influences(fit, sample.scores, inverse(jacobian.T), weights)
+        parts.append(unit_totals(design, Cell(tasks.name, form, EVERYONE), rows))
+    totals = added(parts).to_numpy()
     return root((totals.T @ totals).astype(float)).reshape(len(pair.worth), 2, -1)

@@ -188,8 +188,7 @@ def relinked(conversions: Conversions, cell: Cell, anchors: pd.Index) -> Array:
 
 def from_tables(design: Design, cell: Cell, anchors: pd.Index | None = None) -> Array:
     """Equate from each form's table of raw score by anchor score."""
-    tallies = [tally(design, cell, form, anchors) for form in (design.new_form, cell.form)]
-    tables = [people.sum(axis=1).reshape(shape) for people, shape in tallies]
+    tables = [tally(design, cell, form, anchors)[0] for form in (design.new_form, cell.form)]
     return table_method(design, cell.section)(*tables)
 
 
@@ -203,8 +202,8 @@ def table_method(design: Design, section: str) -> Callable[[Array, Array], Array
 
 def tally(
     design: Design, cell: Cell, form: str, anchors: pd.Index | None = None, width: int = 1
-) -> tuple[csr_array, tuple[int, int]]:
-    """Each sampling unit's weight in each cell of one such table, and the table's shape.
+) -> tuple[Array, csr_array]:
+    """One such table, and each sampling unit's weight in each of its cells.
 
     A cell spans `width` scores. Whoever was not given every item has no total, and so no weight.
     """
@@ -214,9 +213,10 @@ def tally(
     shape = sample.top // width + 1, int(design.max_scores[anchors].sum()) // width + 1
     members = sample.members(cell.subgroup)
     place = (sample.raw // width * shape[1] + sample.anchor_total(anchors) // width)[members]
-    units = design.sampling_units[form][sample.rows[members]]
+    units = design.sampling_units(cell.section, form, cell.subgroup)
     entries = (sample.sampling.w * sample.complete)[members], (place, units)
-    return csr_array(entries, shape=(shape[0] * shape[1], design.sampling.units)), shape
+    weights = csr_array(entries, shape=(shape[0] * shape[1], design.sampling.units))
+    return weights.sum(axis=1).reshape(shape), weights
 
 
 def by_raw_score(

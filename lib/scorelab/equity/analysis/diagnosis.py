@@ -289,14 +289,14 @@ def _standardised_dif(
     influence -= (inside > 0)[:, None] / takers
     influence *= residual
     influence *= -w[:, None]
-    units, totals = unit_totals(design, section, EVERYONE, {form: influence})
+    totals = unit_totals(design, Cell(section, form, EVERYONE), influence)
 
     spread = np.arange(len(means))[:, None] - np.average(total, weights=inside)
     centred = means - (members * means).sum(axis=0) / takers
     slope = (members * spread * centred).sum(axis=0) / (members * spread**2).sum(axis=0).clip(1e-9)
     slope = pd.Series(slope.clip(1e-6), sample.items, float)
     dif = dif - slope * np.median(dif / slope)
-    return dif, slope, pd.DataFrame(totals, units, sample.items, copy=False)
+    return dif, slope, totals.set_axis(sample.items, axis=1)
 
 
 def _without_each_anchor(errors: Errors, section: str, subgroup: Subgroup) -> list[tuple]:

@@ -76,7 +76,7 @@ def derived(errors: Errors) -> pd.DataFrame:
     for name in design.equated:
         reported, cuts = reported_scores(conversions, name), design.cut_scores.get(name, ())
         passes = np.array([np.nan, *cuts])[np.searchsorted(cuts, reported + 1e-9)]
-        parts = [*Ways(conversions, name, errors).parts().values()]
+        parts = Ways(conversions, name, errors).parts()
         scale = conversions.within_limits(name, EVERYONE)
         values[name,] = scale, reported, np.linalg.norm(parts, axis=0), passes, *parts
     return by_raw_score(design, ["section"], SCORE_TABLE.names[2:], values)

@@ -5,7 +5,7 @@ rows whose sums of squares and products are covariances: a row for each sampling
 functions, for the IRT methods) or for each replicate (the bootstrap, for the others).
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations, product
@@ -91,15 +91,14 @@ class Errors(Plotted):
 
     `covariances`, of the populations' coefficients, has each with itself, each subgroup with the
     total group, and a variable's subgroups with each other if they share clusters.
-    `replicates` are draws of each subgroup's error less the total's, which two studies share if
-    they share a form or clusters. `draws` are those of the total's own, by this `bootstrap`.
+    `draws` are those of each population's error, by this `bootstrap`. Two studies share them if
+    they share a form or clusters.
     """
 
     conversions: Conversions
     basis: Basis
     covariances: dict[Pair, Array]
-    replicates: dict[Subgroup, Array]
-    draws: Array
+    draws: dict[Subgroup, Array]
     bootstrap: "Bootstrap"
 
     @property
@@ -205,8 +204,7 @@ def sampling_errors(conversions: Conversions) -> Errors:
         drawn[basis.columns[cell[:2]]] = True
     for g, h in covariances:
         covariances[g, h] += (drawn | drawn[:, None]) * (draws[g].T @ draws[h]) / (REPLICATES - 1)
-    differences = {g: rows - draws[EVERYONE] for g, rows in draws.items()}
-    return Errors(conversions, basis, covariances, differences, draws[EVERYONE], bootstrap)
+    return Errors(conversions, basis, covariances, draws, bootstrap)
 
 
 @dataclass(frozen=True)
@@ -227,14 +225,15 @@ class Bootstrap:
 
     def tables(self, design: Design, cell: Cell, form: str, width: int = 1) -> Array:
         """The replicates of one form's table of total by anchor score."""
-        weights, shape = tally(design, cell, form, width=width)
-        sample, inflated = design.sections[cell.section].samples[form], np.zeros(weights.shape[1])
-        units = design.sampling_units[form][sample.rows[sample.members(cell.subgroup)]]
-        inflated[units] = self.damping * _inflation(sample.sampling_of(cell.subgroup))
+        table, weights = tally(design, cell, form, width=width)
+        people = design.sections[cell.section].samples[form].sampling_of(cell.subgroup)
+        units = design.sampling_units(cell.section, form, cell.subgroup)
+        inflated = np.zeros(weights.shape[1])
+        inflated[units] = self.damping * _inflation(people)
         own = np.flatnonzero(inflated)
         moving = (weights[:, own] * inflated[own]).astype(np.float32).tocsr()
         moved = moving @ self.multipliers[own] - moving.sum(axis=1)[:, None]
-        return (weights.sum(axis=1) + moved.T).clip(0).reshape(REPLICATES, *shape)
+        return (table + moved.T.reshape(REPLICATES, *table.shape)).clip(0)
 
 
 def _replicate(conversions: Conversions, bootstrap: Bootstrap) -> dict[Cell, Array]:
@@ -284,16 +283,16 @@ def _influences(
     The units' sums of products are covariances whether or not the model is right.
     """
     parts = [pd.DataFrame(index=np.arange(0), columns=np.arange(0))]
-    for (section, form, population), (fit, by_link) in directions.items():
+    for cell, (fit, by_link) in directions.items():
+        section, form, population = cell
         if population == subgroup and form in forms:
             sample = design.sections[section].samples[form]
             scores, people = sample.scores_of(subgroup), sample.sampling_of(subgroup)
             direction = [d @ basis.coordinates[section, link] for link, d in by_link.items()]
             rows = influences(fit, scores, np.hstack(direction), people.weights)
-            units, totals = unit_totals(design, section, subgroup, {form: rows})
             own = np.concatenate([basis.columns[section, link] for link in by_link])
-            parts.append(pd.DataFrame(totals, units, own, copy=False))
-    return _added(parts)
+            parts.append(unit_totals(design, cell, rows).set_axis(own, axis=1))
+    return added(parts)
 
 
 def _directions(conversions: Conversions) -> tuple[Directions, dict[Cell, Array]]:
@@ -362,38 +361,23 @@ def _independent_forms(design: Design) -> list[list[str]]:
     return [[form] for form in design.forms] if alone else [list(design.forms)]
 
 
-def unit_totals(
-    design: Design, section: str, subgroup: Subgroup, rows: Mapping[str, NDArray]
-) -> tuple[NDArray[np.intp], NDArray]:
-    """The units that hold a population, and the sum in each of its people's `rows` (by form)."""
-    units, parts = [], []
-    for form, influence in rows.items():
-        sample = design.sections[section].samples[form]
-        units.append(design.sampling_units[form][sample.rows[sample.members(subgroup)]])
-        if design.clustered:
-            influence = influence * _inflation(sample.sampling_of(subgroup))[:, None].astype("f4")
-        parts.append(influence)
-    unit, stacked = np.concatenate(units), np.vstack(parts) if len(parts) > 1 else parts[0]
-    if design.sampling.clusters is None:
-        return unit, stacked
-    return pd.unique(unit), Sampling(len(unit), None, unit.astype(np.uint64)).totals(stacked)
+def unit_totals(design: Design, cell: Cell, influence: NDArray) -> pd.DataFrame:
+    """The influences of a population's people on one form, summed in each sampling unit."""
+    people = design.sections[cell.section].samples[cell.form].sampling_of(cell.subgroup)
+    totals = people.totals(influence * _inflation(people)[:, None].astype(np.float32))
+    return pd.DataFrame(totals, pd.unique(design.sampling_units(*cell)), copy=False)
+
+
+def added(parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """The sum of such tables, each of which may have other units and other columns."""
+    return pd.concat(parts).groupby(level=0).sum()
 
 
 def errors_of(design: Design, rows: dict[str, pd.DataFrame]) -> pd.Series:
     """The standard errors of some estimates, from each form's units' influences on them."""
     apart = ([rows[f] for f in forms if f in rows] for forms in _independent_forms(design))
-    variances = [(_added(parts) ** 2).sum() for parts in apart if parts]
+    variances = [(added(parts) ** 2).sum() for parts in apart if parts]
     return pd.concat(variances, axis=1).sum(axis=1) ** 0.5
-
-
-def _added(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """The sum of tables of influences, each of which may have other units and other columns."""
-    units, columns = (np.unique(np.concatenate([p.axes[k] for p in parts])) for k in range(2))
-    summed = np.zeros((len(units), len(columns)), np.float32)
-    for part in parts:
-        places = np.ix_(units.searchsorted(part.index), columns.searchsorted(part.columns))
-        summed[places] += part.to_numpy(np.float32)
-    return pd.DataFrame(summed, units, columns, copy=False)
 
 
 def degrees_of_freedom(
@@ -413,7 +397,7 @@ def degrees_of_freedom(
         total = sample.sampling.w / sample.sampling.n
         own = total * sample.members(subgroup)
         contrast = total if subgroup == EVERYONE else np.abs(own / max(own.sum(), 1e-12) - total)
-        units = design.sampling_units[form][sample.rows]
+        units = design.sampling_units(section, form, EVERYONE)
         variance += np.bincount(units, contrast, len(variance)) ** 2
     if variance.sum() < 1e-20:  # the subgroup is everybody
         return np.inf

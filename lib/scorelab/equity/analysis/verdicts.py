@@ -172,7 +172,8 @@ def replicates(errors: Errors) -> pd.DataFrame:
     for row in judged(errors).query("cut_score.isna() and resd.notna()").itertuples():
         subgroup = Subgroup(row.variable, row.group)
         mean = row.comparison.weights.share @ errors.loading(row.section, subgroup)
-        rows.append((row.section, *subgroup, *(errors.replicates[subgroup] @ mean).round(4)))
+        draws = (errors.draws[subgroup] - errors.draws[EVERYONE]) @ mean
+        rows.append((row.section, *subgroup, *draws.round(4)))
     return pd.DataFrame(rows, columns=[*KEYS, *(f"r{k + 1}" for k in range(REPLICATES))])
 
 

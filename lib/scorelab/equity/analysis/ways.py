@@ -108,9 +108,8 @@ class Ways:
                 implied = _implied_table(self.conversions, cell, width)
                 tables.append(np.array([implied] * len(tables[0])))
                 continue
-            people, shape = tally(design, cell, side, width=width)
             replicates = errors.bootstrap.tables(design, cell, side, width) if errors else ()
-            tables.append(np.array([people.sum(axis=1).reshape(shape), *replicates]))
+            tables.append(np.array([tally(design, cell, side, width=width)[0], *replicates]))
         internal = design.method.design == "internal_anchor"
         scores = levine_equipercentile(*tables, internal=internal, degree=self.section.degree)
         raw, middles = np.arange(len(self.share)), (np.arange(scores.shape[1]) + 0.5) * width - 0.5
@@ -145,7 +144,7 @@ class Ways:
             sampling += draws.var(axis=0, ddof=1).mean(axis=0)
         return Spread(np.var([*self.through.values()], axis=0, ddof=1) / count, sampling / count)
 
-    def parts(self) -> dict[str, Array]:
+    def parts(self) -> tuple[Array, ...]:
         """The PARTS of the score table's standard error, whose squares add up."""
         assert self.errors is not None
         links = self.links
@@ -158,8 +157,7 @@ class Ways:
         inherited = np.mean([self._inherited(form) for form in links], axis=0)
         unexplained = (self.forms().error() ** 2 - anchors - method**2).clip(0)
         marking = np.mean([self._marking(form) for form in links])
-        values = people, np.sqrt(anchors + marking**2), method, np.sqrt(inherited**2 + unexplained)
-        return dict(zip(PARTS, values, strict=True))
+        return people, np.sqrt(anchors + marking**2), method, np.sqrt(inherited**2 + unexplained)
 
     def _marking(self, form: str) -> float:
         """The error of any change in marking that one link allows for."""
@@ -192,7 +190,7 @@ class Ways:
         """Draws of one link's sampling error, replicates by raw scores."""
         assert self.errors is not None
         basis, link = self.errors.basis, (self.name, form)
-        return self.errors.draws[:, basis.columns[link]] @ basis.curves[link].T
+        return self.errors.draws[EVERYONE][:, basis.columns[link]] @ basis.curves[link].T
 
     def side_by_side(self, camps: bool) -> pd.DataFrame:
         """Each link's conversion in each way. Anchors that disagree are shown as two `camps`."""
@@ -307,24 +305,23 @@ def _equivalence(design: Design, name: str) -> Iterator[Check]:
         ours, theirs = (s.items[~np.isnan(s.scores).any(axis=0)] for s in samples.values())
         if len(common := ours.intersection(theirs)) < FEWEST_ANCHORS:
             continue
-        gap, variance, rows = 0.0, 1e-12, {}
+        gap, variance, rows = 0.0, 1e-12, []
         for (side, sample), sign in zip(samples.items(), (1, -1), strict=True):
             points, share = sample.total(common), sample.sampling.w / sample.sampling.n
             deviation = points - share @ points
             gap += sign * float(share @ points)
             variance += float(share @ deviation**2) / 2
-            rows[side] = (sign * share * deviation)[:, None]
-        se = np.linalg.norm(standard_errors.unit_totals(design, name, EVERYONE, rows)[1])
-        critical = critical_t(
-            0.005, standard_errors.degrees_of_freedom(design, name, samples, EVERYONE)
-        )
+            influence = (sign * share * deviation)[:, None]
+            rows.append(standard_errors.unit_totals(design, Cell(name, side, EVERYONE), influence))
+        se = np.linalg.norm(standard_errors.added(rows))
+        df = standard_errors.degrees_of_freedom(design, name, samples, EVERYONE)
         size = abs(gap) / np.sqrt(variance)
         seen = (
             f"on their {len(common)} common items, the group that took form "
             f"{design.new_form} is {size:.2f} SD {'above' if gap > 0 else 'below'} the group that "
             f"took form {form}"
         )
-        if abs(gap) < critical * se or size < EQUIVALENT_WITHIN:
+        if abs(gap) < critical_t(0.005, df) * se or size < EQUIVALENT_WITHIN:
             yield Check(EQUIVALENCE, "passed", f"{seen}, which is small or within noise.", name)
         else:
             yield Check(EQUIVALENCE, "handled", seen + UNLIKE_GROUPS, name, form)

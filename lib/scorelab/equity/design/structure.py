@@ -292,11 +292,11 @@ class Design(Result):
             people = [replace(its, clusters=forms[f].persons) for f, its in self.people.items()]
         return Sampling.concat(people)
 
-    @cached_property
-    def sampling_units(self) -> dict[str, NDArray[np.intp]]:
-        """By form, each person's sampling unit, numbered over the whole study."""
-        ends = np.cumsum([people.n for people in self.people.values()])[:-1]
-        return dict(zip(self.people, np.split(self.sampling.unit, ends), strict=True))
+    def sampling_units(self, section: str, form: str, subgroup: Subgroup) -> NDArray[np.intp]:
+        """The unit of each of a population's people on a form, numbered over the whole study."""
+        before = sum(self.people[other].n for other in self.forms[: self.forms.index(form)])
+        sample = self.sections[section].samples[form]
+        return self.sampling.unit[before + sample.rows[sample.members(subgroup)]]
 
     @cached_property
     def points(self) -> dict[str, float]:
