@@ -1,6 +1,6 @@
 """How each subgroup's conversion differs from everybody's, and whose scores that would change."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from functools import partial
 from itertools import product
@@ -13,6 +13,7 @@ from scorelab.equity import columns
 from scorelab.equity.analysis.conversions import Conversions, by_raw_score
 from scorelab.equity.analysis.fair_test import by_ability_alone
 from scorelab.equity.analysis.indices import band_multiplier, score_frequencies, shares
+from scorelab.equity.analysis.score_table import reported_scores
 from scorelab.equity.analysis.standard_errors import Errors, scale_factor
 from scorelab.equity.design.scales import reportable
 from scorelab.equity.design.structure import EVERYONE, KEYS, Design, Subgroup
@@ -299,8 +300,9 @@ def score_changes(conversions: Conversions) -> pd.DataFrame:
     >>> changes.set_index("group")[["higher", "lower"]].idxmax(axis=1).to_dict()
     {'focal': 'higher', 'other': 'lower'}
     """
-    rows = [(*keys, *changes(*how)[:3]) for keys, how in _by_own_table(conversions)]
-    return pd.DataFrame(rows, columns=SCORE_CHANGES.names)
+    rows = by_own_table(conversions).query("cut_score.isna()").reset_index(drop=True)
+    rows = rows.rename(columns={"fail_to_pass": "higher", "pass_to_fail": "lower"})
+    return rows[SCORE_CHANGES.names]
 
 
 def decision_changes(conversions: Conversions) -> pd.DataFrame:
@@ -310,27 +312,22 @@ def decision_changes(conversions: Conversions) -> pd.DataFrame:
     >>> equity.decision_changes(equity.example_errors().conversions)["cut_score"].tolist()
     [12.0, 12.0]
     """
-    return pass_rates(conversions)[DECISIONS.names]
+    return by_own_table(conversions).dropna(subset="cut_score", ignore_index=True)[DECISIONS.names]
 
 
-def pass_rates(conversions: Conversions) -> pd.DataFrame:
-    """Those shares, and the pass rates under the total group's conversion and the group's own."""
-    rows = [
-        (*keys, cut, *changes(*how, cut))
-        for keys, how in _by_own_table(conversions)
-        for cut in conversions.design.cut_scores.get(keys[0], ())
-    ]
-    shares = ["cut_score", "fail_to_pass", "pass_to_fail", "changed", "pass_rate", "pass_rate_own"]
-    return pd.DataFrame(rows, columns=[*KEYS, "n", *shares]).astype(dict.fromkeys(shares, float))
-
-
-def _by_own_table(conversions: Conversions) -> Iterator[tuple[tuple, tuple]]:
-    """Each score and subgroup that has one: the keys of its row, and the arguments of `changes`."""
-    design = conversions.design
+@remembered
+def by_own_table(conversions: Conversions) -> pd.DataFrame:
+    """The `changes` by each subgroup's own conversion: to its scores, then at each cut score."""
+    design, rows = conversions.design, []
     for score, subgroup in product(design.reported, design.subgroups):
         if conversions.covers(score, subgroup):
             both = [partial(conversions.scale, subgroup=by) for by in (EVERYONE, subgroup)]
-            yield (score, *subgroup, design.size(score, subgroup)), (design, score, subgroup, both)
+            moved = partial(changes, design, score, subgroup, both)
+            keys = score, *subgroup, design.size(score, subgroup)
+            rows.append((*keys, np.nan, *moved()))
+            rows += [(*keys, cut, *moved(cut)) for cut in design.cut_scores.get(score, ())]
+    shares = ["cut_score", "fail_to_pass", "pass_to_fail", "changed", "pass_rate", "pass_rate_own"]
+    return pd.DataFrame(rows, columns=[*KEYS, "n", *shares]).astype(dict.fromkeys(shares, float))
 
 
 def score_summary(conversions: Conversions) -> pd.DataFrame:
@@ -338,11 +335,7 @@ def score_summary(conversions: Conversions) -> pd.DataFrame:
     design, rows = conversions.design, []
     left_out = design.responses.left_out
     for name, form in product(design.equated, design.forms):
-        section = design.sections[name]
-        sample = section.samples[form]
-        raw = np.arange(sample.top + 1.0)
-        is_new = form == design.new_form
-        scale = conversions.scale(name, EVERYONE) if is_new else conversions.scales[name, form](raw)
+        sample = design.sections[name].samples[form]
         samples = {"analysis": (sample.raw, sample.sampling.w)}
         # Those totals are raw scores only if every item is scored, and they carry no weights. A
         # few people's could be worked out from the two means, so they are left out.
@@ -352,7 +345,7 @@ def score_summary(conversions: Conversions) -> pd.DataFrame:
             everybody = np.append(sample.raw, dropped.astype(int))
             samples["all"] = everybody, np.ones(len(everybody))
         for who, (points, w) in samples.items():
-            scores = reportable(scale, section.step, section.origin)[points]
+            scores = reported_scores(conversions, name, form)[points]
             mean = np.average(scores, weights=w)
             rows.append((who, form, name, len(w), mean, np.sqrt(np.cov(scores, aweights=w))))
     return pd.DataFrame(rows, columns=SCORES.names)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from scorelab.equity.analysis.calibration import Cell, calibration
+from scorelab.equity.analysis.calibration import calibration
 from scorelab.equity.analysis.conversions import Conversions, convert
 from scorelab.equity.analysis.indices import Comparison
 from scorelab.equity.analysis.standard_errors import Errors
@@ -29,12 +29,7 @@ def by_ability_alone(conversions: Conversions, score: str, subgroup: Subgroup) -
     curves = []
     for section in conversions.design.reported[score]:
         ours, total = (_fair(conversions, section, g)[0] for g in (subgroup, EVERYONE))
-        gaps = [
-            conversions.scales[section, form](ours[form])
-            - conversions.scales[section, form](total[form])
-            for _, form, _ in conversions.cells(section, subgroup)
-        ]
-        curves.append(np.mean(gaps, axis=0))
+        curves.append(np.mean([ours[form] - total[form] for form in ours], axis=0))
     return np.concatenate(curves)
 
 
@@ -64,7 +59,7 @@ def on_a_fair_test(errors: Errors, score: str, subgroup: Subgroup, found: Compar
 def _fair(
     conversions: Conversions, name: str, subgroup: Subgroup
 ) -> tuple[dict[str, Array], Array]:
-    """A population's equivalents on each reference form, and its abilities on the new form."""
+    """A population's scale scores through each link, and its abilities on the new form."""
     design = conversions.design
     section, references = design.sections[name], [c.form for c in conversions.cells(name, subgroup)]
     forms = [form for form in design.forms if form in (design.new_form, *references)]
@@ -90,7 +85,7 @@ def _fair(
         min_group_size=1,
     )
     equivalents = convert(simulated).equivalents
-    by_form = {form: equivalents[Cell(name, form, EVERYONE)] for form in references}
+    by_form = {cell.form: conversions.scales[cell[:2]](raw) for cell, raw in equivalents.items()}
     return by_form, abilities[design.new_form]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from scorelab.equity import columns
-from scorelab.equity.analysis.differences import Obstacle, obstacle, pass_rates
+from scorelab.equity.analysis.differences import Obstacle, by_own_table, obstacle
 from scorelab.equity.analysis.fair_test import on_a_fair_test
 from scorelab.equity.analysis.indices import at_cut, compare, indices, remsd_noise
 from scorelab.equity.analysis.standard_errors import REPLICATES, Errors
@@ -162,7 +162,7 @@ def cut_verdicts(errors: Errors) -> pd.DataFrame:
     ['matters', 'matters']
     """
     table = judged(errors).dropna(subset="cut_score").rename(columns=AT_A_CUT)
-    rates = pass_rates(errors.conversions).astype(table[KEYS].dtypes)
+    rates = by_own_table(errors.conversions).astype(table[KEYS].dtypes)
     return table.merge(rates, how="left")[CUT_VERDICTS.names]
 
 
