@@ -142,3 +142,11 @@ def test_a_rescoring_is_no_part_of_a_candidates_marks_either(columns):
     candidates = data.read_candidates(design.responses.layout, rows)
     totals = candidates.scores["old"].sum(axis=1)
     assert sorted(totals) == sorted(design.responses.forms["old"].scores.sum(axis=1))
+
+
+def test_a_gap_is_tried_on_a_fair_test_though_the_anchors_were_marked_differently():
+    case = Case(objective=40, rescored=200, harsher=0.5, unfair=1.5)
+    design = design_of(case, equating="chained_equipercentile", groups=["group"])
+    assert design.sections["Test"].samples["old"].remarked is not None and design.fits_items("Test")
+    verdicts = equity.verdicts(equity.sampling_errors(convert(design))).set_index("group")
+    assert verdicts.at["few", "verdict"] == "matters"

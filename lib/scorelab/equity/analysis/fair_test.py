@@ -72,8 +72,8 @@ def _fair(
     for form, share in abilities.items():
         rng = np.random.default_rng([design.settings.seed, design.forms.index(form)])
         scores, people = _population(calibration(section, form, "3pl").curves, share, rng)
-        rows = np.arange(people.n)
-        samples[form] = replace(section.samples[form], scores=scores, rows=rows, sampling=people)
+        real, rows = section.samples[form], np.arange(people.n)
+        samples[form] = replace(real, scores=scores, rows=rows, sampling=people, remarked=None)
     banked = {form: section.samples[form] for form in design.banked}
     simulated = replace(
         design,
