@@ -40,6 +40,13 @@ def given(answers: Answers) -> csc_array:
     return csc_array((ones, answers.indices, answers.indptr), answers.shape)
 
 
+def uptake(answers: Answers, member: Array, w: Array) -> Array:
+    """Parts by items: the share of each part's takers who took it. `member` is items by parts."""
+    took = given(answers)
+    takers = (took @ member.astype(np.float32) > 0) * w[:, None]
+    return (took.T @ takers / takers.sum(axis=0)).T
+
+
 def nodes_needed(curves: Curves, answers: Answers) -> int:
     """The size of a grid that is fine enough for anybody's posterior."""
     chance = curves.by_score(grid(FEWEST_NODES))

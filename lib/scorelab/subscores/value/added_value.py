@@ -13,7 +13,8 @@ import pandas as pd
 from scorelab.prose import listed
 from scorelab.psychometrics.reliability import error_variance
 from scorelab.psychometrics.scores import Scores, as_numbers, as_table
-from scorelab.psychometrics.skills.model import require_items
+from scorelab.psychometrics.skills.answers import uptake
+from scorelab.psychometrics.skills.model import as_correlations, require_items
 from scorelab.reporting import Block, Column, Result, Table, say, span, table
 from scorelab.subscores import tables
 from scorelab.subscores.sample.data_sets import DataSet
@@ -68,8 +69,7 @@ class ScoreMoments(Result):
     @property
     def correlations(self) -> pd.DataFrame:
         """The raw correlations between the subscores."""
-        sd, names = np.sqrt(np.diag(self.covariance)), self.parts.index
-        return pd.DataFrame(self.covariance / np.outer(sd, sd), names, list(names))
+        return pd.DataFrame(as_correlations(self.covariance), self.parts.index, [*self.parts.index])
 
     @cached_property
     def with_total(self) -> tuple[np.ndarray, np.ndarray]:
@@ -109,11 +109,7 @@ def score_moments(data: DataSet, folds: Folds, partition: Partition) -> ScoreMom
     true = products / np.maximum(counts, 1) + unseen * products[0].sum() / max(counts[0].sum(), 1)
     responses = np.maximum(weights @ np.einsum("fii->fi", folds.counts) @ member, 1)[:, :, None]
     alike = total(folds.products, same), total(folds.counts, same), responses
-    taken = np.zeros((data.n, len(sets)), np.float32)
-    for block in data.blocks:
-        taken[block.rows] = block.given @ member[block.columns]
-    takers = (taken @ sets > 0) * data.sampling.w[:, None]
-    lengths = (takers.T @ taken / takers.sum(axis=0)[:, None])[:, None] * holds
+    lengths = (uptake(data.answers, partition.member, data.sampling.w) @ member)[:, None] * holds
     own = np.einsum("kks->ks", lengths[:, :-1])
     shared = own @ error_variance(true, *alike)[0] @ sets
     covariance = own @ true[0] @ own.T + (shared + shared.T) / 2

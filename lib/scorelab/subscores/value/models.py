@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.memo import remembered
+from scorelab.psychometrics.skills.answers import given
 from scorelab.psychometrics.skills.factors import Factors, fit_factors, tied_pairs
 from scorelab.psychometrics.skills.fitting import SkillFit, fit
 from scorelab.reporting import Block, Column, Result, Table, say, skipped, span
@@ -131,7 +132,7 @@ def compare_models(data: DataSet, partition: Partition) -> tuple[pd.DataFrame, p
 def _shares(factors: Factors, data: DataSet, factor: int) -> dict[str, float]:
     """For a factor's items: the general factor's ECV, their sum's ω, and its own part of ω."""
     pairs, loadings, inside = factors.pairs, factors.loadings[0], factors.pattern[:, factor]
-    takers = sum(data.sampling.w[b.rows] @ (b.given @ inside[b.columns] > 0) for b in data.blocks)
+    takers = data.sampling.w @ (given(data.answers) @ inside > 0)
     taken, within = pairs.takers * inside / takers, inside[pairs.first] & inside[pairs.second]
     common, squares = (taken @ loadings) ** 2, taken @ loadings**2
     passages = 2 * (pairs.people * factors.residuals) @ (factors.tied & within) / takers

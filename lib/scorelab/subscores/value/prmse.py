@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 
 from scorelab.psychometrics.sampling import ALPHA, Sampling, critical_t
-from scorelab.psychometrics.skills.answers import given
+from scorelab.psychometrics.skills.answers import uptake
 from scorelab.psychometrics.skills.pairs import deal, standard_error
 from scorelab.subscores.value.models import SplitFit
 
@@ -47,15 +47,9 @@ class Sums:
     @classmethod
     def of_split(cls, fit: SplitFit) -> "Sums":
         """Where forms differ, each item counts by the share of a part's takers who took it."""
-        count, factors, pairs, took = (
-            len(fit.names),
-            fit.factors,
-            fit.factors.pairs,
-            given(fit.answers),
-        )
+        count, factors, pairs = len(fit.names), fit.factors, fit.factors.pairs
         member = np.column_stack([factors.pattern, np.ones(len(factors.pattern))])
-        takers = (took @ member[:, :count].astype(np.float32) > 0) * fit.sampling.w[:, None]
-        shares = (took.T @ takers / takers.sum(axis=0)).T
+        shares = uptake(fit.answers, member[:, :count], fit.sampling.w)
         items, i, j = np.arange(len(member)), pairs.first[factors.tied], pairs.second[factors.tied]
         communality = (factors.loadings @ factors.correlations * factors.loadings).sum(axis=2)
         common = pairs.covariance(np.clip(communality, 0, 1), items, items)

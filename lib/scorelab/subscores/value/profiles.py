@@ -100,10 +100,8 @@ def score_people(data: DataSet, trait: Trait, partition: Partition) -> Subscores
     1,000 people's scores on 2 subscores (sums).
     """
     member = partition.member
-    taken, values = (np.zeros((data.n, member.shape[1]), kind) for kind in (np.float32, float))
-    for block in data.blocks:
-        inside, rows = member[block.columns], block.rows
-        taken[rows], values[rows] = block.given @ inside, block.masked(block.scores) @ inside
+    taken = given(data.answers) @ member
+    values = (data.answers @ member - taken).astype(float)
     method = "sums" if ((taken == 0) | (taken == member.sum(axis=0))).all() else "model-based"
     # A point moves the score by its worth times the rate.
     worth, rate = member, np.broadcast_to(1.0, values.shape)
