@@ -305,9 +305,8 @@ class TotalsAdvice(Result):
             )
         found = rules.findings(SECTION, self.verdicts, self.demands)
         if len(rows := self.weights[self.verdicts["recommendation"] == Report.AUGMENTED]):
-            rows = rows.set_index("cluster").map(
-                "{:.4g}".format
-            )  # Scales can differ a hundredfold.
+            # Scales can differ a hundredfold.
+            rows = rows.set_index("cluster").map("{:.4g}".format)
             shown = WEIGHTS.show(rows, headings={f"weight_{n}": n for n in self.value["cluster"]})
             each = "Each is a weighted sum of a person's section scores."
             compute = "Compute the augmented scores with the weights in `augmented_weights.csv`."

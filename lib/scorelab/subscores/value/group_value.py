@@ -200,10 +200,8 @@ def _few_groups(fitted: SplitFit, means: GroupMeans, basis: str, least: float) -
     missed = variance(possible - total(possible)) - variance(noise - total(noise)).mean(axis=0)
     for k, name in enumerate(fitted.names):
         spread = np.array([signal, signal + np.maximum(missed[:, k], 0)])
-        errors, size = (
-            np.array([[own_error[k]], [total_error]]),
-            1 / (share @ (1 / means.n[k].clip(1))),
-        )
+        errors = np.array([[own_error[k]], [total_error]])
+        size = 1 / (share @ (1 / means.n[k].clip(1)))
         gain, row = _value(np.array([signal, signal]), spread, errors, size, least)
         low, high = np.percentile(gain[1:], [2.5, 97.5])
         row |= {"gain_low": min(low, gain[0]), "gain_high": max(high, gain[0])}
