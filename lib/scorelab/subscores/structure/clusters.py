@@ -193,8 +193,10 @@ def declared_parts(items: pd.DataFrame, source: str) -> pd.DataFrame:
     if source == SECTION and "also" in items:
         labels = pd.concat([labels, items["also"].explode()])
     labels = labels.dropna().map(str)
-    member = pd.get_dummies(labels).groupby(level=0).any()
-    return member.reindex(items.index, columns=labels.unique(), fill_value=False).astype(bool)
+    codes, names = pd.factorize(labels)
+    member = np.zeros((len(items), len(names)), dtype=bool)
+    member[items.index.get_indexer(labels.index), codes] = True
+    return pd.DataFrame(member, items.index, list(names))
 
 
 def declared_partitions(items: pd.DataFrame) -> list[Partition]:

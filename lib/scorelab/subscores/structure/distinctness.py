@@ -127,7 +127,7 @@ class Contrasts(Step):
 @step
 def contrast_splits(folds: Folds, clusters: Clusters) -> Contrasts:
     """The contrast of the clusters found, and of the test's own sections and item types."""
-    declared = declared_partitions(folds.data.items)
+    declared = (split for split in clusters.splits.values() if split is not clusters)
     parts = {split.source: declared_contrast(folds, split.codes) for split in declared}
     return Contrasts(clusters, {CLUSTER: clusters.confirmation.contrast, **parts})
 
