@@ -308,3 +308,10 @@ def test_no_refusal_holds_a_local_path(refusal, tmp_path):
     for name in ("answers.csv", "inner", "bad.parquet", "bad.sav"):
         line = refusal(tmp_path / name)
         assert name in line and tmp_path.parent.name not in line and "salaries" not in line
+
+
+@pytest.mark.parametrize("name", ["a.sav", "a.zsav", "a.dta", "a.xpt", "a.parquet"])
+def test_a_file_that_is_cut_off_loses_nobody(desk, name):
+    WRITERS[name](desk.frame, path := desk.folder / name)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4 | 1])
+    assert "Check that it is whole" in desk.refusal(path)

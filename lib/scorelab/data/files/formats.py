@@ -113,6 +113,8 @@ def _read_package(path: Path, request: Request) -> Table:
     import pyreadstat
 
     kind = PACKAGES[path.suffix.lower()]
+    if kind == "xport" and path.stat().st_size % 80:  # It states no length, but fills its records.
+        raise OSError("it is cut off")
     options: dict[str, Any] = {"encoding": request.encoding} if request.encoding else {}
     if kind != "xport":
         options["user_missing"] = True  # or 7 = not given could not be told from 9 = omitted
