@@ -7,12 +7,14 @@ import pandas as pd
 import pytest
 
 from scorelab import equity
+from scorelab.equity import power
 from scorelab.equity.analysis.calibration import Cell, Links
-from scorelab.equity.analysis.conversions import Conversions
+from scorelab.equity.analysis.conversions import Conversions, convert
 from scorelab.equity.design.planning import lay_out
 from scorelab.equity.design.scales import Scale
 from scorelab.equity.design.structure import EVERYONE, Subgroup
-from scorelab.equity.settings import EquitySettings
+from scorelab.equity.power.scenarios import FOCAL, settings
+from scorelab.equity.settings import EquitySettings, Method
 from scorelab.psychometrics.checks import screen
 from scorelab.responses import Form, Responses
 
@@ -88,3 +90,15 @@ def test_a_coarser_step_changes_fewer_scores(conversions):
     sections = {n: replace(s, step=5.0) for n, s in conversions.design.sections.items()}
     coarse = replace(conversions, design=replace(conversions.design, sections=sections))
     assert equity.score_changes(coarse).query("section == 'L'")["changed"].tolist() == [0, 1]
+
+
+def test_scores_past_the_end_of_the_scale_do_not_count_as_changed():
+    """A line runs past the top score. Two conversions that differ only there report the same."""
+    able = power.Scenario(600, 1200, 24, gap=3, harder=1, method=Method(equating="tucker"))
+    conversions = convert(lay_out(power.sample(able, 0), settings(able)))
+    own, total = (conversions.scale("Test", group) for group in (FOCAL, EVERYONE))
+    people = conversions.frequencies("Test", FOCAL)
+    moved = own.clip(0, 24).round() != total.clip(0, 24).round()
+    assert people @ (own.round() != total.round()) > people @ moved
+    changed = equity.score_changes(conversions).set_index("group").at["focal", "changed"]
+    assert changed == pytest.approx(people @ moved / people.sum())

@@ -155,8 +155,9 @@ class Account:
     def _changes(self, score: str) -> str:
         """Whose reported scores and results the fair table would change."""
         assert self.fair
-        design, used = self.design, self.diagnosis.errors.conversions.scale
-        both = partial(used, subgroup=EVERYONE), self.fair.__getitem__
+        design, used = self.design, self.diagnosis.errors.conversions.within_limits
+        fair = {name: its.clip(*design.sections[name].limits) for name, its in self.fair.items()}
+        both = partial(used, subgroup=EVERYONE), fair.__getitem__
 
         def would(up: str, down: str, otherwise: str, *cut: float) -> str:
             moved = zip((up, down), changes(design, score, self.subgroup, both, *cut), strict=False)

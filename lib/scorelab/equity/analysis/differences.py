@@ -321,7 +321,7 @@ def by_own_table(conversions: Conversions) -> pd.DataFrame:
     design, rows = conversions.design, []
     for score, subgroup in product(design.reported, design.subgroups):
         if conversions.covers(score, subgroup):
-            both = [partial(conversions.scale, subgroup=by) for by in (EVERYONE, subgroup)]
+            both = [partial(conversions.within_limits, subgroup=by) for by in (EVERYONE, subgroup)]
             moved = partial(changes, design, score, subgroup, both)
             keys = score, *subgroup, design.size(score, subgroup)
             rows.append((*keys, np.nan, *moved()))
