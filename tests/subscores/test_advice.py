@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from scorelab import subscores
+from scorelab import InputError, subscores
 from scorelab.data import settings_from
 from scorelab.data.candidates import MODEL_FILE
 from scorelab.examples.simulation import partial_credit, respond, school_effects
@@ -256,3 +256,8 @@ def test_subscores_are_judged_with_the_items_that_the_pool_leaves_out(make, rng)
     advice = with_clusters(pool, np.repeat([0, 1], 10))
     assert advice.recommendations["items_taken"].to_numpy() == pytest.approx(15, abs=1.5)
     assert list(advice.splits["cluster"].fitted.member["C1"]) == [True] * 30 + [False] * 30
+
+
+def test_advice_on_a_test_with_no_parts_says_what_it_needs():
+    with pytest.raises(InputError, match="no parts to judge.*`models`"):
+        subscores.advise(subscores.fold_sums(subscores.simulation.example()))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scorelab.data.candidates import MODEL_FILE
+from scorelab.errors import InputError
 from scorelab.prose import listed
 from scorelab.psychometrics.checks import Screened
 from scorelab.psychometrics.sampling import FEWEST_CLUSTERS
@@ -197,6 +198,8 @@ def advise(
     """
     data, demands = folds.data, demands or Demands()
     declared = {split.source: split for split in declared_partitions(data.items)}
+    if not (declared or models):
+        raise InputError("There are no parts to judge. Give the items sections, or give `models`.")
     confirmation, judged = models.clusters.confirmation if models else None, dict[str, Judged]()
     for source, split in (declared | ({CLUSTER: models.clusters} if models else {})).items():
         fitted = models.by_source[source] if models else fit_split(data, split)
