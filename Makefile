@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/.installed
 LAB = $(VENV)/.installed-lab
+PLAIN = build/plain/.installed
 NOTEBOOKS = $(wildcard notebooks/*.ipynb notebooks/lessons/*.ipynb)
 
 # Python compiles the modules that are used, once. pip would compile them all.
@@ -25,8 +26,8 @@ endif
 reports: $(LAB)
 	$(BIN)/scorelab reproduce
 
-# Two at a time, since linting and installing the wheel each leave a core idle.
-test: $(READY)
+# Two at a time, since linting and installing each leave a core idle.
+test:
 	$(MAKE) -j2 unit lint wheel nbval
 
 lint: $(READY)
@@ -41,7 +42,7 @@ nbval: $(READY)
 	$(ONE_THREAD) $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile --nbval-lax \
 		--nbval-current-env --nbval-sanitize-with tests/nbval.cfg $(NOTEBOOKS)
 
-wheel: $(READY)
+wheel: $(READY) $(PLAIN)
 	$(BIN)/pytest -q -m install tests/test_install.py
 
 # Needs chromium on PATH.
@@ -72,6 +73,12 @@ $(BIN)/python:
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e ".[real-data,dev]"
+	touch $@
+
+# What a user's install holds, with no extra. The test of the wheel puts that in it.
+$(PLAIN): pyproject.toml constraints.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install -q --no-compile -c constraints.txt .
 	touch $@
 
 $(LAB): $(READY)

@@ -1,10 +1,9 @@
-"""The wheel, installed in a new environment outside the checkout, as a new user would."""
+"""The wheel, in an environment that holds only what it requires. `make wheel` builds that."""
 
-import os
+import re
 import shutil
 import subprocess
 import sys
-import venv
 import zipfile
 from pathlib import Path
 
@@ -15,6 +14,9 @@ from scorelab.reporting import read_table
 pytestmark = pytest.mark.install
 
 ROOT = Path(__file__).parents[1]
+PYTHON, SCORELAB = ROOT / "build/plain/bin/python", ROOT / "build/plain/bin/scorelab"
+LESSONS = sorted(ROOT.glob("notebooks/lessons/*.ipynb"))
+IMPORT = re.compile(r'^[ "]*(?:import (\w+)|from (\w+)[\w.]* import )', re.MULTILINE)
 
 
 def call(*command, cwd):
@@ -39,14 +41,12 @@ def wheel(tmp_path_factory):
     return next(source.glob("scorelab-*.whl"))
 
 
-@pytest.fixture(scope="module")
-def scorelab(wheel, tmp_path_factory):
-    home = tmp_path_factory.mktemp("environment")
-    venv.create(home)
-    scripts = home / ("Scripts" if os.name == "nt" else "bin")
-    pip = [sys.executable, "-m", "pip", "--python", home]
-    call(*pip, "install", "--no-compile", "-c", ROOT / "constraints.txt", wheel, cwd=home)
-    return scripts / "scorelab"
+@pytest.fixture
+def installed(wheel, tmp_path):
+    """The folder of the package, freshly installed."""
+    call(PYTHON, "-m", "pip", "install", "--force-reinstall", "--no-deps", wheel, cwd=tmp_path)
+    (package,) = ROOT.glob("build/plain/lib/*/site-packages/scorelab")
+    return package
 
 
 def test_the_wheel_holds_no_private_data(wheel):
@@ -55,17 +55,27 @@ def test_the_wheel_holds_no_private_data(wheel):
     assert [name for name in names if "private" in name] == []
 
 
-def test_a_plain_install_reproduces_all_that_needs_no_extra(scorelab, tmp_path, monkeypatch):
+def test_a_plain_install_has_all_that_the_library_and_notebooks_import(installed, tmp_path):
+    sources = [*installed.rglob("*.py"), *installed.rglob("*.ipynb")]
+    found = (IMPORT.findall(path.read_text("utf-8")) for path in sources)
+    names = {"".join(groups) for own in found for groups in own}
+    assert names >= {"numpy", "seaborn", "pyreadstat"}
+    call(PYTHON, "-c", f"import {', '.join(names)}", cwd=tmp_path)
+
+
+def test_a_plain_install_reproduces_all_that_needs_no_extra(installed, tmp_path, monkeypatch):
+    for lesson in LESSONS[1:]:  # nbval and tests/lessons each run them all.
+        (installed / "_shipped/notebooks/lessons" / lesson.name).unlink()
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    result = call(scorelab, "reproduce", cwd=tmp_path)
+    result = call(SCORELAB, "reproduce", cwd=tmp_path)
     assert "pip install pyequate" in result.stdout
     assert result.stderr == ""
 
     studies = [p.stem for p in ROOT.glob("data/studies/*.yml") if p.stem != "subscores_pisa"]
     pages = [f"{stem}/report.html" for stem in studies]
     methods = [f"{stem}/method.html" for stem in studies]
-    pages += [f"lessons/{path.stem}.html" for path in ROOT.glob("notebooks/lessons/*.ipynb")]
+    pages += [f"lessons/{LESSONS[0].stem}.html"]
     index = (tmp_path / "reports/index.html").read_text(encoding="utf-8")
     for page in pages:
         assert f'href="{page}"' in index
@@ -75,7 +85,8 @@ def test_a_plain_install_reproduces_all_that_needs_no_extra(scorelab, tmp_path, 
     assert len(links) == 72
 
 
-def test_the_notebooks_are_copied_out(scorelab, tmp_path):
-    call(scorelab, "notebooks", "mine", cwd=tmp_path)
-    for name in ["score_equity.ipynb", "subscore_structure.ipynb"]:
-        assert (tmp_path / "mine" / name).read_bytes() == (ROOT / "notebooks" / name).read_bytes()
+def test_the_notebooks_are_copied_out(installed, tmp_path):
+    call(SCORELAB, "notebooks", "mine", cwd=tmp_path)
+    for path in [*ROOT.glob("notebooks/*.ipynb"), *LESSONS]:
+        copy = tmp_path / "mine" / path.relative_to(ROOT / "notebooks")
+        assert copy.read_bytes() == path.read_bytes()

@@ -84,6 +84,7 @@ def test_every_exercise_has_one_folded_solution_that_asserts(lesson):
         assert re.search(r"^ *(assert |np\.testing\.assert_)", solution, re.MULTILINE)
 
 
+@pytest.mark.filterwarnings("error")  # A warning would reach the lesson's page.
 @pytest.mark.parametrize("lesson", LESSONS)
 def test_the_solutions_hold_after_the_reader_has_changed_one_thing(lesson, capsys):
     names, cells = {}, sources(lesson, "code")
