@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
 
 from scorelab.reporting import read_table
 
@@ -35,8 +36,6 @@ def wheel(tmp_path_factory):
         shutil.copy(ROOT / name, source)
     for name in ["data", "data/studies", "data/pisa_2006", "notebooks"]:
         (source / name / "private.csv").write_text("id,Q1")
-    power = source / "data/studies/equity_power.yml"  # every condition, but not twenty times over
-    power.write_text(power.read_text().replace("studies: 20", "studies: 1"))
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", ".", cwd=source)
     return next(source.glob("scorelab-*.whl"))
 
@@ -64,15 +63,21 @@ def test_a_plain_install_has_all_that_the_library_and_notebooks_import(installed
 
 
 def test_a_plain_install_reproduces_all_that_needs_no_extra(installed, tmp_path, monkeypatch):
-    for lesson in LESSONS[1:]:  # nbval and tests/lessons each run them all.
-        (installed / "_shipped/notebooks/lessons" / lesson.name).unlink()
+    """What nbval runs in full runs here in short, or gives way to a study of the same notebook."""
+    shipped = installed / "_shipped"
+    for lesson in LESSONS[1:]:
+        (shipped / "notebooks/lessons" / lesson.name).unlink()
+    (shipped / "data/studies/equity_simulated.yml").unlink()
+    for name, keys in {"equity_power": {"studies": 1}, "subscores_simulated": {"forms": 1}}.items():
+        path = shipped / f"data/studies/{name}.yml"
+        path.write_text(yaml.safe_dump(yaml.safe_load(path.read_bytes()) | keys, sort_keys=False))
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     result = call(SCORELAB, "reproduce", cwd=tmp_path)
     assert "pip install pyequate" in result.stdout
     assert result.stderr == ""
 
-    studies = [p.stem for p in ROOT.glob("data/studies/*.yml") if p.stem != "subscores_pisa"]
+    studies = [p.stem for p in shipped.glob("data/studies/*.yml") if p.stem != "subscores_pisa"]
     pages = [f"{stem}/report.html" for stem in studies]
     methods = [f"{stem}/method.html" for stem in studies]
     pages += [f"lessons/{LESSONS[0].stem}.html"]
@@ -81,8 +86,10 @@ def test_a_plain_install_reproduces_all_that_needs_no_extra(installed, tmp_path,
         assert f'href="{page}"' in index
     for page in pages + methods:
         assert 'class="stderr"' not in (tmp_path / "reports" / page).read_text(encoding="utf-8")
-    links = read_table(tmp_path / "reports/equity_simulated", "links")
-    assert len(links) == 72
+    for study in "equity_pisa_2006", "equity_four_skills":
+        ours, kept = (read_table(home / "reports" / study, "indices") for home in (tmp_path, ROOT))
+        assert ours["verdict"].tolist() == kept["verdict"].tolist()
+        assert ours["resd"].tolist() == pytest.approx(kept["resd"].tolist(), abs=1e-3)
 
 
 def test_the_notebooks_are_copied_out(installed, tmp_path):
